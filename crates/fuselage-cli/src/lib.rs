@@ -1,0 +1,1 @@
+//! The Fuselage command line.

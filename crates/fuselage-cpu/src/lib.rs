@@ -1,0 +1,1 @@
+//! Runs Fuselage plans on the CPU.

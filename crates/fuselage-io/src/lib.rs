@@ -1,0 +1,1 @@
+//! Matrix file formats for Fuselage.

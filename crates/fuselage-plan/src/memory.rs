@@ -1,0 +1,127 @@
+//! The buffers of a plan, the views that operators have of them, and their addresses in one call.
+
+use fuselage_ir::{Argument, Dim, InputId, Shape, Storage};
+
+/// The position of a buffer in its plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BufferId(pub usize);
+
+/// Who provides a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The caller's matrix for this input.
+    Input(InputId),
+    /// The matrix for the output at this position.
+    Output(usize),
+    /// Packed, aligned memory that lives for one call.
+    Temporary,
+}
+
+/// A row-major array. For a column-major matrix it is the transpose, and a pitch is the distance between columns.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// Who provides it.
+    pub role: Role,
+    /// A name for people to read. It may be any text.
+    pub name: String,
+    /// Its shape as stored.
+    pub shape: Shape,
+    /// The type of its cells.
+    pub storage: Storage,
+    /// Whether its pitch is its width in every call.
+    pub packed: bool,
+    /// Whether its address, and its pitch in bytes unless it is packed, are multiples of 16.
+    pub aligned: bool,
+}
+
+/// How a view's rows and columns run through its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Walk {
+    /// As stored.
+    Plain,
+    /// With rows and columns exchanged.
+    Transposed,
+    /// Down the diagonal, as one column.
+    Diagonal,
+}
+
+/// A matrix that is read or written in place inside a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The buffer.
+    pub buffer: BufferId,
+    /// The buffer's row and column at which the view's first cell lies.
+    pub origin: (u64, u64),
+    /// The shape of the view.
+    pub shape: Shape,
+    /// How it runs through the buffer.
+    pub walk: Walk,
+}
+
+impl View {
+    /// The distance in cells from one row to the next and from one column to the next, given the buffer's
+    /// pitch. It is 0 along a count of one, which is how a view broadcasts.
+    pub fn strides(&self, pitch: u64) -> (u64, u64) {
+        let (down, across) = match self.walk {
+            Walk::Plain => (pitch, 1),
+            Walk::Transposed => (1, pitch),
+            Walk::Diagonal => (pitch + 1, 0),
+        };
+        let along = |dim: Dim, stride: u64| if dim == Dim::ONE { 0 } else { stride };
+        (along(self.shape.rows, down), along(self.shape.cols, across))
+    }
+}
+
+/// Where a buffer lies in one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    /// The address of its first cell, on the host or on a device.
+    pub address: u64,
+    /// The distance in cells between the starts of two rows.
+    pub pitch: u64,
+}
+
+/// Where a view lies in one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strided {
+    /// The address of its first cell.
+    pub address: u64,
+    /// The distance in cells between two rows; 0 if there is one row.
+    pub row_stride: u64,
+    /// The distance in cells between two columns; 0 if there is one column.
+    pub col_stride: u64,
+}
+
+/// The values and addresses of one call of a plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    /// The value or shape of each input.
+    pub arguments: &'a [Argument],
+    /// The plan's buffers.
+    pub buffers: &'a [Buffer],
+    /// The place of each of those buffers.
+    pub memory: &'a [Memory],
+}
+
+impl Frame<'_> {
+    /// The value of a count in this call.
+    pub fn count(&self, dim: Dim) -> u64 {
+        dim.of(self.arguments)
+    }
+
+    /// The value of an input that is a number.
+    pub fn number(&self, input: InputId) -> f64 {
+        match self.arguments[input.0] {
+            Argument::Number(value) => value,
+            Argument::Matrix { .. } => f64::NAN,
+        }
+    }
+
+    /// The place of a view in this call.
+    pub fn locate(&self, view: &View) -> Strided {
+        let Memory { address, pitch } = self.memory[view.buffer.0];
+        let offset = (view.origin.0 * pitch + view.origin.1) * self.buffers[view.buffer.0].storage.bytes();
+        let (row_stride, col_stride) = view.strides(pitch);
+        Strided { address: address + offset, row_stride, col_stride }
+    }
+}

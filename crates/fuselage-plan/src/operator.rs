@@ -1,0 +1,204 @@
+//! The operators of a plan: what each back end has to run.
+
+use fuselage_ir::{Agg, Dim, Func, InputId};
+
+use crate::View;
+
+/// One pass over memory.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    /// What it does.
+    pub work: Work,
+    /// Its results in the script's notation, one assignment to a line. Long expressions are cut short.
+    pub text: String,
+    /// Why its results go to memory instead of being fused into their readers.
+    pub cuts: Vec<String>,
+}
+
+/// The two ways in which an operator runs.
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// By generated code.
+    Fused(Fused),
+    /// By a library's matrix product.
+    Product(Product),
+}
+
+/// The kind of an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Template {
+    /// Cellwise work over one shape, stored or aggregated.
+    Cell,
+    /// Cellwise work over one shape, with several full aggregates.
+    MultiAgg,
+    /// Work on whole rows, which stay on the chip.
+    Row,
+    /// A library call.
+    Library,
+}
+
+impl Template {
+    /// The name that `explain` prints.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cell => "cell",
+            Self::MultiAgg => "multi_agg",
+            Self::Row => "row",
+            Self::Library => "library",
+        }
+    }
+}
+
+/// `target = left %*% right`.
+///
+/// All three have the plan's precision, `target` overlaps neither operand, and the inner count is not 0.
+#[derive(Clone, Debug)]
+pub struct Product {
+    /// The left operand.
+    pub left: View,
+    /// The right operand.
+    pub right: View,
+    /// The result.
+    pub target: View,
+}
+
+/// A program that is run for each of `rows` rows. Each step gives that row's vector of a matrix.
+///
+/// In Cell and MultiAgg operators every sink reads a step of the same width, every step has that width or
+/// width 1, and no step is `Reduce`, `Project`, `Slice` or `Concat`. That width may be huge, or known only at
+/// run time. In Row operators all widths are fixed, at least 1, and small enough for the chip.
+///
+/// A stored result may lie exactly on a loaded view, so a cell is loaded before it is stored.
+#[derive(Clone, Debug)]
+pub struct Fused {
+    /// Cell, MultiAgg or Row.
+    pub template: Template,
+    /// The number of rows. It may be 0; aggregates over no cells still write their results.
+    pub rows: Dim,
+    /// The steps, operands first.
+    pub steps: Vec<Step>,
+    /// The results.
+    pub sinks: Vec<Sink>,
+}
+
+/// The position of a step in its operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StepId(pub usize);
+
+/// One value of a fused operator.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// What it computes.
+    pub op: StepOp,
+    /// The steps that it reads.
+    pub args: Vec<StepId>,
+    /// The length of its vector.
+    pub width: Dim,
+    /// Whether it can differ from row to row. If not, it may be computed once.
+    pub per_row: bool,
+    /// The script's name for it. It may be any text.
+    pub name: Option<String>,
+}
+
+/// What a step computes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StepOp {
+    /// A number, rounded to the plan's precision.
+    Literal(f64),
+    /// An input that is a number, rounded to the plan's precision.
+    Number(InputId),
+    /// A count, as a number.
+    Count(Dim),
+    /// The current row of a view, or its only row. Cells are converted to the plan's precision.
+    Load(View),
+    /// The current row's number, from 0.
+    RowIndex,
+    /// The vector 0, 1, 2 and so on.
+    ColumnIndex,
+    /// A cellwise function. Operands of width 1 broadcast.
+    Map(Func),
+    /// The operand, broadcast to this step's width if its own is 1.
+    Repeat,
+    /// An aggregate of the operand's vector.
+    Reduce(Agg),
+    /// The operand's vector times the whole of a view, which may have any storage.
+    Project(View),
+    /// The part of the operand's vector that starts at this column, from 0.
+    Slice(u64),
+    /// The operands' vectors, end to end.
+    Concat,
+}
+
+/// A result of a fused operator.
+#[derive(Clone, Debug)]
+pub struct Sink {
+    /// How the result is made from the steps.
+    pub kind: SinkKind,
+    /// Where it goes. The view has the result's shape and the plan's precision, and may have any strides.
+    pub target: View,
+}
+
+/// How a result is made from a step of width n, over m rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SinkKind {
+    /// Each row's vector: m x n.
+    Store(StepId),
+    /// An aggregate of each row: m x 1. Cell only; a Row operator stores a `Reduce` step.
+    Rows(Agg, StepId),
+    /// An aggregate of each column: 1 x n. Never an index aggregate.
+    Columns(Agg, StepId),
+    /// An aggregate of all cells: 1 x 1. Never an index aggregate.
+    Full(Agg, StepId),
+    /// `t(A) %*% B`, the sum over rows of the outer products of two steps. Row only.
+    Cross(StepId, StepId),
+}
+
+impl SinkKind {
+    /// The steps that the sink reads.
+    pub fn steps(self) -> impl Iterator<Item = StepId> {
+        let (first, second) = match self {
+            Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => (step, None),
+            Self::Cross(left, right) => (left, Some(right)),
+        };
+        std::iter::once(first).chain(second)
+    }
+}
+
+impl Fused {
+    /// The width of the widest step; in Cell and MultiAgg, the width that the operator iterates over.
+    pub fn width(&self) -> Dim {
+        let widths = self.steps.iter().map(|step| step.width).filter(|&width| width != Dim::ONE);
+        widths.max_by_key(|width| width.fixed().unwrap_or(u64::MAX)).unwrap_or(Dim::ONE)
+    }
+}
+
+impl Operator {
+    /// The operator's kind.
+    pub fn template(&self) -> Template {
+        match &self.work {
+            Work::Fused(fused) => fused.template,
+            Work::Product(_) => Template::Library,
+        }
+    }
+
+    /// The views that it reads.
+    pub fn reads(&self) -> Vec<View> {
+        match &self.work {
+            Work::Fused(fused) => (fused.steps.iter())
+                .filter_map(|step| match step.op {
+                    StepOp::Load(view) | StepOp::Project(view) => Some(view),
+                    _ => None,
+                })
+                .collect(),
+            Work::Product(product) => vec![product.left, product.right],
+        }
+    }
+
+    /// The views that it writes.
+    pub fn writes(&self) -> Vec<View> {
+        match &self.work {
+            Work::Fused(fused) => fused.sinks.iter().map(|sink| sink.target).collect(),
+            Work::Product(product) => vec![product.target],
+        }
+    }
+}

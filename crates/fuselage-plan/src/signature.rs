@@ -1,0 +1,45 @@
+//! What a plan is made for: the facts about a call that choose its operators and kernels.
+
+use fuselage_ir::{Argument, Precision, Storage};
+
+/// The order of a matrix's cells in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Row after row, without gaps.
+    Packed,
+    /// Row after row, a pitch apart.
+    Pitched,
+    /// Column after column, a pitch apart.
+    ColumnMajor,
+}
+
+/// How a matrix lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The type of its cells.
+    pub storage: Storage,
+    /// The order of its cells.
+    pub layout: Layout,
+    /// Whether the address, and the pitch in bytes unless the layout is packed, are multiples of 16.
+    pub aligned: bool,
+}
+
+impl Placement {
+    /// The placement of a matrix that Fuselage allocates.
+    pub fn packed(storage: Storage) -> Self {
+        Self { storage, layout: Layout::Packed, aligned: true }
+    }
+}
+
+/// One call of a program, without its data.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature<'a> {
+    /// The type to compute in.
+    pub precision: Precision,
+    /// The value or shape of each input.
+    pub arguments: &'a [Argument],
+    /// The placement of each input. That of a number is ignored.
+    pub inputs: &'a [Placement],
+    /// The placement of each output. Its storage must be that of `precision`.
+    pub outputs: &'a [Placement],
+}

@@ -1,0 +1,82 @@
+// Everything that needs the GPU's own instructions. The other headers are plain C++ over these functions,
+// `threadIdx.x`, `blockIdx.x`, `gridDim.x` and the C math library.
+#pragma once
+
+#define FL_INLINE __device__ __forceinline__
+
+// Declares an entry point that has `threads` in a block and leaves registers for `blocks` blocks on a multiprocessor.
+#define FL_KERNEL(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
+
+namespace fl {
+
+// The block's dynamic shared memory, aligned to 16.
+FL_INLINE unsigned char* shared_memory() {
+    extern __shared__ __align__(16) unsigned char fl_shared[];
+    return fl_shared;
+}
+
+FL_INLINE void sync_block() { __syncthreads(); }
+FL_INLINE void sync_warp() { __syncwarp(); }
+
+// The value held by the lane whose number differs in the bits of `mask`. The whole warp must call.
+template <class T> FL_INLINE T exchange(T value, int mask) { return __shfl_xor_sync(~0u, value, mask); }
+
+// The value held by `lane` of this warp. The whole warp must call.
+template <class T> FL_INLINE T read_lane(T value, int lane) { return __shfl_sync(~0u, value, lane); }
+
+FL_INLINE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
+FL_INLINE double double_from_bits(unsigned long long bits) { return __longlong_as_double((long long)bits); }
+
+FL_INLINE float float_from_half(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+// The lesser and the greater operand, or NaN if either is NaN.
+FL_INLINE double least(double a, double b) { return a < b || a != a ? a : b; }
+FL_INLINE double greatest(double a, double b) { return a > b || a != a ? a : b; }
+#if __CUDA_ARCH__ >= 800
+FL_INLINE float least(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+FL_INLINE float greatest(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#else
+FL_INLINE float least(float a, float b) { return a < b || a != a ? a : b; }
+FL_INLINE float greatest(float a, float b) { return a > b || a != a ? a : b; }
+#endif
+
+// Starts to copy BYTES (4, 8 or 16) from global to shared memory. Both addresses are multiples of BYTES.
+template <int BYTES> FL_INLINE void copy_async(void* to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+    const unsigned place = (unsigned)__cvta_generic_to_shared(to);
+    if constexpr (BYTES == 16) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(from) : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(from), "n"(BYTES) : "memory");
+    }
+#else
+    struct alignas(BYTES) Bytes { unsigned char at[BYTES]; };
+    *(Bytes*)to = *(const Bytes*)from;
+#endif
+}
+
+// Closes the group of copies that this thread has started since the last call. A group may be empty.
+FL_INLINE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until all but this thread's newest PENDING groups of copies have arrived.
+template <int PENDING> FL_INLINE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+#endif
+}
+
+}  // namespace fl
