@@ -1,11 +1,28 @@
 //! The language and expression graph of Fuselage. Nothing here knows of devices.
 
 mod aggregate;
+mod calls;
+mod draft;
+mod error;
 mod function;
 mod graph;
+mod infer;
+mod names;
+mod syntax;
 mod types;
 
 pub use aggregate::{Agg, Axis};
+pub use error::{Error, ErrorKind};
 pub use function::{Func, FuncInfo, Notation};
 pub use graph::{Graph, InputId, Node, NodeId, Op, Span};
+pub use names::nearest;
 pub use types::{Argument, Dim, Guard, Precision, Shape, Storage, Typing};
+
+/// The length of the longest script, in bytes.
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+
+/// The greatest number of brackets that may be open at once in a script.
+pub const MAX_NESTING: usize = 256;
+
+/// The greatest number of nodes in a graph.
+pub const MAX_NODES: usize = 20_000;

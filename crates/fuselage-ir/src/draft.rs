@@ -1,0 +1,137 @@
+//! The one way to make a [`Graph`]. The parser, the builder and the JSON reader all fill a draft, so they share
+//! one verifier and arrive at one canonical form.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::calls::count_in_words;
+use crate::graph::OpKey;
+use crate::{Error, ErrorKind, Func, Graph, InputId, MAX_NODES, Node, NodeId, Op, Span};
+
+/// A graph under construction. It may hold dead code, and has not been verified.
+#[derive(Default)]
+pub(crate) struct Draft {
+    nodes: Vec<Node>,
+    known: HashMap<(OpKey, Vec<NodeId>), NodeId>,
+    inputs: Vec<String>,
+    input_nodes: HashMap<String, NodeId>,
+}
+
+impl Draft {
+    /// The input called `name`. Inputs are ordered by their first mention.
+    pub fn input(&mut self, name: &str, span: Option<Span>) -> NodeId {
+        if let Some(&node) = self.input_nodes.get(name) {
+            return node;
+        }
+        let node = self.push(Op::Input(InputId(self.inputs.len())), Vec::new(), span);
+        self.inputs.push(name.to_owned());
+        self.input_nodes.insert(name.to_owned(), node);
+        node
+    }
+
+    /// The node that applies `op` to `args`, which this draft gave out. It is new unless an equal one exists.
+    pub fn push(&mut self, op: Op, args: Vec<NodeId>, span: Option<Span>) -> NodeId {
+        // A script has no other way to write a negative literal.
+        if let (Op::Map(Func::Neg), &[operand]) = (op, args.as_slice())
+            && let Op::Literal(value) = self.nodes[operand.0].op
+        {
+            return self.push(Op::Literal(-value), Vec::new(), span);
+        }
+        *self.known.entry((op.key(), args.clone())).or_insert_with(|| {
+            self.nodes.push(Node { op, args, name: None, span });
+            NodeId(self.nodes.len() - 1)
+        })
+    }
+
+    /// Records that `node` was assigned to a variable, unless it has a name already.
+    pub fn name(&mut self, node: NodeId, name: &str) {
+        self.nodes[node.0].name.get_or_insert_with(|| name.to_owned());
+    }
+
+    /// Verifies the draft, drops what no output needs, and puts the rest in canonical order.
+    pub fn finish(self, outputs: Vec<(String, NodeId)>) -> Result<Graph, Error> {
+        self.verify(&outputs)?;
+        let order = self.needed_by(&outputs);
+        if let Some(excess) = order.get(MAX_NODES) {
+            let message = format!("the program has {} nodes, over the limit of {MAX_NODES}", order.len());
+            return Err(Error::new(ErrorKind::Limit, message).at(self.nodes[excess.0].span));
+        }
+        let mut moved = vec![None; self.nodes.len()];
+        for (position, node) in order.iter().enumerate() {
+            moved[node.0] = Some(NodeId(position));
+        }
+
+        let (mut inputs, mut unused_inputs, mut input_ids) = (Vec::new(), Vec::new(), Vec::new());
+        for name in self.inputs {
+            input_ids.push(InputId(inputs.len()));
+            let used = moved[self.input_nodes[&name].0].is_some();
+            if used { &mut inputs } else { &mut unused_inputs }.push(name);
+        }
+
+        let renumber = |node: NodeId| moved[node.0].expect("the walk reaches every output and operand");
+        let nodes = order.iter().map(|id| {
+            let mut node = self.nodes[id.0].clone();
+            node.args.iter_mut().for_each(|arg| *arg = renumber(*arg));
+            if let Op::Input(input) = &mut node.op {
+                *input = input_ids[input.0];
+            }
+            node
+        });
+        let outputs = outputs.into_iter().map(|(name, node)| (name, renumber(node))).collect();
+        Ok(Graph { nodes: nodes.collect(), inputs, outputs, unused_inputs, script: None })
+    }
+
+    /// Checks what holds of every graph. Operands come first by construction, so there is no cycle to look for.
+    fn verify(&self, outputs: &[(String, NodeId)]) -> Result<(), Error> {
+        if outputs.is_empty() {
+            return Err(Error::graph("the graph has no outputs"));
+        }
+        let mut seen = HashSet::new();
+        if let Some((name, _)) = outputs.iter().find(|(name, _)| !seen.insert(name)) {
+            return Err(Error::graph(format!("two outputs are named `{name}`")));
+        }
+        let variables = self.nodes.iter().filter_map(|node| node.name.as_ref());
+        for name in self.inputs.iter().chain(outputs.iter().map(|(name, _)| name)).chain(variables) {
+            check_name(name).map_err(Error::graph)?;
+        }
+        for node in &self.nodes {
+            check_arity(node.op, node.op.spelling(), node.args.len()).map_err(Error::graph)?;
+        }
+        Ok(())
+    }
+
+    /// The nodes that `outputs` depend on, in the order in which a left-to-right walk finishes them.
+    fn needed_by(&self, outputs: &[(String, NodeId)]) -> Vec<NodeId> {
+        let mut order = Vec::new();
+        let mut entered = vec![false; self.nodes.len()];
+        let mut stack: Vec<_> = outputs.iter().rev().map(|&(_, node)| (node, false)).collect();
+        while let Some((node, operands_done)) = stack.pop() {
+            if operands_done {
+                order.push(node);
+            } else if !std::mem::replace(&mut entered[node.0], true) {
+                stack.push((node, true));
+                stack.extend(self.nodes[node.0].args.iter().rev().map(|&arg| (arg, false)));
+            }
+        }
+        order
+    }
+}
+
+/// A name is any text on one line: it is not empty and has no control characters.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    if name.is_empty() {
+        Err("a name cannot be empty".to_owned())
+    } else if name.chars().any(char::is_control) {
+        Err(format!("the name {name:?} has a control character"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Checks that `op`, which the user knows as `name`, takes `given` operands.
+pub(crate) fn check_arity(op: Op, name: &str, given: usize) -> Result<(), String> {
+    let (least, most) = op.arity();
+    if (least..=most).contains(&given) {
+        return Ok(());
+    }
+    Err(format!("`{name}` takes {}, not {given}", count_in_words(least, most)))
+}

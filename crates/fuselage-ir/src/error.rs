@@ -1,0 +1,85 @@
+//! The one error type of everything that can be wrong with a program before it runs.
+
+use std::fmt;
+
+use crate::Span;
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A script is not in the language, or lacks an output that was asked for.
+    Script,
+    /// A builder's calls or a JSON document do not describe a valid graph.
+    Graph,
+    /// The inputs' shapes or values do not fit the program.
+    Shape,
+    /// A program or a size is too large.
+    Limit,
+}
+
+/// A fault in a program, or in the shapes that it was given.
+///
+/// It displays as its message, after the line and column if the program came from a script.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    span: Option<Span>,
+    line_and_column: Option<(usize, usize)>,
+}
+
+impl Error {
+    /// An error with no place.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), span: None, line_and_column: None }
+    }
+
+    /// The same error, pointing at `span`.
+    #[must_use]
+    pub fn at(self, span: impl Into<Option<Span>>) -> Self {
+        Self { span: span.into(), line_and_column: None, ..self }
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What is wrong, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The bytes of the script that are at fault.
+    pub fn span(&self) -> Option<Span> {
+        self.span
+    }
+
+    pub(crate) fn script(message: impl Into<String>, span: Span) -> Self {
+        Self::new(ErrorKind::Script, message).at(span)
+    }
+
+    pub(crate) fn graph(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Graph, message)
+    }
+
+    /// Adds the line and column that the span has in `script`.
+    pub(crate) fn within(mut self, script: &str) -> Self {
+        if let Some(before) = self.span.and_then(|span| script.get(..span.start)) {
+            let before = before.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            let lines = before.split(['\n', '\r']).enumerate();
+            self.line_and_column = lines.last().map(|(index, line)| (index + 1, line.chars().count() + 1));
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line_and_column {
+            Some((line, column)) => write!(out, "line {line}, column {column}: {}", self.message),
+            None => out.write_str(&self.message),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! One expression, by operator precedence. What waits for an operand waits on a stack of our own, not on the
+//! thread's.
+
+use std::borrow::Cow;
+
+use super::Precedence;
+use super::lexer::{Lexer, Token};
+use super::statements::Scope;
+use crate::calls::{Callee, Given};
+use crate::{Error, ErrorKind, Func, MAX_NESTING, NodeId, Op, Span};
+
+const ONLY_COLUMNS: &str =
+    "only columns can be indexed, as `X[, j]` or `X[, a:b]`; row `i` is `t(t(X)[, i])`";
+const AMBIGUOUS_RANGE: &str =
+    "R and DML read arithmetic beside `:` differently; put it in brackets, as in `X[, (j + 1):(n - 1)]`";
+
+/// Reads an expression, and the `;` or line end after it.
+pub(super) fn read(lexer: &mut Lexer, scope: &mut Scope) -> Result<NodeId, Error> {
+    let mut reader = Reader { lexer, scope, operators: Vec::new(), brackets: Vec::new() };
+    let mut step = Step::NeedOperand;
+    loop {
+        step = match step {
+            Step::NeedOperand => reader.operand()?,
+            Step::Have(value) => reader.after(value)?,
+            Step::Done(value) => return Ok(value),
+        };
+    }
+}
+
+enum Step {
+    NeedOperand,
+    Have(NodeId),
+    Done(NodeId),
+}
+
+/// An operator that waits for its last operand.
+struct Operator {
+    op: Op,
+    left: Option<NodeId>,
+    span: Span,
+}
+
+/// A bracket that is open.
+struct Bracket<'a> {
+    role: Role<'a>,
+    span: Span,
+    /// The number of operators that wait outside it.
+    outer_operators: usize,
+}
+
+enum Role<'a> {
+    Group,
+    Call(Call<'a>),
+    /// `matrix[, ` or `matrix[, first:`.
+    Index {
+        matrix: NodeId,
+        first: Option<NodeId>,
+    },
+}
+
+struct Call<'a> {
+    callee: Callee,
+    span: Span,
+    /// The parameter named by each argument, the one being read included.
+    names: Vec<Option<Cow<'a, str>>>,
+    values: Vec<NodeId>,
+}
+
+struct Reader<'r, 'a> {
+    lexer: &'r mut Lexer<'a>,
+    scope: &'r mut Scope,
+    operators: Vec<Operator>,
+    brackets: Vec<Bracket<'a>>,
+}
+
+impl<'a> Reader<'_, 'a> {
+    /// Reads a token where an operand must start. A line end cannot end the statement here.
+    fn operand(&mut self) -> Result<Step, Error> {
+        let (token, span) = self.lexer.next(true)?;
+        match token {
+            Token::Number(value) => {
+                return Ok(Step::Have(self.scope.draft.push(Op::Literal(value), Vec::new(), Some(span))));
+            }
+            Token::Name(name) => match self.lexer.take(&Token::Open, !self.brackets.is_empty()) {
+                Some(bracket) => return self.start_call(&name, span, bracket),
+                None => return Ok(Step::Have(self.scope.read(&name, span))),
+            },
+            Token::Open => self.open(Role::Group, span)?,
+            Token::Not => self.operators.push(Operator { op: Op::Map(Func::Not), left: None, span }),
+            Token::Infix(Op::Map(Func::Sub)) => {
+                self.operators.push(Operator { op: Op::Map(Func::Neg), left: None, span });
+            }
+            Token::Infix(Op::Map(Func::Add)) => {}
+            _ => return Err(self.expected("a value", span)),
+        }
+        Ok(Step::NeedOperand)
+    }
+
+    /// Reads the token that follows `value`.
+    fn after(&mut self, value: NodeId) -> Result<Step, Error> {
+        let (token, span) = self.lexer.next(!self.brackets.is_empty())?;
+        match token {
+            Token::Infix(op) => self.infix(value, op, span),
+            Token::OpenIndex => self.start_index(value, span),
+            Token::Colon => self.range(value, span),
+            Token::Equals => Err(Error::script(
+                "`=` assigns to one plain name, at the start of a statement; to compare, write `==`",
+                span,
+            )),
+            Token::Arrow => Err(Error::script(
+                "`<-` assigns to one plain name, at the start of a statement; to compare with a negative number, write `< -`",
+                span,
+            )),
+            Token::Number(_) | Token::Name(_) | Token::Open | Token::Not => {
+                // A bracket left open on an earlier line shows only here, at the start of the next statement.
+                let wanted =
+                    if self.brackets.is_empty() { "an operator" } else { "an operator or a closing bracket" };
+                Err(self.expected(wanted, span))
+            }
+            _ => {
+                let value = self.apply_while(value, |_| true);
+                self.delimiter(value, &token, span)
+            }
+        }
+    }
+
+    /// The innermost waiting operator, unless a bracket has opened since.
+    fn waiting(&self) -> Option<&Operator> {
+        self.operators[self.brackets.last().map_or(0, |bracket| bracket.outer_operators)..].last()
+    }
+
+    /// Gives `value` to the waiting operators, innermost first, for as long as they `bind`.
+    fn apply_while(&mut self, mut value: NodeId, bind: impl Fn(Precedence) -> bool) -> NodeId {
+        while let Some(&Operator { op, left, span }) = self.waiting()
+            && bind(Precedence::of(op))
+        {
+            self.operators.pop();
+            value = self.scope.draft.push(op, left.into_iter().chain([value]).collect(), Some(span));
+        }
+        value
+    }
+
+    fn infix(&mut self, value: NodeId, op: Op, span: Span) -> Result<Step, Error> {
+        let level = Precedence::of(op);
+        let in_range =
+            matches!(self.brackets.last(), Some(Bracket { role: Role::Index { first: Some(_), .. }, .. }));
+        if in_range && level < Precedence::Range {
+            return Err(Error::script(AMBIGUOUS_RANGE, span));
+        }
+        let groups_left = !matches!(level, Precedence::Power | Precedence::Comparison);
+        let left = self.apply_while(value, |waiting| waiting > level || (waiting == level && groups_left));
+        if level == Precedence::Comparison
+            && self.waiting().is_some_and(|other| Precedence::of(other.op) == level)
+        {
+            return Err(Error::script("comparisons do not chain; write `a < b & b < c`", span));
+        }
+        self.operators.push(Operator { op, left: Some(left), span });
+        Ok(Step::NeedOperand)
+    }
+
+    fn range(&mut self, value: NodeId, span: Span) -> Result<Step, Error> {
+        let value = self.apply_while(value, |waiting| waiting > Precedence::Range);
+        let ambiguous = self.waiting().is_some();
+        match self.brackets.last_mut().map(|bracket| &mut bracket.role) {
+            Some(Role::Index { .. }) if ambiguous => Err(Error::script(AMBIGUOUS_RANGE, span)),
+            Some(Role::Index { first: first @ None, .. }) => {
+                *first = Some(value);
+                Ok(Step::NeedOperand)
+            }
+            _ => Err(Error::script(
+                "`:` only chooses columns, as in `X[, a:b]`; for a sequence, write `seq(a, b)`",
+                span,
+            )),
+        }
+    }
+
+    fn open(&mut self, role: Role<'a>, span: Span) -> Result<(), Error> {
+        if self.brackets.len() == MAX_NESTING {
+            let message = format!("brackets are nested over the limit of {MAX_NESTING} deep");
+            return Err(Error::new(ErrorKind::Limit, message).at(span));
+        }
+        self.brackets.push(Bracket { role, span, outer_operators: self.operators.len() });
+        Ok(())
+    }
+
+    fn start_index(&mut self, matrix: NodeId, span: Span) -> Result<Step, Error> {
+        if self.lexer.take(&Token::Comma, true).is_none() {
+            return Err(Error::script(ONLY_COLUMNS, span));
+        }
+        if self.lexer.take(&Token::CloseIndex, true).is_some() {
+            return Ok(Step::Have(matrix));
+        }
+        self.open(Role::Index { matrix, first: None }, span)?;
+        Ok(Step::NeedOperand)
+    }
+
+    fn start_call(&mut self, name: &str, span: Span, bracket: Span) -> Result<Step, Error> {
+        let callee = Callee::find(name).map_err(|message| Error::script(message, span))?;
+        let call = Call { callee, span, names: Vec::new(), values: Vec::new() };
+        if self.lexer.take(&Token::Close, true).is_some() {
+            return self.finish_call(&call);
+        }
+        self.start_argument(call, bracket)
+    }
+
+    /// Reads the `name =` that an argument may start with.
+    fn start_argument(&mut self, mut call: Call<'a>, bracket: Span) -> Result<Step, Error> {
+        let mut ahead = *self.lexer;
+        call.names.push(match ahead.next(true)? {
+            (Token::Name(name), _) if ahead.take(&Token::Equals, true).is_some() => {
+                *self.lexer = ahead;
+                Some(name)
+            }
+            _ => None,
+        });
+        self.open(Role::Call(call), bracket)?;
+        Ok(Step::NeedOperand)
+    }
+
+    fn finish_call(&mut self, call: &Call) -> Result<Step, Error> {
+        let given: Vec<Given> =
+            call.names.iter().map(Option::as_deref).zip(call.values.iter().copied()).collect();
+        let node = call.callee.apply(&mut self.scope.draft, &given, Some(call.span));
+        node.map(Step::Have).map_err(|message| Error::script(message, call.span))
+    }
+
+    /// Handles the token that ends `value`: a comma, a closing bracket or the end of the statement.
+    fn delimiter(&mut self, value: NodeId, token: &Token, span: Span) -> Result<Step, Error> {
+        let Some(bracket) = self.brackets.pop() else {
+            return match token {
+                Token::Semicolon | Token::LineEnd | Token::End => Ok(Step::Done(value)),
+                Token::Comma => Err(self.expected("an operator", span)),
+                _ => Err(Error::script(format!("{} closes no bracket", self.lexer.describe(span)), span)),
+            };
+        };
+        match (bracket.role, token) {
+            (Role::Group, Token::Close) => Ok(Step::Have(value)),
+            (Role::Call(mut call), Token::Close | Token::Comma) => {
+                call.values.push(value);
+                if *token == Token::Comma {
+                    self.start_argument(call, bracket.span)
+                } else {
+                    self.finish_call(&call)
+                }
+            }
+            (Role::Index { matrix, first }, Token::CloseIndex) => {
+                let whole = Span { start: bracket.span.start, end: span.end };
+                let args = vec![matrix, first.unwrap_or(value), value];
+                Ok(Step::Have(self.scope.draft.push(Op::Columns, args, Some(whole))))
+            }
+            (_, Token::Semicolon | Token::End) => Err(Error::script(
+                format!("this {} is not closed", self.lexer.describe(bracket.span)),
+                bracket.span,
+            )),
+            (Role::Index { .. }, _) => Err(self.expected("`]`", span)),
+            _ => Err(self.expected("`)`", span)),
+        }
+    }
+
+    fn expected(&self, wanted: &str, span: Span) -> Error {
+        Error::script(format!("expected {wanted}, but found {}", self.lexer.describe(span)), span)
+    }
+}
