@@ -1,1 +1,20 @@
-//! End-to-end tests of Fuselage.
+//! The test harness: cases from text files and from seeds, a reference interpreter, and the tiers that run them.
+
+pub mod case;
+pub mod compare;
+pub mod data;
+#[cfg(feature = "engine")]
+pub mod engine;
+pub mod graphs;
+pub mod host;
+pub mod planning;
+pub mod random;
+pub mod reference;
+pub mod settings;
+pub mod suite;
+
+/// Why a case failed, for a person to read.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// The result of a step that can make a case fail.
+pub type Result<T = ()> = std::result::Result<T, Failure>;

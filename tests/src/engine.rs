@@ -1,0 +1,199 @@
+//! Tiers 2 and 5: cases run through the public API, on the CPU or on a GPU.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+use std::{env, fs, thread};
+
+use fuselage::{Borrowed, Element, Engine, Matrix, Options, Order, Program, Value, bf16, f16};
+use fuselage_ir::{Precision, Storage};
+use fuselage_plan::{Layout, Placement};
+use tempfile::TempDir;
+
+use crate::case::{Call, Case, check_all};
+use crate::data::{Cells, Data, Footprint, Input, POISON};
+use crate::planning::Binding;
+use crate::{Result, compare};
+
+/// Names the file in which a second process leaves the digest of its results.
+const DIGEST_FILE: &str = "FUSELAGE_TEST_DIGEST_FILE";
+
+/// An engine for each precision, over a kernel cache that starts empty.
+pub struct Engines {
+    double: Engine,
+    single: Engine,
+    _cache: TempDir,
+}
+
+impl Engines {
+    /// Opens both engines.
+    pub fn open(options: Options) -> fuselage::Result<Self> {
+        let cache = tempfile::tempdir().expect("a temporary folder");
+        let open =
+            |precision| Engine::with_options(&options.clone().precision(precision).cache_dir(cache.path()));
+        Ok(Self { double: open(Precision::F64)?, single: open(Precision::F32)?, _cache: cache })
+    }
+
+    fn compile(&self, case: &Case) -> Result<(&Engine, Program)> {
+        let engine = if case.precision == Precision::F64 { &self.double } else { &self.single };
+        Ok((engine, engine.compile_graph(case.graph()?)))
+    }
+
+    /// Runs `cases`, each with one program for all its calls, and panics if any fails.
+    pub fn check(&self, cases: &[Case]) {
+        check_all(cases, |_, case| {
+            let (engine, program) = self.compile(case)?;
+            let check = |_, call: &Call| {
+                let results = Uploaded::new(engine, &program, call)?.run(case)?;
+                compare::check(case, program.graph(), call, &results)
+            };
+            case.each_call(check).map(drop)
+        });
+    }
+
+    /// A digest of the bits of every result of `cases`. Each call is run so many times, and must not vary.
+    pub fn digest(&self, cases: &[Case], runs: usize) -> Result<u64> {
+        let mut hasher = DefaultHasher::new();
+        for case in cases {
+            let (engine, program) = self.compile(case)?;
+            let repeat = |_, call: &Call| {
+                let uploaded = Uploaded::new(engine, &program, call)?;
+                let bits = |data: &Data| (0..data.rows * data.cols).map(|at| data.at(at).to_bits()).collect();
+                let run = || -> Result<Vec<Vec<u64>>> { Ok(uploaded.run(case)?.iter().map(bits).collect()) };
+                let first = run()?;
+                for _ in 1..runs {
+                    assert!(run()? == first, "{} varies from run to run", case.name);
+                }
+                Ok(first)
+            };
+            case.each_call(repeat)?.hash(&mut hasher);
+        }
+        Ok(hasher.finish())
+    }
+}
+
+/// Runs the current test again in a second process, and checks that it arrives at the same `digest`.
+pub fn assert_same_in_another_process(digest: u64) -> Result {
+    if let Some(file) = env::var_os(DIGEST_FILE) {
+        return Ok(fs::write(file, digest.to_string())?);
+    }
+    let (file, thread) = (tempfile::NamedTempFile::new()?, thread::current());
+    let test = thread.name().ok_or("the test's thread has no name")?;
+    let second =
+        Command::new(env::current_exe()?).args(["--exact", test]).env(DIGEST_FILE, file.path()).output()?;
+    assert!(second.status.success(), "{}", String::from_utf8_lossy(&second.stdout));
+    assert_eq!(fs::read_to_string(file)?, digest.to_string(), "two processes give different bits");
+    Ok(())
+}
+
+/// A matrix, and the allocation that it borrows if it is not packed.
+struct Placed {
+    matrix: Matrix,
+    allocation: Matrix,
+    footprint: Footprint,
+}
+
+impl Placed {
+    fn input(engine: &Engine, data: &Data, placement: Placement) -> Result<Self> {
+        let footprint = Footprint::new(data.rows, data.cols, placement);
+        let zeros = matches!(data.cells, Cells::Constant(value) if value.to_bits() == 0);
+        if !zeros || placement != Placement::packed(placement.storage) {
+            return Self::new(engine, footprint, &footprint.pack(data));
+        }
+        // Zeros never cross from the host, which is what makes a matrix of 2^32 cells affordable.
+        let matrix = engine.zeros(data.rows as u64, data.cols as u64, placement.storage)?;
+        for row in data.patches.iter().map(|patch| patch.0 / data.cols) {
+            let cells: Vec<f64> = (0..data.cols).map(|col| data.at(row * data.cols + col)).collect();
+            matrix.write_rows(row as u64, &cells)?;
+        }
+        Ok(Self { allocation: matrix.clone(), matrix, footprint })
+    }
+
+    fn new(engine: &Engine, footprint: Footprint, bytes: &[u8]) -> Result<Self> {
+        fn cells<T: Element, const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> T) -> Vec<T> {
+            bytes.as_chunks().0.iter().map(|&cell| read(cell)).collect()
+        }
+        let Placement { storage, layout, .. } = footprint.placement;
+        let packed = footprint.placement == Placement::packed(storage);
+        let shape = (footprint.rows as u64, footprint.cols as u64);
+        let (rows, cols) = if packed { shape } else { (bytes.len() as u64 / storage.bytes(), 1) };
+        let allocation = match storage {
+            Storage::F64 => engine.matrix(rows, cols, &cells(bytes, f64::from_ne_bytes)),
+            Storage::F32 => engine.matrix(rows, cols, &cells(bytes, f32::from_ne_bytes)),
+            Storage::F16 => engine.matrix(rows, cols, &cells(bytes, f16::from_ne_bytes)),
+            Storage::Bf16 => engine.matrix(rows, cols, &cells(bytes, bf16::from_ne_bytes)),
+            _ => panic!("the tests do not know {storage:?}"),
+        }?;
+        if packed {
+            return Ok(Self { matrix: allocation.clone(), allocation, footprint });
+        }
+        let order = if layout == Layout::ColumnMajor { Order::ColumnMajor } else { Order::RowMajor };
+        let borrowed =
+            Borrowed::new(allocation.address() + footprint.offset as u64, shape.0, shape.1, storage);
+        // SAFETY: the footprint lies within `allocation`, which lives as long as the matrix does and is only
+        // used on this engine's stream.
+        let matrix = unsafe { engine.borrow(borrowed.order(order).pitch(footprint.pitch as u64)) }?;
+        Ok(Self { matrix, allocation, footprint })
+    }
+
+    /// The cells of an output that was all poison before the call.
+    fn download(&self) -> Result<Data> {
+        self.footprint.unpack(match self.footprint.placement.storage {
+            Storage::F32 => self.allocation.to_vec::<f32>()?.into_iter().flat_map(f32::to_ne_bytes).collect(),
+            _ => self.allocation.to_vec::<f64>()?.into_iter().flat_map(f64::to_ne_bytes).collect(),
+        })
+    }
+}
+
+enum Held {
+    Number(f64),
+    Matrix(Placed),
+}
+
+/// A call whose inputs are on the device.
+struct Uploaded<'a> {
+    engine: &'a Engine,
+    program: &'a Program,
+    call: &'a Call,
+    inputs: Vec<Held>,
+}
+
+impl<'a> Uploaded<'a> {
+    fn new(engine: &'a Engine, program: &'a Program, call: &'a Call) -> Result<Self> {
+        let upload = |input: &Input| match input {
+            Input::Number(value) => Ok(Held::Number(*value)),
+            Input::Matrix(data, placement) => Placed::input(engine, data, *placement).map(Held::Matrix),
+        };
+        let inputs = call.inputs_of(program.graph())?.into_iter().map(upload).collect::<Result<_>>()?;
+        Ok(Self { engine, program, call, inputs })
+    }
+
+    fn run(&self, case: &Case) -> Result<Vec<Data>> {
+        let values = self.inputs.iter().map(|held| match held {
+            Held::Number(value) => Value::Number(*value),
+            Held::Matrix(placed) => Value::Matrix(&placed.matrix),
+        });
+        let inputs: Vec<(&str, Value)> =
+            self.program.inputs().iter().map(String::as_str).zip(values).collect();
+        if self.call.targets.is_empty() {
+            let read = |(_, matrix): (&str, &Matrix)| {
+                Ok(Data::new(matrix.rows() as usize, matrix.cols() as usize, Cells::Listed(matrix.to_vec()?)))
+            };
+            return self.program.run(&inputs)?.iter().map(read).collect();
+        }
+
+        let graph = self.program.graph();
+        let Binding { arguments, outputs, .. } = &Binding::new(case, graph, self.call)?;
+        let shapes = graph.infer(arguments)?.shapes;
+        let mut targets = Vec::new();
+        for ((_, node), &placement) in graph.outputs().iter().zip(outputs) {
+            let [rows, cols] =
+                [shapes[node.0].rows, shapes[node.0].cols].map(|dim| dim.of(arguments) as usize);
+            let footprint = Footprint::new(rows, cols, placement);
+            targets.push(Placed::new(self.engine, footprint, &vec![POISON; footprint.bytes])?);
+        }
+        let matrices: Vec<_> =
+            self.program.outputs().zip(targets.iter().map(|placed| &placed.matrix)).collect();
+        self.program.run_into(&inputs, &matrices)?;
+        targets.iter().map(Placed::download).collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! Plans and kernels for the tiers that work below the public API.
+
+use std::sync::Arc;
+
+use fuselage_codegen::{Arch, Generator, Kernel};
+use fuselage_ir::{Argument, Graph};
+use fuselage_plan::{Placement, Plan, Signature, Work};
+
+use crate::Result;
+use crate::case::{Call, Case, named};
+use crate::data::Input;
+
+/// A plan with the kernel of each of its operators; library products have none.
+pub struct Compiled {
+    /// The plan.
+    pub plan: Plan,
+    /// The kernels.
+    pub kernels: Vec<Option<Kernel>>,
+}
+
+/// What a plan is made for, in the order of the graph's inputs and outputs.
+pub struct Binding {
+    /// The value or shape of each input.
+    pub arguments: Vec<Argument>,
+    /// The placement of each input.
+    pub inputs: Vec<Placement>,
+    /// The placement of each output.
+    pub outputs: Vec<Placement>,
+}
+
+impl Binding {
+    /// The binding of one call.
+    pub fn new(case: &Case, graph: &Graph, call: &Call) -> Result<Self> {
+        let packed = Placement::packed(case.precision.storage());
+        let inputs = call.inputs_of(graph)?;
+        let placement = |input: &&Input| match input {
+            Input::Number(_) => packed,
+            Input::Matrix(_, placement) => *placement,
+        };
+        let target = |name: &str| named(&call.targets, name).copied().unwrap_or(packed);
+        Ok(Self {
+            arguments: inputs.iter().map(|input| input.argument()).collect(),
+            inputs: inputs.iter().map(placement).collect(),
+            outputs: graph.outputs().iter().map(|(name, _)| target(name)).collect(),
+        })
+    }
+}
+
+/// The plan and kernels of each call. As in an engine, a call takes an earlier plan that admits it.
+pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc<Compiled>>> {
+    let graph = case.graph()?;
+    let mut cache: Vec<Arc<Compiled>> = Vec::new();
+    case.each_call(|_, call| {
+        let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
+        let signature = Signature { precision: case.precision, arguments, inputs, outputs };
+        if let Some(compiled) = cache.iter().find(|compiled| compiled.plan.admits(&signature)) {
+            return Ok(compiled.clone());
+        }
+        let plan = Plan::new(&graph, &signature)?;
+        assert!(plan.admits(&signature), "a plan does not admit the call that it was made for");
+        let kernels = (plan.operators.iter())
+            .map(|operator| {
+                matches!(operator.work, Work::Fused(_)).then(|| generator.kernel(&plan, operator, arch))
+            })
+            .map(Option::transpose)
+            .collect::<std::result::Result<_, _>>()?;
+        let compiled = Arc::new(Compiled { plan, kernels });
+        cache.push(compiled.clone());
+        Ok(compiled)
+    })
+}
+
+/// Checks that each call is cut into the operators that it states.
+pub fn check_operators(case: &Case) -> Result {
+    let graph = case.graph()?;
+    let check = |_, call: &Call| {
+        let Some(wanted) = &call.operators else { return Ok(()) };
+        let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
+        let plan = Plan::new(&graph, &Signature { precision: case.precision, arguments, inputs, outputs })?;
+        let found: Vec<&str> = plan.operators.iter().map(|operator| operator.template().name()).collect();
+        let fits =
+            |(found, wanted): (&&str, &String)| wanted == "any" || wanted.split('|').any(|one| one == *found);
+        if found.len() == wanted.len() && found.iter().zip(wanted).all(fits) {
+            return Ok(());
+        }
+        Err(format!("the operators are {found:?}, not {wanted:?}").into())
+    };
+    case.each_call(check).map(drop)
+}

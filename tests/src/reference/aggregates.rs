@@ -1,0 +1,134 @@
+//! The aggregates and the dot product, with noise that covers every order of their operations.
+
+use fuselage_ir::Agg;
+
+use super::{Cell, Format};
+
+/// An aggregate of `cells`.
+pub fn apply(agg: Agg, cells: &[Cell], format: Format) -> Cell {
+    let result = match agg {
+        Agg::Sum => sum(cells, format),
+        Agg::Prod => product(cells, format),
+        Agg::Mean => mean(cells, format),
+        Agg::Var => variance(cells, format),
+        Agg::Min => extreme(cells, -1.0, format),
+        Agg::Max => extreme(cells, 1.0, format),
+        Agg::IndexMin => position(cells, -1.0, false, format),
+        Agg::IndexMax => position(cells, 1.0, false, format),
+        Agg::LastIndexMin => position(cells, -1.0, true, format),
+        Agg::LastIndexMax => position(cells, 1.0, true, format),
+    };
+    if cells.iter().any(Cell::is_unsettled) { Cell::unsettled(result.value) } else { result }
+}
+
+/// The sum of the products of `pairs`.
+pub fn dot(pairs: impl Iterator<Item = (Cell, Cell)>, format: Format) -> Cell {
+    let term = |(a, b): (Cell, Cell)| {
+        let value = a.value * b.value;
+        if a.is_unsettled() || b.is_unsettled() {
+            Cell::unsettled(value)
+        } else if value.is_finite() {
+            Cell { value, noise: a.noise * b.value.abs() + b.noise * a.value.abs() + a.noise * b.noise }
+        } else if a.is_near(Cell::ZERO) || b.is_near(Cell::ZERO) {
+            Cell::unsettled(value)
+        } else {
+            format.exact(value)
+        }
+    };
+    sum(&pairs.map(term).collect::<Vec<_>>(), format)
+}
+
+/// Kahan's sum, so that the reference's own error does not grow with the length.
+fn total(terms: impl Iterator<Item = f64>) -> f64 {
+    let (mut sum, mut excess) = (0.0, 0.0);
+    for term in terms {
+        let next: f64 = sum + (term - excess);
+        excess = if next.is_finite() { (next - sum) - (term - excess) } else { 0.0 };
+        sum = next;
+    }
+    sum
+}
+
+fn sum(cells: &[Cell], format: Format) -> Cell {
+    let values = || cells.iter().map(|cell| cell.value);
+    let value = total(values());
+    let magnitude: f64 = values().filter(|value| value.is_finite()).map(f64::abs).sum();
+    let inherited: f64 = cells.iter().map(|cell| cell.noise).sum();
+    if magnitude > format.greatest || !inherited.is_finite() {
+        return Cell::unsettled(format.round(value));
+    }
+    let small_whole_numbers = magnitude * format.epsilon <= 2.0 && values().all(|value| value.fract() == 0.0);
+    // A sum of negative zeros has the sign of the zero that it started from.
+    let only_negative = !cells.is_empty() && values().all(f64::is_sign_negative);
+    if small_whole_numbers && inherited == 0.0 && !(value == 0.0 && only_negative) {
+        return format.exact(value);
+    }
+    let underflow = cells.len() as f64 * format.tiniest;
+    format.noisy(value, inherited + format.error_of(cells.len()) * magnitude + underflow)
+}
+
+fn mean(cells: &[Cell], format: Format) -> Cell {
+    let (sum, count) = (sum(cells, format), cells.len() as f64);
+    if sum.is_unsettled() {
+        return Cell::unsettled(sum.value / count);
+    }
+    let magnitude: f64 = cells.iter().map(|cell| cell.value.abs()).sum();
+    format.noisy(sum.value / count, (sum.noise + format.error_of(0) * magnitude) / count + format.tiniest)
+}
+
+fn product(cells: &[Cell], format: Format) -> Cell {
+    let value: f64 = cells.iter().map(|cell| cell.value).product();
+    let sizes =
+        || cells.iter().map(|cell| cell.value.abs()).filter(|size| size.is_normal() || size.is_subnormal());
+    let highest: f64 = sizes().filter(|&size| size > 1.0).product();
+    let lowest: f64 = sizes().filter(|&size| size < 1.0).product();
+    let some_order_leaves_the_range = highest > format.greatest || lowest < format.least_normal;
+    if some_order_leaves_the_range || cells.iter().any(|cell| cell.is_near(Cell::ZERO)) {
+        return Cell::unsettled(format.round(value));
+    }
+    let inherited: f64 =
+        cells.iter().filter(|cell| cell.noise > 0.0).map(|cell| cell.noise / cell.value.abs()).sum();
+    format.noisy(value, value.abs() * (inherited.exp_m1() + format.error_of(cells.len())))
+}
+
+fn variance(cells: &[Cell], format: Format) -> Cell {
+    if cells.len() < 2 {
+        return format.exact(f64::NAN);
+    }
+    let count = cells.len() as f64;
+    let mean = total(cells.iter().map(|cell| cell.value)) / count;
+    let squares = total(cells.iter().map(|cell| (cell.value - mean).powi(2)));
+    // A stable method acts as if each cell were off by a few roundings.
+    let blur = |cell: &Cell| {
+        let shift = cell.noise + format.error_of(0) * cell.value.abs();
+        shift * (2.0 * (cell.value - mean).abs() + shift)
+    };
+    let noise = cells.iter().map(blur).sum::<f64>() + format.error_of(cells.len()) * squares;
+    format.noisy(squares / (count - 1.0), noise / (count - 1.0) + format.tiniest)
+}
+
+/// The place of the first NaN, else of the first or last cell that is greatest when multiplied by `sign`.
+fn winner(cells: &[Cell], sign: f64, last: bool) -> Option<usize> {
+    let best = cells.iter().map(|cell| sign * cell.value).fold(f64::NEG_INFINITY, f64::max);
+    let is_best = |cell: &Cell| sign * cell.value == best;
+    let best = if last { cells.iter().rposition(is_best) } else { cells.iter().position(is_best) };
+    cells.iter().position(|cell| cell.value.is_nan()).or(best)
+}
+
+fn extreme(cells: &[Cell], sign: f64, format: Format) -> Cell {
+    let Some(place) = winner(cells, sign, false) else { return format.exact(-sign * f64::INFINITY) };
+    let best = cells[place];
+    let rival = |cell: &Cell| match cell {
+        _ if cell.is_near(best) => cell.noise,
+        _ if cell.value == best.value && cell.value.to_bits() != best.value.to_bits() => format.tiniest,
+        _ => 0.0,
+    };
+    format.noisy(best.value, cells.iter().map(rival).fold(0.0, f64::max))
+}
+
+fn position(cells: &[Cell], sign: f64, last: bool, format: Format) -> Cell {
+    let Some(place) = winner(cells, sign, last) else { return format.exact(f64::NAN) };
+    let contested =
+        cells.iter().enumerate().any(|(other, cell)| other != place && cell.is_near(cells[place]));
+    if contested { Cell::unsettled((place + 1) as f64) } else { format.exact((place + 1) as f64) }
+}

@@ -1,0 +1,168 @@
+//! Tier 1: the reference interpreter. It runs one node at a time and shares no arithmetic with the back ends.
+//!
+//! Each node is computed in f64 and rounded to the program's precision, so overflow comes where it does in a back
+//! end. Beside each value goes its noise: a bound on how far a correct back end may be from it.
+
+mod aggregates;
+mod cell;
+mod functions;
+
+use fuselage_ir::{Axis, Graph, Op, Precision};
+
+pub use cell::{Cell, Format};
+
+use crate::Result;
+use crate::case::Call;
+use crate::data::{Cells, Data, Input, stored};
+
+/// The value of a node.
+#[derive(Clone, Debug)]
+pub struct Value {
+    /// The row count.
+    pub rows: usize,
+    /// The column count.
+    pub cols: usize,
+    /// The cells, by rows.
+    pub cells: Vec<Cell>,
+}
+
+impl Value {
+    fn build(rows: usize, cols: usize, cell: impl Fn(usize, usize) -> Cell) -> Self {
+        Self { rows, cols, cells: (0..rows * cols).map(|index| cell(index / cols, index % cols)).collect() }
+    }
+
+    fn scalar(cell: Cell) -> Self {
+        Self { rows: 1, cols: 1, cells: vec![cell] }
+    }
+
+    /// The value that a program sees of an input.
+    pub fn load(input: &Input, format: Format) -> Self {
+        match input {
+            Input::Number(value) => Self::scalar(format.exact(*value)),
+            Input::Matrix(data, placement) => Self::build(data.rows, data.cols, |row, col| {
+                format.exact(stored(data.at(row * data.cols + col), placement.storage))
+            }),
+        }
+    }
+
+    /// The values without their noise.
+    pub fn data(&self) -> Data {
+        Data::new(self.rows, self.cols, Cells::Listed(self.cells.iter().map(|cell| cell.value).collect()))
+    }
+
+    /// A cell, where a single row or column stands for any.
+    fn at(&self, row: usize, col: usize) -> Cell {
+        let row = if self.rows == 1 { 0 } else { row };
+        let col = if self.cols == 1 { 0 } else { col };
+        self.cells[row * self.cols + col]
+    }
+
+    fn only_cell(&self) -> Result<Cell> {
+        match self.cells[..] {
+            [cell] => Ok(cell),
+            _ => Err(format!("{} x {} is not a scalar", self.rows, self.cols).into()),
+        }
+    }
+
+    fn count(&self) -> Result<usize> {
+        let value = self.only_cell()?.value;
+        if value >= 0.0 && value.fract() == 0.0 { Ok(value as usize) } else { Err("not a count".into()) }
+    }
+}
+
+/// The outputs of `graph` for a call.
+pub fn run(graph: &Graph, call: &Call, precision: Precision) -> Result<Vec<Value>> {
+    let format = Format::of(precision);
+    let inputs = call.inputs_of(graph)?;
+    let mut values: Vec<Value> = Vec::new();
+    for node in graph.nodes() {
+        let value = match node.op {
+            Op::Input(input) => Value::load(inputs[input.0], format),
+            op => apply(op, &node.args.iter().map(|arg| &values[arg.0]).collect::<Vec<_>>(), format)?,
+        };
+        values.push(value);
+    }
+    Ok(graph.outputs().iter().map(|(_, node)| values[node.0].clone()).collect())
+}
+
+/// The result of one operation.
+pub fn apply(op: Op, args: &[&Value], format: Format) -> Result<Value> {
+    Ok(match (op, args) {
+        (Op::Literal(value), []) => Value::scalar(format.exact(value)),
+        (Op::Map(func), _) => {
+            let rows = broadcast(args.iter().map(|arg| arg.rows))?;
+            let cols = broadcast(args.iter().map(|arg| arg.cols))?;
+            Value::build(rows, cols, |row, col| {
+                let cell = |position: usize| args.get(position).map_or(Cell::ZERO, |arg| arg.at(row, col));
+                functions::apply(func, std::array::from_fn(cell), format)
+            })
+        }
+        (Op::Aggregate(agg, axis), [x]) => {
+            let over = |cells: &[Cell]| aggregates::apply(agg, cells, format);
+            match axis {
+                Axis::All => Value::scalar(over(&x.cells)),
+                Axis::Rows => Value::build(x.rows, 1, |row, _| over(&x.cells[row * x.cols..][..x.cols])),
+                Axis::Columns => Value::build(1, x.cols, |_, col| {
+                    over(&(0..x.rows).map(|row| x.at(row, col)).collect::<Vec<_>>())
+                }),
+            }
+        }
+        (Op::MatMul, [a, b]) if a.cols == b.rows => Value::build(a.rows, b.cols, |row, col| {
+            aggregates::dot((0..a.cols).map(|inner| (a.at(row, inner), b.at(inner, col))), format)
+        }),
+        (Op::Transpose, [x]) => Value::build(x.cols, x.rows, |row, col| x.at(col, row)),
+        (Op::Cbind, _) => cbind(args)?,
+        (Op::Nrow, [x]) => Value::scalar(format.exact(x.rows as f64)),
+        (Op::Ncol, [x]) => Value::scalar(format.exact(x.cols as f64)),
+        (Op::Seq, [from, to, by @ ..]) => seq(from, to, by.first().copied(), format)?,
+        (Op::Diag, [x]) if x.rows == x.cols => Value::build(x.rows, 1, |row, _| x.at(row, row)),
+        (Op::Diag, [x]) if x.cols == 1 => {
+            Value::build(x.rows, x.rows, |row, col| if row == col { x.at(row, 0) } else { Cell::ZERO })
+        }
+        (Op::Dense, [x]) => (*x).clone(),
+        (Op::Fill, [value, rows, cols]) => {
+            let cell = value.only_cell()?;
+            Value::build(rows.count()?, cols.count()?, |_, _| cell)
+        }
+        (Op::Columns, [x, first, last]) => {
+            let (first, last) = (first.count()?, last.count()?);
+            if first < 1 || last < first || last > x.cols {
+                return Err(format!("columns {first}:{last} of {}", x.cols).into());
+            }
+            Value::build(x.rows, last - first + 1, |row, col| x.at(row, first - 1 + col))
+        }
+        _ => return Err(format!("the operands of {op:?} do not fit").into()),
+    })
+}
+
+/// The one count besides 1 among `counts`.
+fn broadcast(counts: impl Iterator<Item = usize>) -> Result<usize> {
+    let mut others = counts.filter(|&count| count != 1);
+    let common = others.next().unwrap_or(1);
+    if others.all(|count| count == common) { Ok(common) } else { Err("the shapes do not broadcast".into()) }
+}
+
+fn cbind(parts: &[&Value]) -> Result<Value> {
+    let rows = broadcast(parts.iter().map(|part| part.rows))?;
+    if parts.iter().any(|part| part.rows != rows && part.cols != 1) {
+        return Err("cbind of unequal row counts".into());
+    }
+    let columns: Vec<_> = parts.iter().flat_map(|part| (0..part.cols).map(move |col| (part, col))).collect();
+    Ok(Value::build(rows, columns.len(), |row, col| columns[col].0.at(row, columns[col].1)))
+}
+
+fn seq(from: &Value, to: &Value, by: Option<&Value>, format: Format) -> Result<Value> {
+    let (from, to) = (from.only_cell()?, to.only_cell()?.value);
+    let by = match by {
+        Some(by) => by.only_cell()?,
+        None => format.exact(if to < from.value { -1.0 } else { 1.0 }),
+    };
+    // An end that the steps miss only by rounding is reached.
+    let steps = ((to - from.value) / by.value + format.tolerance).floor();
+    if !steps.is_finite() || steps < 0.0 {
+        return Err("seq does not reach its end".into());
+    }
+    Ok(Value::build(steps as usize + 1, 1, |row, _| {
+        aggregates::dot([(from, format.exact(1.0)), (by, format.exact(row as f64))].into_iter(), format)
+    }))
+}

@@ -1,0 +1,36 @@
+//! The environment variables that steer a test run.
+
+use std::env;
+use std::ops::Range;
+
+fn number(name: &str) -> Option<u64> {
+    let text = env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
+}
+
+/// The seeds of the random graphs: `FUSELAGE_TEST_GRAPHS` of them, from `FUSELAGE_TEST_SEED`.
+pub fn seeds(default_count: u64) -> Range<u64> {
+    let first = number("FUSELAGE_TEST_SEED").unwrap_or(0);
+    first..first + number("FUSELAGE_TEST_GRAPHS").unwrap_or(default_count)
+}
+
+/// The text that the name of a suite case must contain for it to run.
+pub fn case_filter() -> Option<String> {
+    env::var("FUSELAGE_TEST_CASE").ok()
+}
+
+/// How many failures of one test are printed in full.
+pub fn failures_shown() -> usize {
+    number("FUSELAGE_TEST_SHOW").unwrap_or(5) as usize
+}
+
+/// Says that a test is skipped, or fails it if the variable `required_by` is 1.
+pub fn skip(required_by: &str, why: impl std::fmt::Display) {
+    use std::io::Write;
+
+    assert!(number(required_by) != Some(1), "{required_by}=1 forbids a skip: {why}");
+    let thread = std::thread::current();
+    // The test harness would swallow `eprintln!`.
+    writeln!(std::io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test"))
+        .expect("standard error");
+}

@@ -1,0 +1,30 @@
+//! Tier 2: the CPU engine.
+
+use fuselage::{Device, Options};
+use fuselage_tests::case::Tier;
+use fuselage_tests::engine::{Engines, assert_same_in_another_process};
+use fuselage_tests::{Result, graphs, settings, suite};
+
+fn engines(threads: usize) -> Engines {
+    Engines::open(Options::new().device(Device::Cpu).threads(threads)).expect("the CPU engine")
+}
+
+#[test]
+fn suite_gives_the_right_values() {
+    engines(3).check(&crate::suite_for(Tier::Cpu));
+}
+
+#[test]
+fn random_graphs_match_the_reference() {
+    engines(3).check(&graphs::cases(settings::seeds(1500)));
+}
+
+#[test]
+fn bits_are_the_same_for_every_run_thread_count_and_process() -> Result {
+    let cases = suite::file("orders");
+    let digest = engines(2).digest(&cases, 50)?;
+    for threads in [1, 3, 8] {
+        assert_eq!(engines(threads).digest(&cases, 1)?, digest, "with {threads} threads");
+    }
+    assert_same_in_another_process(digest)
+}

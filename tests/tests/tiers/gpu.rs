@@ -1,0 +1,48 @@
+//! Tier 5: the CUDA engine, where there is a GPU.
+
+use fuselage::{Device, Options};
+use fuselage_tests::case::{Case, Size, Tier};
+use fuselage_tests::engine::{Engines, assert_same_in_another_process};
+use fuselage_tests::{Result, graphs, settings, suite};
+
+fn engines() -> Option<Engines> {
+    let opened = Engines::open(Options::new().device(Device::Cuda(0)));
+    opened.map_err(|why| settings::skip("FUSELAGE_REQUIRE_GPU", why)).ok()
+}
+
+fn cases_of(size: Size) -> Vec<Case> {
+    crate::suite_for(Tier::Gpu).into_iter().filter(|case| case.size == size).collect()
+}
+
+#[test]
+fn suite_gives_the_right_values() {
+    let Some(engines) = engines() else { return };
+    engines.check(&cases_of(Size::Small));
+}
+
+#[test]
+fn large_cases_give_the_right_values() {
+    let Some(engines) = engines() else { return };
+    engines.check(&cases_of(Size::Large));
+}
+
+#[test]
+fn huge_cases_give_the_right_values() {
+    // One at a time, and each with fresh engines, so that the device holds only one.
+    for case in cases_of(Size::Huge) {
+        let Some(engines) = engines() else { return };
+        engines.check(&[case]);
+    }
+}
+
+#[test]
+fn random_graphs_match_the_reference() {
+    let Some(engines) = engines() else { return };
+    engines.check(&graphs::cases(settings::seeds(150)));
+}
+
+#[test]
+fn bits_are_the_same_for_every_run_and_process() -> Result {
+    let Some(engines) = engines() else { return Ok(()) };
+    assert_same_in_another_process(engines.digest(&suite::file("orders"), 50)?)
+}

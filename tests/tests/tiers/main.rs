@@ -1,0 +1,19 @@
+//! The five tiers, in one binary that needs no files beside it. A module's name selects its tier.
+
+#[cfg(feature = "engine")]
+mod cpu;
+#[cfg(feature = "engine")]
+mod gpu;
+mod harness;
+mod host;
+#[cfg(feature = "engine")]
+mod nvrtc;
+mod reference;
+
+use fuselage_tests::case::{Case, Tier};
+use fuselage_tests::suite;
+
+/// The cases of the text files that `tier` can afford.
+fn suite_for(tier: Tier) -> Vec<Case> {
+    suite::cases().into_iter().filter(|case| case.runs_on(tier)).collect()
+}

@@ -1,0 +1,57 @@
+//! Tier 3: NVRTC compiles every kernel of the suite. It needs no GPU.
+
+use std::collections::HashSet;
+use std::env;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use fuselage_codegen::{Arch, Generator};
+use fuselage_cuda::Nvrtc;
+use fuselage_tests::case::{Case, Tier, check_all};
+use fuselage_tests::{planning, settings};
+
+/// The other architectures get one case in so many. It is odd, so that both precisions are among them.
+const SAMPLE_STEP: usize = 15;
+
+fn compile_all(cases: &[Case], arch: Arch) {
+    let folder = env::var_os("FUSELAGE_CUDA_PATH").map(PathBuf::from);
+    let nvrtc = match Nvrtc::find(folder.as_deref(), None) {
+        Ok(nvrtc) => nvrtc,
+        Err(why) => return settings::skip("FUSELAGE_REQUIRE_NVRTC", why),
+    };
+    let generator = Generator::new(None).expect("the embedded templates");
+    let seen = Mutex::new(HashSet::new());
+    check_all(cases, |_, case| {
+        let plans = planning::compile(case, &generator, arch)?;
+        for kernel in plans.iter().flat_map(|compiled| compiled.kernels.iter().flatten()) {
+            if !seen.lock().expect("the set of sources").insert(kernel.source.clone()) {
+                continue;
+            }
+            let cubin = nvrtc.compile(&kernel.name, &kernel.source, generator.headers(), arch)?.cubin;
+            for pass in &kernel.passes {
+                let symbol = format!("\0{}\0", pass.entry).into_bytes();
+                assert!(cubin.windows(symbol.len()).any(|bytes| bytes == symbol), "no entry {}", pass.entry);
+            }
+        }
+        Ok(())
+    });
+}
+
+fn sample(first: usize) -> Vec<Case> {
+    crate::suite_for(Tier::Nvrtc).into_iter().skip(first).step_by(SAMPLE_STEP).collect()
+}
+
+#[test]
+fn suite_compiles_for_sm_90() {
+    compile_all(&crate::suite_for(Tier::Nvrtc), Arch(90));
+}
+
+#[test]
+fn a_sample_compiles_for_sm_75() {
+    compile_all(&sample(0), Arch(75));
+}
+
+#[test]
+fn a_sample_compiles_for_sm_120() {
+    compile_all(&sample(1), Arch(120));
+}

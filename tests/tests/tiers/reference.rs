@@ -1,0 +1,25 @@
+//! Tier 1: the reference interpreter against stated values, and the planner against stated operators.
+
+use fuselage_tests::case::{Tier, check_all};
+use fuselage_tests::reference::{self, Value};
+use fuselage_tests::{compare, graphs, planning, settings, suite};
+
+#[test]
+fn suite_gives_the_stated_values() {
+    let mut cases = crate::suite_for(Tier::Reference);
+    cases.extend(graphs::cases(settings::seeds(300)));
+    check_all(&cases, |_, case| {
+        let graph = case.graph()?;
+        case.each_call(|_, call| {
+            let results: Vec<_> =
+                reference::run(&graph, call, case.precision)?.iter().map(Value::data).collect();
+            compare::check(case, &graph, call, &results)
+        })
+        .map(drop)
+    });
+}
+
+#[test]
+fn suite_is_cut_into_the_stated_operators() {
+    check_all(&suite::cases(), |_, case| planning::check_operators(case));
+}
