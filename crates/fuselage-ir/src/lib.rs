@@ -1,17 +1,20 @@
 //! The language and expression graph of Fuselage. Nothing here knows of devices.
 
 mod aggregate;
+mod builder;
 mod calls;
 mod draft;
 mod error;
 mod function;
 mod graph;
 mod infer;
+mod json;
 mod names;
 mod syntax;
 mod types;
 
 pub use aggregate::{Agg, Axis};
+pub use builder::{Builder, Expr};
 pub use error::{Error, ErrorKind};
 pub use function::{Func, FuncInfo, Notation};
 pub use graph::{Graph, InputId, Node, NodeId, Op, Span};

@@ -147,7 +147,7 @@ impl<'a> Reader<'_, 'a> {
         if in_range && level < Precedence::Range {
             return Err(Error::script(AMBIGUOUS_RANGE, span));
         }
-        let groups_left = !matches!(level, Precedence::Power | Precedence::Comparison);
+        let groups_left = level.groups_left();
         let left = self.apply_while(value, |waiting| waiting > level || (waiting == level && groups_left));
         if level == Precedence::Comparison
             && self.waiting().is_some_and(|other| Precedence::of(other.op) == level)

@@ -2,6 +2,7 @@
 
 mod expression;
 mod lexer;
+mod printer;
 mod statements;
 
 use crate::{Func, Op};
@@ -26,6 +27,11 @@ enum Precedence {
 }
 
 impl Precedence {
+    /// Whether `a op b op c` is `(a op b) op c`. Powers group to the right, and comparisons not at all.
+    fn groups_left(self) -> bool {
+        !matches!(self, Self::Power | Self::Comparison)
+    }
+
     fn of(op: Op) -> Self {
         use Func::*;
         match op {

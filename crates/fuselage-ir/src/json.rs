@@ -1,0 +1,233 @@
+//! Graph JSON, the stored form of a graph. `docs/graph-json.md` defines it; a version, once written, stays readable.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::draft::{Draft, check_arity};
+use crate::names::suggestion;
+use crate::{Agg, Axis, Error, Graph, NodeId, Op};
+
+const VERSION: u64 = 1;
+
+/// Read on its own first, so that a later version is reported as such and not by its new fields.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `version`, `inputs`, `nodes` and `outputs`")]
+struct Header {
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    version: u64,
+    inputs: Vec<String>,
+    nodes: Vec<StoredNode>,
+    outputs: Vec<StoredOutput>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a node: an object with `op`")]
+struct StoredNode {
+    op: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    args: Vec<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an output: an object with `name` and `node`")]
+struct StoredOutput {
+    name: String,
+    node: usize,
+}
+
+impl Graph {
+    /// The graph as JSON, which [`Graph::from_json`] reads back bit for bit. Spans are left out.
+    pub fn to_json(&self) -> String {
+        let nodes = self.nodes.iter().map(|node| StoredNode {
+            op: stored_name(node.op),
+            args: node.args.iter().map(|arg| arg.0).collect(),
+            input: if let Op::Input(input) = node.op { Some(self.inputs[input.0].clone()) } else { None },
+            value: if let Op::Literal(value) = node.op { Some(store_number(value)) } else { None },
+            name: node.name.clone(),
+        });
+        let outputs =
+            self.outputs.iter().map(|(name, node)| StoredOutput { name: name.clone(), node: node.0 });
+        let document = Document {
+            version: VERSION,
+            inputs: self.inputs.iter().chain(&self.unused_inputs).cloned().collect(),
+            nodes: nodes.collect(),
+            outputs: outputs.collect(),
+        };
+        serde_json::to_string(&document).expect("strings and finite numbers always serialise")
+    }
+
+    /// Reads and verifies graph JSON.
+    pub fn from_json(json: &str) -> Result<Graph, Error> {
+        let invalid = |cause: &dyn std::fmt::Display| Error::graph(format!("invalid graph JSON: {cause}"));
+        let json = json.trim_start_matches('\u{feff}');
+        let Header { version } = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
+        if version != VERSION {
+            let message =
+                format!("the graph JSON has version {version}, but this Fuselage reads version {VERSION}");
+            return Err(Error::graph(message));
+        }
+        let document: Document = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
+        let mut reader = Reader::new(&document.inputs).map_err(|cause| invalid(&cause))?;
+        for (index, node) in document.nodes.iter().enumerate() {
+            reader.add(node).map_err(|cause| invalid(&format_args!("node {index}: {cause}")))?;
+        }
+        let count = reader.nodes.len();
+        let outputs =
+            document.outputs.into_iter().map(|StoredOutput { name, node }| match reader.nodes.get(node) {
+                Some(&node) => Ok((name, node)),
+                None => Err(invalid(&format_args!(
+                    "the output `{name}` is node {node}, but there are {count} nodes"
+                ))),
+            });
+        let outputs = outputs.collect::<Result<_, _>>()?;
+        reader.draft.finish(outputs)
+    }
+}
+
+struct Reader<'a> {
+    draft: Draft,
+    inputs: HashSet<&'a str>,
+    ops: HashMap<String, Op>,
+    /// The draft's node for each stored node so far.
+    nodes: Vec<NodeId>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(names: &'a [String]) -> Result<Self, String> {
+        let (mut draft, mut inputs) = (Draft::default(), HashSet::new());
+        for name in names {
+            if !inputs.insert(name.as_str()) {
+                return Err(format!("two inputs are named `{name}`"));
+            }
+            draft.input(name, None);
+        }
+        Ok(Self {
+            draft,
+            inputs,
+            ops: Op::all().map(|op| (stored_name(op), op)).collect(),
+            nodes: Vec::new(),
+        })
+    }
+
+    fn add(&mut self, stored: &StoredNode) -> Result<(), String> {
+        let node = match (stored.op.as_str(), &stored.input, &stored.value, stored.args.as_slice()) {
+            ("input", Some(name), None, []) if self.inputs.contains(name.as_str()) => {
+                self.draft.input(name, None)
+            }
+            ("input", Some(name), None, []) => return Err(format!("`{name}` is not listed in `inputs`")),
+            ("input", ..) => {
+                return Err("an input has the field `input`, and no `value` or `args`".to_owned());
+            }
+            ("literal", None, Some(value), []) => {
+                self.draft.push(Op::Literal(load_number(value)?), Vec::new(), None)
+            }
+            ("literal", ..) => {
+                return Err("a literal has the field `value`, and no `input` or `args`".to_owned());
+            }
+            (name, input, value, args) => {
+                let op = *self.ops.get(name).ok_or_else(|| unknown_op(name))?;
+                if input.is_some() || value.is_some() {
+                    return Err(format!("`{name}` has the field `args`, and no `input` or `value`"));
+                }
+                check_arity(op, name, args.len())?;
+                let operand = |&arg: &usize| {
+                    let fault = || {
+                        format!(
+                            "its operand {arg} is not an earlier node; operands come first, so there is no cycle"
+                        )
+                    };
+                    self.nodes.get(arg).copied().ok_or_else(fault)
+                };
+                let args = args.iter().map(operand).collect::<Result<_, _>>()?;
+                self.draft.push(op, args, None)
+            }
+        };
+        if let Some(name) = &stored.name {
+            self.draft.name(node, name);
+        }
+        self.nodes.push(node);
+        Ok(())
+    }
+}
+
+fn unknown_op(name: &str) -> String {
+    if let Some(op) = Op::all().find(|op| op.spelling() == name) {
+        return format!("unknown op `{name}`; did you mean `{}`?", stored_name(op));
+    }
+    let known: Vec<_> =
+        Op::all().map(stored_name).chain(["input".to_owned(), "literal".to_owned()]).collect();
+    format!("unknown op `{name}`{}", suggestion(name, &known))
+}
+
+/// The name of an operation in JSON. Unlike a spelling, it belongs to one operation only.
+fn stored_name(op: Op) -> String {
+    let name = match op {
+        Op::Map(func) => func.info().name,
+        Op::Aggregate(agg, axis) => {
+            let axis = match axis {
+                Axis::All => "full",
+                Axis::Rows => "row",
+                Axis::Columns => "col",
+            };
+            let agg = match agg {
+                Agg::Sum => "sum",
+                Agg::Prod => "prod",
+                Agg::Mean => "mean",
+                Agg::Var => "var",
+                Agg::Min => "min",
+                Agg::Max => "max",
+                Agg::IndexMin => "index_min",
+                Agg::IndexMax => "index_max",
+                Agg::LastIndexMin => "last_index_min",
+                Agg::LastIndexMax => "last_index_max",
+            };
+            return format!("{axis}_{agg}");
+        }
+        Op::MatMul => "matmul",
+        Op::Transpose => "transpose",
+        Op::Columns => "columns",
+        other => other.spelling(),
+    };
+    name.to_owned()
+}
+
+/// The numbers that JSON lacks and that have a name. Other NaNs are stored as their bits.
+const NAMED_NUMBERS: [(&str, f64); 3] =
+    [("NaN", f64::NAN), ("Inf", f64::INFINITY), ("-Inf", f64::NEG_INFINITY)];
+
+/// The hexadecimal digits of an f64.
+const BIT_DIGITS: usize = 16;
+
+fn store_number(value: f64) -> Value {
+    match NAMED_NUMBERS.iter().find(|(_, named)| named.to_bits() == value.to_bits()) {
+        Some(&(name, _)) => name.into(),
+        None if value.is_nan() => format!("0x{:0BIT_DIGITS$x}", value.to_bits()).into(),
+        None => value.into(),
+    }
+}
+
+fn load_number(value: &Value) -> Result<f64, String> {
+    let named = || NAMED_NUMBERS.iter().find(|(name, _)| value == name).map(|&(_, number)| number);
+    let from_bits = || {
+        let digits = value.as_str()?.strip_prefix("0x").filter(|digits| digits.len() == BIT_DIGITS)?;
+        u64::from_str_radix(digits, 16).ok().map(f64::from_bits)
+    };
+    value.as_f64().or_else(named).or_else(from_bits).ok_or_else(|| {
+        format!(
+            r#"the value {value} is not a number, "NaN", "Inf", "-Inf", or "0x" and 16 hexadecimal digits"#
+        )
+    })
+}

@@ -1,0 +1,177 @@
+//! A graph as a script that parses back to it.
+//!
+//! A node gets a statement of its own if it is used twice, or if the expression around it would grow too deep.
+//! The outputs are assigned last and never read, which makes them the script's default outputs.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+
+use super::Precedence;
+use super::lexer::{starts_number, word_length, word_value};
+use crate::{Graph, InputId, NodeId, Notation, Op};
+
+/// The most levels of operations in one statement. A level opens at most two brackets, so this is far below the
+/// limit on nesting, and it keeps lines readable.
+const MAX_HEIGHT: usize = 24;
+
+/// The script's text parses back to an equal graph, provided that it is within the limit on a script's length and
+/// that no literal is a NaN with a payload, which a script cannot spell.
+impl fmt::Display for Graph {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&Printer::new(self).script().join("\n"))
+    }
+}
+
+/// The text that stands for a node where it is used.
+struct Text {
+    code: String,
+    precedence: Precedence,
+    height: usize,
+    /// The inputs that `code` reads, from left to right.
+    reads: Vec<InputId>,
+}
+
+impl Text {
+    fn atom(code: String) -> Self {
+        Self { code, precedence: Precedence::Atom, height: 0, reads: Vec::new() }
+    }
+
+    fn bracketed_if(&self, needed: bool) -> Cow<'_, str> {
+        if needed { format!("({})", self.code).into() } else { self.code.as_str().into() }
+    }
+}
+
+struct Printer<'a> {
+    graph: &'a Graph,
+    taken: HashSet<Cow<'a, str>>,
+    temporaries: usize,
+    statements: Vec<String>,
+    /// The inputs that the statements read, in order.
+    reads: Vec<InputId>,
+}
+
+impl<'a> Printer<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let names = graph.inputs.iter().chain(graph.outputs.iter().map(|(name, _)| name));
+        let taken = names.map(Cow::from).collect();
+        Self { graph, taken, temporaries: 0, statements: Vec::new(), reads: Vec::new() }
+    }
+
+    fn script(mut self) -> Vec<String> {
+        let graph = self.graph;
+        // An input is read under another name if an output takes its name before the last statement.
+        let overwritten: HashSet<_> = graph.outputs.iter().rev().skip(1).map(|(name, _)| name).collect();
+        let aliases: Vec<String> = (graph.inputs.iter())
+            .map(|name| if overwritten.contains(name) { self.variable(None) } else { name.clone() })
+            .collect();
+
+        let mut uses = vec![0; graph.nodes.len()];
+        let operands = graph.nodes.iter().flat_map(|node| &node.args);
+        operands.chain(graph.outputs.iter().map(|(_, node)| node)).for_each(|node| uses[node.0] += 1);
+
+        let mut texts = Vec::with_capacity(graph.nodes.len());
+        for (node, uses) in graph.nodes.iter().zip(uses) {
+            let mut text = match node.op {
+                Op::Input(input) => Text { reads: vec![input], ..Text::atom(quoted(&aliases[input.0])) },
+                Op::Literal(value) => {
+                    Text { precedence: Precedence::of(node.op), ..Text::atom(number(value)) }
+                }
+                op => operation(op, &node.args, &texts),
+            };
+            if text.height >= MAX_HEIGHT || (text.height > 0 && uses > 1) {
+                let name = self.variable(node.name.as_deref());
+                self.assign(&name, &text);
+                text = Text::atom(quoted(&name));
+            }
+            texts.push(text);
+        }
+        for (name, node) in &graph.outputs {
+            self.assign(name, &texts[node.0]);
+        }
+
+        // Inputs are ordered by their first reading, so they are all read at the top if the rest would not do.
+        let mut seen = HashSet::new();
+        let in_order = self.reads.iter().filter(|&input| seen.insert(input)).is_sorted();
+        if !in_order || aliases != graph.inputs {
+            let header = aliases.iter().zip(&graph.inputs);
+            self.statements
+                .splice(..0, header.map(|(alias, name)| format!("{} = {}", quoted(alias), quoted(name))));
+        }
+        self.statements
+    }
+
+    /// A name that nothing else has: `wanted` if it is free.
+    fn variable(&mut self, wanted: Option<&'a str>) -> String {
+        let mut candidate = wanted.map(Cow::from);
+        loop {
+            if let Some(name) = candidate.filter(|name| self.taken.insert(name.clone())) {
+                return name.into_owned();
+            }
+            self.temporaries += 1;
+            candidate = Some(format!("t{}", self.temporaries).into());
+        }
+    }
+
+    fn assign(&mut self, name: &str, text: &Text) {
+        self.statements.push(format!("{} = {}", quoted(name), text.code));
+        self.reads.extend(&text.reads);
+    }
+}
+
+fn operation(op: Op, args: &[NodeId], texts: &[Text]) -> Text {
+    let operands: Vec<_> = args.iter().map(|arg| &texts[arg.0]).collect();
+    let (spelling, precedence) = (op.spelling(), Precedence::of(op));
+    let notation = match op {
+        Op::Map(func) => func.info().notation,
+        Op::MatMul => Notation::Infix,
+        _ => Notation::Call,
+    };
+    let code = match (notation, operands.as_slice()) {
+        (_, [matrix, first, last]) if op == Op::Columns => {
+            let [matrix, from, to] =
+                [matrix, first, last].map(|text| text.bracketed_if(text.precedence < Precedence::Atom));
+            if args[1] == args[2] {
+                format!("{matrix}[, {}]", first.code)
+            } else {
+                format!("{matrix}[, {from}:{to}]")
+            }
+        }
+        (Notation::Prefix, [operand]) => {
+            format!("{spelling}{}", operand.bracketed_if(operand.precedence < Precedence::Sign))
+        }
+        (Notation::Infix, [left, right]) => {
+            let groups_left = precedence.groups_left();
+            let left = left.bracketed_if(
+                left.precedence < precedence || (left.precedence == precedence && !groups_left),
+            );
+            format!("{left} {spelling} {}", right.bracketed_if(right.precedence <= precedence))
+        }
+        _ => {
+            let arguments: Vec<_> = operands.iter().map(|operand| operand.code.as_str()).collect();
+            format!("{spelling}({})", arguments.join(", "))
+        }
+    };
+    let height = 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0);
+    let reads = operands.iter().flat_map(|operand| &operand.reads).copied().collect();
+    Text { code, precedence, height, reads }
+}
+
+/// The shortest text that reads back as `value`.
+fn number(value: f64) -> String {
+    let sign = if value.is_sign_negative() { "-" } else { "" };
+    match value.abs() {
+        size if size.is_nan() => format!("{sign}NaN"),
+        f64::INFINITY => format!("{sign}Inf"),
+        size => format!("{sign}{}", format!("{size:?}").trim_end_matches(".0")),
+    }
+}
+
+/// `name`, in backquotes unless it would be read as a name without them.
+fn quoted(name: &str) -> String {
+    if word_length(name) == name.len() && !starts_number(name) && word_value(name).is_none() {
+        name.to_owned()
+    } else {
+        format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`"))
+    }
+}
