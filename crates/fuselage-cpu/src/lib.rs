@@ -1,1 +1,120 @@
 //! Runs Fuselage plans on the CPU.
+//!
+//! A fused operator is lowered to a list of vector primitives (`lower`), its rows and columns are cut into
+//! tasks and blocks (`split`), and each task runs the list on one block after another (`task`).
+
+mod aggregate;
+mod block;
+mod error;
+mod fused;
+mod kernels;
+mod lower;
+mod product;
+mod program;
+mod real;
+mod scratch;
+mod simd;
+mod sinks;
+mod split;
+mod task;
+mod workers;
+
+use fuselage_ir::Precision;
+use fuselage_plan::{Frame, Plan, Product, Work};
+
+pub use error::Error;
+use kernels::Kernels;
+use program::Program;
+use real::Real;
+use simd::Level;
+use workers::Workers;
+
+/// The host's cores and vector instructions. Many threads may call it at once.
+pub struct Cpu {
+    workers: Workers,
+    level: Level,
+    double: Kernels<f64>,
+    single: Kernels<f32>,
+}
+
+/// A plan, made ready for [`Cpu::run`].
+#[derive(Debug)]
+pub struct Executable {
+    precision: Precision,
+    stages: Vec<Stage>,
+}
+
+#[derive(Debug)]
+enum Stage {
+    Fused(Program),
+    Product(Product),
+}
+
+impl Cpu {
+    /// A back end whose calls use up to `threads` threads, the caller's included. The default is one a core.
+    pub fn new(threads: Option<usize>) -> Result<Self, Error> {
+        Self::with_level(threads, Level::best())
+    }
+
+    fn with_level(threads: Option<usize>, level: Level) -> Result<Self, Error> {
+        let (double, single) = level.kernels();
+        Ok(Self { workers: Workers::new(threads)?, level, double, single })
+    }
+
+    /// The most threads that one call uses.
+    pub fn threads(&self) -> usize {
+        self.workers.count()
+    }
+
+    /// The name of the vector instructions in use, for people to read.
+    pub fn instructions(&self) -> &'static str {
+        self.level.name()
+    }
+
+    /// Lowers each operator of `plan` to vector primitives.
+    pub fn prepare(&self, plan: &Plan) -> Executable {
+        let stages = plan.operators.iter().map(|operator| match &operator.work {
+            Work::Fused(fused) => Stage::Fused(lower::lower(fused)),
+            Work::Product(product) => Stage::Product(product.clone()),
+        });
+        Executable { precision: plan.precision, stages: stages.collect() }
+    }
+
+    /// Runs the operators in order, and returns when the outputs are written.
+    ///
+    /// # Safety
+    ///
+    /// `frame` must be a call that the executable's plan admits. Each of its buffers must be host memory of
+    /// that buffer's shape, pitch and storage, aligned to one cell. Nothing else may write to a buffer, or read
+    /// an output or a temporary, during the call. An output may overlap an input only as the plan allows.
+    pub unsafe fn run(&self, executable: &Executable, frame: &Frame) -> Result<(), Error> {
+        // SAFETY: the caller's promises are passed on, and the kernels have the plan's precision.
+        unsafe {
+            match executable.precision {
+                Precision::F64 => self.run_in(&self.double, executable, frame),
+                Precision::F32 => self.run_in(&self.single, executable, frame),
+            }
+        }
+    }
+
+    unsafe fn run_in<T: Real>(
+        &self,
+        kernels: &Kernels<T>,
+        executable: &Executable,
+        frame: &Frame,
+    ) -> Result<(), Error> {
+        // SAFETY: as for `run`.
+        executable.stages.iter().try_for_each(|stage| unsafe {
+            match stage {
+                Stage::Fused(program) => fused::run(program, frame, kernels, &self.workers),
+                Stage::Product(product) => product::run::<T>(product, frame, &self.workers),
+            }
+        })
+    }
+}
+
+impl std::fmt::Debug for Cpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cpu").field("threads", &self.threads()).field("level", &self.level).finish()
+    }
+}

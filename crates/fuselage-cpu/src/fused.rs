@@ -1,0 +1,56 @@
+//! Runs one fused operator: hands out its tasks, and merges their aggregates in a fixed order.
+
+use fuselage_plan::Frame;
+
+use crate::Error;
+use crate::kernels::Kernels;
+use crate::program::Program;
+use crate::real::Real;
+use crate::scratch::{grow, with_scratch};
+use crate::sinks;
+use crate::split::Split;
+use crate::task::Call;
+use crate::workers::Workers;
+
+/// # Safety
+///
+/// As for [`crate::Cpu::run`], and `T` is the plan's precision.
+pub(crate) unsafe fn run<T: Real>(
+    program: &Program,
+    frame: &Frame,
+    kernels: &Kernels<T>,
+    workers: &Workers,
+) -> Result<(), Error> {
+    let rows = frame.count(program.rows) as usize;
+    let cols = program.tiled.map_or(1, |cols| frame.count(cols) as usize);
+    let split = Split::new(program, rows, cols, size_of::<T>());
+    let call = Call { program, frame, kernels, split };
+    let (tasks, shared) = (split.tasks(), split.shared_states(program));
+
+    // SAFETY: the caller vouches for the frame. Tasks write to cells of their own, and results that several of
+    // them add to are written when all have ended.
+    unsafe {
+        if tasks == 1 {
+            return with_scratch(|scratch| {
+                call.run_task(0, scratch)?;
+                sinks::finish_shared(&call, &mut scratch.states[..shared], &[]);
+                Ok(())
+            });
+        }
+        if shared == 0 {
+            return workers.each(0..tasks, |task| with_scratch(|scratch| call.run_task(task, scratch)));
+        }
+        let mut states = Vec::new();
+        grow(&mut states, tasks * shared)?;
+        workers.each(states.chunks_mut(shared).enumerate(), |(task, states)| {
+            with_scratch(|scratch| {
+                call.run_task(task, scratch)?;
+                states.copy_from_slice(&scratch.states[..shared]);
+                Ok(())
+            })
+        })?;
+        let (first, later) = states.split_at_mut(shared);
+        sinks::finish_shared(&call, first, later);
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! The vector primitives: loops over one block, each compiled for every instruction set.
+
+mod fold;
+mod map;
+mod math;
+mod multiply;
+
+use fuselage_ir::Func;
+
+pub(crate) use fold::{FoldJob, Folds, Monoid};
+pub(crate) use map::MapJob;
+pub(crate) use multiply::MultiplyJob;
+
+use crate::real::Real;
+use crate::simd::Vector;
+
+/// A compiled kernel. The job's blocks must be valid for its counts.
+type Entry<Job> = unsafe fn(&Job);
+
+/// The primitives of one instruction set and one type.
+pub(crate) struct Kernels<T> {
+    lanes: usize,
+    /// By `Func`. Rare functions have none, and go cell by cell.
+    maps: Vec<Option<Entry<MapJob<T>>>>,
+    /// By `Monoid`.
+    folds: [Folds<T>; 4],
+    deviations: Entry<MapJob<T>>,
+    axpy: Entry<MultiplyJob<T>>,
+    dots: Entry<MultiplyJob<T>>,
+}
+
+impl<T: Real> Kernels<T> {
+    pub fn of<V: Vector<Cell = T>>() -> Self {
+        Self {
+            lanes: V::LANES,
+            maps: Func::ALL.iter().map(|&func| map::entry::<V>(func)).collect(),
+            folds: fold::entries::<V>(),
+            deviations: V::enter::<fold::Deviations>,
+            axpy: V::enter::<multiply::Axpy>,
+            dots: V::enter::<multiply::Dots>,
+        }
+    }
+
+    pub fn folds(&self, monoid: Monoid) -> &Folds<T> {
+        &self.folds[monoid as usize]
+    }
+}

@@ -1,0 +1,226 @@
+//! Turns a fused operator into a [`Program`]: hoists what all rows share, and gives registers by liveness.
+
+use std::collections::HashMap;
+
+use fuselage_ir::{Agg, Dim, Func};
+use fuselage_plan::{Fused, Sink, SinkKind, Step, StepOp, Template, View, Walk};
+
+use crate::program::{Aggregate, Instruction, Op, Profile, Program, Reach, Register, Store, Value, Width};
+
+/// The cost of bringing a cell from memory, on the scale of `FuncInfo::cost`.
+const MEMORY_COST: usize = 4;
+
+pub(crate) fn lower(fused: &Fused) -> Program {
+    let sink_width =
+        fused.sinks.iter().flat_map(|sink| sink.kind.steps()).map(|id| fused.steps[id.0].width).next();
+    let tiled = sink_width.filter(|&width| fused.template != Template::Row && width != Dim::ONE);
+    let mut lowering = Lowering {
+        fused,
+        tiled,
+        values: Vec::new(),
+        instructions: Vec::new(),
+        stores: Vec::new(),
+        aggregates: Vec::new(),
+    };
+    // A sink follows its last operand at once, which frees that operand's register early.
+    let mut sinks_after = vec![Vec::new(); fused.steps.len()];
+    for sink in &fused.sinks {
+        sinks_after[sink.kind.steps().max().map_or(0, |id| id.0)].push(sink);
+    }
+    for (step, sinks) in fused.steps.iter().zip(sinks_after) {
+        let value = lowering.step(step);
+        lowering.values.push(value);
+        sinks.into_iter().for_each(|sink| lowering.sink(sink));
+    }
+
+    let Lowering { mut instructions, stores, aggregates, .. } = lowering;
+    let (body, hoisted): (Vec<_>, Vec<_>) = (0..instructions.len()).partition(|&value| {
+        instructions[value].size.per_row || matches!(instructions[value].op, Op::Gather(_))
+    });
+    let registers = allocate(&mut instructions, [&hoisted, &body], &stores);
+    let is_last_map = |value| body.last() == Some(&value) && matches!(instructions[value].op, Op::Map(_));
+    let direct = stores.iter().copied().find(|store| is_last_map(store.value));
+    let profile = profile(&instructions, &registers, &stores);
+    Program {
+        rows: fused.rows,
+        tiled,
+        instructions,
+        registers,
+        hoisted,
+        body,
+        stores,
+        direct,
+        aggregates,
+        profile,
+    }
+}
+
+struct Lowering<'a> {
+    fused: &'a Fused,
+    tiled: Option<Dim>,
+    /// The value of each step so far.
+    values: Vec<Value>,
+    instructions: Vec<Instruction>,
+    stores: Vec<Store>,
+    aggregates: Vec<Aggregate>,
+}
+
+impl Lowering<'_> {
+    fn push(&mut self, op: Op, args: Vec<Value>, width: Width, per_row: bool) -> Value {
+        self.instructions.push(Instruction { op, args, size: Register { width, per_row }, register: 0 });
+        self.instructions.len() - 1
+    }
+
+    fn size(&self, value: Value) -> Register {
+        self.instructions[value].size
+    }
+
+    fn step(&mut self, step: &Step) -> Value {
+        let width = match step.width {
+            Dim::Fixed(width) if width == 1 || self.tiled.is_none() => Width::Fixed(width as usize),
+            _ => Width::Tile,
+        };
+        let mut args: Vec<Value> = step.args.iter().map(|id| self.values[id.0]).collect();
+        // With a single row there is nothing to hoist out of.
+        let per_row = (self.fused.rows == Dim::ONE && width != Width::ONE)
+            || args.iter().any(|&arg| self.size(arg).per_row)
+            || (args.is_empty() && step.per_row);
+        let op = match step.op {
+            StepOp::Literal(number) => Op::Literal(number),
+            StepOp::Number(input) => Op::Number(input),
+            StepOp::Count(dim) => Op::Count(dim),
+            StepOp::Load(view) => Op::Load(view),
+            StepOp::RowIndex => Op::RowIndex,
+            StepOp::ColumnIndex => Op::ColumnIndex,
+            StepOp::Map(Func::Pow) if matches!(self.instructions[args[1]].op, Op::Literal(2.0)) => {
+                args[1] = args[0];
+                Op::Map(Func::Mul)
+            }
+            StepOp::Map(func) => Op::Map(func),
+            StepOp::Repeat if self.size(args[0]).width == width => return args[0],
+            StepOp::Repeat => Op::Copy(0),
+            StepOp::Slice(start) => Op::Copy(start as usize),
+            StepOp::Concat => Op::Concat,
+            StepOp::Reduce(agg) => Op::Reduce(agg),
+            StepOp::Project(view) => {
+                let (inner, cols) = (self.size(args[0]).width.of(0), width.of(0));
+                args.push(self.push(
+                    Op::Pack { view, inner, cols },
+                    vec![],
+                    Width::Fixed(inner * cols),
+                    false,
+                ));
+                Op::Project
+            }
+        };
+        self.push(op, args, width, per_row)
+    }
+
+    fn sink(&mut self, sink: &Sink) {
+        let mut args: Vec<Value> = sink.kind.steps().map(|id| self.values[id.0]).collect();
+        let (first, target) = (args[0], sink.target);
+        let width = self.size(first).width;
+        let (agg, reach) = match sink.kind {
+            SinkKind::Store(_) => return self.store(first, target),
+            SinkKind::Rows(agg, _) if width != Width::Tile => {
+                let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);
+                return self.store(value, target);
+            }
+            SinkKind::Rows(agg, _) => (agg, Reach::Rows),
+            SinkKind::Columns(agg, _) if width != Width::ONE => (agg, Reach::Columns(width)),
+            SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) => (agg, Reach::Full),
+            SinkKind::Cross(..) => (Agg::Sum, Reach::Cross(width.of(0), self.size(args[1]).width.of(0))),
+        };
+        if reach == Reach::Full && !self.size(first).per_row {
+            args[0] = self.push(Op::Copy(0), vec![first], width, true);
+        }
+        let running = match reach {
+            Reach::Full | Reach::Rows => Width::ONE,
+            Reach::Columns(width) => width,
+            Reach::Cross(left, right) => Width::Fixed(left * right),
+        };
+        let value = self.push(Op::Gather(self.aggregates.len()), args, running, reach == Reach::Rows);
+        self.aggregates.push(Aggregate { agg, reach, value, target });
+    }
+
+    fn store(&mut self, mut value: Value, target: View) {
+        // A load may be read in place, and another result may be written there first.
+        if matches!(self.instructions[value].op, Op::Load(_)) && self.fused.sinks.len() > 1 {
+            let Register { width, per_row } = self.size(value);
+            value = self.push(Op::Copy(0), vec![value], width, per_row);
+        }
+        self.stores.push(Store { value, target });
+    }
+}
+
+/// Gives each instruction a register that none of its operands has, and returns the registers' sizes.
+fn allocate(instructions: &mut [Instruction], phases: [&[Value]; 2], stores: &[Store]) -> Vec<Register> {
+    const FOR_EVER: Value = Value::MAX;
+    let mut last_reader = vec![FOR_EVER; instructions.len()];
+    for (number, phase) in phases.into_iter().enumerate() {
+        for &reader in phase {
+            for &arg in &instructions[reader].args {
+                let read_by_every_block = number == 1 && !instructions[arg].size.per_row;
+                last_reader[arg] = if read_by_every_block { FOR_EVER } else { reader };
+            }
+        }
+    }
+    stores.iter().for_each(|store| last_reader[store.value] = FOR_EVER);
+
+    let mut registers = Vec::new();
+    let mut free: HashMap<Register, Vec<usize>> = HashMap::new();
+    for value in phases.concat() {
+        let Instruction { op, size, .. } = instructions[value];
+        // Running values outlive the hoisted instructions of later tiles, so they share with nothing.
+        let reused = if matches!(op, Op::Gather(_)) { None } else { free.get_mut(&size).and_then(Vec::pop) };
+        instructions[value].register = reused.unwrap_or_else(|| {
+            registers.push(size);
+            registers.len() - 1
+        });
+        for &arg in &instructions[value].args {
+            if last_reader[arg] == value {
+                last_reader[arg] = FOR_EVER;
+                free.entry(instructions[arg].size).or_default().push(instructions[arg].register);
+            }
+        }
+    }
+    registers
+}
+
+fn profile(instructions: &[Instruction], registers: &[Register], stores: &[Store]) -> Profile {
+    fn add(total: &mut (usize, usize), width: Width, each: usize) {
+        match width {
+            Width::Fixed(width) => total.0 += width * each,
+            Width::Tile => total.1 += each,
+        }
+    }
+    let crosses = |view: &View| view.walk == Walk::Transposed && !view.shape.is_vector();
+    let mut profile = Profile { widest: 1, ..Profile::default() };
+    registers.iter().filter(|size| size.per_row).for_each(|size| add(&mut profile.held, size.width, 1));
+    for store in stores {
+        profile.transposes |= crosses(&store.target);
+        add(&mut profile.cost, instructions[store.value].size.width, MEMORY_COST);
+    }
+    for Instruction { op, args, size, .. } in instructions {
+        let operand = args.first().map_or(Width::ONE, |&arg| instructions[arg].size.width);
+        let (width, each) = match op {
+            Op::Load(_) => (size.width, MEMORY_COST),
+            Op::Map(func) => (size.width, func.info().cost as usize),
+            Op::Project => (size.width, operand.of(0)),
+            Op::Gather(_) if args.len() == 2 => (size.width, 1),
+            Op::Gather(_) | Op::Reduce(_) => (operand, 1),
+            _ => (size.width, 1),
+        };
+        if size.per_row || matches!(op, Op::Gather(_)) {
+            add(&mut profile.cost, width, each);
+            profile.multiplies |= matches!((op, args.len()), (Op::Project | Op::Gather(_), 2));
+        } else {
+            profile.hoists_work |= size.width == Width::Tile && !matches!(op, Op::Load(_));
+        }
+        if size.per_row {
+            profile.widest = profile.widest.max(size.width.of(0));
+            profile.transposes |= matches!(op, Op::Load(view) if crosses(view));
+        }
+    }
+    profile
+}

@@ -1,0 +1,141 @@
+//! Large products, through faer.
+//!
+//! faer's own threading would tie the order of the sums to the thread count. So the result is cut into tiles,
+//! and a long inner dimension into ranges, by the shapes alone, and faer computes each piece on one thread.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use fuselage_plan::{Frame, Product};
+
+use crate::Error;
+use crate::block::Block;
+use crate::real::Real;
+use crate::scratch::{Line, grow, with_scratch};
+use crate::split::{STATE_BYTES, even_share, parts};
+use crate::workers::Workers;
+
+/// The longest side of a tile, unless the whole product is small.
+const TILE: usize = 256;
+/// The most terms that are added in the program's own precision. Such runs are added in f64.
+const RUN: usize = 4096;
+/// The least multiplications that are worth waking a thread for.
+const TASK_COST: usize = 1 << 20;
+/// With fewer tiles than this, the inner dimension is shared out too.
+const ENOUGH_TASKS: usize = 64;
+
+/// # Safety
+///
+/// As for [`crate::Cpu::run`], and `T` is the plan's precision.
+pub(crate) unsafe fn run<T: Real>(product: &Product, frame: &Frame, workers: &Workers) -> Result<(), Error> {
+    let (left, right) = (product.left.shape, product.right.shape);
+    let [rows, inner, cols] = [left.rows, left.cols, right.cols].map(|dim| frame.count(dim) as usize);
+    let [left, right, target] =
+        [product.left, product.right, product.target].map(|view| Block::<T>::of(&view, frame));
+    let operands = Operands { left, right };
+
+    let side = |length: usize, other: usize| {
+        let most = TILE.max(TASK_COST / other.min(TILE).saturating_mul(inner).max(1));
+        even_share(length, most, 16).min(length)
+    };
+    let (height, width) = (side(rows, cols), side(cols, rows));
+    let across = cols.div_ceil(width);
+    let tiles = rows.div_ceil(height) * across;
+    let tile = |index: usize| {
+        let (row, col) = (index / across * height, index % across * width);
+        (row..rows.min(row + height), col..cols.min(col + width))
+    };
+    let cells = height * width;
+    let most_ranges = (ENOUGH_TASKS / tiles).min(STATE_BYTES / size_of::<f64>() / (tiles * cells));
+    let ranges = most_ranges.min(cells.saturating_mul(inner) / TASK_COST).max(1);
+    let span = inner.div_ceil(ranges).next_multiple_of(RUN);
+    let ranges = inner.div_ceil(span);
+
+    // SAFETY: the caller vouches for the views, and each tile of the target is written by one thread.
+    unsafe {
+        let write = |index: usize, sums: &[f64]| {
+            let (rows, cols) = tile(index);
+            for (row, sums) in rows.zip(sums.chunks(cols.len())) {
+                cols.clone().zip(sums).for_each(|(col, &sum)| *target.at(row, col) = T::of(sum));
+            }
+        };
+        if inner <= RUN {
+            return workers.each(0..tiles, |index| {
+                let (rows, cols) = tile(index);
+                operands.multiply(&rows, &(0..inner), &cols, target.from(rows.start, cols.start));
+                Ok(())
+            });
+        }
+        if ranges == 1 {
+            return workers.each(0..tiles, |index| {
+                let mut sums = Vec::new();
+                grow(&mut sums, cells)?;
+                operands.add_up(tile(index), 0..inner, &mut sums)?;
+                write(index, &sums);
+                Ok(())
+            });
+        }
+        let mut sums = Vec::new();
+        grow(&mut sums, tiles * ranges * cells)?;
+        workers.each(sums.chunks_mut(cells).enumerate(), |(task, sums)| {
+            let start = task % ranges * span;
+            operands.add_up(tile(task / ranges), start..inner.min(start + span), sums)
+        })?;
+        workers.each(sums.chunks_mut(ranges * cells).enumerate(), |(index, sums)| {
+            let (first, later) = sums.split_at_mut(cells);
+            later
+                .chunks(cells)
+                .for_each(|next| first.iter_mut().zip(next).for_each(|(sum, next)| *sum += next));
+            write(index, first);
+            Ok(())
+        })
+    }
+}
+
+struct Operands<T> {
+    left: Block<T>,
+    right: Block<T>,
+}
+
+impl<T: Real> Operands<T> {
+    /// Writes the product over some rows, terms and columns to `out`.
+    unsafe fn multiply(&self, rows: &Range<usize>, terms: &Range<usize>, cols: &Range<usize>, out: Block<T>) {
+        // faer picks its fast loops by unit strides, and along a count of one any stride is right.
+        let strides = |block: Block<T>| (block.row_stride.max(1) as isize, block.col_stride.max(1) as isize);
+        // SAFETY: the caller vouches that the ranges lie within the operands, and that `out` is this thread's.
+        unsafe {
+            let part = |block: Block<T>, rows: &Range<usize>, cols: &Range<usize>| {
+                let (down, across) = strides(block);
+                MatRef::from_raw_parts(block.at(rows.start, cols.start), rows.len(), cols.len(), down, across)
+            };
+            let (down, across) = strides(out);
+            let out = MatMut::from_raw_parts_mut(out.start, rows.len(), cols.len(), down, across);
+            let (left, right) = (part(self.left, rows, terms), part(self.right, terms, cols));
+            matmul(out, Accum::Replace, left, right, T::of(1.0), Par::Seq);
+        }
+    }
+
+    /// Adds the product of a tile over some terms to the packed `sums`.
+    unsafe fn add_up(
+        &self,
+        (rows, cols): (Range<usize>, Range<usize>),
+        terms: Range<usize>,
+        sums: &mut [f64],
+    ) -> Result<(), Error> {
+        with_scratch(|scratch| {
+            let cells = rows.len() * cols.len();
+            grow(&mut scratch.lines, (cells * size_of::<T>()).div_ceil(size_of::<Line>()))?;
+            let out = Block::<T>::packed(scratch.lines.as_mut_ptr().cast(), cols.len());
+            for run in parts(terms, RUN) {
+                // SAFETY: the caller vouches for the ranges, and the lines hold the tile.
+                let product = unsafe {
+                    self.multiply(&rows, &run, &cols, out);
+                    std::slice::from_raw_parts(out.start, cells)
+                };
+                sums.iter_mut().zip(product).for_each(|(sum, cell)| *sum += cell.wide());
+            }
+            Ok(())
+        })
+    }
+}

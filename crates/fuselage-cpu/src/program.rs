@@ -1,0 +1,132 @@
+//! A fused operator as the CPU runs it: primitives over blocks of rows, with numbered registers.
+
+use fuselage_ir::{Agg, Dim, Func, InputId};
+use fuselage_plan::View;
+
+/// The number of columns of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Width {
+    Fixed(usize),
+    /// Those of the current tile. Only cellwise operators cut their columns into tiles.
+    Tile,
+}
+
+impl Width {
+    pub const ONE: Self = Self::Fixed(1);
+
+    #[inline]
+    pub fn of(self, tile: usize) -> usize {
+        match self {
+            Self::Fixed(width) => width,
+            Self::Tile => tile,
+        }
+    }
+}
+
+/// The size of a register: working memory for one value at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Register {
+    pub width: Width,
+    /// Whether it has a row for each row of a block, or only one.
+    pub per_row: bool,
+}
+
+/// The position of an instruction, which stands for its result.
+pub(crate) type Value = usize;
+
+/// One primitive. Its result is always packed, in its register or in place in a buffer.
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub args: Vec<Value>,
+    pub size: Register,
+    pub register: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    Literal(f64),
+    Number(InputId),
+    Count(Dim),
+    Load(View),
+    RowIndex,
+    ColumnIndex,
+    Map(Func),
+    /// The operand from this column on, broadcast to the result's size.
+    Copy(usize),
+    Concat,
+    Reduce(Agg),
+    /// The whole of a view, laid out for `Project`.
+    Pack {
+        view: View,
+        inner: usize,
+        cols: usize,
+    },
+    /// The first operand times the second, a `Pack`.
+    Project,
+    /// Takes the operands into the aggregate at this position. The register holds its running values.
+    Gather(usize),
+}
+
+/// Which cells an aggregate joins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Full,
+    Rows,
+    Columns(Width),
+    /// The sum of outer products of two operands of these widths.
+    Cross(usize, usize),
+}
+
+/// A result that takes more than one block to compute.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Aggregate {
+    pub agg: Agg,
+    pub reach: Reach,
+    /// Its `Gather` instruction.
+    pub value: Value,
+    pub target: View,
+}
+
+/// A result that is written block by block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Store {
+    pub value: Value,
+    pub target: View,
+}
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub rows: Dim,
+    /// The columns that are cut into tiles, if any are.
+    pub tiled: Option<Dim>,
+    pub instructions: Vec<Instruction>,
+    pub registers: Vec<Register>,
+    /// The instructions that are the same for every row. They run once for each tile.
+    pub hoisted: Vec<Value>,
+    /// The instructions that run for each block.
+    pub body: Vec<Value>,
+    /// These run after the body, because a target may lie on a view that the body reads.
+    pub stores: Vec<Store>,
+    /// The store whose value is computed last, cell by cell, and so may be computed in its target.
+    pub direct: Option<Store>,
+    pub aggregates: Vec<Aggregate>,
+    pub profile: Profile,
+}
+
+/// What the choice of block and task sizes needs to know of a program.
+#[derive(Debug, Default)]
+pub(crate) struct Profile {
+    /// The width of the widest value of fixed width that differs from row to row.
+    pub widest: usize,
+    /// The cells in one row of all registers: so many, and so many for each column of a tile.
+    pub held: (usize, usize),
+    /// The rough cost of one row: so much, and so much for each tiled column.
+    pub cost: (usize, usize),
+    /// Whether some matrix is read or written across its memory.
+    pub transposes: bool,
+    /// Whether there is a `Project` or a `Cross`.
+    pub multiplies: bool,
+    /// Whether some hoisted vector is computed, not merely loaded.
+    pub hoists_work: bool,
+}

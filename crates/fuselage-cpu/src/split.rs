@@ -1,0 +1,158 @@
+//! Cuts an operator's cells into tasks, and tasks into blocks that stay in cache.
+//!
+//! Every size here follows from the program and the shapes. The thread count plays no part, so neither does it
+//! in the order of any sum.
+
+use std::ops::Range;
+
+use crate::aggregate::Partial;
+use crate::program::{Program, Reach};
+
+/// The size of one value's block: a few of them fit the first-level cache.
+const BLOCK_BYTES: usize = 8 << 10;
+/// The size that all of a task's registers should stay under: they fit the second-level cache.
+const REGISTER_BYTES: usize = 512 << 10;
+/// The number of cells that tiles and blocks are multiples of, where they can be: the longest vector.
+const GRANULE: usize = 16;
+/// The least rows of a block, and the most columns of its tile, when a matrix is read across its memory.
+const TRANSPOSED_BLOCK: (usize, usize) = (64, 32);
+/// The least rows of a block that is multiplied, so that register tiles are full.
+const MULTIPLIED_ROWS: usize = 16;
+/// The most rows that are added up one after another in the program's own precision.
+const SUMMED_ROWS: usize = 256;
+/// The number of blocks over which the hoisted work of a tile is spread.
+const HOISTED_BLOCKS: usize = 32;
+/// The least cost that is worth waking a thread for.
+const TASK_COST: usize = 1 << 20;
+/// Enough tasks to keep many cores evenly busy.
+const MAX_TASKS: usize = 256;
+/// The least rows or columns for each state that a task hands on, so that merging costs little.
+const CELLS_PER_STATE: usize = 256;
+/// The memory for the states of all tasks.
+pub(crate) const STATE_BYTES: usize = 16 << 20;
+
+/// How one call of an operator is cut. No count is 0: the planner folds work on empty matrices away.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Split {
+    pub rows: usize,
+    /// The tiled columns; 1 if there are none.
+    pub cols: usize,
+    /// The rows of a block.
+    pub block: usize,
+    /// The columns of a block.
+    pub tile: usize,
+    /// The rows that go through one tile before the next tile starts.
+    pub group: usize,
+    /// Whether tasks share out the columns rather than the rows. They share out the longer side, so the
+    /// states that they hand on are as few as the shorter side.
+    pub by_columns: bool,
+    /// The rows or columns of one task.
+    span: usize,
+}
+
+impl Split {
+    pub fn new(program: &Program, rows: usize, cols: usize, cell_bytes: usize) -> Self {
+        let profile = &program.profile;
+        let (block_cells, register_cells) = (BLOCK_BYTES / cell_bytes, REGISTER_BYTES / cell_bytes);
+
+        let longest = if profile.transposes && rows > 1 {
+            TRANSPOSED_BLOCK.1.max(block_cells / rows)
+        } else {
+            block_cells.min(register_cells / profile.held.1.max(1)).max(GRANULE)
+        };
+        let tile = if cols <= longest { cols } else { even_share(cols, longest, GRANULE) };
+
+        let mut block = block_cells / tile.max(profile.widest);
+        if profile.multiplies {
+            block = block.max(MULTIPLIED_ROWS);
+        }
+        if profile.transposes {
+            block = block.max(TRANSPOSED_BLOCK.0);
+        }
+        if program.aggregates.iter().any(|sink| matches!(sink.reach, Reach::Columns(_) | Reach::Cross(..))) {
+            block = block.min(SUMMED_ROWS);
+        }
+        block = block.min(register_cells / (profile.held.0 + profile.held.1 * tile).max(1)).max(1);
+        block -= block % GRANULE.min(1 << block.ilog2());
+        block = block.min(rows);
+
+        let by_columns = cols > tile && cols > rows;
+        let group = if by_columns || cols == tile {
+            rows
+        } else if profile.hoists_work {
+            block * HOISTED_BLOCKS
+        } else {
+            block
+        };
+
+        let (length, unit) = if by_columns { (cols, tile) } else { (rows, block) };
+        let mut split = Self { rows, cols, block, tile, group, by_columns, span: length };
+        let cost = rows.saturating_mul(profile.cost.1.saturating_mul(cols).saturating_add(profile.cost.0));
+        if cost >= 2 * TASK_COST {
+            let mut tasks = (cost / TASK_COST).min(MAX_TASKS);
+            let states = split.shared_states(program);
+            if states > program.aggregates.len() {
+                tasks = tasks.min(length / CELLS_PER_STATE).min(STATE_BYTES / size_of::<Partial>() / states);
+            }
+            split.span = length.div_ceil(tasks.max(1)).next_multiple_of(unit);
+        }
+        split
+    }
+
+    /// The number of tasks, which is at least 1.
+    pub fn tasks(&self) -> usize {
+        if self.by_columns { self.cols } else { self.rows }.div_ceil(self.span)
+    }
+
+    /// The rows and the columns of a task.
+    pub fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
+        let part = |length: usize| task * self.span..length.min((task + 1).saturating_mul(self.span));
+        if self.by_columns { (0..self.rows, part(self.cols)) } else { (part(self.rows), 0..self.cols) }
+    }
+
+    /// Whether a block holds whole rows.
+    pub fn has_whole_rows(&self) -> bool {
+        self.tile == self.cols
+    }
+
+    /// Whether several tasks add to each result of such an aggregate. If not, the task writes the result.
+    pub fn is_shared(&self, reach: Reach) -> bool {
+        match reach {
+            Reach::Full | Reach::Cross(..) => true,
+            Reach::Rows => self.by_columns,
+            Reach::Columns(_) => !self.by_columns,
+        }
+    }
+
+    /// The number of states that a task keeps for such an aggregate.
+    pub fn states(&self, reach: Reach) -> usize {
+        match reach {
+            Reach::Full => 1,
+            Reach::Rows if self.has_whole_rows() => 0,
+            Reach::Rows => self.group.min(self.rows),
+            Reach::Columns(width) => width.of(if self.by_columns { self.tile } else { self.cols }),
+            Reach::Cross(left, right) => left * right,
+        }
+    }
+
+    /// The number of states that each task hands on.
+    pub fn shared_states(&self, program: &Program) -> usize {
+        let reaches = program.aggregates.iter().map(|sink| sink.reach);
+        reaches.filter(|&reach| self.is_shared(reach)).map(|reach| self.states(reach)).sum()
+    }
+}
+
+/// The size of nearly equal parts of `length` that are about `most` long at most.
+pub(crate) fn even_share(length: usize, most: usize, granule: usize) -> usize {
+    length.div_ceil(length.div_ceil(most).max(1)).max(1).next_multiple_of(granule)
+}
+
+/// The consecutive parts of `range` that are `size` long, but for the last.
+pub(crate) fn parts(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = range.start;
+    std::iter::from_fn(move || {
+        let part = start..range.end.min(start.saturating_add(size));
+        start = part.end;
+        (!part.is_empty()).then_some(part)
+    })
+}

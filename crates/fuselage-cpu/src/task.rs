@@ -1,0 +1,223 @@
+//! Runs a program's instructions on the blocks of one task.
+
+use std::ops::Range;
+
+use fuselage_plan::Frame;
+
+use crate::Error;
+use crate::aggregate::reduce_rows;
+use crate::block::{self, Block};
+use crate::kernels::{Kernels, MapJob, MultiplyJob};
+use crate::program::{Instruction, Op, Program, Reach, Value, Width};
+use crate::real::Real;
+use crate::scratch::{Line, Scratch, grow};
+use crate::sinks;
+use crate::split::{Split, parts};
+
+/// What the tasks of one call of an operator share.
+pub(crate) struct Call<'a, T> {
+    pub program: &'a Program,
+    pub frame: &'a Frame<'a>,
+    pub kernels: &'a Kernels<T>,
+    pub split: Split,
+}
+
+/// The cells of the operator that a block covers.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub row: usize,
+    pub rows: usize,
+    pub col: usize,
+    pub cols: usize,
+}
+
+impl Window {
+    fn new(rows: &Range<usize>, cols: &Range<usize>) -> Self {
+        Self { row: rows.start, rows: rows.len(), col: cols.start, cols: cols.len() }
+    }
+}
+
+/// A task under way.
+pub(crate) struct Task<'a, T> {
+    pub call: &'a Call<'a, T>,
+    pub scratch: &'a mut Scratch,
+    /// The start of `scratch.lines`, which are reached through this alone.
+    lines: *mut Line,
+}
+
+impl<T: Real> Call<'_, T> {
+    /// Runs a task, and leaves the states that it hands on at the start of `scratch.states`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`crate::Cpu::run`], and no other thread runs the same task.
+    pub unsafe fn run_task(&self, task: usize, scratch: &mut Scratch) -> Result<(), Error> {
+        let Self { program, split, .. } = self;
+        let (rows, cols) = split.task(task);
+        let mut task = Task::new(self, scratch)?;
+        // SAFETY: every window lies within the task's rows and columns.
+        unsafe {
+            for group in parts(rows, split.group) {
+                for tile in parts(cols.clone(), split.tile) {
+                    task.execute(&program.hoisted, Window::new(&(0..1), &tile));
+                    for block in parts(group.clone(), split.block) {
+                        let window = Window::new(&block, &tile);
+                        task.execute(&program.body, window);
+                        task.store(window);
+                    }
+                    task.end_tile(Window::new(&group, &tile));
+                }
+                task.end_group(group);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a, T: Real> Task<'a, T> {
+    fn new(call: &'a Call<'a, T>, scratch: &'a mut Scratch) -> Result<Self, Error> {
+        let Call { program, split, .. } = call;
+        let mut lines = 0;
+        scratch.registers.clear();
+        scratch.registers.extend(program.registers.iter().map(|size| {
+            let cells = size.width.of(split.tile) * if size.per_row { split.block } else { 1 };
+            let start = lines;
+            lines += (cells * size_of::<T>()).div_ceil(size_of::<Line>());
+            start
+        }));
+        grow(&mut scratch.lines, lines)?;
+        scratch.values.resize(program.instructions.len(), Block::packed(std::ptr::null_mut(), 0));
+        sinks::init(call, scratch)?;
+        Ok(Self { call, lines: scratch.lines.as_mut_ptr(), scratch })
+    }
+
+    /// The memory of an instruction's register.
+    pub fn register(&self, instruction: &Instruction) -> *mut T {
+        self.lines.wrapping_add(self.scratch.registers[instruction.register]).cast()
+    }
+
+    /// Where a value lies now.
+    pub fn value(&self, value: Value) -> Block<T> {
+        self.scratch.values[value].cast()
+    }
+
+    pub fn width(&self, value: Value, window: Window) -> usize {
+        self.call.program.instructions[value].size.width.of(window.cols)
+    }
+
+    /// Runs instructions whose operands have been computed for this window.
+    unsafe fn execute(&mut self, values: &[Value], window: Window) {
+        for &value in values {
+            let instruction = &self.call.program.instructions[value];
+            // SAFETY: the caller's promise.
+            let start = unsafe { self.compute(value, instruction, window) };
+            let size = instruction.size;
+            let row_stride = if size.per_row { size.width.of(window.cols) } else { 0 };
+            let col_stride = usize::from(size.width != Width::ONE);
+            self.scratch.values[value] = Block { start: start.cast(), row_stride, col_stride };
+        }
+    }
+
+    /// Runs one instruction, and returns the start of its packed result.
+    #[inline(always)]
+    unsafe fn compute(&mut self, value: Value, instruction: &Instruction, window: Window) -> *mut T {
+        let Call { program, frame, kernels, .. } = *self.call;
+        let Instruction { op, args, size, .. } = instruction;
+        let (rows, cols) = (window.rows, size.width.of(window.cols));
+        let mut out = Block::packed(self.register(instruction), cols);
+        // SAFETY: a register holds a block of its size, apart from the operands' registers. Operands are valid
+        // for the window, and views have the operator's rows and the step's width, or broadcast.
+        unsafe {
+            match *op {
+                Op::Literal(number) => fill(out.start, rows * cols, |_| number),
+                Op::Number(input) => fill(out.start, rows * cols, |_| frame.number(input)),
+                Op::Count(dim) => fill(out.start, rows * cols, |_| frame.count(dim) as f64),
+                Op::RowIndex => (0..rows).for_each(|i| fill(out.row(i), cols, |_| (window.row + i) as f64)),
+                Op::ColumnIndex => {
+                    let first = if size.width == Width::Tile { window.col } else { 0 };
+                    (0..rows).for_each(|i| fill(out.row(i), cols, |j| (first + j) as f64));
+                }
+                Op::Load(ref view) => {
+                    let source = Block::<T>::of(view, frame);
+                    if frame.buffers[view.buffer.0].storage == T::STORAGE && source.is_packed(rows, cols) {
+                        return source.at(window.row, window.col);
+                    }
+                    block::load((view, frame), (window.row, window.col), out, rows, cols);
+                }
+                Op::Map(func) => {
+                    if let Some(store) = program.direct.as_ref().filter(|store| store.value == value) {
+                        let target = Block::of(&store.target, frame);
+                        if target.is_packed(rows, cols) {
+                            out.start = target.at(window.row, window.col);
+                        }
+                    }
+                    let arg = |position: usize| self.value(*args.get(position).unwrap_or(&args[0]));
+                    kernels.map(func, MapJob { args: [arg(0), arg(1), arg(2)], out, rows, cols });
+                }
+                Op::Copy(start) => block::copy(self.value(args[0]).from(0, start), out, rows, cols),
+                Op::Concat => {
+                    let mut col = 0;
+                    for &arg in args {
+                        let width = self.width(arg, window);
+                        block::copy(self.value(arg), out.from(0, col), rows, width);
+                        col += width;
+                    }
+                }
+                Op::Reduce(agg) => {
+                    reduce_rows(
+                        agg,
+                        self.value(args[0]),
+                        out.start,
+                        (rows, self.width(args[0], window)),
+                        kernels,
+                    );
+                }
+                Op::Pack { ref view, inner, cols } => {
+                    block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
+                }
+                Op::Project => {
+                    let (left, inner) = (self.value(args[0]), self.width(args[0], window));
+                    let right = self.packing(self.value(args[1]).start, inner, cols);
+                    let job = MultiplyJob { left, right, out, rows, inner, cols, accumulate: false };
+                    if kernels.prefers_dots(inner, cols) { kernels.dots(&job) } else { kernels.axpy(&job) }
+                }
+                Op::Gather(aggregate) => self.gather(aggregate, instruction, window),
+            }
+        }
+        out.start
+    }
+
+    /// The layout of the right operand of a `Project`.
+    fn packing(&self, start: *mut T, inner: usize, cols: usize) -> Block<T> {
+        if self.call.kernels.prefers_dots(inner, cols) {
+            Block::packed(start, inner).transposed()
+        } else {
+            Block::packed(start, cols)
+        }
+    }
+
+    /// Writes the results that a block completes. The body has run, so nothing reads its cells again.
+    unsafe fn store(&self, window: Window) {
+        let Call { program, frame, split, .. } = *self.call;
+        let stores = program.stores.iter().map(|store| (store.value, &store.target));
+        let rows =
+            program.aggregates.iter().filter(|sink| sink.reach == Reach::Rows && split.has_whole_rows());
+        for (value, target) in stores.chain(rows.map(|sink| (sink.value, &sink.target))) {
+            let (from, to) = (self.value(value), Block::of(target, frame).from(window.row, window.col));
+            let cols = self.width(value, window);
+            if from.start != to.start
+                || !to.is_packed(window.rows, cols)
+                || !from.is_packed(window.rows, cols)
+            {
+                // SAFETY: the value is valid for the window, and the target has the value's width.
+                unsafe { block::copy(from, to, window.rows, cols) };
+            }
+        }
+    }
+}
+
+/// Writes `count` cells, each from its position.
+unsafe fn fill<T: Real>(start: *mut T, count: usize, cell: impl Fn(usize) -> f64) {
+    // SAFETY: the caller vouches for `count` cells.
+    (0..count).for_each(|index| unsafe { *start.add(index) = T::of(cell(index)) });
+}

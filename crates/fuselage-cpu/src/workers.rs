@@ -1,0 +1,63 @@
+//! The threads. They only decide who runs a task, never what a task is, so they cannot change a result.
+
+use std::num::NonZero;
+use std::sync::Mutex;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Error;
+
+/// More threads than any machine has cores: a larger count is a mistake.
+const MAX_THREADS: usize = 4096;
+
+/// A pool of threads that work beside the calling one.
+pub(crate) struct Workers {
+    pool: Option<ThreadPool>,
+}
+
+impl Workers {
+    pub fn new(threads: Option<usize>) -> Result<Self, Error> {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+        let count = threads.unwrap_or_else(cores);
+        if !(1..=MAX_THREADS).contains(&count) {
+            return Err(Error::ThreadCount { count, limit: MAX_THREADS });
+        }
+        let builder =
+            ThreadPoolBuilder::new().num_threads(count - 1).thread_name(|n| format!("fuselage-{n}"));
+        let pool = (count > 1).then(|| builder.build()).transpose();
+        Ok(Self { pool: pool.map_err(|error| Error::Threads { count, reason: error.to_string() })? })
+    }
+
+    pub fn count(&self) -> usize {
+        1 + self.pool.as_ref().map_or(0, ThreadPool::current_num_threads)
+    }
+
+    /// Runs `work` on each task, in any order. A single task stays on the calling thread.
+    pub fn each<I>(
+        &self,
+        mut tasks: I,
+        work: impl Fn(I::Item) -> Result<(), Error> + Sync,
+    ) -> Result<(), Error>
+    where
+        I: ExactSizeIterator + Send,
+    {
+        let threads = self.count().min(tasks.len());
+        let Some(pool) = self.pool.as_ref().filter(|_| threads > 1) else {
+            return tasks.try_for_each(work);
+        };
+        let (tasks, outcome) = (Mutex::new(tasks), Mutex::new(Ok(())));
+        let drain = || {
+            let mut claims = std::iter::from_fn(|| tasks.lock().ok()?.next());
+            if let Err(error) = claims.try_for_each(&work)
+                && let Ok(mut outcome) = outcome.lock()
+            {
+                *outcome = Err(error);
+            }
+        };
+        pool.in_place_scope(|scope| {
+            (1..threads).for_each(|_| scope.spawn(|_| drain()));
+            drain();
+        });
+        outcome.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
