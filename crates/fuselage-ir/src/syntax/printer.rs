@@ -141,11 +141,15 @@ fn operation(op: Op, args: &[NodeId], texts: &[Text]) -> Text {
             format!("{spelling}{}", operand.bracketed_if(operand.precedence < Precedence::Sign))
         }
         (Notation::Infix, [left, right]) => {
-            let groups_left = precedence.groups_left();
+            // Few readers know that `%*%` binds tighter than `*`, so that grouping is spelt out.
+            let loose = |inner| {
+                inner < precedence || (inner, precedence) == (Precedence::Percent, Precedence::Product)
+            };
             let left = left.bracketed_if(
-                left.precedence < precedence || (left.precedence == precedence && !groups_left),
+                loose(left.precedence) || (left.precedence == precedence && !precedence.groups_left()),
             );
-            format!("{left} {spelling} {}", right.bracketed_if(right.precedence <= precedence))
+            let right = right.bracketed_if(loose(right.precedence) || right.precedence == precedence);
+            format!("{left} {spelling} {right}")
         }
         _ => {
             let arguments: Vec<_> = operands.iter().map(|operand| operand.code.as_str()).collect();
