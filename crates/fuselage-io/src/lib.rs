@@ -1,1 +1,38 @@
-//! Matrix file formats for Fuselage.
+//! Matrix files: NumPy's `.npy`, CSV and TSV, Matrix Market, LIBSVM and SciPy's `.npz`.
+//!
+//! Values are plain host arrays, so this crate knows nothing of engines or devices.
+//!
+//! ```
+//! use fuselage_io::{Cells, Dense, MatrixFile, Order, ReadOptions, Value};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = MatrixFile::new(folder.path().join("x.csv"))?;
+//! let x = Value::Dense(Dense::new(1, 2, Order::RowMajor, Cells::F64(vec![0.5, 3.0]))?);
+//! file.write(&x)?;
+//! assert_eq!(file.read(&ReadOptions::default())?.value, x);
+//! # Ok::<(), fuselage_io::Error>(())
+//! ```
+
+mod assemble;
+mod blocks;
+mod csv;
+mod error;
+mod file;
+mod libsvm;
+mod market;
+mod memory;
+mod npy;
+mod npz;
+mod options;
+mod print;
+mod scan;
+mod staged;
+mod value;
+
+pub use error::{Error, ErrorKind};
+pub use file::{Contents, Format, MatrixFile, Peek};
+pub use memory::zeroed;
+pub use options::{Decimal, Progress, ReadOptions};
+pub use print::write_delimited;
+pub use staged::Staged;
+pub use value::{Cells, Columns, Csr, Dense, Order, Value};

@@ -1,0 +1,207 @@
+//! Entries in any order, made into rows with sorted columns and summed duplicates.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bytemuck::Pod;
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::memory::{array, byte_size, zeroed};
+use crate::{Cells, Columns, Csr, Dense, Order, Value};
+
+/// Each thread looks at every entry to find those of its own rows, so more threads stop paying.
+const MAX_BANDS: usize = 8;
+
+/// The type of a row or column number.
+pub(crate) trait Index: Pod + Ord + Send + Sync + Into<u64> {
+    /// A number that is known to fit.
+    fn narrow(index: u64) -> Self;
+    fn columns(columns: Vec<Self>) -> Columns;
+}
+
+impl Index for u32 {
+    fn narrow(index: u64) -> Self {
+        index as u32
+    }
+
+    fn columns(columns: Vec<Self>) -> Columns {
+        Columns::U32(columns)
+    }
+}
+
+impl Index for u64 {
+    fn narrow(index: u64) -> Self {
+        index
+    }
+
+    fn columns(columns: Vec<Self>) -> Columns {
+        Columns::U64(columns)
+    }
+}
+
+pub(crate) fn fits_u32((rows, cols): (u64, u64)) -> bool {
+    rows.max(cols) <= u32::MAX.into()
+}
+
+/// Refuses a sparse shape whose cells cannot be counted or whose row starts cannot be held.
+pub(crate) fn check_shape((rows, cols): (u64, u64)) -> Result<()> {
+    byte_size(rows, cols, 1)?;
+    crate::memory::admit(format_args!("the size {rows} x {cols}"), byte_size(rows, 1, size_of::<u64>())?)
+}
+
+/// Entries that can be gone through several times, always in one order and all within their matrix.
+pub(crate) trait Entries: Sync {
+    fn each(&self, visit: impl FnMut(u64, u64, f64));
+}
+
+/// The matrix of `entries`. Duplicates are summed in their order, whatever the count of threads.
+pub(crate) fn assemble(shape: (u64, u64), entries: &impl Entries) -> Result<Csr> {
+    check_shape(shape)?;
+    if fits_u32(shape) { assemble_as::<u32>(shape, entries) } else { assemble_as::<u64>(shape, entries) }
+}
+
+/// Some rows, with their part of the matrix.
+struct Band<'a, I> {
+    rows: Range<u64>,
+    /// Where the band's entries start in the matrix.
+    offset: u64,
+    /// For each row, the place of its next entry; once filled, its end.
+    ends: &'a mut [u64],
+    columns: &'a mut [I],
+    values: &'a mut [f64],
+}
+
+fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Result<Csr> {
+    let band_count = rayon::current_num_threads().min(MAX_BANDS);
+    let mut starts: Vec<u64> = zeroed(rows + 1, 1)?;
+    let band_rows = (rows as usize).div_ceil(band_count).max(1);
+    starts[1..].par_chunks_mut(band_rows).enumerate().for_each(|(band, lengths)| {
+        let first = (band * band_rows) as u64;
+        entries.each(|row, _, _| {
+            if let Some(length) = lengths.get_mut(row.wrapping_sub(first) as usize) {
+                *length += 1;
+            }
+        });
+    });
+    let mut total = 0;
+    for slot in &mut starts[1..] {
+        total += std::mem::replace(slot, total);
+    }
+
+    let (mut columns, mut values) = (array::<I>(total as usize)?, array::<f64>(total as usize)?);
+    let (mut ends_left, mut columns_left, mut values_left) =
+        (&mut starts[1..], &mut columns[..], &mut values[..]);
+    let mut bands = Vec::new();
+    while let Some(&offset) = ends_left.first() {
+        let first = rows - ends_left.len() as u64;
+        let height = ends_left.partition_point(|&start| start <= offset + total / band_count as u64);
+        let length = (ends_left.get(height).unwrap_or(&total) - offset) as usize;
+        bands.push(Band {
+            rows: first..first + height as u64,
+            offset,
+            ends: split_front(&mut ends_left, height),
+            columns: split_front(&mut columns_left, length),
+            values: split_front(&mut values_left, length),
+        });
+    }
+    let repeats: usize = bands.into_par_iter().map(|band| band.fill(entries)).sum();
+    if repeats > 0 {
+        sum_repeats(&mut starts, &mut columns, &mut values);
+    }
+    Ok(Csr { cols, starts, columns: I::columns(columns), values: Cells::F64(values) })
+}
+
+fn split_front<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
+    let (front, rest) = std::mem::take(slice).split_at_mut(length);
+    *slice = rest;
+    front
+}
+
+impl<I: Index> Band<'_, I> {
+    /// Places and sorts the band's entries, and counts those that repeat a place.
+    fn fill(self, entries: &impl Entries) -> usize {
+        let Self { rows, offset, ends, columns, values } = self;
+        entries.each(|row, col, value| {
+            if let Some(end) = ends.get_mut(row.wrapping_sub(rows.start) as usize) {
+                let place = (*end - offset) as usize;
+                (columns[place], values[place]) = (I::narrow(col), value);
+                *end += 1;
+            }
+        });
+        let (mut start, mut repeats, mut pairs) = (0, 0, Vec::new());
+        for end in ends.iter().map(|&end| (end - offset) as usize) {
+            let (columns, values) = (&mut columns[start..end], &mut values[start..end]);
+            if !columns.is_sorted_by(|a, b| a < b) {
+                pairs.extend(columns.iter().copied().zip(values.iter().copied()));
+                pairs.sort_by_key(|&(column, _)| column);
+                for (place, pair) in pairs.drain(..).enumerate() {
+                    (columns[place], values[place]) = pair;
+                }
+                repeats += columns.windows(2).filter(|pair| pair[0] == pair[1]).count();
+            }
+            start = end;
+        }
+        repeats
+    }
+}
+
+fn sum_repeats<I: Index>(starts: &mut [u64], columns: &mut Vec<I>, values: &mut Vec<f64>) {
+    let (mut start, mut kept) = (0, 0);
+    for end in &mut starts[1..] {
+        for entry in start..*end as usize {
+            if entry > start && columns[entry] == columns[kept - 1] {
+                values[kept - 1] += values[entry];
+            } else {
+                (columns[kept], values[kept]) = (columns[entry], values[entry]);
+                kept += 1;
+            }
+        }
+        start = std::mem::replace(end, kept as u64) as usize;
+    }
+    columns.truncate(kept);
+    values.truncate(kept);
+}
+
+impl Csr {
+    /// This matrix of f64 values, in the storage of `model`.
+    pub(crate) fn stored_like(mut self, model: &Cells) -> Self {
+        if let Cells::F64(values) = self.values {
+            self.values = model.like(values);
+        }
+        self
+    }
+}
+
+impl Entries for Dense {
+    fn each(&self, mut visit: impl FnMut(u64, u64, f64)) {
+        let (rows, cols) = self.shape();
+        for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
+            if self.at(row, col) != 0.0 {
+                visit(row, col, self.at(row, col));
+            }
+        }
+    }
+}
+
+pub(crate) fn to_sparse(value: &Value) -> Result<Cow<'_, Csr>> {
+    Ok(match value {
+        Value::Sparse(sparse) => Cow::Borrowed(sparse),
+        Value::Dense(dense) => Cow::Owned(assemble(dense.shape(), dense)?.stored_like(dense.cells())),
+    })
+}
+
+pub(crate) fn to_dense(value: &Value) -> Result<Cow<'_, Dense>> {
+    let sparse = match value {
+        Value::Dense(dense) => return Ok(Cow::Borrowed(dense)),
+        Value::Sparse(sparse) => sparse,
+    };
+    let (rows, cols) = sparse.shape();
+    let mut cells = zeroed(rows, cols)?;
+    for row in 0..rows {
+        for entry in sparse.row(row) {
+            cells[(row * cols + sparse.columns.at(entry)) as usize] = sparse.values.at(entry);
+        }
+    }
+    Dense::new(rows, cols, Order::RowMajor, sparse.values.like(cells)).map(Cow::Owned)
+}

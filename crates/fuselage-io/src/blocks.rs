@@ -1,0 +1,134 @@
+//! Text cut into blocks of whole lines, which threads parse side by side while the file is still being read.
+
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::{memchr, memchr_iter, memrchr};
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::memory;
+
+const BLOCK_BYTES: usize = 1 << 20;
+
+/// Whole lines, each ending in a line feed.
+pub(crate) struct Block {
+    text: Vec<u8>,
+    first_line: u64,
+}
+
+impl Block {
+    /// Each line's number and its text, which may still end in a carriage return.
+    pub fn lines(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let mut start = 0;
+        let line = move |end| &self.text[std::mem::replace(&mut start, end + 1)..end];
+        (self.first_line..).zip(memchr_iter(b'\n', &self.text).map(line))
+    }
+
+    /// The count of lines.
+    pub fn line_count(&self) -> usize {
+        memchr_iter(b'\n', &self.text).count()
+    }
+}
+
+/// The result of parsing one block.
+pub(crate) trait Part: Send {
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
+}
+
+impl<T: Send> Part for Vec<T> {
+    fn bytes(&self) -> usize {
+        size_of_val(self.as_slice())
+    }
+}
+
+/// The unread rest of a text file.
+pub(crate) struct Blocks<'a> {
+    source: Box<dyn Read + Send + 'a>,
+    /// The start of a line whose end has not been read.
+    carry: Vec<u8>,
+    next_line: u64,
+    returned: Option<Block>,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(source: impl Read + Send + 'a) -> Self {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        Self { source: Box::new(decoded), carry: Vec::new(), next_line: 1, returned: None }
+    }
+
+    fn next(&mut self) -> Result<Option<Block>> {
+        if let Some(block) = self.returned.take() {
+            return Ok(Some(block));
+        }
+        let mut text = std::mem::take(&mut self.carry);
+        let end = loop {
+            let start = text.len();
+            // Growing copies the text, and its numbers need room too.
+            memory::admit(format_args!("line {}", self.next_line), 8 * start as u64)?;
+            text.reserve(BLOCK_BYTES);
+            if self.source.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut text)? == 0 {
+                if text.is_empty() {
+                    return Ok(None);
+                }
+                text.push(b'\n');
+                break text.len();
+            }
+            let fresh = start.saturating_sub(1);
+            mend_line_ends(&mut text[fresh..]);
+            if let Some(last) = memrchr(b'\n', &text[fresh..]) {
+                break fresh + last + 1;
+            }
+        };
+        self.carry = text.split_off(end);
+        let block = Block { text, first_line: self.next_line };
+        self.next_line += block.line_count() as u64;
+        Ok(Some(block))
+    }
+
+    /// Shows lines to `visit` until it gives something. That line and the later ones stay unread.
+    pub fn find<T>(&mut self, mut visit: impl FnMut(u64, &[u8]) -> Result<Option<T>>) -> Result<Option<T>> {
+        while let Some(block) = self.next()? {
+            let mut start = 0;
+            for (number, line) in block.lines() {
+                if let Some(found) = visit(number, line)? {
+                    self.returned = Some(Block { text: block.text[start..].to_vec(), first_line: number });
+                    return Ok(Some(found));
+                }
+                start += line.len() + 1;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Parses the remaining blocks. The parts are in the file's order, and an error is the file's first.
+    pub fn parse<T: Part>(mut self, parse: impl Fn(&Block) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let (failed, held) = (AtomicBool::new(false), AtomicU64::new(0));
+        let blocks = std::iter::from_fn(|| if failed.load(Relaxed) { None } else { self.next().transpose() });
+        let work = |block: Result<Block>| {
+            let part = parse(&block?)?;
+            // The parts are still held while the matrix is put together from them.
+            let bytes = 2 * part.bytes() as u64;
+            memory::admit("reading this far", held.fetch_add(bytes, Relaxed) + bytes)?;
+            Ok(part)
+        };
+        let mut parts: Vec<(usize, Result<T>)> = (blocks.enumerate().par_bridge())
+            .map(|(index, block)| (index, work(block).inspect_err(|_| failed.store(true, Relaxed))))
+            .collect();
+        parts.sort_by_key(|&(index, _)| index);
+        parts.into_iter().map(|(_, part)| part).collect()
+    }
+}
+
+/// Makes a line feed of each carriage return that is known to stand alone.
+fn mend_line_ends(text: &mut [u8]) {
+    let mut from = 0;
+    while let Some(offset) = memchr(b'\r', &text[from..]) {
+        from += offset + 1;
+        if text.get(from).is_some_and(|&next| next != b'\n') {
+            text[from - 1] = b'\n';
+        }
+    }
+}

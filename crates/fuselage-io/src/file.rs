@@ -1,0 +1,229 @@
+//! A path with its format, and the one place that picks a reader or a writer for it.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use crate::assemble::{to_dense, to_sparse};
+use crate::blocks::Blocks;
+use crate::error::{Error, Result};
+use crate::{Dense, Progress, ReadOptions, Staged, Value, csv, libsvm, market, npy, npz, write_delimited};
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// One NumPy array.
+    Npy,
+    /// A SciPy sparse matrix, or an archive of one NumPy array.
+    Npz,
+    /// A table, written with commas.
+    Csv,
+    /// A table, written with tabs.
+    Tsv,
+    /// Matrix Market, coordinate or array.
+    MatrixMarket,
+    /// LIBSVM's labelled sparse rows.
+    Libsvm,
+}
+
+/// Each serves as an extension and as a prefix.
+const NAMES: [(&str, Format); 8] = [
+    ("npy", Format::Npy),
+    ("npz", Format::Npz),
+    ("csv", Format::Csv),
+    ("tsv", Format::Tsv),
+    ("mtx", Format::MatrixMarket),
+    ("mm", Format::MatrixMarket),
+    ("libsvm", Format::Libsvm),
+    ("svm", Format::Libsvm),
+];
+
+impl Format {
+    fn named(name: &str) -> Option<Self> {
+        NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, format)| format)
+    }
+}
+
+/// What a file held.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The matrix.
+    pub value: Value,
+    /// The labels of a LIBSVM file, as a column.
+    pub labels: Option<Dense>,
+    /// What the reader passed over or filled in, for the user to see.
+    pub notes: Vec<String>,
+}
+
+impl From<Value> for Contents {
+    fn from(value: Value) -> Self {
+        Self { value, labels: None, notes: Vec::new() }
+    }
+}
+
+/// A file that holds, or will hold, a matrix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MatrixFile {
+    path: PathBuf,
+    format: Format,
+}
+
+fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+impl MatrixFile {
+    /// The file that `name` stands for. A prefix such as `libsvm:` gives the format, or else the extension does.
+    pub fn new(name: impl AsRef<Path>) -> Result<Self> {
+        let name = name.as_ref();
+        let prefixed = name.to_str().and_then(|name| name.split_once(':'));
+        if let Some((prefix, path)) = prefixed
+            && let Some(format) = Format::named(prefix)
+        {
+            return Self::with_format(path, format);
+        }
+        let inner = if is_gzip(name) { name.with_extension("") } else { name.to_owned() };
+        let Some(format) = inner.extension().and_then(|extension| Format::named(extension.to_str()?)) else {
+            let known = NAMES.map(|(name, _)| format!(".{name}")).join(" ");
+            let message =
+                format!("unknown format; use one of the extensions {known}, or a prefix such as `csv:`");
+            return Err(Error::unsupported(message).in_file(name));
+        };
+        Self::with_format(name, format)
+    }
+
+    /// The file at `path` in a given format. It is compressed if the path ends in `.gz`.
+    pub fn with_format(path: impl Into<PathBuf>, format: Format) -> Result<Self> {
+        let path = path.into();
+        if is_gzip(&path) && matches!(format, Format::Npy | Format::Npz) {
+            return Err(Error::unsupported("only the text formats may be gzipped").in_file(&path));
+        }
+        Ok(Self { path, format })
+    }
+
+    /// The path, without any prefix.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The format.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Reads the whole file.
+    pub fn read(&self, options: &ReadOptions) -> Result<Contents> {
+        self.decode(options).map_err(|error| error.in_file(&self.path))
+    }
+
+    /// The shape of a `.npy` file, from its header. `None` for the formats that must be read to learn it.
+    pub fn peek(&self) -> Result<Option<Peek>> {
+        let header = || {
+            let mut source = Source::open(&self.path, None)?;
+            let size = source.size;
+            npy::Header::read(&mut source, size)?.peek()
+        };
+        (self.format == Format::Npy).then(header).transpose().map_err(|error| error.in_file(&self.path))
+    }
+
+    fn decode(&self, options: &ReadOptions) -> Result<Contents> {
+        let source = Source::open(&self.path, options.progress)?;
+        let size = source.size;
+        let text = |source| match is_gzip(&self.path) {
+            true => Blocks::new(MultiGzDecoder::new(source)),
+            false => Blocks::new(source),
+        };
+        match self.format {
+            Format::Npy => Ok(Value::Dense(npy::read(source, size)?).into()),
+            Format::Npz => Ok(npz::read(source)?.into()),
+            Format::Csv => csv::read(text(source), b',', options),
+            Format::Tsv => csv::read(text(source), b'\t', options),
+            Format::MatrixMarket => Ok(market::read(text(source))?.into()),
+            Format::Libsvm => libsvm::read(text(source), options),
+        }
+    }
+
+    /// Writes `value`. On failure an earlier file stays as it was.
+    pub fn write(&self, value: &Value) -> Result<()> {
+        self.stage(value)?.commit()
+    }
+
+    /// Writes `value` beside the path, so that several files can all be written before any is replaced.
+    pub fn stage(&self, value: &Value) -> Result<Staged> {
+        Staged::with(&self.path, |out| match (self.format, value) {
+            (Format::Npy, _) => npy::write(out, &*to_dense(value)?),
+            (Format::Npz, _) => npz::write(out, &*to_sparse(value)?),
+            _ if is_gzip(&self.path) => {
+                let mut zipped = GzEncoder::new(out, Compression::fast());
+                self.write_text(&mut zipped, value)?;
+                Ok(zipped.try_finish()?)
+            }
+            _ => self.write_text(out, value),
+        })
+    }
+
+    fn write_text(&self, out: &mut dyn Write, value: &Value) -> Result<()> {
+        let separator = if self.format == Format::Tsv { '\t' } else { ',' };
+        Ok(match self.format {
+            Format::MatrixMarket => market::write(out, value),
+            Format::Libsvm => libsvm::write(out, &*to_sparse(value)?),
+            _ => write_delimited(out, &*to_dense(value)?, separator),
+        }?)
+    }
+}
+
+/// What reading a dense file would give, without its cells.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Peek {
+    /// The row and column counts.
+    pub shape: (u64, u64),
+    /// The order of the cells.
+    pub order: crate::Order,
+    /// No cells, in the storage that they would have.
+    pub storage: crate::Cells,
+}
+
+/// An open file that reports how much of it has been read.
+struct Source<'a> {
+    file: File,
+    size: Option<u64>,
+    done: u64,
+    progress: Option<Progress<'a>>,
+}
+
+impl<'a> Source<'a> {
+    /// The most that is read between two reports.
+    const STEP: usize = 16 << 20;
+
+    fn open(path: &Path, progress: Option<Progress<'a>>) -> Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        Ok(Self { file, size: metadata.is_file().then_some(metadata.len()), done: 0, progress })
+    }
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = buffer.len().min(Self::STEP);
+        let count = self.file.read(&mut buffer[..wanted])?;
+        self.done += count as u64;
+        if let Some(progress) = self.progress {
+            // An archive's directory is read more than once.
+            progress(self.done.min(self.size.unwrap_or(u64::MAX)), self.size.unwrap_or(0));
+        }
+        Ok(count)
+    }
+}
+
+impl Seek for Source<'_> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}

@@ -1,0 +1,118 @@
+//! LIBSVM: on each line a label and then `index:value` pairs.
+
+use std::io::{self, Write};
+
+use crate::assemble::{Entries, assemble};
+use crate::blocks::{Block, Blocks, Part};
+use crate::error::{Error, Result};
+use crate::print::{push_cell, push_index, write_items};
+use crate::scan::Words;
+use crate::{Cells, Contents, Csr, Dense, Order, ReadOptions, Value};
+
+const COMMENT: u8 = b'#';
+
+#[derive(Default)]
+struct Rows {
+    labels: Vec<f64>,
+    /// Where each row's pairs end.
+    ends: Vec<usize>,
+    pairs: Vec<(u64, f64)>,
+    has_zero: bool,
+    /// The largest index, with the first line that has it.
+    largest: Option<(u64, u64)>,
+}
+
+impl Part for Rows {
+    fn bytes(&self) -> usize {
+        self.labels.bytes() + self.ends.bytes() + self.pairs.bytes()
+    }
+}
+
+fn parse(block: &Block, options: &ReadOptions) -> Result<Rows> {
+    let mut rows = Rows::default();
+    for (line, text) in block.lines() {
+        let mut words = Words::new(line, text);
+        let more = |words: &mut Words| words.peek().is_some_and(|first| first != COMMENT);
+        if !more(&mut words) {
+            continue;
+        }
+        rows.labels.push(words.number("one label")?);
+        if more(&mut words) && words.eat(b"qid:") {
+            words.index("a query's number", false)?;
+        }
+        while more(&mut words) {
+            let index = words.index("`index:value`", true)?;
+            if index == 0 && options.zero_based == Some(false) {
+                return Err(words.error("the index 0 appears, but indices were said to count from 1".into()));
+            }
+            rows.has_zero |= index == 0;
+            if rows.largest.is_none_or(|(largest, _)| index > largest) {
+                rows.largest = Some((index, line));
+            }
+            rows.pairs.push((index, words.attached_number("a number after the colon")?));
+        }
+        rows.ends.push(rows.pairs.len());
+    }
+    Ok(rows)
+}
+
+struct Listed {
+    parts: Vec<Rows>,
+    base: u64,
+}
+
+impl Entries for Listed {
+    fn each(&self, mut visit: impl FnMut(u64, u64, f64)) {
+        let mut row = 0;
+        for part in &self.parts {
+            let mut start = 0;
+            for &end in &part.ends {
+                part.pairs[start..end]
+                    .iter()
+                    .for_each(|&(index, value)| visit(row, index - self.base, value));
+                (row, start) = (row + 1, end);
+            }
+        }
+    }
+}
+
+pub(crate) fn read(blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+    let parts = blocks.parse(|block| parse(block, options))?;
+    let labels: Vec<f64> = parts.iter().flat_map(|part| part.labels.iter().copied()).collect();
+    let rows = labels.len() as u64;
+    if rows == 0 {
+        return Err(Error::malformed("the file holds no rows"));
+    }
+    let base = u64::from(!options.zero_based.unwrap_or_else(|| parts.iter().any(|part| part.has_zero)));
+    let largest = parts.iter().rev().filter_map(|part| part.largest).max_by_key(|&(index, _)| index);
+    let needed = largest.map_or(0, |(index, _)| index + 1 - base);
+    let cols = options.width.unwrap_or(needed);
+    if let Some((index, line)) = largest.filter(|_| needed > cols) {
+        let message = format!("the index {index}, counted from {base}, lies beyond the width {cols}");
+        return Err(Error::malformed(message).at_line(line));
+    }
+    Ok(Contents {
+        value: Value::Sparse(assemble((rows, cols), &Listed { parts, base })?),
+        labels: Some(Dense::new(rows, 1, Order::RowMajor, Cells::F64(labels))?),
+        notes: Vec::new(),
+    })
+}
+
+/// Writes each row with the label 0 and indices from 1.
+pub(crate) fn write(out: &mut dyn Write, matrix: &Csr) -> io::Result<()> {
+    let (rows, cols) = matrix.shape();
+    // The format has no sizes, so an empty last column is kept by one stored 0.
+    let pad = cols > 0 && (0..matrix.values.len()).all(|entry| matrix.columns.at(entry) + 1 < cols);
+    write_items(out, rows, |text, row| {
+        text.push('0');
+        for entry in matrix.row(row) {
+            text.push(' ');
+            push_index(text, matrix.columns.at(entry) + 1, ':');
+            push_cell(text, &matrix.values, entry);
+        }
+        if pad && row == 0 {
+            text.push_str(&format!(" {cols}:0"));
+        }
+        text.push('\n');
+    })
+}

@@ -1,0 +1,265 @@
+//! Matrix Market: a banner, a line of sizes, and then entries (coordinate) or cells by column (array).
+
+use std::io::{self, Write};
+
+use crate::assemble::{Entries, Index, assemble, check_shape, fits_u32};
+use crate::blocks::{Block, Blocks};
+use crate::error::{Error, Result, quoted};
+use crate::memory::{admit, byte_size, zeroed};
+use crate::print::{push_cell, push_index, write_items};
+use crate::scan::Words;
+use crate::{Cells, Csr, Dense, Order, Value};
+
+const COMMENT: u8 = b'%';
+
+#[derive(Clone, Copy, PartialEq)]
+enum Symmetry {
+    General,
+    Symmetric,
+    Skew,
+}
+
+#[derive(Clone, Copy)]
+struct Banner {
+    coordinate: bool,
+    pattern: bool,
+    symmetry: Symmetry,
+}
+
+struct Header {
+    banner: Banner,
+    shape: (u64, u64),
+    /// The entries or cells that the file must list.
+    listed: u64,
+    /// The line of the sizes.
+    line: u64,
+}
+
+impl Banner {
+    fn parse(line: u64, text: &[u8]) -> Result<Self> {
+        let mut words = Words::new(line, text);
+        let [magic, object, format, field, symmetry] = [(); 5].map(|()| words.word().to_ascii_lowercase());
+        let unknown = |field: usize, word: &[u8], known: &str| {
+            Err(Error::malformed(format!("expected {known}, found {}", quoted(word))).at_field(field))
+        };
+        if !matches!(&*magic, b"%%matrixmarket" | b"%matrixmarket") {
+            return unknown(0, text.trim_ascii(), "the banner `%%MatrixMarket matrix ...`");
+        }
+        if object != b"matrix" {
+            return unknown(1, &object, "`matrix`");
+        }
+        let coordinate = match &*format {
+            b"coordinate" => true,
+            b"array" => false,
+            other => return unknown(2, other, "`coordinate` or `array`"),
+        };
+        let pattern = match &*field {
+            b"real" | b"double" | b"integer" | b"unsigned-integer" => false,
+            b"pattern" if coordinate => true,
+            b"complex" => return Err(Error::unsupported("complex matrices are not supported").at_field(3)),
+            other => return unknown(3, other, "`real`, `integer` or, with coordinates, `pattern`"),
+        };
+        let symmetry = match &*symmetry {
+            b"general" => Symmetry::General,
+            b"symmetric" | b"hermitian" => Symmetry::Symmetric,
+            b"skew-symmetric" => Symmetry::Skew,
+            other => return unknown(4, other, "`general`, `symmetric` or `skew-symmetric`"),
+        };
+        Ok(Self { coordinate, pattern, symmetry })
+    }
+
+    fn sizes(self, line: u64, mut words: Words) -> Result<Header> {
+        let (rows, cols) = (words.index("the row count", false)?, words.index("the column count", false)?);
+        if self.symmetry != Symmetry::General && rows != cols {
+            return Err(words.error(format!("a symmetric matrix must be square, not {rows} x {cols}")));
+        }
+        let listed = if self.coordinate {
+            check_shape((rows, cols))?;
+            words.index("the count of entries", false)?
+        } else {
+            admit(format_args!("the size {rows} x {cols}"), byte_size(rows, cols, size_of::<f64>())?)?;
+            match self.symmetry {
+                Symmetry::General => rows * cols,
+                Symmetry::Symmetric => (rows * rows + rows) / 2,
+                Symmetry::Skew => (rows * rows - rows) / 2,
+            }
+        };
+        words.finish(COMMENT)?;
+        Ok(Header { banner: self, shape: (rows, cols), listed, line })
+    }
+}
+
+impl Header {
+    fn read(blocks: &mut Blocks) -> Result<Self> {
+        let mut banner = None;
+        let header = blocks.find(|line, text| {
+            let mut words = Words::new(line, text);
+            let step = match (words.peek(), banner) {
+                (None, _) | (Some(COMMENT), Some(_)) => Ok(None),
+                (_, None) => Banner::parse(line, text).map(|found| banner = Some(found)).map(|()| None),
+                (_, Some(banner)) => banner.sizes(line, words).map(Some),
+            };
+            step.map_err(|error| error.at_line(line))
+        })?;
+        header.ok_or_else(|| match banner {
+            Some(_) => Error::malformed("the file ends before its line of sizes"),
+            None => Error::malformed("the file is empty"),
+        })
+    }
+
+    /// The lines of a block that hold entries.
+    fn body<'a>(&self, block: &'a Block) -> impl Iterator<Item = Words<'a>> {
+        let sizes = self.line;
+        block.lines().filter_map(move |(line, text)| {
+            let mut words = Words::new(line, text);
+            (line > sizes && words.peek()? != COMMENT).then_some(words)
+        })
+    }
+
+    fn check_count<T>(&self, parts: &[Vec<T>]) -> Result<()> {
+        match parts.iter().map(|part| part.len() as u64).sum::<u64>() {
+            found if found == self.listed => Ok(()),
+            found => {
+                let message = format!("the sizes call for {} entries, but the file has {found}", self.listed);
+                Err(Error::malformed(message).at_line(self.line))
+            }
+        }
+    }
+}
+
+pub(crate) fn read(mut blocks: Blocks) -> Result<Value> {
+    let header = Header::read(&mut blocks)?;
+    match (header.banner.coordinate, fits_u32(header.shape)) {
+        (true, true) => read_coordinates::<u32>(blocks, &header).map(Value::Sparse),
+        (true, false) => read_coordinates::<u64>(blocks, &header).map(Value::Sparse),
+        (false, _) => read_array(blocks, &header).map(Value::Dense),
+    }
+}
+
+struct Listed<I> {
+    parts: Vec<Vec<(I, I, f64)>>,
+    symmetry: Symmetry,
+}
+
+impl<I: Index> Entries for Listed<I> {
+    #[inline]
+    fn each(&self, mut visit: impl FnMut(u64, u64, f64)) {
+        for part in &self.parts {
+            for &(row, col, value) in part {
+                visit(row.into(), col.into(), value);
+                if self.symmetry != Symmetry::General && row != col {
+                    visit(
+                        col.into(),
+                        row.into(),
+                        if self.symmetry == Symmetry::Skew { -value } else { value },
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
+    match words.index(what, false)? {
+        index if (1..=count).contains(&index) => Ok(I::narrow(index - 1)),
+        index => Err(words.error(format!("expected {what} from 1 to {count}, found {index}"))),
+    }
+}
+
+fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
+    let Banner { pattern, symmetry, .. } = header.banner;
+    let parts = blocks.parse(|block| {
+        let mut entries = Vec::with_capacity(block.line_count());
+        for mut words in header.body(block) {
+            let row: I = position(&mut words, "a row", header.shape.0)?;
+            let col: I = position(&mut words, "a column", header.shape.1)?;
+            let value = if pattern { 1.0 } else { words.number("a number")? };
+            if symmetry == Symmetry::Skew && row == col && value != 0.0 {
+                return Err(words.error("the diagonal of a skew-symmetric matrix must be 0".into()));
+            }
+            words.finish(COMMENT)?;
+            entries.push((row, col, value));
+        }
+        Ok(entries)
+    })?;
+    header.check_count(&parts)?;
+    let listed = Listed { parts, symmetry };
+    if symmetry != Symmetry::General {
+        refuse_both_triangles(&listed.parts)?;
+    }
+    assemble(header.shape, &listed)
+}
+
+/// A "symmetric" file that lists an entry and its mirror would have both doubled.
+fn refuse_both_triangles<I: Index>(parts: &[Vec<(I, I, f64)>]) -> Result<()> {
+    let lower = || parts.iter().flatten().filter(|(row, col, _)| row > col);
+    if lower().next().is_none() {
+        return Ok(());
+    }
+    let upper = parts.iter().flatten().filter(|(row, col, _)| row < col);
+    let mut mirrors: Vec<_> = upper.map(|&(row, col, _)| (col, row)).collect();
+    if mirrors.is_empty() {
+        return Ok(());
+    }
+    mirrors.sort_unstable();
+    lower().find(|&&(row, col, _)| mirrors.binary_search(&(row, col)).is_ok()).map_or(
+        Ok(()),
+        |&(row, col, _)| {
+            let (row, col) = (row.into() + 1, col.into() + 1);
+            Err(Error::ambiguous(format!(
+                "a symmetric file lists one triangle, but this has both ({row}, {col}) and ({col}, {row}); \
+             if it lists the whole matrix, its banner must say `general`"
+            )))
+        },
+    )
+}
+
+fn read_array(blocks: Blocks, header: &Header) -> Result<Dense> {
+    let parts = blocks.parse(|block| {
+        let cell =
+            |mut words: Words| words.number("a number").and_then(|cell| words.finish(COMMENT).map(|()| cell));
+        header.body(block).map(cell).collect::<Result<Vec<f64>>>()
+    })?;
+    header.check_count(&parts)?;
+    let (rows, cols) = header.shape;
+    let mut cells = zeroed(rows, cols)?;
+    let listed = parts.into_iter().flatten();
+    match header.banner.symmetry {
+        Symmetry::General => cells.iter_mut().zip(listed).for_each(|(cell, value)| *cell = value),
+        symmetry => {
+            let (side, skew) = (rows as usize, symmetry == Symmetry::Skew);
+            let lower = (0..side).flat_map(|col| (col + usize::from(skew)..side).map(move |row| (row, col)));
+            for ((row, col), value) in lower.zip(listed) {
+                cells[row * side + col] = if skew { -value } else { value };
+                cells[col * side + row] = value;
+            }
+        }
+    }
+    Dense::new(rows, cols, Order::ColumnMajor, Cells::F64(cells))
+}
+
+pub(crate) fn write(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+    let (rows, cols) = value.shape();
+    match value {
+        Value::Dense(dense) => {
+            writeln!(out, "%%MatrixMarket matrix array real general\n{rows} {cols}")?;
+            write_items(out, rows * cols, |text, index| {
+                push_cell(text, dense.cells(), dense.position(index % rows, index / rows));
+                text.push('\n');
+            })
+        }
+        Value::Sparse(sparse) => {
+            let count = sparse.values.len();
+            writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {count}")?;
+            write_items(out, rows, |text, row| {
+                for entry in sparse.row(row) {
+                    push_index(text, row + 1, ' ');
+                    push_index(text, sparse.columns.at(entry) + 1, ' ');
+                    push_cell(text, &sparse.values, entry);
+                    text.push('\n');
+                }
+            })
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The words of one line, for the formats that set numbers apart by blanks.
+
+use crate::error::{Error, Result, quoted};
+
+/// Spreadsheets save such lines with separators and quotes between the words.
+fn is_gap(byte: u8) -> bool {
+    byte <= b' ' || byte == b';' || byte == b'"'
+}
+
+/// Digits that always fit 64 bits.
+const SAFE_DIGITS: usize = 19;
+
+pub(crate) struct Words<'a> {
+    rest: &'a [u8],
+    line: u64,
+    /// Words begun so far.
+    count: usize,
+}
+
+impl<'a> Words<'a> {
+    pub fn new(line: u64, text: &'a [u8]) -> Self {
+        Self { rest: text, line, count: 0 }
+    }
+
+    /// The first byte of the next word, if there is one.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        while let [first, rest @ ..] = self.rest {
+            // A comma inside a word is left to be refused, since it may be a decimal mark.
+            if !(is_gap(*first) || *first == b',' && rest.iter().all(|&byte| byte == b',' || is_gap(byte))) {
+                return Some(*first);
+            }
+            self.rest = rest;
+        }
+        None
+    }
+
+    /// Passes over `prefix` if it comes next.
+    pub fn eat(&mut self, prefix: &[u8]) -> bool {
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// The next word, or nothing at the end of the line.
+    pub fn word(&mut self) -> &'a [u8] {
+        self.peek();
+        let end = self.rest.iter().position(|&byte| is_gap(byte) || byte == b'#');
+        let (word, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        self.rest = rest;
+        &word[..word.iter().rposition(|&byte| byte != b',').map_or(0, |last| last + 1)]
+    }
+
+    /// A whole number, ended by a gap or by `colon`, which is passed over.
+    #[inline]
+    pub fn index(&mut self, what: &str, colon: bool) -> Result<u64> {
+        self.peek();
+        self.count += 1;
+        let (mut value, mut length) = (0u64, 0);
+        while let Some(digit @ b'0'..=b'9') = self.rest.get(length).filter(|_| length < SAFE_DIGITS) {
+            value = value * 10 + u64::from(digit - b'0');
+            length += 1;
+        }
+        let next = self.rest.get(length).copied();
+        if length > 0 && if colon { next == Some(b':') } else { next.is_none_or(is_gap) } {
+            self.rest = &self.rest[length + usize::from(colon)..];
+            return Ok(value);
+        }
+        self.unusual_index(what, colon)
+    }
+
+    /// `12.0` and `1.2e1`, as tools that know only floats write them.
+    #[cold]
+    fn unusual_index(&mut self, what: &str, colon: bool) -> Result<u64> {
+        const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        let word = self.word();
+        match fast_float2::parse::<f64, _>(word) {
+            Ok(value) if !colon && value.fract() == 0.0 && (0.0..EXACT).contains(&value) => Ok(value as u64),
+            _ => Err(self.expected(what, word)),
+        }
+    }
+
+    /// A number that is a word of its own.
+    #[inline]
+    pub fn number(&mut self, what: &str) -> Result<f64> {
+        self.peek();
+        self.count += 1;
+        self.attached_number(what)
+    }
+
+    /// A number that starts right here.
+    #[inline]
+    pub fn attached_number(&mut self, what: &str) -> Result<f64> {
+        match fast_float2::parse_partial(self.rest) {
+            Ok((value, length)) if self.rest.get(length).copied().is_none_or(is_gap) => {
+                self.rest = &self.rest[length..];
+                Ok(value)
+            }
+            _ => self.unusual_number(what),
+        }
+    }
+
+    /// Fortran's `1.5D+3`, and the minus sign of a word processor.
+    #[cold]
+    fn unusual_number(&mut self, what: &str) -> Result<f64> {
+        let word = self.word();
+        let plain = String::from_utf8_lossy(word).replace(['d', 'D'], "e").replace('\u{2212}', "-");
+        fast_float2::parse(plain).map_err(|_| self.expected(what, word))
+    }
+
+    /// Refuses anything but a comment that starts with `comment`.
+    #[inline]
+    pub fn finish(&mut self, comment: u8) -> Result<()> {
+        if self.peek().is_none_or(|first| first == comment) {
+            return Ok(());
+        }
+        self.count += 1;
+        Err(self.expected("the end of the line", self.rest.trim_ascii()))
+    }
+
+    fn expected(&self, what: &str, word: &[u8]) -> Error {
+        let found = if word.is_empty() { "nothing".into() } else { quoted(word) };
+        self.error(format!("expected {what}, found {found}"))
+    }
+
+    /// An error at the latest word.
+    #[cold]
+    pub fn error(&self, message: String) -> Error {
+        Error::malformed(message).at_line(self.line).at_field(self.count.saturating_sub(1))
+    }
+}

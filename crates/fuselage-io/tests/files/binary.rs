@@ -1,0 +1,126 @@
+//! `.npy` and `.npz`, from bytes laid out as NumPy and SciPy do.
+
+use std::io::{Cursor, Write};
+
+use bytemuck::cast_slice;
+use fuselage_io::{Cells, ErrorKind, Order, Value};
+use zip::write::SimpleFileOptions;
+
+use crate::{assert_refused, read, shown};
+
+fn npy_in(fortran: &str, descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    npy_in("False", descr, shape, data)
+}
+
+fn integers(values: &[i32]) -> Vec<u8> {
+    npy("<i4", &format!("({},)", values.len()), cast_slice(values))
+}
+
+fn npz(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        zip.start_file(format!("{name}.npy"), SimpleFileOptions::default()).unwrap();
+        zip.write_all(bytes).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+/// A 2 x 4 matrix.
+fn scipy(format: &str, data: (&str, &[f64]), indices: &[(&str, &[i32])]) -> Vec<u8> {
+    let mut members = vec![
+        ("format", npy("|S3", "()", format.as_bytes())),
+        ("shape", integers(&[2, 4])),
+        ("data", npy("<f8", data.0, cast_slice(data.1))),
+    ];
+    members.extend(indices.iter().map(|&(name, values)| (name, integers(values))));
+    npz(&members)
+}
+
+#[test]
+fn every_number_type_reads_in_either_byte_order() {
+    for (descr, data, expected) in [
+        (">f8", &1.5f64.to_be_bytes()[..], "1.5"),
+        (">f4", &1.5f32.to_be_bytes(), "1.5"),
+        ("<f2", &[0, 0xbe], "-1.5"),
+        (">f2", &[0x3e, 0], "1.5"),
+        ("|i1", &[0xff], "-1"),
+        ("|u1", &[0xff], "255"),
+        (">i2", &[0xff, 0], "-256"),
+        ("<u4", &[0, 0, 0, 0x80], "2147483648"),
+        ("<i8", &(-7i64).to_le_bytes(), "-7"),
+        ("|b1", &[1], "1"),
+        #[cfg(target_arch = "x86_64")]
+        ("<f16", &[0, 0, 0, 0, 0, 0, 0, 0xc0, 0, 0xc0, 9, 9, 9, 9, 9, 9], "-3"),
+    ] {
+        assert_eq!(shown(read("x.npy", npy(descr, "()", data))), expected, "{descr}");
+    }
+}
+
+#[test]
+fn narrow_floats_and_fortran_order_stay_as_stored() {
+    let cells = [1f32, 2.0, 3.0, 4.0, 5.0, 6.0];
+    let contents = read("x.npy", npy_in("True", "<f4", "(2, 3)", cast_slice(&cells))).unwrap();
+    let Value::Dense(dense) = &contents.value else { panic!("arrays are dense") };
+    assert_eq!((dense.order(), dense.cells()), (Order::ColumnMajor, &Cells::F32(cells.to_vec())));
+    assert_eq!(shown(Ok(contents)), "1,3,5;2,4,6");
+    assert_eq!(shown(read("x.npy", integers(&[1, 2]))), "1;2");
+    assert_eq!(shown(read("x.npz", npz(&[("arr_0", integers(&[1, 2]))]))), "1;2");
+}
+
+#[test]
+fn headers_that_lie_are_refused_before_anything_is_allocated() {
+    let wraps = read("x.npy", npy("<f8", "(4294967296, 4294967296)", &[]));
+    assert_eq!(wraps.unwrap_err().kind(), ErrorKind::TooLarge);
+    for (bytes, words) in [
+        (npy("<f8", "(1000000, 1000000)", &[0; 8]), "cut short"),
+        (npy("<f8", "(1,)", &[0; 16]), "but 16 follow"),
+        (npy("<f8", "(-1,)", &[]), "out of range"),
+        (npy("<f8", "(1, 1, 1)", &[0; 8]), "at most 2 dimensions"),
+        (npy("<c8", "(1,)", &[0; 8]), "complex"),
+        (npy("|O", "(1,)", &[0; 8]), "not a number"),
+        (npy("<U2", "(1,)", &[0; 8]), "not a float"),
+        (npy("<f8", &"(".repeat(5000), &[]), "damaged"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "is over"),
+        (b"1,2\n".to_vec(), "not a .npy file"),
+    ] {
+        assert_refused(read("x.npy", bytes), words);
+    }
+}
+
+#[test]
+fn a_file_cut_anywhere_is_refused() {
+    let archive = scipy("coo", ("(1,)", &[1.0]), &[("row", &[0]), ("col", &[0])]);
+    for (name, bytes) in [("x.npy", integers(&[1, 2, 3])), ("x.npz", archive)] {
+        assert!(read(name, &bytes).is_ok());
+        (0..bytes.len()).for_each(|length| assert!(read(name, &bytes[..length]).is_err(), "{name} {length}"));
+    }
+}
+
+#[test]
+fn each_scipy_format_gives_the_same_matrix() {
+    let three = ("(3,)", &[2.0, 1.0, 3.0][..]);
+    for bytes in [
+        scipy("csr", three, &[("indptr", &[0, 2, 3]), ("indices", &[1, 0, 1])]),
+        scipy("csc", ("(3,)", &[1.0, 2.0, 3.0]), &[("indptr", &[0, 1, 3, 3, 3]), ("indices", &[0, 0, 1])]),
+        scipy("coo", ("(4,)", &[1.0, 2.0, 1.0, 2.0]), &[("row", &[1, 0, 0, 1]), ("col", &[1, 1, 0, 1])]),
+        scipy("bsr", ("(1, 2, 2)", &[1.0, 2.0, 0.0, 3.0]), &[("indptr", &[0, 1]), ("indices", &[0])]),
+        scipy("dia", ("(2, 2)", &[1.0, 3.0, 9.0, 2.0]), &[("offsets", &[0, 1])]),
+    ] {
+        assert_eq!(shown(read("a.npz", bytes)), "1,2,0,0;0,3,0,0");
+    }
+    for (bytes, words) in [
+        (scipy("csr", three, &[("indptr", &[0, 2, 3]), ("indices", &[1, 4, 1])]), "the index 4"),
+        (scipy("csr", three, &[("indptr", &[0, 4, 3]), ("indices", &[1, 0, 1])]), "do not rise"),
+        (scipy("csr", three, &[("indptr", &[0, 3]), ("indices", &[1, 0, 1])]), "do not fit"),
+        (scipy("coo", three, &[("row", &[0, -1, 0]), ("col", &[1, 0, 1])]), "the index -1"),
+        (scipy("coo", three, &[("row", &[0, 1, 0])]), "lacks the array `col`"),
+        (npz(&[("a", integers(&[1])), ("b", integers(&[2]))]), "2 arrays"),
+    ] {
+        assert_refused(read("a.npz", bytes), words);
+    }
+}

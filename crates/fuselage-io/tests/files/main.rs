@@ -1,0 +1,54 @@
+//! The readers and writers, through the crate's public surface.
+
+mod binary;
+mod real;
+mod round_trip;
+mod sparse_text;
+mod tables;
+
+use fuselage_io::{Contents, Error, MatrixFile, ReadOptions, Value};
+
+/// Reads `bytes` as a file called `name`.
+fn read_with(name: &str, bytes: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Contents, Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    MatrixFile::new(path)?.read(options)
+}
+
+fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Contents, Error> {
+    read_with(name, bytes, &ReadOptions::default())
+}
+
+/// Every cell, by rows.
+fn rows(value: &Value) -> Vec<Vec<f64>> {
+    let (rows, cols) = value.shape();
+    let row = |row: u64| match value {
+        Value::Dense(dense) => (0..cols).map(|col| dense.at(row, col)).collect(),
+        Value::Sparse(sparse) => {
+            let mut cells = vec![0.0; cols as usize];
+            for entry in sparse.starts()[row as usize] as usize..sparse.starts()[row as usize + 1] as usize {
+                cells[sparse.columns().at(entry) as usize] = sparse.values().at(entry);
+            }
+            cells
+        }
+    };
+    (0..rows).map(row).collect()
+}
+
+/// The matrix as `1,2;3,4`, or the error's message.
+fn shown(outcome: Result<Contents, Error>) -> String {
+    let row = |row: &Vec<f64>| row.iter().map(f64::to_string).collect::<Vec<_>>().join(",");
+    match outcome {
+        Ok(contents) => rows(&contents.value).iter().map(row).collect::<Vec<_>>().join(";"),
+        Err(error) => error.to_string(),
+    }
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<Contents, Error>, words: &str) {
+    match outcome {
+        Ok(contents) => panic!("expected `{words}`, but read {contents:?}"),
+        Err(error) => assert!(error.to_string().contains(words), "expected `{words}` in: {error}"),
+    }
+}
