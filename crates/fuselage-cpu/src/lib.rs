@@ -17,6 +17,8 @@ mod simd;
 mod sinks;
 mod split;
 mod task;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use fuselage_ir::Precision;
