@@ -1,10 +1,24 @@
 //! Cuts a Fuselage graph into fused operators, by the bytes that they move. Nothing here knows of CUDA.
+//!
+//! [`Plan::new`] orders the passes: `lower` gives the graph its shapes, `cut` decides what cannot be fused,
+//! `group` decides what is worth fusing, and `assemble` writes the operators.
 
+mod assemble;
+mod cut;
+mod describe;
+mod expr;
+mod group;
+mod limits;
+mod lower;
 mod memory;
 mod operator;
 mod plan;
+mod product;
+mod rewrite;
 mod signature;
+mod traffic;
 
+pub use limits::NARROW;
 pub use memory::{Buffer, BufferId, Frame, Memory, Role, Strided, View, Walk};
 pub use operator::{Fused, Operator, Product, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
 pub use plan::Plan;

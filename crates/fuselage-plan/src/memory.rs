@@ -41,8 +41,41 @@ pub enum Walk {
     Plain,
     /// With rows and columns exchanged.
     Transposed,
-    /// Down the diagonal, as one column.
+    /// Down the diagonal, as one row or one column.
     Diagonal,
+}
+
+/// A way into a matrix: where to start, and how to go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Window {
+    pub origin: (u64, u64),
+    pub walk: Walk,
+}
+
+impl Window {
+    pub const WHOLE: Self = Self { origin: (0, 0), walk: Walk::Plain };
+    pub const TRANSPOSED: Self = Self { origin: (0, 0), walk: Walk::Transposed };
+    pub const DIAGONAL: Self = Self { origin: (0, 0), walk: Walk::Diagonal };
+
+    pub fn from_column(first: u64) -> Self {
+        Self { origin: (0, first), walk: Walk::Plain }
+    }
+
+    /// The one window that shows what `inner` shows of this window.
+    pub fn then(self, inner: Self) -> Self {
+        let (row, col) = inner.origin;
+        let (down, across) = match self.walk {
+            Walk::Plain => (row, col),
+            Walk::Transposed => (col, row),
+            Walk::Diagonal => (row + col, row + col),
+        };
+        let walk = match (self.walk, inner.walk) {
+            (Walk::Diagonal, _) | (_, Walk::Diagonal) => Walk::Diagonal,
+            (outer, inner) if outer == inner => Walk::Plain,
+            _ => Walk::Transposed,
+        };
+        Self { origin: (self.origin.0 + down, self.origin.1 + across), walk }
+    }
 }
 
 /// A matrix that is read or written in place inside a buffer.
@@ -59,13 +92,28 @@ pub struct View {
 }
 
 impl View {
+    pub(crate) fn whole(buffer: BufferId, shape: Shape) -> Self {
+        Self { buffer, origin: (0, 0), shape, walk: Walk::Plain }
+    }
+
+    /// The matrix of this `shape` that `window` shows of this view.
+    pub(crate) fn through(self, window: Window, shape: Shape) -> Self {
+        let Window { origin, walk } = Window { origin: self.origin, walk: self.walk }.then(window);
+        Self { buffer: self.buffer, origin, shape, walk }
+    }
+
+    /// The same cells with rows and columns exchanged.
+    pub fn transposed(self) -> Self {
+        self.through(Window::TRANSPOSED, self.shape.transposed())
+    }
+
     /// The distance in cells from one row to the next and from one column to the next, given the buffer's
     /// pitch. It is 0 along a count of one, which is how a view broadcasts.
     pub fn strides(&self, pitch: u64) -> (u64, u64) {
         let (down, across) = match self.walk {
             Walk::Plain => (pitch, 1),
             Walk::Transposed => (1, pitch),
-            Walk::Diagonal => (pitch + 1, 0),
+            Walk::Diagonal => (pitch + 1, pitch + 1),
         };
         let along = |dim: Dim, stride: u64| if dim == Dim::ONE { 0 } else { stride };
         (along(self.shape.rows, down), along(self.shape.cols, across))

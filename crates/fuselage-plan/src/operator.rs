@@ -51,7 +51,7 @@ impl Template {
 
 /// `target = left %*% right`.
 ///
-/// All three have the plan's precision, `target` overlaps neither operand, and the inner count is not 0.
+/// All three have the plan's precision, `target` overlaps neither operand, and no count is 0.
 #[derive(Clone, Debug)]
 pub struct Product {
     /// The left operand.
@@ -66,14 +66,14 @@ pub struct Product {
 ///
 /// In Cell and MultiAgg operators every sink reads a step of the same width, every step has that width or
 /// width 1, and no step is `Reduce`, `Project`, `Slice` or `Concat`. That width may be huge, or known only at
-/// run time. In Row operators all widths are fixed, at least 1, and small enough for the chip.
+/// run time. In Row operators all widths are fixed and small enough for the chip.
 ///
 /// A stored result may lie exactly on a loaded view, so a cell is loaded before it is stored.
 #[derive(Clone, Debug)]
 pub struct Fused {
     /// Cell, MultiAgg or Row.
     pub template: Template,
-    /// The number of rows. It may be 0; aggregates over no cells still write their results.
+    /// The number of rows. Neither it nor any width is 0: the planner folds work on empty matrices away.
     pub rows: Dim,
     /// The steps, operands first.
     pub steps: Vec<Step>,

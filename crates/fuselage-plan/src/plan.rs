@@ -1,8 +1,13 @@
 //! A plan: the operators that compute a graph for a family of calls.
 
-use fuselage_ir::{Precision, Shape};
+use fuselage_ir::{Argument, Error, Graph, InputId, Precision, Shape, Typing};
 
-use crate::{Buffer, Operator};
+use crate::assemble::{Places, assemble};
+use crate::cut::cut;
+use crate::group::group;
+use crate::lower::lower;
+use crate::signature::row_class;
+use crate::{Buffer, Operator, Placement, Role, Signature, SinkKind, StepOp, View, Work};
 
 /// The operators that compute a graph, in the order in which they run.
 #[derive(Clone, Debug)]
@@ -15,4 +20,67 @@ pub struct Plan {
     pub operators: Vec<Operator>,
     /// The shape of each output.
     pub outputs: Vec<Shape>,
+    typing: Typing,
+    /// The placement and class of row count of each input that is a matrix.
+    matrices: Vec<Option<(Placement, u64)>>,
+    output_placements: Vec<Placement>,
+}
+
+impl Plan {
+    /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
+    pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
+        let typing = graph.infer(signature.arguments)?;
+        let (exprs, deliveries) = lower(graph, &typing, signature);
+        let mut cuts = cut(&exprs, &deliveries);
+        let mut places = Places::new(&exprs, graph, &typing, signature, &deliveries);
+        let groups = group(&exprs, &mut cuts, &deliveries, &places.copies);
+        let operators = assemble(&exprs, graph, &cuts, &groups, &mut places);
+        Ok(Self {
+            precision: signature.precision,
+            buffers: places.buffers,
+            operators,
+            outputs: graph.outputs().iter().map(|(_, node)| typing.shapes[node.0]).collect(),
+            typing,
+            matrices: matrices(signature).collect(),
+            output_placements: signature.outputs.to_vec(),
+        })
+    }
+
+    /// Whether planning for this call would give this very plan.
+    pub fn admits(&self, signature: &Signature) -> bool {
+        self.precision == signature.precision
+            && self.output_placements == signature.outputs
+            && matrices(signature).eq(self.matrices.iter().copied())
+            && self.typing.admits(signature.arguments)
+    }
+
+    /// Whether an output may lie exactly on an input: each cell of the input is read for the last time before it
+    /// is overwritten.
+    pub fn may_alias(&self, output: usize, input: InputId) -> bool {
+        let is_output = |view: &View| self.buffers[view.buffer.0].role == Role::Output(output);
+        let is_input = |view: &View| self.buffers[view.buffer.0].role == Role::Input(input);
+        let mut rest = self.operators.iter().skip_while(|operator| !operator.writes().iter().any(is_output));
+        let Some(writer) = rest.next() else { return true };
+        if rest.any(|operator| operator.reads().iter().any(is_input)) {
+            return false;
+        }
+        let Work::Fused(fused) = &writer.work else { return !writer.reads().iter().any(is_input) };
+        let overwritten_in_step = |read: View| {
+            fused.sinks.iter().filter(|sink| is_output(&sink.target)).all(|sink| {
+                matches!(sink.kind, SinkKind::Store(_)) && View { buffer: read.buffer, ..sink.target } == read
+            })
+        };
+        fused.steps.iter().all(|step| match step.op {
+            StepOp::Load(view) if is_input(&view) => overwritten_in_step(view),
+            StepOp::Project(view) => !is_input(&view),
+            _ => true,
+        })
+    }
+}
+
+fn matrices<'a>(signature: &'a Signature) -> impl Iterator<Item = Option<(Placement, u64)>> + 'a {
+    signature.arguments.iter().zip(signature.inputs).map(|(argument, placement)| match *argument {
+        Argument::Number(_) => None,
+        Argument::Matrix { rows, .. } => Some((*placement, row_class(rows))),
+    })
 }

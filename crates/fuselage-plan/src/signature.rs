@@ -43,3 +43,13 @@ pub struct Signature<'a> {
     /// The placement of each output. Its storage must be that of `precision`.
     pub outputs: &'a [Placement],
 }
+
+/// The count that stands for `rows` when costs are compared. Decisions see only this, so that a plan is the
+/// same whichever count of its class it was first made for.
+pub(crate) fn row_class(rows: u64) -> u64 {
+    match rows {
+        0..1024 => 1 << 7,
+        1024..131_072 => 1 << 13,
+        _ => 1 << 21,
+    }
+}

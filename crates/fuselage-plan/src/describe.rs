@@ -1,0 +1,169 @@
+//! Writes an operator in the script's notation, for `explain` and for the head of its kernel.
+
+use std::collections::HashMap;
+
+use fuselage_ir::{Agg, Axis, Dim, Func, Graph, Notation};
+
+use crate::assemble::Places;
+use crate::cut::Cuts;
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::group::{Group, Target};
+use crate::limits::Outcome;
+use crate::memory::{Walk, Window};
+
+const LONGEST_EXPRESSION: usize = 160;
+const MOST_LINES: usize = 12;
+
+/// An expression's text, and whether it needs brackets as an operand.
+#[derive(Clone)]
+struct Text {
+    text: String,
+    compound: bool,
+}
+
+impl Text {
+    fn plain(text: impl Into<String>) -> Self {
+        Self { text: text.into(), compound: false }
+    }
+
+    fn operand(&self) -> String {
+        if self.compound { format!("({})", self.text) } else { self.text.clone() }
+    }
+}
+
+struct Writer<'a> {
+    exprs: &'a Exprs<'a>,
+    graph: &'a Graph,
+    places: &'a Places<'a>,
+    computed: HashMap<ExprId, Text>,
+}
+
+/// The operator's assignments, and why each of its results is stored.
+pub(crate) fn describe(group: &Group, exprs: &Exprs, graph: &Graph, cuts: &Cuts, places: &Places) -> (String, Vec<String>) {
+    let mut writer = Writer { exprs, graph, places, computed: HashMap::new() };
+    let mut lines = Vec::new();
+    for &id in &group.body.computed {
+        let mut text = writer.write(id);
+        let stored = group.targets.contains(&Target::Value(id));
+        let name = if stored { Some(writer.stored_name(id)) } else { exprs.name(id).map(str::to_owned) };
+        if let Some(name) = name.filter(|_| stored || !exprs[id].args.is_empty()) {
+            lines.push(format!("{name} = {}", text.text));
+            text = Text::plain(name);
+        }
+        writer.computed.insert(id, text);
+    }
+
+    let mut reasons = Vec::new();
+    for (&outcome, &target) in group.body.outcomes.iter().zip(&group.targets) {
+        let view = places.target(target, outcome);
+        let (name, why) = match target {
+            Target::Value(id) | Target::Part(id, _) => (writer.stored_name(id), cuts.stored[id.index()]),
+            Target::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some("it is an output")),
+        };
+        reasons.extend(why.map(|why| format!("{name} is stored because {why}")));
+        match (outcome, target) {
+            (Outcome::Gather(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
+            (Outcome::Store(id), Target::Part(_, first)) => {
+                lines.push(format!("{} = {}", columns(&name, first, view.shape.cols), writer.operand(id).text));
+            }
+            (Outcome::Store(id), Target::Copy(_)) => lines.push(format!("{name} = {}", writer.operand(id).text)),
+            (Outcome::Store(_), Target::Value(_)) => {}
+        }
+    }
+    if lines.len() > MOST_LINES {
+        lines.splice(MOST_LINES / 2..lines.len() - MOST_LINES / 2, ["...".to_owned()]);
+    }
+    reasons.dedup();
+    (lines.join("\n"), reasons)
+}
+
+impl Writer<'_> {
+    fn stored_name(&self, id: ExprId) -> String {
+        if let Some(name) = self.places.temporary_name(id) {
+            return name.to_owned();
+        }
+        let view = self.places.view(id);
+        let name = &self.places.buffers[view.buffer.0].name;
+        let transposed = (view.walk == Walk::Transposed) != self.places.column_major.contains(&view.buffer);
+        if transposed { format!("t({name})") } else { name.clone() }
+    }
+
+    fn operand(&self, id: ExprId) -> Text {
+        if let Some(text) = self.computed.get(&id) {
+            return text.clone();
+        }
+        let (base, Window { origin, walk }) = self.exprs.base(id);
+        let (name, shape) = (self.stored_name(base), self.exprs[id].shape);
+        let (whole, first, name) = match walk {
+            Walk::Plain => (self.exprs[base].shape, origin.1, name),
+            Walk::Transposed => (self.exprs[base].shape.transposed(), origin.0, transpose(&name)),
+            Walk::Diagonal => return Text::plain(format!("diag({name})")),
+        };
+        Text::plain(if whole.cols == shape.cols { name } else { columns(&name, first, shape.cols) })
+    }
+
+    fn count(&self, dim: Dim) -> String {
+        match dim {
+            Dim::Fixed(count) => count.to_string(),
+            Dim::Rows(input) => format!("nrow({})", self.graph.inputs()[input.0]),
+        }
+    }
+
+    fn write(&self, id: ExprId) -> Text {
+        let expr = &self.exprs[id];
+        let args: Vec<Text> = expr.args.iter().map(|&arg| self.operand(arg)).collect();
+        let call = |name: &str| {
+            Text::plain(format!("{name}({})", args.iter().map(|arg| arg.text.as_str()).collect::<Vec<_>>().join(", ")))
+        };
+        let aggregate = |agg: Agg, axis: Axis| call(agg.spelling(axis).unwrap_or("aggregate"));
+        let compound = |text: String| Text { text, compound: true };
+        let text = match expr.kind {
+            Kind::Literal(bits) => Text::plain(number(f64::from_bits(bits))),
+            Kind::Number(input) => Text::plain(&self.graph.inputs()[input.0]),
+            Kind::Count(dim) => Text::plain(self.count(dim)),
+            Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.count(expr.shape.rows))),
+            Kind::ColumnIndex => Text::plain(format!("t(seq(0, {} - 1))", self.count(expr.shape.cols))),
+            Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] => compound(format!("{} ^ 2", args[0].operand())),
+            Kind::Map(func) => match (func.info().notation, func.info().spelling) {
+                (Notation::Call, name) => call(name),
+                (Notation::Infix, sign) => compound(format!("{} {sign} {}", args[0].operand(), args[1].operand())),
+                (Notation::Prefix, sign) => compound(format!("{sign}{}", args[0].operand())),
+            },
+            Kind::Repeat if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
+            Kind::Repeat => {
+                let (rows, cols) = (self.count(expr.shape.rows), self.count(expr.shape.cols));
+                Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
+            }
+            Kind::Reduce(agg) | Kind::Rows(agg) => aggregate(agg, Axis::Rows),
+            Kind::Columns(agg) => aggregate(agg, Axis::Columns),
+            Kind::Full(agg) => aggregate(agg, Axis::All),
+            Kind::Project | Kind::Product => compound(format!("{} %*% {}", args[0].operand(), args[1].operand())),
+            Kind::Cross => compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand())),
+            Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
+            Kind::Concat | Kind::Join => call("cbind"),
+            Kind::Input(_) | Kind::Window(_) => self.operand(id),
+        };
+        match text.text.char_indices().nth(LONGEST_EXPRESSION) {
+            Some((end, _)) => Text::plain(format!("{} ...", &text.text[..end])),
+            None => text,
+        }
+    }
+}
+
+fn number(value: f64) -> String {
+    format!("{value:?}").trim_end_matches(".0").replace("inf", "Inf")
+}
+
+fn transpose(text: &str) -> String {
+    match text.strip_prefix("t(").and_then(|rest| rest.strip_suffix(')')) {
+        Some(inner) if !inner.contains(['(', ')']) => inner.to_owned(),
+        _ => format!("t({text})"),
+    }
+}
+
+fn columns(name: &str, first: u64, width: Dim) -> String {
+    match width.fixed().unwrap_or(1) {
+        1 => format!("{name}[, {}]", first + 1),
+        width => format!("{name}[, {}:{}]", first + 1, first + width),
+    }
+}

@@ -1,0 +1,185 @@
+//! The planner's own graph: shaped, free of duplicates, and with each product and aggregate told apart by the
+//! way it runs.
+
+use std::collections::HashMap;
+use std::ops::Index;
+
+use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
+
+use crate::memory::Window;
+use crate::signature::{Signature, row_class};
+
+/// The position of an expression. Operands come before their readers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ExprId(u32);
+
+impl ExprId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What an expression computes. Those that share a name with a step or a sink mean the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    /// The bits of an f64, so that 0 and -0 stay apart.
+    Literal(u64),
+    Number(InputId),
+    Count(Dim),
+    RowIndex,
+    ColumnIndex,
+    Map(Func),
+    Repeat,
+    Reduce(Agg),
+    /// The rows of the first operand times the whole of the second.
+    Project,
+    Slice(u64),
+    Concat,
+
+    /// An input's buffer, in the shape that it is stored in.
+    Input(InputId),
+    /// A part of the operand, read in place. The operand is never a window itself.
+    Window(Window),
+
+    /// An aggregate of rows that are too wide for the chip.
+    Rows(Agg),
+    Columns(Agg),
+    Full(Agg),
+    Cross,
+    /// A product by a library.
+    Product,
+    /// A `cbind` whose parts are each written to their place.
+    Join,
+}
+
+impl Kind {
+    /// Whether a reader can compute the value itself, row by row, instead of loading it.
+    pub fn is_fusable(self) -> bool {
+        self.is_cellwise() || matches!(self, Self::Reduce(_) | Self::Project | Self::Slice(_) | Self::Concat)
+    }
+
+    /// Whether each cell depends only on its own place and the operands' cells there.
+    pub fn is_cellwise(self) -> bool {
+        use Kind::{ColumnIndex, Count, Literal, Map, Number, Repeat, RowIndex};
+        matches!(self, Literal(_) | Number(_) | Count(_) | RowIndex | ColumnIndex | Map(_) | Repeat)
+    }
+
+    /// Whether the value is there to be loaded without any operator writing it.
+    pub fn is_given(self) -> bool {
+        matches!(self, Self::Input(_) | Self::Window(_))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Expr {
+    pub kind: Kind,
+    pub args: Vec<ExprId>,
+    pub shape: Shape,
+}
+
+impl Expr {
+    /// The operands that may be computed in the same operator.
+    pub fn fused_args(&self) -> &[ExprId] {
+        &self.args[..self.first_loaded()]
+    }
+
+    /// The operands that must be in memory before the operator starts.
+    pub fn loaded_args(&self) -> &[ExprId] {
+        &self.args[self.first_loaded()..]
+    }
+
+    fn first_loaded(&self) -> usize {
+        match self.kind {
+            Kind::Window(_) | Kind::Product => 0,
+            Kind::Project => 1,
+            _ => self.args.len(),
+        }
+    }
+}
+
+/// The expressions of one plan. Equal expressions are one.
+pub(crate) struct Exprs<'a> {
+    signature: &'a Signature<'a>,
+    list: Vec<Expr>,
+    names: Vec<Option<&'a str>>,
+    known: HashMap<Expr, ExprId>,
+    /// What a window with a shape shows of a cellwise expression, once it has been moved to the leaves.
+    pub pushed: HashMap<(ExprId, Window, Dim), ExprId>,
+}
+
+impl<'a> Exprs<'a> {
+    pub fn new(signature: &'a Signature<'a>) -> Self {
+        Self { signature, list: Vec::new(), names: Vec::new(), known: HashMap::new(), pushed: HashMap::new() }
+    }
+
+    pub fn intern(&mut self, kind: Kind, args: Vec<ExprId>, shape: Shape) -> ExprId {
+        *self.known.entry(Expr { kind, args, shape }).or_insert_with_key(|expr| {
+            self.list.push(expr.clone());
+            self.names.push(None);
+            ExprId(self.list.len() as u32 - 1)
+        })
+    }
+
+    pub fn literal(&mut self, value: f64) -> ExprId {
+        self.intern(Kind::Literal(value.to_bits()), Vec::new(), Shape::SCALAR)
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ExprId> + use<> {
+        (0..self.list.len() as u32).map(ExprId)
+    }
+
+    pub fn name(&self, id: ExprId) -> Option<&'a str> {
+        self.names[id.index()]
+    }
+
+    /// Gives an expression a name, unless it has one.
+    pub fn suggest_name(&mut self, id: ExprId, name: &'a str) {
+        self.names[id.index()].get_or_insert(name);
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.signature.precision
+    }
+
+    /// The expression whose memory holds `id`, and the way into it.
+    pub fn base(&self, id: ExprId) -> (ExprId, Window) {
+        match self[id].kind {
+            Kind::Window(window) => (self[id].args[0], window),
+            _ => (id, Window::WHOLE),
+        }
+    }
+
+    /// The type of the expression's cells, were it in memory.
+    pub fn storage(&self, id: ExprId) -> Storage {
+        match self[self.base(id).0].kind {
+            Kind::Input(input) => self.signature.inputs[input.0].storage,
+            _ => self.precision().storage(),
+        }
+    }
+
+    /// A count as costs see it.
+    pub fn estimate(&self, dim: Dim) -> f64 {
+        let arguments: &[Argument] = self.signature.arguments;
+        dim.fixed().unwrap_or_else(|| row_class(dim.of(arguments))) as f64
+    }
+
+    pub fn cells(&self, id: ExprId) -> f64 {
+        self.estimate(self[id].shape.rows) * self.estimate(self[id].shape.cols)
+    }
+
+    pub fn bytes(&self, id: ExprId) -> f64 {
+        self.cells(id) * self.storage(id).bytes() as f64
+    }
+}
+
+impl Index<ExprId> for Exprs<'_> {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.list[id.index()]
+    }
+}

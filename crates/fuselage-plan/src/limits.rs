@@ -1,0 +1,154 @@
+//! What one operator can hold: its rows must stay on the chip, and its kernel must compile quickly.
+
+use std::collections::BTreeSet;
+
+use fuselage_ir::{Agg, Dim, Precision};
+
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::rewrite::is_narrow;
+
+/// The widest vector that one thread holds whole: the result of `Project` and `Concat`, the operand of `Slice`,
+/// and one side of `Cross`.
+pub const NARROW: u64 = 16;
+
+/// The longest row that stays on the chip.
+const ROW_BYTES: u64 = 64 << 10;
+/// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers.
+const RESIDENT_BYTES: u64 = 192 << 10;
+/// The accumulators of an operator's column aggregates and crosses.
+const ACCUMULATOR_BYTES: u64 = 64 << 10;
+/// The side inputs of several columns, which may have to lie in shared memory.
+const SIDE_BYTES: u64 = 32 << 10;
+
+/// Compile time grows faster than a body's length, so long bodies are cut.
+const MOST_STEPS: usize = 256;
+const MOST_INSTRUCTIONS: u64 = 1500;
+/// Well inside a kernel's parameter space, and few enough to be in flight together.
+const MOST_LOADS: usize = 32;
+const MOST_SINKS: usize = 16;
+
+pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
+    width.fixed().is_some_and(|width| width <= ROW_BYTES / precision.storage().bytes())
+}
+
+/// Whether rows of `inner` cells can be multiplied by a side input of `cols` columns.
+pub(crate) fn projection_fits(inner: Dim, cols: Dim, precision: Precision) -> bool {
+    let limit = if cols == Dim::ONE { ROW_BYTES } else { SIDE_BYTES };
+    is_narrow(cols) && bytes(inner, cols, precision) <= limit
+}
+
+/// Whether the outer products of rows of these widths can be summed on the chip.
+pub(crate) fn cross_fits(left: Dim, right: Dim, precision: Precision) -> bool {
+    (is_narrow(left) || is_narrow(right)) && bytes(left, right, precision) <= ACCUMULATOR_BYTES
+}
+
+/// The size of a matrix; far over every limit, yet safe to add, if it is huge or not fixed.
+fn bytes(rows: Dim, cols: Dim, precision: Precision) -> u64 {
+    let count = |dim: Dim| dim.fixed().unwrap_or(u64::MAX).min(1 << 20);
+    count(rows) * count(cols) * precision.storage().bytes()
+}
+
+/// The result of an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The rows of this expression, stored.
+    Store(ExprId),
+    /// This aggregate or cross.
+    Gather(ExprId),
+}
+
+impl Outcome {
+    pub fn of(id: ExprId, exprs: &Exprs) -> Self {
+        if exprs[id].kind.is_fusable() { Self::Store(id) } else { Self::Gather(id) }
+    }
+
+    /// The expressions that the operator must have at hand.
+    pub fn operands<'a>(&'a self, exprs: &'a Exprs) -> &'a [ExprId] {
+        match self {
+            Self::Store(id) => std::slice::from_ref(id),
+            Self::Gather(id) => &exprs[*id].args,
+        }
+    }
+}
+
+/// The content of an operator, or of a part that is to be fused into one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Body {
+    pub computed: BTreeSet<ExprId>,
+    pub loaded: BTreeSet<ExprId>,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Body {
+    pub fn absorb(&mut self, other: &Body) {
+        self.computed.extend(&other.computed);
+        self.loaded.extend(&other.loaded);
+        self.outcomes.extend(&other.outcomes);
+    }
+
+    /// The rough number of instructions for one cell of each step.
+    pub fn instructions(&self, exprs: &Exprs) -> u64 {
+        self.computed.iter().map(|&id| instructions(id, exprs)).sum()
+    }
+
+    /// Whether it is cellwise work over one width, which need not fit the chip.
+    pub fn is_cellwise(&self, exprs: &Exprs) -> bool {
+        let operands = self.outcomes.iter().flat_map(|outcome| outcome.operands(exprs));
+        let members = self.computed.iter().chain(&self.loaded).filter(|&&id| exprs[id].shape.cols != Dim::ONE);
+        let mut widths = operands.chain(members).map(|&id| exprs[id].shape.cols);
+        let first = widths.next();
+        let gathers = |wanted: fn(Kind) -> bool| {
+            self.outcomes.iter().any(|outcome| matches!(*outcome, Outcome::Gather(id) if wanted(exprs[id].kind)))
+        };
+        widths.all(|width| Some(width) == first)
+            && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
+            && !gathers(|kind| kind == Kind::Cross)
+            && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_))) && gathers(|kind| matches!(kind, Kind::Columns(_))))
+    }
+
+    /// Why this cannot be one operator, if it cannot.
+    pub fn excess(&self, exprs: &Exprs) -> Option<&'static str> {
+        let parameters = (self.computed.iter())
+            .filter(|&&id| matches!(exprs[id].kind, Kind::Number(_) | Kind::Count(_) | Kind::Project))
+            .count();
+        if self.computed.len() > MOST_STEPS || self.instructions(exprs) > MOST_INSTRUCTIONS {
+            Some("a longer kernel would be slow to compile")
+        } else if self.loaded.len() + parameters > MOST_LOADS || self.outcomes.len() > MOST_SINKS {
+            Some("one kernel takes only so many matrices")
+        } else if !self.is_cellwise(exprs) && !self.stays_on_chip(exprs) {
+            Some("the rows would not stay on the chip")
+        } else {
+            None
+        }
+    }
+
+    fn stays_on_chip(&self, exprs: &Exprs) -> bool {
+        let precision = exprs.precision();
+        let row = |id: &ExprId| bytes(Dim::ONE, exprs[*id].shape.cols, precision);
+        let whole = |id: ExprId| bytes(exprs[id].shape.rows, exprs[id].shape.cols, precision);
+        let sides = || (self.computed.iter()).filter(|&&id| exprs[id].kind == Kind::Project).map(|&id| exprs[id].args[1]);
+        let accumulators: u64 = (self.outcomes.iter())
+            .map(|outcome| match *outcome {
+                Outcome::Gather(id) if exprs[id].kind == Kind::Columns(Agg::Var) => 4 * whole(id),
+                Outcome::Gather(id) if matches!(exprs[id].kind, Kind::Columns(_) | Kind::Cross) => whole(id),
+                _ => 0,
+            })
+            .sum();
+        let widest = self.computed.iter().chain(&self.loaded).map(row).max().unwrap_or(0);
+        let loads: u64 = self.loaded.iter().map(row).sum();
+        widest <= ROW_BYTES
+            && accumulators <= ACCUMULATOR_BYTES
+            && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>() <= SIDE_BYTES
+            && widest + loads + accumulators + sides().map(whole).sum::<u64>() <= RESIDENT_BYTES
+    }
+}
+
+/// The rough number of instructions that one cell of the expression's widest vector takes.
+pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
+    match exprs[id].kind {
+        Kind::Map(func) => func.info().cost.into(),
+        Kind::Reduce(_) => 20,
+        Kind::Project => 20 + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
+        _ => 0,
+    }
+}

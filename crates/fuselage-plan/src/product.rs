@@ -1,0 +1,56 @@
+//! Chooses how a matrix product runs: fused where one side is narrow, else by a library.
+
+use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
+
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::limits;
+
+impl Exprs<'_> {
+    /// `left %*% right`, for a result that has cells.
+    pub fn product(&mut self, left: ExprId, right: ExprId) -> ExprId {
+        let Shape { rows, cols: inner } = self[left].shape;
+        let cols = self[right].shape.cols;
+        let shape = Shape { rows, cols };
+        if inner == Dim::Fixed(0) {
+            return self.constant(0.0, shape);
+        }
+        if inner == Dim::ONE {
+            // A sum of one term, which is 0 where the term is -0.
+            let (term, zero) = (self.map(Func::Mul, &[left, right]), self.literal(0.0));
+            return self.map(Func::Add, &[term, zero]);
+        }
+
+        let projects = shape != Shape::SCALAR && limits::projection_fits(inner, cols, self.precision());
+        let crosses = shape != Shape::SCALAR && limits::cross_fits(rows, cols, self.precision());
+        let along_inner = self.transpose_of(left).is_some() || self.estimate(inner) > self.estimate(rows);
+        if crosses && (along_inner || !projects) {
+            let left = self.transpose(left);
+            let args = vec![self.settle(left), self.settle(right)];
+            self.intern(Kind::Cross, args, shape)
+        } else if projects {
+            let args = vec![self.settle(left), right];
+            self.intern(Kind::Project, args, shape)
+        } else if rows == Dim::ONE {
+            let column = self.transpose(left);
+            let terms = self.map(Func::Mul, &[column, right]);
+            self.aggregate(Agg::Sum, Axis::Columns, terms)
+        } else if cols == Dim::ONE {
+            let row = self.transpose(right);
+            let terms = self.map(Func::Mul, &[left, row]);
+            self.aggregate(Agg::Sum, Axis::Rows, terms)
+        } else {
+            let args = vec![self.widened(left), self.widened(right)];
+            self.intern(Kind::Product, args, shape)
+        }
+    }
+
+    /// `value` with cells of the plan's precision, which is all that the libraries take.
+    fn widened(&mut self, value: ExprId) -> ExprId {
+        if self.storage(value) == self.precision().storage() {
+            return value;
+        }
+        let stored = self.transpose_of(value).unwrap_or(value);
+        let copy = self.intern(Kind::Repeat, vec![stored], self[stored].shape);
+        if stored == value { copy } else { self.transpose(copy) }
+    }
+}

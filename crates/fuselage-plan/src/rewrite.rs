@@ -1,0 +1,193 @@
+//! Constructors that simplify as they build. No rewrite here changes a NaN, an infinity or the sign of a zero.
+//!
+//! A transpose starts as a window. Cellwise work on transposes is done on the stored matrices and transposed
+//! afterwards; a transpose that cannot move outwards like that moves inwards to the leaves, where it is a way of
+//! loading. Either way it costs no pass of its own.
+
+use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
+
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::limits::{self, NARROW};
+use crate::memory::{Walk, Window};
+
+/// Up to this width a column-major input is read row by row, so that it fuses as a row-major one does.
+const WIDEST_COLUMN_MAJOR_ROW: u64 = 256;
+
+/// Moving windows to the leaves copies expressions. Past this many, windows stay where they are.
+const MOST_EXPRESSIONS: usize = 60_000;
+
+impl Exprs<'_> {
+    /// `value`, broadcast to `shape`.
+    pub fn repeat(&mut self, value: ExprId, shape: Shape) -> ExprId {
+        let value = self.settle(value);
+        if self[value].shape == shape { value } else { self.intern(Kind::Repeat, vec![value], shape) }
+    }
+
+    pub fn constant(&mut self, value: f64, shape: Shape) -> ExprId {
+        let value = self.literal(value);
+        self.repeat(value, shape)
+    }
+
+    pub fn map(&mut self, func: Func, args: &[ExprId]) -> ExprId {
+        if let Some(simpler) = self.simplify(func, args) {
+            return simpler;
+        }
+        let turns = args.iter().any(|&arg| self.prefers_stored_order(arg))
+            && args.iter().all(|&arg| self[arg].shape.is_vector() || self.transpose_of(arg).is_some());
+        let args: Vec<ExprId> = (args.iter())
+            .map(|&arg| {
+                let arg = if turns { self.transpose(arg) } else { arg };
+                self.settle(arg)
+            })
+            .collect();
+        let widest = |dim: fn(Shape) -> Dim| {
+            args.iter().map(|&arg| dim(self[arg].shape)).find(|&dim| dim != Dim::ONE).unwrap_or(Dim::ONE)
+        };
+        let shape = Shape { rows: widest(|shape| shape.rows), cols: widest(|shape| shape.cols) };
+        let result = self.intern(Kind::Map(func), args, shape);
+        if turns { self.transpose(result) } else { result }
+    }
+
+    fn simplify(&mut self, func: Func, args: &[ExprId]) -> Option<ExprId> {
+        let Kind::Literal(bits) = self[*args.last()?].kind else { return None };
+        let x = args[0];
+        Some(match (func, f64::from_bits(bits)) {
+            (Func::Neg, value) => self.literal(-value),
+            (Func::Pow | Func::Mul | Func::Div, 1.0) => x,
+            (Func::Pow, 2.0) => self.map(Func::Mul, &[x, x]),
+            (Func::Pow, power @ (3.0 | 4.0)) => {
+                let square = self.map(Func::Mul, &[x, x]);
+                self.map(Func::Mul, &[square, if power == 3.0 { x } else { square }])
+            }
+            (Func::Pow, -1.0) => {
+                let one = self.literal(1.0);
+                self.map(Func::Div, &[one, x])
+            }
+            (Func::Pow, 0.5) => {
+                // Unlike the square root, the power is 0 at -0 and Inf at -Inf.
+                let [low, high, zero] = [f64::NEG_INFINITY, f64::INFINITY, 0.0].map(|value| self.literal(value));
+                let x = self.map(Func::Replace, &[x, low, high]);
+                let root = self.map(Func::Sqrt, &[x]);
+                self.map(Func::Add, &[root, zero])
+            }
+            _ => return None,
+        })
+    }
+
+    /// An aggregate of a value that has cells.
+    pub fn aggregate(&mut self, agg: Agg, axis: Axis, value: ExprId) -> ExprId {
+        let turns = !agg.is_index() && self.prefers_stored_order(value);
+        let (value, axis) = if turns { (self.transpose(value), axis.transposed()) } else { (value, axis) };
+        let value = self.settle(value);
+        let Shape { rows, cols } = self[value].shape;
+        let shape = match axis {
+            Axis::All => Shape::SCALAR,
+            Axis::Rows => Shape { rows, cols: Dim::ONE },
+            Axis::Columns => Shape { rows: Dim::ONE, cols },
+        };
+        let kind = match axis {
+            _ if shape == Shape::SCALAR && !agg.is_index() => Kind::Full(agg),
+            Axis::Rows if limits::row_fits(cols, self.precision()) => Kind::Reduce(agg),
+            Axis::Rows => Kind::Rows(agg),
+            _ => Kind::Columns(agg),
+        };
+        let result = self.intern(kind, vec![value], shape);
+        if turns { self.transpose(result) } else { result }
+    }
+
+    pub fn transpose(&mut self, value: ExprId) -> ExprId {
+        self.window(value, Window::TRANSPOSED, self[value].shape.transposed())
+    }
+
+    /// `width` columns of `value`, starting at `first`.
+    pub fn columns(&mut self, value: ExprId, first: u64, width: Dim) -> ExprId {
+        let value = self.settle(value);
+        if self[value].shape.cols == width { value } else { self.push(value, Window::from_column(first), width) }
+    }
+
+    pub fn cbind(&mut self, parts: &[ExprId], shape: Shape) -> ExprId {
+        let mut args = Vec::new();
+        for &part in parts {
+            let cols = self[part].shape.cols;
+            if cols != Dim::Fixed(0) {
+                args.push(self.repeat(part, Shape { rows: shape.rows, cols }));
+            }
+        }
+        match args[..] {
+            [only] => only,
+            _ => self.intern(if is_narrow(shape.cols) { Kind::Concat } else { Kind::Join }, args, shape),
+        }
+    }
+
+    pub fn window(&mut self, value: ExprId, window: Window, shape: Shape) -> ExprId {
+        let (base, outer) = self.base(value);
+        let window = outer.then(window);
+        if self[base].shape == shape && (window == Window::WHOLE || shape == Shape::SCALAR) {
+            return base;
+        }
+        self.intern(Kind::Window(window), vec![base], shape)
+    }
+
+    /// The expression that `value` is the whole transpose of.
+    pub fn transpose_of(&self, value: ExprId) -> Option<ExprId> {
+        let (base, window) = self.base(value);
+        (window == Window::TRANSPOSED && self[base].shape.transposed() == self[value].shape).then_some(base)
+    }
+
+    /// Whether `value` is a transpose whose readers do better to work on the matrix beneath it.
+    fn prefers_stored_order(&self, value: ExprId) -> bool {
+        let shape = self[value].shape;
+        self.transpose_of(value).is_some_and(|base| match self[base].kind {
+            kind if kind.is_fusable() => true,
+            _ if shape.is_vector() => false,
+            Kind::Input(_) => shape.cols.fixed().is_none_or(|cols| cols > WIDEST_COLUMN_MAJOR_ROW),
+            _ => true,
+        })
+    }
+
+    /// `value` in a form that its reader can fuse: a transpose of cellwise work is moved to the leaves.
+    pub fn settle(&mut self, value: ExprId) -> ExprId {
+        match self.transpose_of(value) {
+            Some(base) => self.push(base, Window::TRANSPOSED, Dim::ONE),
+            None => value,
+        }
+    }
+
+    /// Applies a transposing window, or one that takes `width` columns, to the leaves of cellwise work.
+    fn push(&mut self, root: ExprId, window: Window, width: Dim) -> ExprId {
+        let transposing = window.walk == Walk::Transposed;
+        let mut pending = vec![root];
+        while let Some(&id) = pending.last() {
+            if self.pushed.contains_key(&(id, window, width)) {
+                pending.pop();
+                continue;
+            }
+            let expr = self[id].clone();
+            let shape = if transposing { expr.shape.transposed() } else { Shape { cols: width, ..expr.shape } };
+            let unchanged = if transposing { expr.shape == Shape::SCALAR } else { expr.shape.cols == Dim::ONE };
+            let result = match expr.kind {
+                _ if unchanged => id,
+                Kind::Map(_) | Kind::Repeat if self.len() < MOST_EXPRESSIONS => {
+                    let done = |arg: &ExprId| self.pushed.get(&(*arg, window, width)).copied();
+                    let Some(args) = expr.args.iter().map(done).collect() else {
+                        pending.extend(&expr.args);
+                        continue;
+                    };
+                    self.intern(expr.kind, args, shape)
+                }
+                Kind::RowIndex => self.intern(Kind::ColumnIndex, Vec::new(), shape),
+                Kind::ColumnIndex if transposing => self.intern(Kind::RowIndex, Vec::new(), shape),
+                kind if !transposing && kind.is_fusable() && is_narrow(expr.shape.cols) => {
+                    self.intern(Kind::Slice(window.origin.1), vec![id], shape)
+                }
+                _ => self.window(id, window, shape),
+            };
+            self.pushed.insert((id, window, width), result);
+        }
+        self.pushed[&(root, window, width)]
+    }
+}
+
+pub(crate) fn is_narrow(width: Dim) -> bool {
+    width.fixed().is_some_and(|width| width <= NARROW)
+}
