@@ -55,6 +55,30 @@ pub(crate) trait Entries: Sync {
     fn each(&self, visit: impl FnMut(u64, u64, f64));
 }
 
+/// Visits the entries of some rows, which it numbers from 0.
+///
+/// Whether an entry belongs cannot be predicted, so they are first sifted into batches without a branch.
+fn each_within(entries: &impl Entries, rows: Range<u64>, mut visit: impl FnMut(usize, u64, f64)) {
+    const BATCH: usize = 256;
+    let (mut batch, mut count) = ([(0, 0, 0.0); BATCH], 0);
+    let mut flush = |batch: &[(u64, u64, f64)]| {
+        batch.iter().for_each(|&(row, col, value)| visit(row as usize, col, value))
+    };
+    entries.each(
+        #[inline(always)]
+        |row, col, value| {
+            let row = row.wrapping_sub(rows.start);
+            batch[count % BATCH] = (row, col, value);
+            count += usize::from(row < rows.end - rows.start);
+            if count == BATCH {
+                flush(&batch);
+                count = 0;
+            }
+        },
+    );
+    flush(&batch[..count]);
+}
+
 /// The matrix of `entries`. Duplicates are summed in their order, whatever the count of threads.
 pub(crate) fn assemble(shape: (u64, u64), entries: &impl Entries) -> Result<Csr> {
     check_shape(shape)?;
@@ -78,11 +102,7 @@ fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Re
     let band_rows = (rows as usize).div_ceil(band_count).max(1);
     starts[1..].par_chunks_mut(band_rows).enumerate().for_each(|(band, lengths)| {
         let first = (band * band_rows) as u64;
-        entries.each(|row, _, _| {
-            if let Some(length) = lengths.get_mut(row.wrapping_sub(first) as usize) {
-                *length += 1;
-            }
-        });
+        each_within(entries, first..first + lengths.len() as u64, |row, _, _| lengths[row] += 1);
     });
     let mut total = 0;
     for slot in &mut starts[1..] {
@@ -122,12 +142,10 @@ impl<I: Index> Band<'_, I> {
     /// Places and sorts the band's entries, and counts those that repeat a place.
     fn fill(self, entries: &impl Entries) -> usize {
         let Self { rows, offset, ends, columns, values } = self;
-        entries.each(|row, col, value| {
-            if let Some(end) = ends.get_mut(row.wrapping_sub(rows.start) as usize) {
-                let place = (*end - offset) as usize;
-                (columns[place], values[place]) = (I::narrow(col), value);
-                *end += 1;
-            }
+        each_within(entries, rows, |row, col, value| {
+            let place = (ends[row] - offset) as usize;
+            (columns[place], values[place]) = (I::narrow(col), value);
+            ends[row] += 1;
         });
         let (mut start, mut repeats, mut pairs) = (0, 0, Vec::new());
         for end in ends.iter().map(|&end| (end - offset) as usize) {

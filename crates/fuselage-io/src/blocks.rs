@@ -10,15 +10,21 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::memory;
 
-const BLOCK_BYTES: usize = 1 << 20;
+/// Small enough to stay in a core's cache from reading to parsing.
+const BLOCK_BYTES: usize = 256 << 10;
 
 /// Whole lines, each ending in a line feed.
 pub(crate) struct Block {
     text: Vec<u8>,
     first_line: u64,
+    line_count: usize,
 }
 
 impl Block {
+    fn new(text: Vec<u8>, first_line: u64) -> Self {
+        Self { line_count: memchr_iter(b'\n', &text).count(), text, first_line }
+    }
+
     /// Each line's number and its text, which may still end in a carriage return.
     pub fn lines(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let mut start = 0;
@@ -28,7 +34,7 @@ impl Block {
 
     /// The count of lines.
     pub fn line_count(&self) -> usize {
-        memchr_iter(b'\n', &self.text).count()
+        self.line_count
     }
 }
 
@@ -83,7 +89,7 @@ impl<'a> Blocks<'a> {
             }
         };
         self.carry = text.split_off(end);
-        let block = Block { text, first_line: self.next_line };
+        let block = Block::new(text, self.next_line);
         self.next_line += block.line_count() as u64;
         Ok(Some(block))
     }
@@ -94,7 +100,7 @@ impl<'a> Blocks<'a> {
             let mut start = 0;
             for (number, line) in block.lines() {
                 if let Some(found) = visit(number, line)? {
-                    self.returned = Some(Block { text: block.text[start..].to_vec(), first_line: number });
+                    self.returned = Some(Block::new(block.text[start..].to_vec(), number));
                     return Ok(Some(found));
                 }
                 start += line.len() + 1;

@@ -107,13 +107,17 @@ impl Header {
         })
     }
 
-    /// The lines of a block that hold entries.
-    fn body<'a>(&self, block: &'a Block) -> impl Iterator<Item = Words<'a>> {
-        let sizes = self.line;
-        block.lines().filter_map(move |(line, text)| {
+    /// Reads one entry from each line of a block that is neither blank nor a comment.
+    fn body<T>(&self, block: &Block, entry: impl Fn(&mut Words) -> Result<T>) -> Result<Vec<T>> {
+        let mut entries = Vec::with_capacity(block.line_count());
+        for (line, text) in block.lines() {
             let mut words = Words::new(line, text);
-            (line > sizes && words.peek()? != COMMENT).then_some(words)
-        })
+            if line > self.line && words.peek().is_some_and(|first| first != COMMENT) {
+                entries.push(entry(&mut words)?);
+                words.finish(COMMENT)?;
+            }
+        }
+        Ok(entries)
     }
 
     fn check_count<T>(&self, parts: &[Vec<T>]) -> Result<()> {
@@ -159,7 +163,7 @@ impl<I: Index> Entries for Listed<I> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
     match words.index(what, false)? {
         index if (1..=count).contains(&index) => Ok(I::narrow(index - 1)),
@@ -170,18 +174,15 @@ fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
 fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
     let Banner { pattern, symmetry, .. } = header.banner;
     let parts = blocks.parse(|block| {
-        let mut entries = Vec::with_capacity(block.line_count());
-        for mut words in header.body(block) {
-            let row: I = position(&mut words, "a row", header.shape.0)?;
-            let col: I = position(&mut words, "a column", header.shape.1)?;
+        header.body(block, |words| {
+            let row: I = position(words, "a row", header.shape.0)?;
+            let col: I = position(words, "a column", header.shape.1)?;
             let value = if pattern { 1.0 } else { words.number("a number")? };
             if symmetry == Symmetry::Skew && row == col && value != 0.0 {
                 return Err(words.error("the diagonal of a skew-symmetric matrix must be 0".into()));
             }
-            words.finish(COMMENT)?;
-            entries.push((row, col, value));
-        }
-        Ok(entries)
+            Ok((row, col, value))
+        })
     })?;
     header.check_count(&parts)?;
     let listed = Listed { parts, symmetry };
@@ -216,11 +217,7 @@ fn refuse_both_triangles<I: Index>(parts: &[Vec<(I, I, f64)>]) -> Result<()> {
 }
 
 fn read_array(blocks: Blocks, header: &Header) -> Result<Dense> {
-    let parts = blocks.parse(|block| {
-        let cell =
-            |mut words: Words| words.number("a number").and_then(|cell| words.finish(COMMENT).map(|()| cell));
-        header.body(block).map(cell).collect::<Result<Vec<f64>>>()
-    })?;
+    let parts = blocks.parse(|block| header.body(block, |words| words.number("a number")))?;
     header.check_count(&parts)?;
     let (rows, cols) = header.shape;
     let mut cells = zeroed(rows, cols)?;

@@ -20,6 +20,8 @@ pub struct ReadOptions<'a> {
     pub header: Option<bool>,
     /// CSV and TSV: lines to pass over before anything else.
     pub skip_lines: u64,
+    /// CSV and TSV: fields to leave out, counted from 1. They may hold any text.
+    pub skip_columns: &'a [usize],
     /// CSV and TSV: the decimal mark. The other mark may then group thousands.
     pub decimal: Option<Decimal>,
     /// LIBSVM: whether indices count from 0. By default they count from 1 unless a 0 appears.

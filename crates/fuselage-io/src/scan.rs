@@ -10,6 +10,20 @@ fn is_gap(byte: u8) -> bool {
 /// Digits that always fit 64 bits.
 const SAFE_DIGITS: usize = 19;
 
+/// The value and count of the digits that eight bytes start with, found without a branch on their count.
+#[inline(always)]
+fn leading_digits(bytes: &[u8; 8]) -> (u64, usize) {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    let digits = u64::from_le_bytes(*bytes) ^ (EACH * b'0' as u64);
+    // The top bit of each byte that is over 9. A carry spoils only bytes after the first of them.
+    let others = (digits | digits.wrapping_add(EACH * (0x80 - 10))) & (EACH * 0x80);
+    let count = others.trailing_zeros() / 8;
+    let ones = digits.unbounded_shl(64 - 8 * count);
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    ((fours * 10_000 + (fours >> 32)) & 0xffff_ffff, count as usize)
+}
+
 pub(crate) struct Words<'a> {
     rest: &'a [u8],
     line: u64,
@@ -23,7 +37,7 @@ impl<'a> Words<'a> {
     }
 
     /// The first byte of the next word, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         while let [first, rest @ ..] = self.rest {
             // A comma inside a word is left to be refused, since it may be a decimal mark.
@@ -50,11 +64,11 @@ impl<'a> Words<'a> {
     }
 
     /// A whole number, ended by a gap or by `colon`, which is passed over.
-    #[inline]
+    #[inline(always)]
     pub fn index(&mut self, what: &str, colon: bool) -> Result<u64> {
         self.peek();
         self.count += 1;
-        let (mut value, mut length) = (0u64, 0);
+        let (mut value, mut length) = self.rest.first_chunk().map_or((0, 0), leading_digits);
         while let Some(digit @ b'0'..=b'9') = self.rest.get(length).filter(|_| length < SAFE_DIGITS) {
             value = value * 10 + u64::from(digit - b'0');
             length += 1;
@@ -79,7 +93,7 @@ impl<'a> Words<'a> {
     }
 
     /// A number that is a word of its own.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, what: &str) -> Result<f64> {
         self.peek();
         self.count += 1;
@@ -87,7 +101,7 @@ impl<'a> Words<'a> {
     }
 
     /// A number that starts right here.
-    #[inline]
+    #[inline(always)]
     pub fn attached_number(&mut self, what: &str) -> Result<f64> {
         match fast_float2::parse_partial(self.rest) {
             Ok((value, length)) if self.rest.get(length).copied().is_none_or(is_gap) => {

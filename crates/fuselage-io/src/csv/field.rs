@@ -5,6 +5,9 @@ use crate::Decimal;
 /// Stands for any run of blanks.
 pub(super) const BLANKS: u8 = b' ';
 
+/// Marks between thousands that are never decimal marks.
+const GROUP_MARKS: [char; 4] = ['\u{a0}', '\u{202f}', '\'', '\u{2019}'];
+
 /// The fields of a line, without their padding and quotes.
 ///
 /// A row of numbers never spans lines, so no state passes from line to line and blocks can be parsed apart.
@@ -38,6 +41,8 @@ pub(super) enum Field {
     /// A word such as `NA`.
     Missing,
     Text,
+    /// Anything, in a column that is left out.
+    Skipped,
 }
 
 #[inline]
@@ -54,7 +59,8 @@ fn read_unusual(field: &[u8], decimal: Option<Decimal>) -> Field {
     let text = text.trim().replace('\u{2212}', "-");
     let grouped = |text: &str, point: char, group: char| {
         let (whole, fraction) = text.split_once(point).unwrap_or((text, ""));
-        let whole = if whole.contains(group) { ungroup(whole, group)? } else { whole.to_owned() };
+        let group = whole.chars().find(|&mark| mark == group || GROUP_MARKS.contains(&mark));
+        let whole = group.map_or(Some(whole.to_owned()), |group| ungroup(whole, group))?;
         let digits_around = whole.ends_with(|c: char| c.is_ascii_digit()) && !text.ends_with(point);
         let plain = if text.contains(point) { format!("{whole}.{fraction}") } else { whole };
         fast_float2::parse::<f64, _>(plain).ok().filter(|_| digits_around)

@@ -1,7 +1,7 @@
 //! Finds where a table's numbers start, below any title and header, and what separates them.
 
 use super::field::{self, BLANKS, Field, split};
-use super::is_aside;
+use super::{is_aside, not_a_number};
 use crate::blocks::Blocks;
 use crate::error::{Error, Result, quoted};
 use crate::{Decimal, ReadOptions};
@@ -16,10 +16,11 @@ pub(super) struct Layout {
     pub first_line: u64,
     /// The fields of the first row.
     pub width: usize,
+
+    /// For each of them, whether it is left out.
+    pub skipped: Vec<bool>,
     /// The fields up to the last one that the header names.
     pub named: usize,
-    /// Whether the first field of each row is its name.
-    pub row_names: bool,
     pub notes: Vec<String>,
 }
 
@@ -31,10 +32,11 @@ struct Reading {
 
 impl Reading {
     fn new(text: &[u8], separator: u8, options: &ReadOptions) -> Self {
-        Self {
-            separator,
-            fields: split(text, separator).map(|text| field::read(text, options.decimal)).collect(),
-        }
+        let read = |(index, text)| match options.skip_columns.contains(&(index + 1)) {
+            true => Field::Skipped,
+            false => field::read(text, options.decimal),
+        };
+        Self { separator, fields: split(text, separator).enumerate().map(read).collect() }
     }
 
     /// The split that makes the most sense of a line.
@@ -64,7 +66,10 @@ impl Reading {
     }
 
     fn is_row(&self, skipped: usize) -> bool {
-        self.used() > skipped && !self.fields[skipped..].contains(&Field::Text)
+        let fields = &self.fields[skipped..];
+        let has_value = fields.iter().any(|field| matches!(field, Field::Number(..) | Field::Missing));
+        // A line that is one empty field is `""`, since blank lines never come here.
+        (has_value && !fields.contains(&Field::Text)) || self.fields == [Field::Empty]
     }
 }
 
@@ -95,7 +100,7 @@ impl Above {
         let index = self.reading.first_text().unwrap_or(0);
         let word = quoted(split(&self.text, self.reading.separator).nth(index).unwrap_or_default());
         let error = match below_header {
-            true => Error::malformed(format!("{word} is not a number")),
+            true => not_a_number(&word),
             false => Error::ambiguous(format!(
                 "{word} is not a number; if this line is a header or a title, say so with --header yes or --skip-lines"
             )),
@@ -161,7 +166,7 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
     if let [.., first, second] = above
         && width == 1
         && [first.line + 1, second.line + 1] == [second.line, line]
-        && second.text.iter().any(|&byte| byte.is_ascii_digit() || byte == b'#')
+        && String::from_utf8_lossy(&second.text).contains(|c: char| c.is_numeric() || c == '#')
     {
         return Err(second.error(false));
     }
@@ -191,5 +196,10 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
         ));
     }
     let named = header.map_or(0, |header| named(&above[header]));
-    Ok(Layout { separator, first_line: line, width, named, row_names, notes })
+    if let Some(column) = options.skip_columns.iter().find(|column| !(1..=width).contains(column)) {
+        return Err(Error::malformed(format!("column {column} cannot be left out of {width}")).at_line(line));
+    }
+    let is_skipped = |(index, &field)| field == Field::Skipped || (index == 0 && row_names);
+    let skipped = row.fields.iter().enumerate().map(is_skipped).collect();
+    Ok(Layout { separator, first_line: line, width, skipped, named, notes })
 }

@@ -15,6 +15,10 @@ fn is_aside(line: &[u8]) -> bool {
     matches!(line.trim_ascii(), [] | [b'#'] | [b'#', b' ' | b'#', ..] | [b'`', b'`', b'`', ..])
 }
 
+fn not_a_number(word: &str) -> Error {
+    Error::malformed(format!("{word} is not a number; a column of text can be left out with --skip-columns"))
+}
+
 /// A cell that shows something about the file.
 struct Witness {
     line: u64,
@@ -66,9 +70,10 @@ impl Rows {
         let mut fields = split(text, layout.separator);
         for index in 0..layout.width {
             let text = fields.next().ok_or_else(|| ragged().at_field(index))?;
-            let field = field::read(text, options.decimal);
+            let field =
+                if layout.skipped[index] { Field::Skipped } else { field::read(text, options.decimal) };
             self.cells.push(match field {
-                _ if index == 0 && layout.row_names => f64::NAN,
+                Field::Skipped => f64::NAN,
                 Field::Number(value, mark) => {
                     self.marks[mark as usize].get_or_insert_with(|| Witness {
                         line,
@@ -83,7 +88,7 @@ impl Rows {
                     f64::NAN
                 }
                 Field::Text => {
-                    return Err(Error::malformed(format!("{} is not a number", quoted(text))).at_field(index));
+                    return Err(not_a_number(&quoted(text)).at_field(index));
                 }
             });
             if index >= self.used && field != Field::Empty {
@@ -116,19 +121,19 @@ pub(crate) fn read(mut blocks: Blocks, usual: u8, options: &ReadOptions) -> Resu
     check_marks(&parts)?;
 
     // Nameless empty columns on the right come from a separator at the end of each line.
-    let first = usize::from(layout.row_names);
-    let kept = first..parts.iter().map(|part| part.used).fold(layout.named.max(first + 1), usize::max);
+
+    let used = parts.iter().map(|part| part.used).fold(layout.named.max(1), usize::max);
+    let is_kept = |field: usize| field < used && !layout.skipped[field];
+    let kept: Vec<usize> = (0..layout.width).filter(|&field| is_kept(field)).collect();
     let rows = parts.iter().map(|part| (part.cells.len() / layout.width) as u64).sum();
     let mut cells = zeroed(rows, kept.len() as u64)?;
     let parsed = parts.iter().flat_map(|part| part.cells.chunks_exact(layout.width));
-    cells
-        .chunks_exact_mut(kept.len())
-        .zip(parsed)
-        .for_each(|(row, all)| row.copy_from_slice(&all[kept.clone()]));
+    for (row, all) in cells.chunks_exact_mut(kept.len().max(1)).zip(parsed) {
+        row.iter_mut().zip(&kept).for_each(|(cell, &field)| *cell = all[field]);
+    }
 
     let mut notes = layout.notes;
-    let gaps =
-        || parts.iter().flat_map(|part| part.gaps.iter().enumerate()).filter(|(at, _)| kept.contains(at));
+    let gaps = || parts.iter().flat_map(|part| part.gaps.iter().enumerate()).filter(|&(at, _)| is_kept(at));
     if let Some((line, field)) =
         gaps().filter(|(_, gap)| gap.0 > 0).map(|(field, gap)| (gap.1, field + 1)).min()
     {

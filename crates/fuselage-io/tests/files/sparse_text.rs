@@ -44,6 +44,18 @@ fn columns_beyond_32_bits_get_64() {
 }
 
 #[test]
+fn indices_of_every_length_are_read() {
+    for length in 1..=19 {
+        let index = &"9081726354987654321"[..length];
+        assert_eq!(
+            read("a.svm", format!("1 {index}:0.50000000")).unwrap().value.shape().1.to_string(),
+            index
+        );
+    }
+    assert_refused(read("a.svm", "1 99999999999999999999:1"), "line 1, column 2");
+}
+
+#[test]
 fn bad_matrix_market_files_are_refused_at_their_line() {
     for (rest, words) in [
         ("coordinate complex general\n1 1 1\n1 1 1 2\n", "line 1, column 4: complex"),

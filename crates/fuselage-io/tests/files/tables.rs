@@ -32,6 +32,7 @@ fn tables_as_people_save_them_give_the_clean_values() {
     let wide: Vec<u8> = "\u{feff}a\tb\r\n1.5\t2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(shown(read("x.tsv", wide)), "1.5,2");
     assert_eq!(shown(read("x.csv", b"gr\xf6\xdfe\n1\n2\n")), "1;2");
+    assert_eq!(shown(read("x.csv", "3\u{a0}400,5;1'000\n")), "3400.5,1000");
     assert_eq!(shown(read("x.csv", "TRUE,false,-Inf\n")), "1,0,-inf");
 }
 
@@ -41,6 +42,7 @@ fn cells_without_a_value_become_nan_with_a_note() {
     assert_eq!(contents.notes, ["cells without a value became NaN: 4, the first at line 2, column 2"]);
     assert_eq!(shown(Ok(contents)), "1,NaN,NaN;NaN,5,NaN");
     assert_eq!(shown(read("x.csv", "a\n1\n\"\"\n3\n")), "1;NaN;3");
+    assert_eq!(shown(read("x.csv", "a\n\"\"\n3\n")), "NaN;3");
 }
 
 #[test]
@@ -74,6 +76,10 @@ fn doubtful_files_are_refused_until_an_option_decides() {
     assert_eq!(with(|options| options.decimal = Some(Decimal::Comma), "1.234;0,5\n"), "1234,0.5");
     assert_eq!(with(|options| options.decimal = Some(Decimal::Comma), "mass\n1,5\n2,25\n"), "1.5;2.25");
     assert_eq!(with(|options| options.header = Some(true), "id,2024\n1,2\n"), "1,2");
+    assert_eq!(
+        with(|options| options.skip_columns = &[1, 3], "Plants\nid,a,kind\nx1,2,\"iris, tall\"\nx2,4,\n"),
+        "2;4"
+    );
     assert_eq!(with(|options| options.skip_lines = 1, "2024\n1,2\n"), "1,2");
 }
 
