@@ -1,5 +1,17 @@
 //! Turns Fuselage operators into CUDA source and launch recipes. Nothing here knows of the driver.
+//!
+//! A template gives a kernel's loops. The modules `cell` and `row` choose one and write the statements inside it.
 
+mod arch;
+mod cell;
+mod draft;
+mod gather;
+mod generator;
+mod operand;
 mod recipe;
+mod row;
+mod text;
 
+pub use arch::Arch;
+pub use generator::{COMPILE_OPTIONS, Error, Generator};
 pub use recipe::{Kernel, Launch, Pass};

@@ -1,7 +1,15 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
-use fuselage_ir::{Dim, InputId};
+use fuselage_ir::{Argument, Dim, InputId};
 use fuselage_plan::{Frame, View};
+
+/// Partial results are merged early enough to fit in this much scratch memory.
+const SCRATCH_BYTES: u64 = 32 << 20;
+/// The most rows that a thread sums in the program's type before its sum is widened, while scratch memory lasts.
+const LONGEST_RUN: u64 = 512;
+/// Work that the blocks cannot share evenly is cut this many times finer than the grid.
+const WAVES: u64 = 4;
+const MOST_BLOCKS: u64 = i32::MAX as u64;
 
 /// The source and launch recipe of one fused operator.
 #[derive(Clone, Debug)]
@@ -13,6 +21,7 @@ pub struct Kernel {
     /// The entry points, in the order in which they run. All take the same parameters.
     pub passes: Vec<Pass>,
     pub(crate) parameters: Vec<Parameter>,
+    pub(crate) grid: Grid,
 }
 
 /// One `extern "C"` entry point of a kernel. Grids and blocks have one dimension.
@@ -33,8 +42,8 @@ pub struct Launch {
     pub blocks: [u32; 2],
     /// The device memory that the passes share, aligned to 16. Its content on entry does not matter.
     pub scratch_bytes: u64,
-    /// The number of partial results that the first pass leaves for each aggregated value.
-    pub(crate) parts: u64,
+    /// Into how many parts the first pass cuts each row or column.
+    parts: u64,
 }
 
 /// The source of one parameter's value.
@@ -45,16 +54,116 @@ pub(crate) enum Parameter {
     ColumnStride(View),
     Number(InputId),
     Count(Dim),
+    Scratch,
+    Blocks,
+    Parts,
+}
+
+/// How the work of a kernel is shared out among blocks.
+#[derive(Clone, Debug)]
+pub(crate) struct Grid {
+    pub rows: Dim,
+    pub cols: Dim,
+    pub items: Items,
+    /// The blocks that fit on one multiprocessor.
+    pub resident: u64,
+    /// Whether blocks stay and loop, rather than take one item each.
+    pub persistent: bool,
+    pub partials: Vec<Partials>,
+}
+
+/// The items of work that a block loops over.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Items {
+    /// So many cells at a time, with no regard to rows.
+    Flat { cells: u64 },
+    /// So many whole rows at a time, of which a thread sees `turns`.
+    Rows { rows: u64, turns: u64 },
+    /// A part of one row: every `parts`-th span of this width.
+    RowParts { span: u64 },
+    /// A part of a strip of this width: every `parts`-th row.
+    StripParts { span: u64 },
+    /// A rectangle.
+    Tiles { rows: u64, cols: u64 },
+}
+
+/// The partial results of one aggregate.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Partials {
+    pub values: Dim,
+    pub state_bytes: u64,
+    /// Whether each block leaves a part of each value; else there are `Launch::parts` of them.
+    pub per_block: bool,
 }
 
 impl Kernel {
+    /// The source without its opening comment. Kernels with equal code are the same machine code.
+    pub fn code(&self) -> &str {
+        let comment = self.source.split_inclusive('\n').take_while(|line| line.starts_with("//"));
+        &self.source[comment.map(str::len).sum()..]
+    }
+
     /// The sizes of the launches for a call, on a device with so many multiprocessors. Addresses play no part.
-    pub fn launch(&self, arguments: &[fuselage_ir::Argument], multiprocessors: u32) -> Launch {
-        todo!("{arguments:?} {multiprocessors}")
+    pub fn launch(&self, arguments: &[Argument], multiprocessors: u32) -> Launch {
+        let grid = &self.grid;
+        let (rows, cols) = (grid.rows.of(arguments), grid.cols.of(arguments));
+        let full = u64::from(multiprocessors) * grid.resident;
+        let bytes = |per_block: bool| -> u64 {
+            let partials = grid.partials.iter().filter(|partials| partials.per_block == per_block);
+            partials.map(|partials| partials.values.of(arguments) * partials.state_bytes).sum()
+        };
+        let (block_bytes, part_bytes) = (bytes(true), bytes(false));
+        let most_parts = (SCRATCH_BYTES / part_bytes.max(1)).max(1);
+
+        let (items, parts, wanted) = match grid.items {
+            Items::Flat { cells } => ((rows * cols).div_ceil(cells), 1, full),
+            Items::Rows { rows: tile, turns } => {
+                let tiles = rows.div_ceil(tile);
+                (tiles, 1, (tiles * turns).div_ceil(LONGEST_RUN).next_multiple_of(full))
+            }
+            Items::RowParts { span } => {
+                let enough = if grid.partials.is_empty() { u64::MAX } else { (WAVES * full).div_ceil(rows) };
+                let parts = cols.div_ceil(span).min(enough).min(most_parts);
+                (rows * parts, parts, WAVES * full)
+            }
+            Items::StripParts { span } => {
+                let strips = cols.div_ceil(span);
+                let enough = (WAVES * full).div_ceil(strips).min(rows.div_ceil(64)).max(full / strips);
+                let parts = enough.max(rows.div_ceil(LONGEST_RUN)).min(rows).min(most_parts);
+                (strips * parts, parts, WAVES * full)
+            }
+            Items::Tiles { rows: down, cols: across } => {
+                (rows.div_ceil(down) * cols.div_ceil(across), 1, full)
+            }
+        };
+        let fitting = (SCRATCH_BYTES / block_bytes.max(1)).max(1);
+        let most_blocks = if fitting > full { fitting / full * full } else { fitting };
+        let blocks = items.min(if grid.persistent { wanted.min(most_blocks) } else { MOST_BLOCKS });
+
+        let waiting = |count: u64, bytes: u64| if count > 1 { count * bytes } else { 0 };
+        let scratch_bytes = waiting(blocks, block_bytes) + waiting(parts, part_bytes);
+        let finishers =
+            grid.partials.iter().map(|partials| partials.values.of(arguments).div_ceil(4)).sum::<u64>();
+        let finishers = if scratch_bytes == 0 { 0 } else { finishers.min(8 * u64::from(multiprocessors)) };
+        Launch { blocks: [blocks as u32, finishers as u32], scratch_bytes, parts }
     }
 
     /// The parameters of every pass. Each is 8 bytes: an address, an unsigned count or the bits of a double.
-    pub fn parameters<'a>(&'a self, frame: &'a Frame, launch: &'a Launch, scratch: u64) -> impl Iterator<Item = u64> + 'a {
-        self.parameters.iter().map(move |parameter| todo!("{parameter:?} {frame:?} {launch:?} {scratch}"))
+    pub fn parameters<'a>(
+        &'a self,
+        frame: &'a Frame,
+        launch: &'a Launch,
+        scratch: u64,
+    ) -> impl Iterator<Item = u64> + 'a {
+        self.parameters.iter().map(move |parameter| match parameter {
+            Parameter::Address(view) => frame.locate(view).address,
+            Parameter::RowStride(view) => frame.locate(view).row_stride,
+            Parameter::ColumnStride(view) => frame.locate(view).col_stride,
+            Parameter::Number(input) => frame.number(*input).to_bits(),
+            Parameter::Count(dim) => frame.count(*dim),
+            Parameter::Scratch => scratch,
+            Parameter::Blocks => launch.blocks[0].into(),
+            Parameter::Parts => launch.parts,
+        })
     }
 }

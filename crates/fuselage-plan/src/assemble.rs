@@ -31,7 +31,13 @@ pub(crate) struct Places<'a> {
 
 impl<'a> Places<'a> {
     /// Makes the caller's buffers, and places the delivered values in them.
-    pub fn new(exprs: &'a Exprs, graph: &Graph, typing: &Typing, signature: &Signature, deliveries: &[Delivery]) -> Self {
+    pub fn new(
+        exprs: &'a Exprs,
+        graph: &Graph,
+        typing: &Typing,
+        signature: &Signature,
+        deliveries: &[Delivery],
+    ) -> Self {
         let mut places = Self {
             exprs,
             buffers: Vec::new(),
@@ -117,10 +123,12 @@ impl<'a> Places<'a> {
                 if self.values.contains_key(&id) {
                     continue;
                 }
-                let name = exprs.name(id).map_or_else(|| format!("tmp{}", self.names.len() + 1), str::to_owned);
+                let name =
+                    exprs.name(id).map_or_else(|| format!("tmp{}", self.names.len() + 1), str::to_owned);
                 let shape = exprs[id].shape;
                 let reused = free.get_mut(&shape).and_then(Vec::pop);
-                let view = reused.unwrap_or_else(|| self.add(Role::Temporary, &name, shape, Placement::packed(storage)));
+                let view = reused
+                    .unwrap_or_else(|| self.add(Role::Temporary, &name, shape, Placement::packed(storage)));
                 self.values.insert(id, view);
                 self.names.insert(id, name);
                 dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push(view);
@@ -132,12 +140,19 @@ impl<'a> Places<'a> {
     }
 }
 
-pub(crate) fn assemble(exprs: &Exprs, graph: &Graph, cuts: &Cuts, groups: &[Group], places: &mut Places) -> Vec<Operator> {
+pub(crate) fn assemble(
+    exprs: &Exprs,
+    graph: &Graph,
+    cuts: &Cuts,
+    groups: &[Group],
+    places: &mut Places,
+) -> Vec<Operator> {
     places.add_temporaries(groups, exprs.precision().storage());
     let operator = |group: &Group| {
         let work = match group.product(exprs) {
             Some(id) => {
-                let [left, right, target] = [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
+                let [left, right, target] =
+                    [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
                 Work::Product(Product { left, right, target })
             }
             None => Work::Fused(fuse(group, exprs, places)),
@@ -151,7 +166,8 @@ pub(crate) fn assemble(exprs: &Exprs, graph: &Graph, cuts: &Cuts, groups: &[Grou
 fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
     // A row aggregate that is only stored is a sink of the Cell template, which has no use for whole rows.
     let mut body = group.body.clone();
-    let read: BTreeSet<ExprId> = body.computed.iter().flat_map(|&id| exprs[id].fused_args()).copied().collect();
+    let read: BTreeSet<ExprId> =
+        body.computed.iter().flat_map(|&id| exprs[id].fused_args()).copied().collect();
     for outcome in &mut body.outcomes {
         if let Outcome::Store(id) = *outcome
             && matches!(exprs[id].kind, Kind::Reduce(_))
@@ -162,7 +178,8 @@ fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
         }
     }
     let at_hand = |id: &ExprId| body.computed.contains(id) || body.loaded.contains(id);
-    let cellwise = body.is_cellwise(exprs) && body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).all(at_hand);
+    let cellwise = body.is_cellwise(exprs)
+        && body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).all(at_hand);
     let body = if cellwise { &body } else { &group.body };
 
     let members: Vec<ExprId> = body.computed.union(&body.loaded).copied().collect();
@@ -171,7 +188,8 @@ fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
     for &id in &members {
         let computed = body.computed.contains(&id);
         let op = if computed { step_op(id, exprs, places) } else { StepOp::Load(places.view(id)) };
-        let args: Vec<StepId> = if computed { exprs[id].fused_args().iter().map(step_of).collect() } else { Vec::new() };
+        let args: Vec<StepId> =
+            if computed { exprs[id].fused_args().iter().map(step_of).collect() } else { Vec::new() };
         let per_row = match op {
             StepOp::Load(view) => view.shape.rows != Dim::ONE,
             StepOp::RowIndex => true,

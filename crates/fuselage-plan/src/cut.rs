@@ -90,7 +90,8 @@ fn reads_from_memory(reader: Kind) -> &'static str {
 /// The cone of `id`, after storing as few and as small operands as make it fit one operator.
 fn fit(id: ExprId, exprs: &Exprs, cones: &[Body], cuts: &mut Cuts) -> Body {
     let args = exprs[id].fused_args();
-    let broadcasts = |arg: ExprId| exprs[arg].shape.rows != exprs[id].shape.rows && exprs[id].kind.is_fusable();
+    let broadcasts =
+        |arg: ExprId| exprs[arg].shape.rows != exprs[id].shape.rows && exprs[id].kind.is_fusable();
     for &arg in args.iter().filter(|&&arg| broadcasts(arg)) {
         let (cone, width) = (&cones[arg.index()], exprs[arg].shape.cols);
         let hoisted = width == Dim::ONE || limits::row_fits(width, exprs.precision());
@@ -117,13 +118,17 @@ fn fit(id: ExprId, exprs: &Exprs, cones: &[Body], cuts: &mut Cuts) -> Body {
     loop {
         let body = cone(cuts, None);
         let Some(why) = body.excess(exprs) else { return body };
-        let mut open: Vec<ExprId> =
-            args.iter().copied().filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].args.is_empty()).collect();
+        let mut open: Vec<ExprId> = args
+            .iter()
+            .copied()
+            .filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].args.is_empty())
+            .collect();
         let size = |arg: &ExprId| cones[arg.index()].computed.len();
         open.sort_by(|a, b| size(b).cmp(&size(a)));
-        let enough = (open.iter().copied())
-            .filter(|&arg| cone(cuts, Some(arg)).excess(exprs).is_none())
-            .min_by(|&a, &b| (exprs.bytes(a) / size(&a) as f64).total_cmp(&(exprs.bytes(b) / size(&b) as f64)));
+        let enough =
+            (open.iter().copied()).filter(|&arg| cone(cuts, Some(arg)).excess(exprs).is_none()).min_by(
+                |&a, &b| (exprs.bytes(a) / size(&a) as f64).total_cmp(&(exprs.bytes(b) / size(&b) as f64)),
+            );
         match enough.or(open.first().copied()) {
             Some(arg) => cuts.store(arg, exprs, why),
             None => return body,

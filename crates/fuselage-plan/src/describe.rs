@@ -39,7 +39,13 @@ struct Writer<'a> {
 }
 
 /// The operator's assignments, and why each of its results is stored.
-pub(crate) fn describe(group: &Group, exprs: &Exprs, graph: &Graph, cuts: &Cuts, places: &Places) -> (String, Vec<String>) {
+pub(crate) fn describe(
+    group: &Group,
+    exprs: &Exprs,
+    graph: &Graph,
+    cuts: &Cuts,
+    places: &Places,
+) -> (String, Vec<String>) {
     let mut writer = Writer { exprs, graph, places, computed: HashMap::new() };
     let mut lines = Vec::new();
     for &id in &group.body.computed {
@@ -64,9 +70,15 @@ pub(crate) fn describe(group: &Group, exprs: &Exprs, graph: &Graph, cuts: &Cuts,
         match (outcome, target) {
             (Outcome::Gather(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
             (Outcome::Store(id), Target::Part(_, first)) => {
-                lines.push(format!("{} = {}", columns(&name, first, view.shape.cols), writer.operand(id).text));
+                lines.push(format!(
+                    "{} = {}",
+                    columns(&name, first, view.shape.cols),
+                    writer.operand(id).text
+                ));
             }
-            (Outcome::Store(id), Target::Copy(_)) => lines.push(format!("{name} = {}", writer.operand(id).text)),
+            (Outcome::Store(id), Target::Copy(_)) => {
+                lines.push(format!("{name} = {}", writer.operand(id).text))
+            }
             (Outcome::Store(_), Target::Value(_)) => {}
         }
     }
@@ -113,7 +125,10 @@ impl Writer<'_> {
         let expr = &self.exprs[id];
         let args: Vec<Text> = expr.args.iter().map(|&arg| self.operand(arg)).collect();
         let call = |name: &str| {
-            Text::plain(format!("{name}({})", args.iter().map(|arg| arg.text.as_str()).collect::<Vec<_>>().join(", ")))
+            Text::plain(format!(
+                "{name}({})",
+                args.iter().map(|arg| arg.text.as_str()).collect::<Vec<_>>().join(", ")
+            ))
         };
         let aggregate = |agg: Agg, axis: Axis| call(agg.spelling(axis).unwrap_or("aggregate"));
         let compound = |text: String| Text { text, compound: true };
@@ -123,10 +138,14 @@ impl Writer<'_> {
             Kind::Count(dim) => Text::plain(self.count(dim)),
             Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.count(expr.shape.rows))),
             Kind::ColumnIndex => Text::plain(format!("t(seq(0, {} - 1))", self.count(expr.shape.cols))),
-            Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] => compound(format!("{} ^ 2", args[0].operand())),
+            Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] => {
+                compound(format!("{} ^ 2", args[0].operand()))
+            }
             Kind::Map(func) => match (func.info().notation, func.info().spelling) {
                 (Notation::Call, name) => call(name),
-                (Notation::Infix, sign) => compound(format!("{} {sign} {}", args[0].operand(), args[1].operand())),
+                (Notation::Infix, sign) => {
+                    compound(format!("{} {sign} {}", args[0].operand(), args[1].operand()))
+                }
                 (Notation::Prefix, sign) => compound(format!("{sign}{}", args[0].operand())),
             },
             Kind::Repeat if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
@@ -137,7 +156,9 @@ impl Writer<'_> {
             Kind::Reduce(agg) | Kind::Rows(agg) => aggregate(agg, Axis::Rows),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
-            Kind::Project | Kind::Product => compound(format!("{} %*% {}", args[0].operand(), args[1].operand())),
+            Kind::Project | Kind::Product => {
+                compound(format!("{} %*% {}", args[0].operand(), args[1].operand()))
+            }
             Kind::Cross => compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand())),
             Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
             Kind::Concat | Kind::Join => call("cbind"),

@@ -79,11 +79,19 @@ struct Grouping<'a> {
 /// is not written straight to their output.
 pub(crate) fn group(exprs: &Exprs, cuts: &mut Cuts, deliveries: &[Delivery], copies: &[usize]) -> Vec<Group> {
     // Outputs that nothing reads go last, when they have the most operators to choose from.
-    let (read, unread): (Vec<ExprId>, Vec<ExprId>) =
-        exprs.ids().filter(|id| cuts.stored[id.index()].is_some()).partition(|id| cuts.readers[id.index()] > 0);
+    let (read, unread): (Vec<ExprId>, Vec<ExprId>) = exprs
+        .ids()
+        .filter(|id| cuts.stored[id.index()].is_some())
+        .partition(|id| cuts.readers[id.index()] > 0);
     let lists = || vec![Vec::new(); exprs.len()];
-    let mut grouping =
-        Grouping { exprs, cuts, groups: Vec::new(), users: lists(), home: vec![None; exprs.len()], writers: lists() };
+    let mut grouping = Grouping {
+        exprs,
+        cuts,
+        groups: Vec::new(),
+        users: lists(),
+        home: vec![None; exprs.len()],
+        writers: lists(),
+    };
     for id in read.into_iter().chain(unread) {
         if exprs[id].kind == Kind::Join {
             let mut column = 0;
@@ -119,7 +127,13 @@ impl Grouping<'_> {
 
         let (chosen, addition) = best;
         let chosen = chosen.unwrap_or_else(|| {
-            self.groups.push(Group { rows, body: Body::default(), targets: Vec::new(), level: 0, has_readers: false });
+            self.groups.push(Group {
+                rows,
+                body: Body::default(),
+                targets: Vec::new(),
+                level: 0,
+                has_readers: false,
+            });
             self.groups.len() - 1
         });
         for id in addition.spilled {
@@ -156,7 +170,11 @@ impl Grouping<'_> {
         let mut cone = BTreeSet::new();
         let mut pending = outcome.operands(self.exprs).to_vec();
         while let Some(id) = pending.pop() {
-            if !held.computed.contains(&id) && !held.loaded.contains(&id) && cone.insert(id) && !self.is_written(id) {
+            if !held.computed.contains(&id)
+                && !held.loaded.contains(&id)
+                && cone.insert(id)
+                && !self.is_written(id)
+            {
                 pending.extend(self.exprs[id].fused_args());
             }
         }
@@ -165,9 +183,12 @@ impl Grouping<'_> {
 
     fn candidates(&self, outcome: Outcome, rows: Dim) -> Vec<usize> {
         let cone = self.cone(outcome, &Body::default());
-        let related = cone.iter().flat_map(|id| self.users[id.index()].iter().rev().take(CANDIDATES).copied());
+        let related =
+            cone.iter().flat_map(|id| self.users[id.index()].iter().rev().take(CANDIDATES).copied());
         let all: BTreeSet<usize> = related.chain(self.groups.len().checked_sub(1)).collect();
-        let open = |&index: &usize| self.groups[index].rows == rows && self.groups[index].product(self.exprs).is_none();
+        let open = |&index: &usize| {
+            self.groups[index].rows == rows && self.groups[index].product(self.exprs).is_none()
+        };
         all.into_iter().rev().filter(open).take(CANDIDATES).collect()
     }
 
@@ -224,7 +245,9 @@ impl Grouping<'_> {
             if self.is_written(id) {
                 loads.extend((!loaded_anyway.contains(&id)).then(|| (id, exprs.bytes(id))));
             } else {
-                for (arg_loads, arg_arithmetic) in exprs[id].fused_args().iter().filter_map(|arg| ways.get(arg)) {
+                for (arg_loads, arg_arithmetic) in
+                    exprs[id].fused_args().iter().filter_map(|arg| ways.get(arg))
+                {
                     loads.extend(arg_loads);
                     arithmetic = arithmetic.max(*arg_arithmetic);
                 }
@@ -249,7 +272,9 @@ impl Grouping<'_> {
 
     fn accepts(&self, index: usize, addition: &Addition) -> bool {
         let (group, exprs) = (&self.groups[index], self.exprs);
-        let runs_after = |&source: &usize| source != index && (!group.has_readers || self.groups[source].level < group.level);
+        let runs_after = |&source: &usize| {
+            source != index && (!group.has_readers || self.groups[source].level < group.level)
+        };
         if !addition.sources.iter().all(runs_after) {
             return false;
         }
@@ -259,7 +284,8 @@ impl Grouping<'_> {
         // Unrelated work saves only a launch, which is not worth the registers that whole rows take.
         let is_held = |id: &ExprId| group.body.computed.contains(id) || group.body.loaded.contains(id);
         let new_args = addition.body.computed.iter().flat_map(|&id| exprs[id].fused_args());
-        let mut read = new_args.chain(addition.body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)));
+        let mut read =
+            new_args.chain(addition.body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)));
         let shares_rows = read.any(|id| exprs[*id].shape.rows == group.rows && is_held(id));
         (shares_rows || body.is_cellwise(exprs)) && body.excess(exprs).is_none()
     }

@@ -94,16 +94,20 @@ impl Body {
     /// Whether it is cellwise work over one width, which need not fit the chip.
     pub fn is_cellwise(&self, exprs: &Exprs) -> bool {
         let operands = self.outcomes.iter().flat_map(|outcome| outcome.operands(exprs));
-        let members = self.computed.iter().chain(&self.loaded).filter(|&&id| exprs[id].shape.cols != Dim::ONE);
+        let members =
+            self.computed.iter().chain(&self.loaded).filter(|&&id| exprs[id].shape.cols != Dim::ONE);
         let mut widths = operands.chain(members).map(|&id| exprs[id].shape.cols);
         let first = widths.next();
         let gathers = |wanted: fn(Kind) -> bool| {
-            self.outcomes.iter().any(|outcome| matches!(*outcome, Outcome::Gather(id) if wanted(exprs[id].kind)))
+            self.outcomes
+                .iter()
+                .any(|outcome| matches!(*outcome, Outcome::Gather(id) if wanted(exprs[id].kind)))
         };
         widths.all(|width| Some(width) == first)
             && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
             && !gathers(|kind| kind == Kind::Cross)
-            && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_))) && gathers(|kind| matches!(kind, Kind::Columns(_))))
+            && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
+                && gathers(|kind| matches!(kind, Kind::Columns(_))))
     }
 
     /// Why this cannot be one operator, if it cannot.
@@ -126,7 +130,9 @@ impl Body {
         let precision = exprs.precision();
         let row = |id: &ExprId| bytes(Dim::ONE, exprs[*id].shape.cols, precision);
         let whole = |id: ExprId| bytes(exprs[id].shape.rows, exprs[id].shape.cols, precision);
-        let sides = || (self.computed.iter()).filter(|&&id| exprs[id].kind == Kind::Project).map(|&id| exprs[id].args[1]);
+        let sides = || {
+            (self.computed.iter()).filter(|&&id| exprs[id].kind == Kind::Project).map(|&id| exprs[id].args[1])
+        };
         let accumulators: u64 = (self.outcomes.iter())
             .map(|outcome| match *outcome {
                 Outcome::Gather(id) if exprs[id].kind == Kind::Columns(Agg::Var) => 4 * whole(id),
@@ -138,7 +144,8 @@ impl Body {
         let loads: u64 = self.loaded.iter().map(row).sum();
         widest <= ROW_BYTES
             && accumulators <= ACCUMULATOR_BYTES
-            && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>() <= SIDE_BYTES
+            && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()
+                <= SIDE_BYTES
             && widest + loads + accumulators + sides().map(whole).sum::<u64>() <= RESIDENT_BYTES
     }
 }

@@ -68,7 +68,9 @@ fn lower_node(exprs: &mut Exprs, node: &Node, args: &[ExprId], shape: Shape, con
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
         Op::Aggregate(agg, _) if is_empty(operand) => exprs.constant(over_nothing(agg), shape),
-        Op::Aggregate(agg, Axis::Rows) if operand.cols == Dim::ONE && agg.is_index() => exprs.constant(1.0, shape),
+        Op::Aggregate(agg, Axis::Rows) if operand.cols == Dim::ONE && agg.is_index() => {
+            exprs.constant(1.0, shape)
+        }
         Op::Aggregate(agg, axis) => exprs.aggregate(agg, axis, args[0]),
         Op::MatMul => exprs.product(args[0], args[1]),
         Op::Transpose => exprs.transpose(args[0]),

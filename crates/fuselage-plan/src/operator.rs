@@ -157,7 +157,9 @@ impl SinkKind {
     /// The steps that the sink reads.
     pub fn steps(self) -> impl Iterator<Item = StepId> {
         let (first, second) = match self {
-            Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => (step, None),
+            Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => {
+                (step, None)
+            }
             Self::Cross(left, right) => (left, Some(right)),
         };
         std::iter::once(first).chain(second)

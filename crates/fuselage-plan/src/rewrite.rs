@@ -65,7 +65,8 @@ impl Exprs<'_> {
             }
             (Func::Pow, 0.5) => {
                 // Unlike the square root, the power is 0 at -0 and Inf at -Inf.
-                let [low, high, zero] = [f64::NEG_INFINITY, f64::INFINITY, 0.0].map(|value| self.literal(value));
+                let [low, high, zero] =
+                    [f64::NEG_INFINITY, f64::INFINITY, 0.0].map(|value| self.literal(value));
                 let x = self.map(Func::Replace, &[x, low, high]);
                 let root = self.map(Func::Sqrt, &[x]);
                 self.map(Func::Add, &[root, zero])
@@ -86,8 +87,8 @@ impl Exprs<'_> {
             Axis::Columns => Shape { rows: Dim::ONE, cols },
         };
         let kind = match axis {
-            _ if shape == Shape::SCALAR && !agg.is_index() => Kind::Full(agg),
             Axis::Rows if limits::row_fits(cols, self.precision()) => Kind::Reduce(agg),
+            _ if shape == Shape::SCALAR && !agg.is_index() => Kind::Full(agg),
             Axis::Rows => Kind::Rows(agg),
             _ => Kind::Columns(agg),
         };
@@ -102,7 +103,11 @@ impl Exprs<'_> {
     /// `width` columns of `value`, starting at `first`.
     pub fn columns(&mut self, value: ExprId, first: u64, width: Dim) -> ExprId {
         let value = self.settle(value);
-        if self[value].shape.cols == width { value } else { self.push(value, Window::from_column(first), width) }
+        if self[value].shape.cols == width {
+            value
+        } else {
+            self.push(value, Window::from_column(first), width)
+        }
     }
 
     pub fn cbind(&mut self, parts: &[ExprId], shape: Shape) -> ExprId {
@@ -163,8 +168,10 @@ impl Exprs<'_> {
                 continue;
             }
             let expr = self[id].clone();
-            let shape = if transposing { expr.shape.transposed() } else { Shape { cols: width, ..expr.shape } };
-            let unchanged = if transposing { expr.shape == Shape::SCALAR } else { expr.shape.cols == Dim::ONE };
+            let shape =
+                if transposing { expr.shape.transposed() } else { Shape { cols: width, ..expr.shape } };
+            let unchanged =
+                if transposing { expr.shape == Shape::SCALAR } else { expr.shape.cols == Dim::ONE };
             let result = match expr.kind {
                 _ if unchanged => id,
                 Kind::Map(_) | Kind::Repeat if self.len() < MOST_EXPRESSIONS => {

@@ -1,0 +1,77 @@
+//! Aggregated results, whose parts meet in scratch memory and are finished by a second pass.
+
+use fuselage_ir::{Agg, Dim};
+use fuselage_plan::View;
+
+use crate::draft::{Draft, Value};
+use crate::recipe::{Parameter, Partials};
+use crate::text;
+
+/// As in `reduce.cuh`.
+pub(crate) const FINISH_THREADS: u64 = 256;
+pub(crate) const WARP: u64 = 32;
+
+/// The aggregated results of a kernel.
+#[derive(Default)]
+pub(crate) struct Gathers {
+    pub declarations: Vec<String>,
+    pub finishes: Vec<String>,
+    pub partials: Vec<Partials>,
+    /// The bytes of the largest state.
+    pub largest_state: u64,
+}
+
+/// One aggregated result.
+pub(crate) struct Gather<'a> {
+    pub agg: Agg,
+    /// A column of values, or a matrix whose rows are runs of values.
+    pub target: View,
+    /// The number of the target's rows, as the kernel spells it.
+    pub count: &'a str,
+    /// The number of cells that each value aggregates.
+    pub cells: &'a str,
+    /// Whether each block leaves a part of each value, rather than `parts` of the blocks.
+    pub per_block: bool,
+}
+
+impl Draft<'_> {
+    /// Declares a result in both passes, and gives its name.
+    pub fn gather(&mut self, Gather { agg, target, count, cells, per_block }: Gather) -> String {
+        let index = self.gathers.partials.len();
+        let result = self.operand(target, true);
+        let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
+        let scratch = self.parameter(Parameter::Scratch, "unsigned char*", "scratch".to_owned());
+        let parts = match per_block {
+            true => self.parameter(Parameter::Blocks, "u64", "blocks".to_owned()),
+            false => self.parameter(Parameter::Parts, "u64", "parts".to_owned()),
+        };
+        let inner = target.shape.cols.fixed().expect("the runs of a result are narrow");
+        let count = if inner == 1 { count.to_owned() } else { format!("{count} * {inner}") };
+        let (state, state_bytes) = (text::state(agg, "double"), 8 * text::state_numbers(agg));
+        self.gathers.declarations.push(format!(
+            "const fl::Gather<{state}, real, {inner}> {name}({scratch}, {parts}, {count}, {cells}, {}, {}, {});",
+            result.pointer, result.row_stride, result.col_stride
+        ));
+        self.gathers.finishes.push(format!("{name}.finish({index});"));
+        let values = target.shape.rows.fixed().map_or(target.shape.rows, |rows| Dim::Fixed(rows * inner));
+        self.gathers.partials.push(Partials { values, state_bytes, per_block });
+        self.gathers.largest_state = self.gathers.largest_state.max(state_bytes);
+        name
+    }
+
+    /// Declares an aggregate of all cells. Gives the statement that adds a lane's cells to it.
+    pub fn full_aggregate(
+        &mut self,
+        agg: Agg,
+        target: View,
+        cells: &str,
+        value: &Value,
+        layout: &str,
+    ) -> String {
+        let gather = self.gather(Gather { agg, target, count: "1", cells, per_block: true });
+        let total = format!("{gather}_total");
+        self.line("once", format!("{} {total};", text::state(agg, "double")));
+        self.line("last", format!("{gather}.put_block<THREADS>(blockIdx.x, 0, {total});"));
+        format!("{total}.merge(fl::fold<{}>({}, {layout}).widen(0));", text::state(agg, "real"), value.array)
+    }
+}

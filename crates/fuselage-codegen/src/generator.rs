@@ -1,0 +1,112 @@
+//! Holds the templates and headers, and renders a kernel for each fused operator.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fuselage_plan::{Operator, Plan, Work};
+use tera::Tera;
+
+use crate::draft::Draft;
+use crate::{Arch, Kernel, cell, row};
+
+/// The options that NVRTC needs besides the architecture. Without `--fmad=false` it would round `a * b + c` once.
+pub const COMPILE_OPTIONS: &[&str] = &["--std=c++17", "--fmad=false", "--minimal", "--diag-suppress=177,550"];
+
+macro_rules! embedded {
+    ($folder:literal: $($name:literal),+) => {
+        &[$(($name, include_str!(concat!("../", $folder, "/", $name)))),+]
+    };
+}
+
+const TEMPLATES: &[(&str, &str)] =
+    embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu");
+const HEADERS: &[(&str, &str)] = embedded!(
+    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh"
+);
+
+/// Why no kernel was generated.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The folder of overrides, or a file in it, cannot be read.
+    #[error("cannot read the template override {}: {source}", path.display())]
+    Read {
+        /// The folder or file.
+        path: PathBuf,
+        /// The cause.
+        source: std::io::Error,
+    },
+    /// The folder of overrides holds no template and no header.
+    #[error("{} holds no template or header; their names are {}", .0.display(), known_names())]
+    NoOverrides(PathBuf),
+    /// A template does not parse or render.
+    #[error("bad template: {0}")]
+    Template(String),
+    /// The operator is run by a library.
+    #[error("a library operator has no kernel")]
+    Library,
+}
+
+fn known_names() -> String {
+    TEMPLATES.iter().chain(HEADERS).map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+}
+
+impl From<tera::Error> for Error {
+    fn from(error: tera::Error) -> Self {
+        Self::Template(error.to_string())
+    }
+}
+
+/// Makes kernels from the embedded templates and headers, or from a folder's versions of them.
+pub struct Generator {
+    templates: Tera,
+    headers: Vec<(String, String)>,
+}
+
+impl Generator {
+    /// A generator whose files are replaced by those of the same name in `overrides`, or in its subfolders
+    /// `templates` and `headers`.
+    pub fn new(overrides: Option<&Path>) -> Result<Self, Error> {
+        let mut found = false;
+        let mut read = |subfolder: &str, files: &[(&str, &str)]| -> Result<Vec<(String, String)>, Error> {
+            let text = |&(name, embedded): &(&str, &str)| {
+                let mut places =
+                    overrides.into_iter().flat_map(|root| [root.join(name), root.join(subfolder).join(name)]);
+                let Some(path) = places.find(|path| path.exists()) else {
+                    return Ok((name.to_owned(), embedded.to_owned()));
+                };
+                found = true;
+                Ok((
+                    name.to_owned(),
+                    fs::read_to_string(&path).map_err(|source| Error::Read { path, source })?,
+                ))
+            };
+            files.iter().map(text).collect()
+        };
+        let (sources, headers) = (read("templates", TEMPLATES)?, read("headers", HEADERS)?);
+        if let Some(path) = overrides.filter(|_| !found).map(Path::to_owned) {
+            return Err(match fs::read_dir(&path) {
+                Ok(_) => Error::NoOverrides(path),
+                Err(source) => Error::Read { path, source },
+            });
+        }
+        let mut templates = Tera::default();
+        templates.add_raw_templates(sources)?;
+        Ok(Self { templates, headers })
+    }
+
+    /// The headers that kernels include: each one's name and text.
+    pub fn headers(&self) -> &[(String, String)] {
+        &self.headers
+    }
+
+    /// The kernel for one of a plan's fused operators.
+    pub fn kernel(&self, plan: &Plan, operator: &Operator, arch: Arch) -> Result<Kernel, Error> {
+        let Work::Fused(fused) = &operator.work else { return Err(Error::Library) };
+        let mut draft = Draft::new(plan, fused, arch);
+        let outline = match cell::Sweep::choose(&draft) {
+            Some(sweep) => cell::write(&mut draft, sweep),
+            None => row::write(&mut draft),
+        };
+        Ok(draft.render(&self.templates, &operator.text, outline)?)
+    }
+}

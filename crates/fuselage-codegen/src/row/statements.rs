@@ -1,0 +1,318 @@
+//! Writes the statements of a row kernel and lays out its shared memory.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fuselage_ir::Agg;
+use fuselage_plan::{NARROW, Sink, SinkKind, StepId, StepOp, View};
+
+use super::needs::{Form, Needs};
+use super::shape::Shape;
+use crate::draft::{Draft, Value};
+use crate::gather::{Gather, WARP};
+use crate::operand::{Operand, WIDEST_ACCESS};
+use crate::text;
+
+/// The bytes that the banks of shared memory serve at once.
+const BANK_BYTES: u64 = 128;
+
+struct Writer<'a, 'b> {
+    draft: &'a mut Draft<'b>,
+    shape: &'a Shape,
+    needs: Needs<'b>,
+    values: HashMap<(StepId, Form), Value>,
+    /// The shared memory in use during the loop. It starts with the slots through which warps merge.
+    loop_bytes: u64,
+    /// The shared memory in use after the loop, which lies over the same bytes.
+    table_bytes: u64,
+}
+
+/// Gives the bytes of shared memory that the kernel needs.
+pub(super) fn write(draft: &mut Draft, shape: &Shape) -> u64 {
+    let fused = draft.fused;
+    let needs = Needs::new(fused, shape.lanes);
+    let forms: BTreeSet<Form> = needs.forms.iter().flatten().copied().collect();
+    for form in forms {
+        let (run, lane) = (draft.run(form.width), if form.lanes == 1 { "0" } else { "lane" });
+        draft.line(
+            "once",
+            format!("const fl::Row<{}, {}, {run}> {}({lane});", form.width, form.lanes, form.name()),
+        );
+    }
+    let loop_bytes = if shape.lanes > WARP { shape.lanes / WARP * NARROW * 8 } else { 0 };
+    let mut writer = Writer { draft, shape, needs, values: HashMap::new(), loop_bytes, table_bytes: 0 };
+
+    // Every load comes before the first store, so that a result may lie on an operand.
+    let (loads, others): (Vec<StepId>, Vec<StepId>) =
+        (0..fused.steps.len()).map(StepId).partition(|id| matches!(fused.steps[id.0].op, StepOp::Load(_)));
+    loads.iter().chain(&others).for_each(|&id| writer.step(id));
+    let stored = |width: u64| fused.sinks.iter().any(|sink| sink.target.shape.cols.fixed() == Some(width));
+    let shared_by_lanes =
+        |id: &StepId| writer.needs.forms[id.0].iter().any(|form| form.lanes == 1 && stored(form.width));
+    let stores = fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Store(_)));
+    if stores && shape.stages == 0 && shape.lanes > 1 && loads.iter().any(shared_by_lanes) {
+        let barrier = if shape.lanes > WARP { "fl::sync_block();" } else { "fl::sync_warp();" };
+        writer.draft.line("each_row", barrier.to_owned());
+    }
+    if fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Full(..))) {
+        writer.draft.line("last", "fl::sync_block();".to_owned());
+    }
+    fused.sinks.iter().enumerate().for_each(|(index, sink)| writer.sink(index, sink));
+    let block_slots = shape.threads / WARP * writer.draft.gathers.largest_state;
+    writer.loop_bytes.max(writer.table_bytes).max(block_slots)
+}
+
+impl Writer<'_, '_> {
+    fn reserve(&mut self, bytes: u64) -> u64 {
+        let offset = self.loop_bytes;
+        self.loop_bytes += bytes.next_multiple_of(WIDEST_ACCESS);
+        offset
+    }
+
+    fn operands(&self, id: StepId, form: Form) -> Vec<(Value, Form)> {
+        let operand = |&arg: &StepId| {
+            let form = self.needs.operand_form(id, form, arg);
+            (self.values[&(arg, form)].clone(), form)
+        };
+        self.draft.fused.steps[id.0].args.iter().map(operand).collect()
+    }
+
+    fn step(&mut self, id: StepId) {
+        let step = &self.draft.fused.steps[id.0];
+        let section = if step.per_row { "each_row" } else { "once" };
+        let forms = self.needs.forms[id.0].clone();
+        let mut tile = None;
+        for &form in &forms {
+            let suffix = if form.lanes > 1 && forms.len() > 1 { "_spread" } else { "" };
+            let (name, layout) = (self.draft.step_name(id) + suffix, form.name());
+            let array = (form.width > 1).then_some(layout.as_str());
+            let operands = self.operands(id, form);
+            let value = match step.op {
+                StepOp::Load(view) => {
+                    let operand = self.draft.operand(view, false);
+                    let staged = step.per_row && self.shape.stages > 0;
+                    let (address, stride, pack) = if staged {
+                        let tile = tile.get_or_insert_with(|| {
+                            self.fetch(&name, &operand, *forms.last().unwrap_or(&form))
+                        });
+                        (format!("{tile}.row(stage * TILE_ROWS + slot)"), "1", self.tile_pack(&operand, form))
+                    } else {
+                        (
+                            operand.at("row", ""),
+                            &*operand.col_stride,
+                            operand.facts.pack(self.draft.run(form.width)),
+                        )
+                    };
+                    match array {
+                        Some(_) => self.draft.fill(
+                            section,
+                            &name,
+                            &layout,
+                            format!("fl::load<{pack}>({name}, {layout}, {address}, {stride});"),
+                        ),
+                        None if staged => self.draft.define(
+                            section,
+                            id,
+                            &name,
+                            None,
+                            format!("fl::convert<real>(*{address})"),
+                        ),
+                        None => self.draft.define(section, id, &name, None, operand.first_cell("row")),
+                    }
+                }
+                StepOp::Project(_) | StepOp::Slice(_) | StepOp::Concat if form.lanes > 1 => {
+                    let whole = &self.values[&(id, Form::whole(form.width))].array;
+                    self.draft.fill(section, &name, &layout, format!("fl::share({name}, {layout}, {whole});"))
+                }
+                StepOp::Project(side) => {
+                    let (row, row_form) = &operands[0];
+                    let side = self.side(&name, side, *row_form, form.width);
+                    let statement =
+                        format!("fl::project({name}, {}, {}, {side});", row.array, row_form.name());
+                    let value = self.draft.fill(section, &name, &layout, statement);
+                    if array.is_some() { value } else { Value::number(format!("{name}[0]")) }
+                }
+                StepOp::Concat => {
+                    let cells = operands.iter().flat_map(|(part, form)| {
+                        (0..form.width).map(|i| part.cell.replace("[i]", &format!("[{i}]")))
+                    });
+                    self.draft.line(
+                        section,
+                        format!("const real {name}[] = {{{}}};", cells.collect::<Vec<_>>().join(", ")),
+                    );
+                    Value::array(&name)
+                }
+                op => {
+                    let cell = match op {
+                        StepOp::Slice(first) if array.is_some() => {
+                            format!("{}[{first} + i]", operands[0].0.array)
+                        }
+                        StepOp::Slice(first) => format!("{}[{first}]", operands[0].0.array),
+                        StepOp::Reduce(agg) => reduce(agg, &operands[0].0, operands[0].1),
+                        StepOp::RowIndex => "real(row)".to_owned(),
+                        StepOp::ColumnIndex => format!("real({layout}.column(i))"),
+                        _ => self
+                            .draft
+                            .cellwise(id, &operands.into_iter().map(|(value, _)| value).collect::<Vec<_>>()),
+                    };
+                    self.draft.define(section, id, &name, array, cell)
+                }
+            };
+            self.values.insert((id, form), value);
+        }
+    }
+
+    /// Brings a side input of `cols` columns on to the chip, and gives its name.
+    fn side(&mut self, product: &str, view: View, rows: Form, cols: u64) -> String {
+        let (operand, name, layout) =
+            (self.draft.operand(view, false), format!("{product}_side"), rows.name());
+        let kind = format!(
+            "<real, fl::Row<{}, {}, {}>, {cols}>",
+            rows.width,
+            rows.lanes,
+            self.draft.run(rows.width)
+        );
+        let source = format!("{layout}, {}, {}, {}", operand.pointer, operand.row_stride, operand.col_stride);
+        if self.shape.shared_sides && cols > 1 {
+            let lane_bytes =
+                (rows.count(self.draft) * cols * self.draft.real_bytes()).next_multiple_of(WIDEST_ACCESS);
+            let offset = self.reserve(lane_bytes * rows.lanes);
+            self.draft
+                .line("once", format!("const fl::SideInShared{kind} {name}({source}, {offset}, THREADS);"));
+            self.draft.line("once", "fl::sync_block();".to_owned());
+            self.draft.line("each_row", "fl::reread_shared();".to_owned());
+        } else {
+            self.draft.line("once", format!("const fl::SideInRegisters{kind} {name}({source});"));
+        }
+        name
+    }
+
+    /// How many cells one instruction moves between a lane and a tile.
+    fn tile_pack(&self, operand: &Operand, form: Form) -> u64 {
+        self.draft.run(form.width).min(WIDEST_ACCESS / operand.facts.cell_bytes)
+    }
+
+    /// Declares `copies` tiles, one after the other. Gives the call that moves rows of one of them, less its verb.
+    fn tile(&mut self, name: &str, operand: &Operand, form: Form, copies: u64, first: &str) -> String {
+        let facts = operand.facts;
+        let (width, pack) = (form.width, self.tile_pack(operand, form));
+        let piece_cells = WIDEST_ACCESS / facts.cell_bytes;
+        let flat = facts.flat_pack(piece_cells) == piece_cells;
+
+        // The groups of a warp meet in no bank if their rows start an odd number of a group's packs apart.
+        let group_cells =
+            if facts.runs_down() { pack } else { (form.lanes * pack).min(BANK_BYTES / facts.cell_bytes) };
+        let padded = ((width.div_ceil(group_cells)) | 1) * group_cells;
+        let keeps_pieces = width.is_multiple_of(piece_cells) && padded.is_multiple_of(piece_cells);
+        let conflicts = group_cells * facts.cell_bytes < BANK_BYTES && (!flat || keeps_pieces);
+        let pitch = if conflicts { padded } else { width };
+
+        let offset = self.reserve(copies * self.shape.tile_rows() * pitch * facts.cell_bytes);
+        self.draft.line(
+            "once",
+            format!(
+                "const fl::Tile<{}, THREADS, TILE_ROWS, {width}, {pitch}> {name}({offset});",
+                operand.cell_type
+            ),
+        );
+        let address = operand.at(first, "");
+        if flat && pitch == width {
+            return format!("_packed({address}, count);");
+        }
+        let pack = facts.pack(1 << (width | pitch | piece_cells).trailing_zeros());
+        format!(
+            "<{pack}, {}>({address}, count, {width}, {}, {});",
+            facts.runs_down(),
+            operand.row_stride,
+            operand.col_stride
+        )
+    }
+
+    /// Brings an operand's rows through shared memory, and gives the name of its tiles.
+    fn fetch(&mut self, step: &str, operand: &Operand, form: Form) -> String {
+        let name = format!("{step}_tiles");
+        let call = self.tile(&name, operand, form, self.shape.stages, "ahead");
+        self.draft.line("fetches", format!("{name}.next(filling).fetch{call}"));
+        name
+    }
+
+    fn sink(&mut self, index: usize, sink: &Sink) {
+        let operands = self.needs.sink_operands(sink.kind);
+        let (value, form) = (self.values[&operands[0]].clone(), operands[0].1);
+        let (layout, width) = (form.name(), form.width.to_string());
+        let owns =
+            |form: Form| if form.lanes < self.shape.lanes { "if (live && lane == 0)" } else { "if (live)" };
+        let (owner, leader) = (owns(form), owns(Form::whole(1)));
+        let statement = match sink.kind {
+            SinkKind::Store(_) if form.width == 1 => {
+                format!(
+                    "{owner} *({}) = {};",
+                    self.draft.operand(sink.target, true).at("row", ""),
+                    value.cell
+                )
+            }
+            SinkKind::Store(_) => {
+                let operand = self.draft.operand(sink.target, true);
+                let (address, stride, pack) = if self.shape.stages > 0 {
+                    let tile = format!("stored_tile{index}");
+                    let call = self.tile(&tile, &operand, form, 1, "first");
+                    self.draft.line("flushes", format!("{tile}.flush{call}"));
+                    (format!("{tile}.row(slot)"), "1", self.tile_pack(&operand, form))
+                } else {
+                    (
+                        operand.at("row", ""),
+                        &*operand.col_stride,
+                        operand.facts.pack(self.draft.run(form.width)),
+                    )
+                };
+                format!("{owner} fl::store<{pack}>({}, {layout}, {address}, {stride});", value.array)
+            }
+            SinkKind::Rows(agg, _) => {
+                self.draft.line(
+                    "each_row",
+                    format!("const real row_result{index} = {};", reduce(agg, &value, form)),
+                );
+                format!(
+                    "{leader} *({}) = row_result{index};",
+                    self.draft.operand(sink.target, true).at("row", "")
+                )
+            }
+            SinkKind::Full(agg, _) => {
+                format!(
+                    "{owner} {}",
+                    self.draft.full_aggregate(agg, sink.target, &format!("rows * {width}"), &value, &layout)
+                )
+            }
+            SinkKind::Columns(agg, _) => {
+                let states = self.columns(agg, sink.target.transposed(), form, 1);
+                format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell)
+            }
+            SinkKind::Cross(left, _) => {
+                let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
+                let states = self.columns(Agg::Sum, target, form, operands[1].1.width);
+                format!(
+                    "if (live) fl::cross({states}, {}, {});",
+                    value.array, self.values[&operands[1]].array
+                )
+            }
+        };
+        self.draft.line("each_row", statement);
+    }
+
+    /// Declares `each` states for each column of a vector, and gives their name.
+    fn columns(&mut self, agg: Agg, target: View, form: Form, each: u64) -> String {
+        let (layout, count) = (form.name(), form.width.to_string());
+        let gather = self.draft.gather(Gather { agg, target, count: &count, cells: "rows", per_block: true });
+        let states = format!("{gather}_columns");
+        self.draft.line("once", format!("{} {states}[{layout}.COUNT * {each}];", text::state(agg, "real")));
+        self.draft.line("last", format!("fl::put_columns<THREADS, LANES>({gather}, {states}, {layout});"));
+        if self.shape.lanes < self.shape.threads {
+            let table = form.count(self.draft) * form.lanes * each * 8 * text::state_numbers(agg);
+            self.table_bytes = self.table_bytes.max(table);
+        }
+        states
+    }
+}
+
+fn reduce(agg: Agg, row: &Value, form: Form) -> String {
+    format!("fl::reduce<{}>({}, {})", text::state(agg, "real"), row.array, form.name())
+}

@@ -1,0 +1,81 @@
+//! Spells names, numbers and types in CUDA C++. Whatever a script's author wrote stays inert.
+
+use fuselage_ir::{Agg, Precision, Storage};
+
+const LONGEST_NAME: usize = 24;
+
+/// An identifier that shows `name` and ends in `_` and `tag`. No keyword or macro has that form.
+pub(crate) fn identifier(name: Option<&str>, tag: impl std::fmt::Display) -> String {
+    let letters = name.unwrap_or_default().chars().filter(char::is_ascii_alphanumeric);
+    let stem: String = letters.skip_while(char::is_ascii_digit).take(LONGEST_NAME).collect();
+    format!("{}_{tag}", if stem.is_empty() { "t" } else { &stem })
+}
+
+/// A line that cannot end or extend a `//` comment.
+pub(crate) fn comment(line: &str) -> String {
+    line.chars()
+        .map(|c| if c == ' ' || c.is_ascii_graphic() && !"\\?".contains(c) { c } else { '_' })
+        .collect()
+}
+
+/// An operand of type `real` with exactly this value, once rounded to the precision.
+pub(crate) fn literal(value: f64, precision: Precision) -> String {
+    let (magnitude, digits) = match precision {
+        Precision::F64 => (value.abs(), format!("{:?}", value.abs())),
+        Precision::F32 => (f64::from(value.abs() as f32), format!("{:?}f", value.abs() as f32)),
+    };
+    let unsigned = if magnitude.is_infinite() { "fl::infinity<real>()" } else { &digits };
+    match value {
+        _ if value.is_nan() => "fl::not_a_number<real>()".to_owned(),
+        _ if value.is_sign_negative() => format!("(-{unsigned})"),
+        _ => unsigned.to_owned(),
+    }
+}
+
+pub(crate) fn storage(storage: Storage) -> &'static str {
+    match storage {
+        Storage::F64 => "double",
+        Storage::F32 => "float",
+        Storage::F16 => "fl::Half",
+        Storage::Bf16 => "fl::BFloat",
+        _ => unreachable!("every storage has a C type"),
+    }
+}
+
+/// The state of an aggregate over `real` or `double`.
+pub(crate) fn state(agg: Agg, of: &str) -> String {
+    format!("fl::{agg:?}<{of}>")
+}
+
+/// The numbers in the state of an aggregate.
+pub(crate) fn state_numbers(agg: Agg) -> u64 {
+    match agg {
+        Agg::Var => 4,
+        _ if agg.is_index() => 2,
+        _ => 1,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_become_keywords_macros_or_code() {
+        assert_eq!(identifier(Some("M_PI"), 2), "MPI_2");
+        assert_eq!(identifier(Some("1x); asm(\"trap\""), 0), "xasmtrap_0");
+        assert_eq!(identifier(Some("é"), 7), "t_7");
+    }
+
+    #[test]
+    fn comments_stay_on_their_line() {
+        assert_eq!(comment("a\r\nb ??/ \\"), "a__b __/ _");
+    }
+
+    #[test]
+    fn literals_keep_sign_and_range() {
+        assert_eq!(literal(-0.0, Precision::F64), "(-0.0)");
+        assert_eq!(literal(1e-40, Precision::F32), "1e-40f");
+        assert_eq!(literal(-1e300, Precision::F32), "(-fl::infinity<real>())");
+    }
+}

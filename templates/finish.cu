@@ -1,0 +1,11 @@
+{% if gathers %}
+// The second pass merges the blocks' partial results in a fixed order.
+FL_KERNEL(fl::FINISH_THREADS, 1) {{ name }}_finish({{ parameters }}) {
+{%- for line in gathers %}
+    {{ line }}
+{%- endfor %}
+{%- for line in finishes %}
+    {{ line }}
+{%- endfor %}
+}
+{% endif -%}

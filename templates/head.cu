@@ -1,0 +1,7 @@
+{% for line in script %}// {{ line }}
+{% endfor %}//
+// Template: {{ template }}. {{ summary }}
+{% for header in headers %}#include "{{ header }}"
+{% endfor %}
+using real = {{ real }};
+using fl::u64;
