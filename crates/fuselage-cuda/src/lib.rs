@@ -1,1 +1,39 @@
 //! Compiles, caches and launches Fuselage kernels.
+//!
+//! NVIDIA's libraries are opened at run time, so this crate builds without a CUDA toolkit. [`Toolchain`] and
+//! [`DiskCache`] work without a driver; everything else starts from a [`Gpu`].
+
+mod blas;
+mod context;
+mod counters;
+mod disk;
+mod error;
+mod executable;
+mod gpu;
+mod graph;
+pub mod interrupt;
+mod locate;
+mod memory;
+mod module;
+mod nvrtc;
+mod pool;
+mod product;
+mod registry;
+mod staging;
+mod stream;
+mod toolchain;
+
+pub use blas::BlasLibrary;
+pub use context::{DeviceInfo, Driver, Target, Version};
+pub use counters::{Counter, Counters};
+pub use disk::{DiskCache, Usage};
+pub use error::{Error, Result};
+pub use executable::{Executable, Schedule};
+pub use gpu::Gpu;
+pub use graph::Graph;
+pub use memory::Region;
+pub use nvrtc::{Compiled, Nvrtc};
+pub use pool::{Block, Pool, Source};
+pub use staging::STAGE_BYTES;
+pub use stream::{Lane, Lifetime};
+pub use toolchain::{Toolchain, in_parallel};

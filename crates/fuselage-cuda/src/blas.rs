@@ -1,0 +1,280 @@
+//! Matrix products through cuBLASLt. cudarc's own wrapper has no f64, and computes f32 as TF32.
+
+use std::ffi::{c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::Arc;
+
+use cudarc::cublaslt::sys::{
+    cublasComputeType_t as Compute, cublasLtMatmulAlgo_t as Algorithm, cublasLtMatmulDescAttributes_t::*,
+    cublasLtMatmulHeuristicResult_t as Suggestion, cublasLtMatmulPreferenceAttributes_t::*,
+    cublasLtReductionScheme_t::*, cublasStatus_t as Status, cudaDataType as Type,
+};
+use fuselage_ir::Precision;
+
+use crate::context::Handle;
+use crate::locate::{self, Library, Wanted};
+use crate::product::{Array, Gemm};
+use crate::stream::Stream;
+use crate::{Error, Lane, Result, Version};
+
+const WANTED: Wanted = Wanted {
+    title: "cuBLASLt, which large matrix products need,",
+    stem: "libcublasLt.so",
+    wheels: ["nvidia-cublas~=13.0", "nvidia-cublas-cu12"],
+    setting_is_final: false,
+};
+const WORKSPACE_LIMIT: u64 = 32 << 20;
+/// The ways of joining the parts of a split sum that go through the workspace, in a fixed order.
+const ORDERED_REDUCTIONS: u32 =
+    CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32 | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE as u32;
+
+type Raw = *mut c_void;
+type Create = unsafe extern "C" fn(*mut Raw) -> Status;
+type Destroy = unsafe extern "C" fn(Raw) -> Status;
+type Set = unsafe extern "C" fn(Raw, u32, *const c_void, usize) -> Status;
+type Suggest =
+    unsafe extern "C" fn(Raw, Raw, Raw, Raw, Raw, Raw, Raw, c_int, *mut Suggestion, *mut c_int) -> Status;
+/// The handle and operation; alpha, A and B; beta, C and D, each matrix with its layout; then algorithm,
+/// workspace, its size and stream.
+#[rustfmt::skip]
+type Multiply = unsafe extern "C" fn(
+    Raw, Raw, *const c_void, Raw, Raw, Raw, Raw, *const c_void, Raw, Raw, Raw, Raw, *const Algorithm, Raw, usize, Raw,
+) -> Status;
+
+/// The functions of cuBLASLt.
+pub struct BlasLibrary {
+    file: PathBuf,
+    create: Create,
+    destroy: Destroy,
+    create_operation: unsafe extern "C" fn(*mut Raw, Compute, Type) -> Status,
+    set_operation: Set,
+    destroy_operation: Destroy,
+    create_layout: unsafe extern "C" fn(*mut Raw, Type, u64, u64, i64) -> Status,
+    destroy_layout: Destroy,
+    create_preference: Create,
+    set_preference: Set,
+    destroy_preference: Destroy,
+    suggest: Suggest,
+    multiply: Multiply,
+}
+
+impl BlasLibrary {
+    /// Finds a copy that `driver` can run: under `path` first, and then in the usual places.
+    pub fn find(path: Option<&Path>, driver: Option<Version>) -> Result<Self> {
+        locate::find(&WANTED, path, driver, |library| Self::load(&library))
+    }
+
+    fn load(library: &Library) -> Result<Self, String> {
+        // SAFETY: the types are those of cublasLt.h.
+        unsafe {
+            let create: Create = library.function("cublasLtCreate")?;
+            Ok(Self {
+                file: locate::file_of(create as *const c_void).unwrap_or_default(),
+                create,
+                destroy: library.function("cublasLtDestroy")?,
+                create_operation: library.function("cublasLtMatmulDescCreate")?,
+                set_operation: library.function("cublasLtMatmulDescSetAttribute")?,
+                destroy_operation: library.function("cublasLtMatmulDescDestroy")?,
+                create_layout: library.function("cublasLtMatrixLayoutCreate")?,
+                destroy_layout: library.function("cublasLtMatrixLayoutDestroy")?,
+                create_preference: library.function("cublasLtMatmulPreferenceCreate")?,
+                set_preference: library.function("cublasLtMatmulPreferenceSetAttribute")?,
+                destroy_preference: library.function("cublasLtMatmulPreferenceDestroy")?,
+                suggest: library.function("cublasLtMatmulAlgoGetHeuristic")?,
+                multiply: library.function("cublasLtMatmul")?,
+            })
+        }
+    }
+
+    /// The library's file.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+}
+
+fn check(status: Status) -> Result<()> {
+    match status {
+        Status::CUBLAS_STATUS_SUCCESS => Ok(()),
+        Status::CUBLAS_STATUS_ALLOC_FAILED => Err(Error::OutOfMemory("cuBLASLt could not allocate".into())),
+        _ => Err(Error::Device(format!("cuBLASLt failed with {status:?}"))),
+    }
+}
+
+/// An object of cuBLASLt, with its destructor.
+struct Object(Handle<c_void>, Destroy);
+
+impl Object {
+    fn new(create: impl FnOnce(*mut Raw) -> Status, destroy: Destroy) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        check(create(&mut raw))?;
+        Ok(Self(Handle(raw), destroy))
+    }
+
+    fn raw(&self) -> Raw {
+        self.0.0
+    }
+
+    /// # Safety
+    /// `set` must be the setter of this kind of object.
+    unsafe fn set<T>(&self, set: Set, attribute: u32, value: T) -> Result<()> {
+        // SAFETY: the library checks the size against the attribute, and copies the value.
+        check(unsafe { set(self.raw(), attribute, (&raw const value).cast(), size_of::<T>()) })
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // SAFETY: the object is ours, and this is its destructor.
+        unsafe { self.1(self.raw()) };
+    }
+}
+
+/// cuBLASLt, open on one device.
+pub(crate) struct Blas {
+    library: BlasLibrary,
+    stream: Arc<Stream>,
+    handle: Handle<c_void>,
+}
+
+/// A product of given sizes and strides, with the algorithm chosen for it.
+pub(crate) struct Matmul {
+    pub gemm: Gemm,
+    pub workspace_bytes: u64,
+    precision: Precision,
+    algorithm: Algorithm,
+    operation: Object,
+    layouts: [Object; 3],
+    blas: Arc<Blas>,
+}
+
+impl Blas {
+    pub fn new(library: BlasLibrary, stream: &Arc<Stream>) -> Result<Self> {
+        let (_current, mut raw) = (stream.context.enter()?, ptr::null_mut());
+        // SAFETY: the context is current.
+        check(unsafe { (library.create)(&mut raw) })?;
+        Ok(Self { library, stream: stream.clone(), handle: Handle(raw) })
+    }
+
+    /// Chooses an algorithm by sizes and strides alone. It assumes no more alignment than a cell has, so that the
+    /// order of a sum does not depend on where the matrices lie.
+    pub fn choose(self: &Arc<Self>, gemm: Gemm, precision: Precision) -> Result<Matmul> {
+        let (library, _current) = (&self.library, self.stream.context.enter()?);
+        let (compute, cell) = match precision {
+            Precision::F64 => (Compute::CUBLAS_COMPUTE_64F, Type::CUDA_R_64F),
+            Precision::F32 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F),
+        };
+        // SAFETY: each object goes to the functions of its own kind, and all zeros is a valid suggestion.
+        unsafe {
+            let operation =
+                Object::new(|raw| (library.create_operation)(raw, compute, cell), library.destroy_operation)?;
+            for (attribute, array) in
+                [(CUBLASLT_MATMUL_DESC_TRANSA, gemm.a), (CUBLASLT_MATMUL_DESC_TRANSB, gemm.b)]
+            {
+                operation.set(library.set_operation, attribute as u32, i32::from(array.transposed))?;
+            }
+            let layout = |Array { rows, cols, leading, .. }| {
+                Object::new(
+                    |raw| (library.create_layout)(raw, cell, rows, cols, leading as i64),
+                    library.destroy_layout,
+                )
+            };
+            let layouts = [layout(gemm.a)?, layout(gemm.b)?, layout(gemm.c)?];
+            let wish = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
+            wish.set(
+                library.set_preference,
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES as u32,
+                WORKSPACE_LIMIT,
+            )?;
+            wish.set(
+                library.set_preference,
+                CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK as u32,
+                ORDERED_REDUCTIONS,
+            )?;
+            for attribute in [
+                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+            ] {
+                wish.set(library.set_preference, attribute as u32, precision.storage().bytes() as u32)?;
+            }
+            let ([a, b, c], mut best, mut found) =
+                (layouts.each_ref().map(Object::raw), std::mem::zeroed(), 0);
+            let status = (library.suggest)(
+                self.handle.0,
+                operation.raw(),
+                a,
+                b,
+                c,
+                c,
+                wish.raw(),
+                1,
+                &mut best,
+                &mut found,
+            );
+            if status != Status::CUBLAS_STATUS_NOT_SUPPORTED {
+                check(status)?;
+            }
+            if found == 0 {
+                return Err(Error::Device(format!("cuBLASLt has no algorithm for {gemm:?}")));
+            }
+            let Suggestion { algo: algorithm, workspaceSize: workspace, .. } = best;
+            let blas = self.clone();
+            Ok(Matmul {
+                gemm,
+                workspace_bytes: workspace as u64,
+                precision,
+                algorithm,
+                operation,
+                layouts,
+                blas,
+            })
+        }
+    }
+}
+
+impl Drop for Blas {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and the stream is past all its work.
+        self.stream.release_when_idle(|| check(unsafe { (self.library.destroy)(self.handle.0) }));
+    }
+}
+
+impl Matmul {
+    /// # Safety
+    /// The addresses must be those of matrices with the chosen sizes and strides, and `workspace` that of
+    /// `workspace_bytes` bytes, aligned to 256.
+    pub unsafe fn launch(&self, lane: Lane, [left, right, target]: [u64; 3], workspace: u64) -> Result<()> {
+        static F64: [f64; 2] = [1.0, 0.0];
+        static F32: [f32; 2] = [1.0, 0.0];
+        let [one, zero]: [*const c_void; 2] = match self.precision {
+            Precision::F64 => F64.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+            Precision::F32 => F32.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+        };
+        let [a, b, c] =
+            if self.gemm.swapped { [right, left, target] } else { [left, right, target] }.map(|at| at as Raw);
+        let [a_layout, b_layout, c_layout] = self.layouts.each_ref().map(Object::raw);
+        // SAFETY: the caller vouches for the addresses. With a beta of 0 the target is not read.
+        check(unsafe {
+            (self.blas.library.multiply)(
+                self.blas.handle.0,
+                self.operation.raw(),
+                one,
+                a,
+                a_layout,
+                b,
+                b_layout,
+                zero,
+                c,
+                c_layout,
+                c,
+                c_layout,
+                &self.algorithm,
+                workspace as Raw,
+                self.workspace_bytes as usize,
+                lane.raw.cast(),
+            )
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! A plan with its kernels loaded, and the launches of one call of it.
+
+use std::ffi::c_void;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use fuselage_codegen::{Kernel, Launch};
+use fuselage_ir::Precision;
+use fuselage_plan::{Frame, Operator, Product};
+use smallvec::SmallVec;
+
+use crate::blas::{Blas, Matmul};
+use crate::module::Function;
+use crate::product::Gemm;
+use crate::{Lane, Result};
+
+/// Kernels with no more parameters than this are launched without a heap allocation.
+const USUAL_PARAMETERS: usize = 32;
+const LABEL_CHARS: usize = 120;
+
+/// Whether a profiler is attached. Nsight names its NVTX library in this variable.
+static PROFILED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NVTX_INJECTION64_PATH").is_some());
+
+/// What runs one operator.
+pub(crate) enum Code {
+    Kernel { kernel: Kernel, functions: Vec<Function> },
+    Product { product: Product, blas: Arc<Blas>, latest: Mutex<Option<Arc<Matmul>>> },
+}
+
+/// A plan that is ready to run on a GPU.
+pub struct Executable {
+    /// Each operator's name in a profiler, and its code.
+    operators: Vec<(String, Code)>,
+    precision: Precision,
+    multiprocessors: u32,
+}
+
+#[derive(Clone)]
+enum Sizes {
+    Kernel(Launch),
+    Product(Arc<Matmul>),
+    Nothing,
+}
+
+/// The sizes of the launches of one call. Addresses play no part in them.
+#[derive(Clone, Default)]
+pub struct Schedule {
+    operators: SmallVec<[Sizes; 3]>,
+    /// The scratch memory that the operators use in turn.
+    pub scratch_bytes: u64,
+    /// The number of kernel launches and library calls.
+    pub launches: u64,
+}
+
+impl Executable {
+    pub(crate) fn new(
+        operators: &[Operator],
+        codes: Vec<Code>,
+        precision: Precision,
+        multiprocessors: u32,
+    ) -> Self {
+        let label = |operator: &Operator| {
+            let text = operator.text.chars().take(LABEL_CHARS).map(|c| if c.is_control() { ' ' } else { c });
+            format!("{}: {}", operator.template().name(), text.collect::<String>())
+        };
+        Self { operators: operators.iter().map(label).zip(codes).collect(), precision, multiprocessors }
+    }
+
+    /// Works out the launches for the counts and pitches of `frame`.
+    pub fn schedule(&self, frame: &Frame) -> Result<Schedule> {
+        let mut schedule = Schedule::default();
+        for (_, code) in &self.operators {
+            let (scratch_bytes, launches, sizes) = match code {
+                Code::Kernel { kernel, functions } => {
+                    let launch = kernel.launch(frame.arguments, self.multiprocessors);
+                    let passes =
+                        launch.blocks.iter().take(functions.len()).filter(|&&blocks| blocks > 0).count();
+                    (launch.scratch_bytes, passes as u64, Sizes::Kernel(launch))
+                }
+                Code::Product { product, blas, latest } => match Gemm::of(product, frame)? {
+                    None => (0, 0, Sizes::Nothing),
+                    Some(gemm) => {
+                        let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+                        let matmul = match &*latest {
+                            Some(matmul) if matmul.gemm == gemm => matmul.clone(),
+                            _ => latest.insert(Arc::new(blas.choose(gemm, self.precision)?)).clone(),
+                        };
+                        (matmul.workspace_bytes, 1, Sizes::Product(matmul))
+                    }
+                },
+            };
+            schedule.scratch_bytes = schedule.scratch_bytes.max(scratch_bytes);
+            schedule.launches += launches;
+            schedule.operators.push(sizes);
+        }
+        Ok(schedule)
+    }
+
+    /// Queues the operators. It neither allocates device memory nor waits.
+    ///
+    /// # Safety
+    /// `frame` must be a call that the plan admits, and `schedule` must have been made for it. Its buffers, and
+    /// `schedule.scratch_bytes` at `scratch`, aligned to 256, must stay valid until the work is done.
+    pub unsafe fn launch(&self, lane: Lane, frame: &Frame, schedule: &Schedule, scratch: u64) -> Result<()> {
+        for ((label, code), sizes) in self.operators.iter().zip(&schedule.operators) {
+            let _range = PROFILED.then(|| nvtx::range!("{label}"));
+            match (code, sizes) {
+                (Code::Kernel { kernel, functions }, Sizes::Kernel(launch)) => {
+                    let mut values = SmallVec::<[u64; USUAL_PARAMETERS]>::new();
+                    values.extend(kernel.parameters(frame, launch, scratch));
+                    let mut pointers = SmallVec::<[*mut c_void; USUAL_PARAMETERS]>::new();
+                    pointers.extend(values.iter_mut().map(|value| std::ptr::from_mut(value).cast()));
+                    for (function, blocks) in
+                        functions.iter().zip(launch.blocks).filter(|&(_, blocks)| blocks > 0)
+                    {
+                        // SAFETY: the recipe gives the kernel's own parameters, for buffers that the caller vouches for.
+                        unsafe { function.launch(lane, blocks, &mut pointers) }?;
+                    }
+                }
+                (Code::Product { product, .. }, Sizes::Product(matmul)) => {
+                    let addresses = [&product.left, &product.right, &product.target]
+                        .map(|view| frame.locate(view).address);
+                    // SAFETY: the algorithm was chosen for these views, whose buffers the caller vouches for.
+                    unsafe { matmul.launch(lane, addresses, scratch) }?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,221 @@
+//! One engine's share of a GPU: its stream, its loaded kernels and its pinned buffers.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUresult};
+use fuselage_codegen::{Generator, Kernel};
+use fuselage_plan::{Plan, Work};
+
+use crate::blas::Blas;
+use crate::context::Context;
+use crate::disk::Key;
+use crate::executable::Code;
+use crate::memory::DeviceMemory;
+use crate::module::Module;
+use crate::registry::Registry;
+use crate::staging::Staging;
+use crate::stream::{Event, Stream};
+use crate::{
+    BlasLibrary, DeviceInfo, Error, Executable, Graph, Lane, Lifetime, Region, Result, Source, Toolchain,
+    in_parallel,
+};
+
+/// The number of kernels that stay loaded, unless plans hold more.
+const REGISTRY_CAPACITY: usize = 1024;
+
+/// A GPU with one stream. Any thread may use it or drop it.
+pub struct Gpu {
+    info: DeviceInfo,
+    stream: Arc<Stream>,
+    generator: Generator,
+    toolchain: Toolchain,
+    registry: Registry<Module>,
+    staging: Staging,
+    library_path: Option<PathBuf>,
+    blas: Mutex<Option<Arc<Blas>>>,
+}
+
+impl Gpu {
+    /// Opens a device. cuBLASLt is looked for at its first use, under `library_path` first.
+    pub fn open(
+        info: DeviceInfo,
+        generator: Generator,
+        toolchain: Toolchain,
+        library_path: Option<PathBuf>,
+    ) -> Result<Self> {
+        let stream = Arc::new(Stream::new(Context::retain(&info)?)?);
+        let (staging, registry) = (Staging::new(stream.clone())?, Registry::new(REGISTRY_CAPACITY));
+        Ok(Self {
+            info,
+            stream,
+            generator,
+            toolchain,
+            registry,
+            staging,
+            library_path,
+            blas: Mutex::new(None),
+        })
+    }
+
+    /// The facts about the device.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// The stream, as a `CUstream`.
+    pub fn stream(&self) -> u64 {
+        self.stream.address()
+    }
+
+    /// The source for a pool of memory that is used on this stream.
+    pub fn memory(&self) -> Box<dyn Source> {
+        Box::new(DeviceMemory(self.stream.clone()))
+    }
+
+    /// Whether kernels can use this address, as far as the driver knows.
+    pub fn can_reach(&self, address: u64) -> Result<bool> {
+        let (_current, mut mapped) = (self.stream.context.enter()?, 0u64);
+        let place = (&raw mut mapped).cast();
+        // SAFETY: the driver looks the address up without following it, and writes one address.
+        match unsafe { sys::cuPointerGetAttribute(place, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) } {
+            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(false),
+            status => crate::error::check("cuPointerGetAttribute", status).map(|()| true),
+        }
+    }
+
+    /// Renders, compiles and loads all that a plan needs.
+    pub fn prepare(&self, plan: &Plan) -> Result<Executable> {
+        let (mut kernels, mut products) = (Vec::new(), Vec::new());
+        for (position, operator) in plan.operators.iter().enumerate() {
+            match &operator.work {
+                Work::Fused(_) => {
+                    let kernel = self.generator.kernel(plan, operator, self.info.target.arch);
+                    let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
+                    kernels.push((position, self.toolchain.key(&kernel), kernel));
+                }
+                Work::Product(product) => {
+                    let code = Code::Product {
+                        product: product.clone(),
+                        blas: self.blas()?,
+                        latest: Mutex::new(None),
+                    };
+                    products.push((position, code));
+                }
+            }
+        }
+        let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
+        let mut codes = products;
+        for (position, key, kernel) in kernels {
+            let functions =
+                kernel.passes.iter().map(|pass| modules[&key].function(pass)).collect::<Result<_>>()?;
+            codes.push((position, Code::Kernel { kernel, functions }));
+        }
+        codes.sort_by_key(|(position, _)| *position);
+        let codes = codes.into_iter().map(|(_, code)| code).collect();
+        Ok(Executable::new(&plan.operators, codes, plan.precision, self.info.multiprocessors))
+    }
+
+    /// The modules of some kernels. Those that are not loaded yet are built in parallel.
+    fn load<'a>(
+        &self,
+        kernels: impl Iterator<Item = (Key, &'a Kernel)>,
+    ) -> Result<HashMap<Key, Arc<Module>>> {
+        let (mut modules, mut absent) = (HashMap::new(), HashMap::new());
+        for (key, kernel) in kernels {
+            let Entry::Vacant(entry) = modules.entry(key) else { continue };
+            if let Some(module) = self.registry.get(&key) {
+                self.toolchain.counters().memory_hits.add(1);
+                entry.insert(module);
+            } else {
+                absent.insert(key, kernel);
+            }
+        }
+        modules.extend(in_parallel(&Vec::from_iter(absent), |&(key, kernel)| {
+            let build = || Module::load(&self.stream, &self.toolchain.cubin(kernel)?);
+            Ok((key, self.registry.get_or_build(key, build)?))
+        })?);
+        Ok(modules)
+    }
+
+    fn blas(&self) -> Result<Arc<Blas>> {
+        let mut slot = self.blas.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(blas) = &*slot {
+            return Ok(blas.clone());
+        }
+        let library = BlasLibrary::find(self.library_path.as_deref(), Some(self.info.target.driver))?;
+        Ok(slot.insert(Arc::new(Blas::new(library, &self.stream)?)).clone())
+    }
+
+    /// Queues `work` after all that is on the `foreign` streams, and before all that comes on them later. If they
+    /// are capturing a graph, bound work goes into that graph instead.
+    ///
+    /// # Safety
+    /// `foreign` must be live streams of the device's primary context.
+    pub unsafe fn queue(
+        &self,
+        foreign: &[u64],
+        lifetime: Lifetime,
+        work: impl FnOnce(Lane) -> Result<()>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the streams.
+        unsafe { self.stream.queue_between(foreign, lifetime, work) }
+    }
+
+    /// Records `work` as a graph, without running it.
+    pub fn capture(&self, work: impl FnOnce(Lane) -> Result<()>) -> Result<Graph> {
+        Graph::capture(self.stream.context, work)
+    }
+
+    /// Copies to each region what `fill` writes for it, packed. The last copies may still be queued on return.
+    ///
+    /// # Safety
+    /// The regions must be valid device memory of at most [`STAGE_BYTES`](crate::STAGE_BYTES) each, and `foreign`
+    /// as for [`Self::queue`].
+    pub unsafe fn upload<P, E: From<Error>>(
+        &self,
+        pieces: impl Iterator<Item = (P, Region)>,
+        foreign: &[u64],
+        fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // SAFETY: the caller vouches for the regions and the streams.
+        unsafe { self.staging.upload(pieces, foreign, fill) }
+    }
+
+    /// Hands `drain` the bytes of each region, packed.
+    ///
+    /// # Safety
+    /// As for [`Self::upload`].
+    pub unsafe fn download<P, E: From<Error>>(
+        &self,
+        pieces: impl Iterator<Item = (P, Region)>,
+        foreign: &[u64],
+        drain: impl FnMut(P, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // SAFETY: the caller vouches for the regions and the streams.
+        unsafe { self.staging.download(pieces, foreign, drain) }
+    }
+
+    /// Frees the pinned buffers that no transfer is using.
+    pub fn release_staging(&self) {
+        self.staging.release();
+    }
+
+    /// Waits for the work so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.stream.wait()
+    }
+
+    /// The time that the stream takes from before `work` to after it.
+    pub fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
+        let (start, end) = (Event::timed(self.stream.context)?, Event::timed(self.stream.context)?);
+        self.stream.queue(|lane| start.record(lane))?;
+        work()?;
+        self.stream.queue(|lane| end.record(lane))?;
+        end.wait()?;
+        Ok(end.since(&start)?)
+    }
+}

@@ -1,0 +1,133 @@
+//! The one error type of the public API.
+
+use std::fmt;
+
+use fuselage_ir::Span;
+
+/// The result of a call into Fuselage.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A script, a builder's calls or a JSON graph are not a valid program.
+    Script,
+    /// Shapes do not fit together.
+    Shape,
+    /// A program or a declared size is too large.
+    Limit,
+    /// A name, an option, a pointer or an overlap is wrong.
+    Argument,
+    /// A template could not be rendered, or its kernel could not be compiled.
+    Compile,
+    /// The driver, a GPU or one of NVIDIA's libraries is absent or unusable. The message has the remedy.
+    MissingLibrary,
+    /// Memory ran out on the host or the device. The engine stays usable.
+    OutOfMemory,
+    /// A call to the driver failed, and later calls may succeed.
+    Device,
+    /// The GPU cannot be used again in this process.
+    Fatal,
+    /// The poll of [`interruptible`](crate::interruptible) ended a wait. The engine stays usable.
+    Interrupted,
+    /// The cache folder could not be read or changed, or a caller's callback failed to read or write.
+    Io,
+}
+
+/// A failure, with its cause and, for a fault in a script, its place.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+enum Details {
+    Program(fuselage_ir::Error),
+    Other(ErrorKind, String),
+}
+
+impl Error {
+    /// An error with no place, such as a transfer's callback returns to stop it.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details::Other(kind, message.into())))
+    }
+
+    pub(crate) fn argument(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Argument, message)
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> ErrorKind {
+        match &*self.0 {
+            Details::Program(error) => match error.kind() {
+                fuselage_ir::ErrorKind::Shape => ErrorKind::Shape,
+                fuselage_ir::ErrorKind::Limit => ErrorKind::Limit,
+                _ => ErrorKind::Script,
+            },
+            Details::Other(kind, _) => *kind,
+        }
+    }
+
+    /// What is wrong, without the line and column that `Display` may put first.
+    pub fn message(&self) -> &str {
+        match &*self.0 {
+            Details::Program(error) => error.message(),
+            Details::Other(_, message) => message,
+        }
+    }
+
+    /// The bytes of the script that are at fault.
+    pub fn span(&self) -> Option<Span> {
+        match &*self.0 {
+            Details::Program(error) => error.span(),
+            Details::Other(..) => None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.0 {
+            Details::Program(error) => error.fmt(f),
+            Details::Other(_, message) => f.write_str(message),
+        }
+    }
+}
+
+impl From<fuselage_ir::Error> for Error {
+    fn from(error: fuselage_ir::Error) -> Self {
+        Self(Box::new(Details::Program(error)))
+    }
+}
+
+impl From<fuselage_codegen::Error> for Error {
+    fn from(error: fuselage_codegen::Error) -> Self {
+        Self::new(ErrorKind::Compile, error.to_string())
+    }
+}
+
+impl From<fuselage_cpu::Error> for Error {
+    fn from(error: fuselage_cpu::Error) -> Self {
+        let kind = match error {
+            fuselage_cpu::Error::ThreadCount { .. } => ErrorKind::Argument,
+            fuselage_cpu::Error::Memory { .. } => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Device,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<fuselage_cuda::Error> for Error {
+    fn from(error: fuselage_cuda::Error) -> Self {
+        use fuselage_cuda::Error::*;
+        let kind = match error {
+            Missing { .. } => ErrorKind::MissingLibrary,
+            Compile(_) => ErrorKind::Compile,
+            OutOfMemory(_) => ErrorKind::OutOfMemory,
+            Argument(_) => ErrorKind::Argument,
+            Device(_) => ErrorKind::Device,
+            Fatal(_) => ErrorKind::Fatal,
+            Interrupted => ErrorKind::Interrupted,
+        };
+        Self::new(kind, error.to_string())
+    }
+}

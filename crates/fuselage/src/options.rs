@@ -1,0 +1,134 @@
+//! The settings of an engine, and the environment variables that stand in for them.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{env, fmt};
+
+use fuselage_cuda::DiskCache;
+use fuselage_ir::Precision;
+
+use crate::{Error, Result};
+
+const DEFAULT_CACHE_LIMIT: u64 = 256 << 20;
+
+/// Where programs run. It is written `auto`, `cpu`, `cuda` or `cuda:N`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The first GPU if it can be used, and else the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The GPU with this number. It never falls back to the CPU.
+    Cuda(usize),
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            other => (other.strip_prefix("cuda:").and_then(|number| number.parse().ok()).map(Self::Cuda))
+                .ok_or_else(|| {
+                    Error::argument(format!("`{text}` is not a device: use auto, cpu, cuda or cuda:N"))
+                }),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+/// The settings of an [`Engine`](crate::Engine) or a [`Compiler`](crate::Compiler).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) device: Device,
+    pub(crate) precision: Precision,
+    pub(crate) templates: Option<PathBuf>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) memory_limit: Option<u64>,
+    cache_dir: Option<PathBuf>,
+    cache_limit: Option<u64>,
+    cuda_path: Option<PathBuf>,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Where to run. The default is [`Device::Auto`].
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// The type to compute in, and of all results. The default is f64.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// A folder whose files replace the built-in templates and headers of the same names.
+    pub fn templates(self, folder: impl Into<PathBuf>) -> Self {
+        Self { templates: Some(folder.into()), ..self }
+    }
+
+    /// The folder of compiled kernels. The default is `FUSELAGE_CACHE_DIR`, or else `fuselage` in the user's
+    /// cache folder.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// The most bytes of kernels to keep on disk. The default is 256 MiB.
+    pub fn cache_limit(self, bytes: u64) -> Self {
+        Self { cache_limit: Some(bytes), ..self }
+    }
+
+    /// The folders, joined as in `PATH`, that hold NVRTC and cuBLASLt. The default is `FUSELAGE_CUDA_PATH`, or
+    /// else a search of the usual places.
+    pub fn cuda_path(self, folders: impl Into<PathBuf>) -> Self {
+        Self { cuda_path: Some(folders.into()), ..self }
+    }
+
+    /// The threads of a call on the CPU. The default is one for each core.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
+
+    /// The most bytes that an engine's matrices and scratch may take. The default is all of the device's memory.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    pub(crate) fn library_path(&self) -> Option<PathBuf> {
+        self.cuda_path.clone().or_else(|| variable("FUSELAGE_CUDA_PATH"))
+    }
+
+    pub(crate) fn disk_limit(&self) -> u64 {
+        self.cache_limit.unwrap_or(DEFAULT_CACHE_LIMIT)
+    }
+
+    /// The disk cache, unless nothing says where it should be.
+    pub(crate) fn disk_cache(&self) -> Option<DiskCache> {
+        let users = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let given = self.cache_dir.clone().or_else(|| variable("FUSELAGE_CACHE_DIR"));
+        let folder = given.or_else(|| Some(users()?.join("fuselage")))?;
+        Some(DiskCache::new(std::path::absolute(folder).ok()?, self.disk_limit()))
+    }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
