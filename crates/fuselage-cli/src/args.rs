@@ -1,0 +1,233 @@
+//! The spellings of the command line. Comments on fields are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use fuselage::{Arch, Device, Emit, Options, Precision};
+use fuselage_io::ReadOptions;
+
+/// Compiles matrix expressions into fused kernels, and runs them on a GPU or the CPU.
+#[derive(Parser)]
+#[command(name = "fuselage", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a script, and print or save its results
+    Run(Run),
+    /// Show a script's operators, why it is cut where it is, and the bytes saved
+    Explain(Explain),
+    /// Write a script's kernels and fill the disk cache; needs no GPU
+    Compile(Compile),
+    /// Check and time a suite of workloads
+    Bench(Bench),
+    /// Show or empty the disk cache of compiled kernels
+    Cache {
+        #[arg(value_enum, default_value_t)]
+        action: CacheAction,
+    },
+    /// Say what the GPU back end lacks, and how to get it
+    Doctor,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// Where to run; `cuda` never falls back to the CPU
+    #[arg(long, global = true, default_value = "auto", value_name = "auto|cpu|cuda[:N]")]
+    pub device: Device,
+    /// The type to compute in [default: f64; both for `bench`]
+    #[arg(long, global = true, value_enum)]
+    pub dtype: Option<Dtype>,
+    /// A folder of templates and headers that replace the built-in ones, file by file
+    #[arg(long, global = true, value_name = "DIR")]
+    templates: Option<PathBuf>,
+    /// Threads of the CPU back end [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+}
+
+impl Common {
+    pub fn precision(&self) -> Precision {
+        self.dtype.map_or_else(Precision::default, Dtype::precision)
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::new().device(self.device).precision(self.precision());
+        if let Some(templates) = &self.templates {
+            options = options.templates(templates);
+        }
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.into());
+        }
+        options
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Dtype {
+    F64,
+    F32,
+}
+
+impl Dtype {
+    pub fn precision(self) -> Precision {
+        match self {
+            Self::F64 => Precision::F64,
+            Self::F32 => Precision::F32,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F64 => "f64",
+            Self::F32 => "f32",
+        }
+    }
+}
+
+/// A script and the values of its inputs.
+#[derive(Args)]
+pub struct Call {
+    /// The script itself, in place of a file
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub expression: Option<String>,
+    /// Unless -e is given, a script or graph JSON file (`-` for standard input). Then the inputs: each VALUE is a
+    /// number, a file or rand:ROWSxCOLS; `explain` and `compile` also take ROWSxCOLS
+    #[arg(value_name = "SCRIPT | NAME=VALUE")]
+    pub words: Vec<String>,
+    #[command(flatten)]
+    pub files: Files,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading files")]
+pub struct Files {
+    /// CSV: whether the first row names the columns [default: if it is text]
+    #[arg(long, value_name = "yes|no", hide_possible_values = true)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    header: Option<bool>,
+    /// CSV: lines to pass over at the top
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip_lines: u64,
+    /// CSV: columns to leave out, such as those of text, counted from 1
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    skip_columns: Vec<usize>,
+    /// CSV: the decimal mark [default: as the numbers show]
+    #[arg(long, value_enum)]
+    decimal: Option<Decimal>,
+    /// LIBSVM: the first index [default: 1, unless a 0 appears]
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
+    libsvm_base: Option<u8>,
+    /// LIBSVM: the column count [default: from the largest index]
+    #[arg(long, value_name = "N")]
+    libsvm_width: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Decimal {
+    Point,
+    Comma,
+}
+
+impl Files {
+    pub fn options(&self) -> ReadOptions<'_> {
+        let mut options = ReadOptions::default();
+        options.header = self.header;
+        options.skip_lines = self.skip_lines;
+        options.skip_columns = &self.skip_columns;
+        options.decimal = self.decimal.map(|decimal| match decimal {
+            Decimal::Point => fuselage_io::Decimal::Point,
+            Decimal::Comma => fuselage_io::Decimal::Comma,
+        });
+        options.zero_based = self.libsvm_base.map(|base| base == 0);
+        options.width = self.libsvm_width;
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Save a variable; the extension or a prefix such as `csv:` gives the format
+    #[arg(long, value_name = "NAME=FILE")]
+    pub out: Vec<String>,
+    /// Print a variable [default: every final value, unless --out is given]
+    #[arg(long, value_name = "NAME")]
+    pub print: Vec<String>,
+    /// Report compiles, cache hits, launches and transfers on standard error
+    #[arg(long)]
+    pub stats: bool,
+    /// The seed of rand: inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// Print the plan as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print the plan as a Graphviz graph
+    #[arg(long, visible_alias = "dot", conflicts_with = "json")]
+    pub graphviz: bool,
+    /// A variable to compute [default: every final value]
+    #[arg(long, value_name = "NAME")]
+    pub output: Vec<String>,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// The GPU architecture, such as sm_90
+    #[arg(long)]
+    pub arch: Arch,
+    /// What to write for each kernel
+    #[arg(long, value_name = "cu|ptx|cubin")]
+    pub emit: Emit,
+    /// The folder to write to; it is made if need be
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: PathBuf,
+    /// A variable to compute [default: every final value]
+    #[arg(long, value_name = "NAME")]
+    pub output: Vec<String>,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// A file shaped like benchmarks/workloads.json
+    #[arg(value_name = "SUITE.json")]
+    pub suite: PathBuf,
+    /// The workloads to run [default: all]
+    #[arg(value_name = "WORKLOAD")]
+    pub workloads: Vec<String>,
+    /// Save the figures
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Time without first checking the results
+    #[arg(long)]
+    pub no_check: bool,
+    /// Time first calls and small warm calls instead
+    #[arg(long)]
+    pub latency: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum CacheAction {
+    /// The folder, its entries and its size
+    #[default]
+    Info,
+    /// The folder alone
+    Path,
+    /// Remove every entry
+    Clear,
+}

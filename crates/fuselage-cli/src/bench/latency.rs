@@ -1,0 +1,85 @@
+//! `fuselage bench --latency`: what a call costs before and beside the work on its data.
+
+use fuselage::Engine;
+use fuselage::ir::Argument;
+use serde_json::json;
+
+use super::suite::{self, Workload};
+use super::timing::{median, per_call_ms, rounded};
+use super::{KEY, Session, empty_cache, first_call};
+use crate::args::Dtype;
+use crate::failure::Result;
+use crate::inputs::{self, Input};
+
+const SMALL_SCRIPT: &str = "sum(x * x + 1)";
+const SMALL_VALUES: u64 = 1000;
+const SMALL_CALLS: u32 = 2000;
+
+pub(super) fn measure(session: &Session) -> Result<()> {
+    let card = session.engine.device_name();
+    session.show(format!("{card}\n{:<25}  empty cache ms  disk cache ms", "first call"))?;
+    let (mut rows, mut colds, mut cacheds) = (Vec::new(), Vec::new(), Vec::new());
+    for (workload, dtype) in session.cases() {
+        let label = format!("{} {}", workload.name, dtype.name());
+        let cache = empty_cache()?;
+        let time = || first_call_ms(workload, &session.fresh_engine(dtype, &cache)?);
+        let time = || time().map_err(|failure| failure.about(&label));
+        let (cold, cached) = (time()?, time()?);
+        session.show(format!("{label:<25}{cold:>16.2}{cached:>15.2}"))?;
+        rows.push(json!({
+            "name": workload.name,
+            "dtype": dtype.name(),
+            "first_call_ms": {KEY: rounded(cold, 4)},
+            "cached_first_call_ms": {KEY: rounded(cached, 4)},
+        }));
+        colds.push(cold);
+        cacheds.push(cached);
+    }
+    let (cold, cached) = (median(colds), median(cacheds));
+    session.show(format!("{:<25}{cold:>16.2}{cached:>15.2}", "median"))?;
+
+    // The peers time this in f32, which comes first unless f64 was asked for.
+    let dtype = session.dtypes[0];
+    let (unread, read) = small_call_ms(session, dtype)?;
+    session.show(format!(
+        "warm call of {SMALL_SCRIPT} on {SMALL_VALUES} values in {}: {:.2} us, or {:.2} us with the result read",
+        dtype.name(),
+        unread * 1e3,
+        read * 1e3
+    ))?;
+    session.save(&json!({
+        "card": card,
+        "ms": {
+            "fuselage first call": rounded(cold, 4),
+            "fuselage first call, disk cache": rounded(cached, 4),
+            "fuselage call": rounded(unread, 6),
+            "fuselage call and read": rounded(read, 6),
+        },
+        "rows": rows,
+    }))
+}
+
+/// The inputs have their full size but are zeros, since the choice of kernels depends on shapes alone.
+fn first_call_ms(workload: &Workload, engine: &Engine) -> Result<f64> {
+    let mut inputs = Vec::new();
+    for (name, &argument) in workload.graph.inputs().iter().zip(&workload.arguments) {
+        let input = match argument {
+            Argument::Number(number) => Input::Number(number),
+            Argument::Matrix { rows, cols } => {
+                Input::Matrix(engine.zeros(rows, cols, engine.precision().storage())?)
+            }
+        };
+        inputs.push((name.as_str(), input));
+    }
+    Ok(first_call(workload, engine, &inputs::arguments(&inputs))?.0)
+}
+
+fn small_call_ms(session: &Session, dtype: Dtype) -> Result<(f64, f64)> {
+    let cache = empty_cache()?;
+    let engine = session.fresh_engine(dtype, &cache)?;
+    let x = suite::values("x", dtype.precision()).matrix(&engine, SMALL_VALUES, 1)?;
+    let (program, arguments) = (engine.compile(SMALL_SCRIPT)?, [("x", (&x).into())]);
+    let unread = per_call_ms(&engine, SMALL_CALLS, || program.run(&arguments))?;
+    let read = per_call_ms(&engine, SMALL_CALLS, || program.run(&arguments)?.scalar("result"))?;
+    Ok((unread, read))
+}

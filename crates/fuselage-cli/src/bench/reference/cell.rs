@@ -1,0 +1,147 @@
+//! Arithmetic on numbers that know how large an error they may carry.
+
+use fuselage::ir::{Agg, Func};
+
+/// A value, and the magnitude that its tolerance is relative to: for a sum, the sum of its terms' magnitudes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    pub value: f64,
+    pub scale: f64,
+}
+
+impl Cell {
+    /// A literal or a count, which no back end disturbs.
+    pub fn exact(value: f64) -> Self {
+        Self { value, scale: 0.0 }
+    }
+
+    #[inline]
+    pub fn new(value: f64, scale: f64) -> Self {
+        Self { value, scale: if scale > value.abs() { scale } else { value.abs() } }
+    }
+
+    #[inline]
+    pub fn plus(self, other: Self) -> Self {
+        Self::new(self.value + other.value, self.scale + other.scale)
+    }
+
+    #[inline]
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(Self { value: -other.value, ..other })
+    }
+
+    #[inline]
+    pub fn times(self, other: Self) -> Self {
+        let (left, right) = (self.scale * other.value.abs(), other.scale * self.value.abs());
+        Self::new(self.value * other.value, if left > right { left } else { right })
+    }
+
+    #[inline]
+    pub fn over(self, other: Self) -> Self {
+        let value = self.value / other.value;
+        Self::new(value, self.scale.max(other.scale * value.abs()) / other.value.abs())
+    }
+
+    /// Any function. Its scale is how far it moves when an operand moves by its tolerance, jumps included.
+    pub fn apply(func: Func, operands: &[Cell], tolerance: f64) -> Self {
+        if let (Func::Pow, &[base, Cell { value: 2.0, .. }]) = (func, operands) {
+            return base.times(base);
+        }
+        let (eval, count) = (func.info().eval, operands.len());
+        let mut values = [0.0; super::MAX_ARITY];
+        values.iter_mut().zip(operands).for_each(|(value, operand)| *value = operand.value);
+        let (value, mut moved) = (eval(&values[..count]), 0f64);
+        for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.scale > 0.0) {
+            for step in [-tolerance, tolerance] {
+                let mut near = values;
+                near[index] += step * operand.scale;
+                let change = (eval(&near[..count]) - value).abs();
+                moved = if change.is_finite() { moved.max(change) } else { moved };
+            }
+        }
+        Self::new(value, moved / tolerance)
+    }
+}
+
+/// An aggregate of some cells, which can be joined with that of others.
+#[derive(Clone, Copy)]
+pub struct Partial {
+    count: f64,
+    /// The sum, product or extreme so far.
+    total: Cell,
+    /// For a variance, the squared distances from the mean.
+    squares: f64,
+}
+
+impl Partial {
+    pub fn new(agg: Agg) -> Self {
+        let total = match agg {
+            Agg::Prod => 1.0,
+            Agg::Min | Agg::IndexMin | Agg::LastIndexMin => f64::INFINITY,
+            Agg::Max | Agg::IndexMax | Agg::LastIndexMax => f64::NEG_INFINITY,
+            Agg::Sum | Agg::Mean | Agg::Var => 0.0,
+        };
+        Self { count: 0.0, total: Cell::exact(total), squares: 0.0 }
+    }
+
+    pub fn of(agg: Agg, cells: &[Cell]) -> Self {
+        cells.iter().fold(Self::new(agg), |partial, &cell| partial.with(agg, cell))
+    }
+
+    #[inline]
+    pub fn with(self, agg: Agg, cell: Cell) -> Self {
+        self.join(agg, Self { count: 1.0, total: cell, squares: 0.0 })
+    }
+
+    #[inline]
+    pub fn join(self, agg: Agg, other: Self) -> Self {
+        let (ours, theirs, count) = (self.total, other.total, self.count + other.count);
+        let pick = |better: bool| {
+            if ours.value.is_nan() || !(better || theirs.value.is_nan()) { ours } else { theirs }
+        };
+        let total = match agg {
+            Agg::Sum | Agg::Mean | Agg::Var => ours.plus(theirs),
+            Agg::Prod => ours.times(theirs),
+            Agg::Min | Agg::IndexMin | Agg::LastIndexMin => pick(theirs.value < ours.value),
+            Agg::Max | Agg::IndexMax | Agg::LastIndexMax => pick(theirs.value > ours.value),
+        };
+        let mut squares = self.squares + other.squares;
+        if agg == Agg::Var && self.count > 0.0 && other.count > 0.0 {
+            let gap = ours.value / self.count - theirs.value / other.count;
+            squares += gap * gap * self.count * other.count / count;
+        }
+        Self { count, total, squares }
+    }
+
+    pub fn finish(self, agg: Agg) -> Cell {
+        let mean = self.total.over(Cell::exact(self.count));
+        match agg {
+            Agg::Mean => mean,
+            Agg::Var if self.count < 2.0 => Cell::exact(f64::NAN),
+            Agg::Var => {
+                let variance = self.squares / (self.count - 1.0);
+                Cell::new(variance, variance.sqrt() * mean.scale)
+            }
+            _ => self.total,
+        }
+    }
+}
+
+/// An aggregate of one row.
+pub fn aggregate(agg: Agg, row: &[Cell], tolerance: f64) -> Cell {
+    let best = Partial::of(agg, row).finish(agg);
+    if !agg.is_index() {
+        return best;
+    }
+    let found = match agg {
+        _ if best.value.is_nan() => row.iter().position(|cell| cell.value.is_nan()),
+        Agg::LastIndexMin | Agg::LastIndexMax => row.iter().rposition(|cell| cell.value == best.value),
+        _ => row.iter().position(|cell| cell.value == best.value),
+    };
+    let Some(found) = found else { return Cell::exact(f64::NAN) };
+    // Rounding may hand the place to any cell that is as good as tied.
+    let is_tied =
+        |&at: &usize| (row[at].value - best.value).abs() <= tolerance * (row[at].scale + best.scale);
+    let reach = (0..row.len()).filter(is_tied).map(|at| at.abs_diff(found)).max().unwrap_or(0);
+    Cell { value: found as f64 + 1.0, scale: if reach > 0 { (reach as f64 + 0.5) / tolerance } else { 0.0 } }
+}

@@ -1,0 +1,118 @@
+//! `NAME=VALUE` words, matched to a graph's inputs before any file is read.
+
+use fuselage::ir::nearest;
+use fuselage::{Graph, Storage};
+use fuselage_io::{Format, MatrixFile};
+
+use crate::failure::{Failure, Result};
+use crate::script::Script;
+
+/// The ending of the name that a LIBSVM file's labels get.
+const LABELS: &str = "_labels";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Number(f64),
+    Random(u64, u64),
+    /// A shape without values, in a stated storage or else that of the program.
+    Shape(u64, u64, Option<Storage>),
+    SparseShape,
+    File(MatrixFile),
+    Labels(MatrixFile),
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub name: String,
+    pub source: Source,
+}
+
+/// The two sides of `NAME=VALUE`.
+pub fn split<'a>(word: &'a str, form: &str) -> Result<(&'a str, &'a str)> {
+    let sides = word.split_once('=').filter(|(name, value)| !name.is_empty() && !value.is_empty());
+    sides.ok_or_else(|| Failure::Usage(format!("expected {form}, found `{word}`")))
+}
+
+/// `ROWSxCOLS`, if the text has that form.
+fn shape(text: &str) -> Option<Result<(u64, u64)>> {
+    let is_count = |count: &str| !count.is_empty() && count.bytes().all(|byte| byte.is_ascii_digit());
+    let (rows, cols) =
+        text.split_once(['x', 'X']).filter(|&(rows, cols)| is_count(rows) && is_count(cols))?;
+    let counts = rows.parse::<u64>().ok().zip(cols.parse::<u64>().ok());
+    let counts = counts
+        .filter(|&(rows, cols)| rows.checked_mul(cols).and_then(|cells| cells.checked_mul(8)).is_some());
+    Some(counts.ok_or_else(|| Failure::new(format!("the size {rows} x {cols} overflows 64 bits"))))
+}
+
+fn source(text: &str) -> Result<Source> {
+    match text {
+        "TRUE" => return Ok(Source::Number(1.0)),
+        "FALSE" => return Ok(Source::Number(0.0)),
+        _ => {}
+    }
+    if let Ok(number) = text.parse() {
+        return Ok(Source::Number(number));
+    }
+    let (prefix, rest) = text.split_once(':').unwrap_or(("", text));
+    let storage = match prefix {
+        "f64" => Some(Storage::F64),
+        "f32" => Some(Storage::F32),
+        "f16" => Some(Storage::F16),
+        "bf16" => Some(Storage::Bf16),
+        _ => None,
+    };
+    let takes_shape = storage.is_some() || matches!(prefix, "rand" | "csr");
+    match shape(rest).filter(|_| takes_shape || prefix.is_empty()).transpose()? {
+        Some((rows, cols)) if prefix == "rand" => Ok(Source::Random(rows, cols)),
+        Some(_) if prefix == "csr" => Ok(Source::SparseShape),
+        Some((rows, cols)) => Ok(Source::Shape(rows, cols, storage)),
+        None if takes_shape => Err(Failure::Usage(format!("expected {prefix}:ROWSxCOLS, found `{text}`"))),
+        None => Ok(Source::File(MatrixFile::new(text)?)),
+    }
+}
+
+pub fn parse(words: &[String]) -> Result<Vec<Binding>> {
+    let mut bindings: Vec<Binding> = Vec::new();
+    for word in words {
+        let (name, value) = split(word, "NAME=VALUE")?;
+        if bindings.iter().any(|earlier| earlier.name == name) {
+            return Err(Failure::Usage(format!("`{name}` is given twice")));
+        }
+        bindings
+            .push(Binding { name: name.to_owned(), source: source(value).map_err(|bad| bad.about(name))? });
+    }
+    Ok(bindings)
+}
+
+/// The binding of each of the graph's inputs, in their order.
+pub fn resolve(given: &[Binding], graph: &Graph, script: &Script) -> Result<Vec<Binding>> {
+    let named = |name: &str| given.iter().find(|binding| binding.name == name);
+    let labels = |name: &str| match &named(name.strip_suffix(LABELS)?)?.source {
+        Source::File(file) if file.format() == Format::Libsvm => {
+            Some(Binding { name: name.to_owned(), source: Source::Labels(file.clone()) })
+        }
+        _ => None,
+    };
+    let is_read = |name: &str| graph.inputs().iter().any(|input| input == name);
+    let spare = || given.iter().map(|binding| binding.name.as_str()).filter(|name| !is_read(name));
+
+    let find = |(input, name): (usize, &String)| {
+        named(name).cloned().or_else(|| labels(name)).ok_or_else(|| {
+            // Any two letters are one slip apart, so a name that is in use is suggested only for a longer one.
+            let assigned = graph.nodes().iter().filter_map(|node| node.name.as_deref());
+            let used = given.iter().map(|binding| binding.name.as_str()).chain(assigned);
+            let used =
+                used.filter(|used| used != name && (name.len() > 1 || used.eq_ignore_ascii_case(name)));
+            let hint = match nearest(name, spare().chain(used)) {
+                Some(near) => format!("did you mean `{near}`? If not, give"),
+                None => "give".into(),
+            };
+            script.blame_input(graph, input, &format!("`{name}` has no value; {hint} it as {name}=VALUE"))
+        })
+    };
+    let resolved = graph.inputs().iter().enumerate().map(find).collect::<Result<_>>()?;
+    for name in spare().filter(|name| !is_read(&format!("{name}{LABELS}"))) {
+        log::warn!("`{name}` is given, but no result reads it");
+    }
+    Ok(resolved)
+}

@@ -1,0 +1,81 @@
+//! How a command ends badly, and the two streams, which may be closed at any time.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The command line itself is wrong.
+    Usage(String),
+    /// Anything else that went wrong.
+    Message(String),
+    /// A message already drawn around its place in the script.
+    Drawn(String),
+    /// The reader of standard output has seen enough, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn new(message: impl Display) -> Self {
+        Self::Message(message.to_string())
+    }
+
+    /// The same failure, said of `subject`.
+    pub fn about(self, subject: impl Display) -> Self {
+        match self {
+            Self::Message(message) => Self::Message(format!("{subject}: {message}")),
+            other => other,
+        }
+    }
+
+    /// Tells the user, and gives the exit status.
+    pub fn report(self) -> ExitCode {
+        match &self {
+            Self::Usage(message) => tell(format!("error: {message}\n\nFor more information, try '--help'.")),
+            Self::Message(message) => tell(format!("error: {message}")),
+            Self::Drawn(drawing) => tell(drawing),
+            Self::OutputClosed => return ExitCode::SUCCESS,
+        }
+        if matches!(self, Self::Usage(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
+    }
+}
+
+impl From<fuselage::Error> for Failure {
+    fn from(error: fuselage::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<fuselage::ir::Error> for Failure {
+    fn from(error: fuselage::ir::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<fuselage_io::Error> for Failure {
+    fn from(error: fuselage_io::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+/// Writes a line to standard error. If that fails there is nobody left to tell.
+pub fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", message.to_string().trim_end());
+}
+
+/// Writes results to standard output.
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    write(&mut out).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::OutputClosed,
+        _ => Failure::new(error).about("standard output"),
+    })
+}
+
+/// Writes a line to standard output.
+pub fn print(text: impl Display) -> Result<()> {
+    print_with(|out| writeln!(out, "{}", text.to_string().trim_end()))
+}

@@ -1,1 +1,0 @@
-//! The Fuselage command line.

@@ -1,0 +1,44 @@
+//! The `fuselage` command: a thin shell over the engine and the file formats.
+
+mod args;
+mod bench;
+mod binding;
+mod failure;
+mod inputs;
+mod inspect;
+mod random;
+mod run;
+mod script;
+mod upkeep;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Arguments, Command};
+
+fn main() -> ExitCode {
+    start_log();
+    let Arguments { command, common } = Arguments::parse();
+    let outcome = match command {
+        Command::Run(run) => run::run(&run, &common),
+        Command::Explain(explain) => inspect::explain(&explain, &common),
+        Command::Compile(compile) => inspect::compile(&compile, &common),
+        Command::Bench(bench) => bench::bench(&bench, &common),
+        Command::Cache { action } => upkeep::cache(action, &common),
+        Command::Doctor => upkeep::doctor(&common),
+    };
+    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Sends warnings, and whatever else `RUST_LOG` asks for, to standard error.
+fn start_log() {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
+        .format(|out, record| match record.level() {
+            log::Level::Error => writeln!(out, "error: {}", record.args()),
+            log::Level::Warn => writeln!(out, "note: {}", record.args()),
+            level => writeln!(out, "{level} {}: {}", record.target(), record.args()),
+        })
+        .init();
+}

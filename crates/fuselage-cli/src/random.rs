@@ -1,0 +1,62 @@
+//! Random matrices whose every cell is a function of its position, so that threads can fill any part, and a
+//! check can work the cells out again without keeping them.
+
+use fuselage::{Element, Engine, Matrix, Precision};
+use rayon::prelude::*;
+
+/// Cells that a thread fills at a time.
+const PIECE: usize = 1 << 14;
+/// The step of the SplitMix64 generator.
+const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// SplitMix64's output function.
+fn mix(state: u64) -> u64 {
+    let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    state ^ state >> 31
+}
+
+/// Numbers spread evenly over `[low, low + 1)`, exact in their precision for a `low` from 0 to 1.
+#[derive(Clone, Copy)]
+pub struct Uniform {
+    key: u64,
+    low: f64,
+    bits: u32,
+    unit: f64,
+}
+
+impl Uniform {
+    /// The numbers of the input `name`.
+    pub fn new(name: &str, seed: u64, low: f64, precision: Precision) -> Self {
+        let key = name.bytes().fold(mix(seed.wrapping_add(STEP)), |key, byte| mix(key ^ u64::from(byte)));
+        let bits = if precision == Precision::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
+        Self { key, low, bits, unit: 0.5f64.powi(bits as i32) }
+    }
+
+    #[inline]
+    pub fn at(self, cell: u64) -> f64 {
+        let drawn = mix(self.key.wrapping_add(cell.wrapping_mul(STEP))) >> (u64::BITS - self.bits);
+        self.low + drawn as i64 as f64 * self.unit
+    }
+
+    /// A matrix of these numbers, row after row, in the engine's precision.
+    pub fn matrix(self, engine: &Engine, rows: u64, cols: u64) -> fuselage::Result<Matrix> {
+        match engine.precision() {
+            Precision::F64 => engine.matrix_with(rows, cols, self.filler(|value| value)),
+            Precision::F32 => engine.matrix_with(rows, cols, self.filler(|value| value as f32)),
+        }
+    }
+
+    fn filler<T: Element + Send>(
+        self,
+        narrow: impl Fn(f64) -> T + Sync,
+    ) -> impl FnMut(u64, &mut [T]) -> fuselage::Result<()> {
+        move |first, cells| {
+            cells.par_chunks_mut(PIECE).enumerate().for_each(|(piece, cells)| {
+                let start = first + (piece * PIECE) as u64;
+                cells.iter_mut().zip(start..).for_each(|(cell, index)| *cell = narrow(self.at(index)));
+            });
+            Ok(())
+        }
+    }
+}

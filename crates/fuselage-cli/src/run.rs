@@ -1,0 +1,80 @@
+//! `fuselage run`. Everything that can be refused cheaply is refused before any input is read.
+
+use std::path::PathBuf;
+
+use fuselage::{Engine, Matrix, Storage};
+use fuselage_io::{Cells, Dense, MatrixFile, Order, Staged, Value, write_delimited, zeroed};
+
+use crate::args::{Common, Run};
+use crate::failure::{Failure, Result, print, print_with, tell};
+use crate::script::Script;
+use crate::{binding, inputs};
+
+pub fn run(run: &Run, common: &Common) -> Result<()> {
+    let (script, words) = Script::of(&run.call)?;
+    let given = binding::parse(words)?;
+    let saved = destinations(&run.out)?;
+    let mut printed: Vec<&str> = run.print.iter().map(String::as_str).collect();
+    let wanted: Vec<&str> = saved.iter().map(|&(name, _)| name).chain(printed.iter().copied()).collect();
+    let graph = script.graph(&wanted)?;
+    let bindings = binding::resolve(&given, &graph, &script)?;
+    bindings.iter().try_for_each(inputs::check)?;
+
+    let engine = Engine::with_options(&common.options())?;
+    let program = engine.compile_graph(graph);
+    let mut loaded = Vec::new();
+    for binding in &bindings {
+        loaded.push((binding.name.as_str(), inputs::load(binding, &engine, &run.call.files, run.seed)?));
+    }
+    let results = program.run(&inputs::arguments(&loaded)).map_err(|error| script.blame(error))?;
+    drop(loaded);
+
+    // No file is replaced until all are written.
+    let stage =
+        |(name, file): &(&str, MatrixFile)| Ok(file.stage(&Value::Dense(download(results.get(name)?)?))?);
+    saved.iter().map(stage).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
+    if wanted.is_empty() {
+        printed.extend(program.outputs());
+    }
+    for name in &printed {
+        let matrix = download(results.get(name)?)?;
+        if printed.len() > 1 {
+            print(format!("# {}: {} x {}", name.escape_debug(), matrix.shape().0, matrix.shape().1))?;
+        }
+        print_with(|out| write_delimited(out, &matrix, ','))?;
+    }
+    if run.stats {
+        tell(format!("device: {} ({})\n{}", engine.device(), engine.device_name(), engine.statistics()));
+    }
+    Ok(())
+}
+
+/// The variable and file of each `--out`, all known to be writable and distinct.
+fn destinations(words: &[String]) -> Result<Vec<(&str, MatrixFile)>> {
+    let (mut saved, mut paths) = (Vec::new(), Vec::<PathBuf>::new());
+    for word in words {
+        let (name, file) = binding::split(word, "--out NAME=FILE")?;
+        let file = MatrixFile::new(file)?;
+        let path = Staged::probe(file.path())?;
+        if paths.contains(&path) {
+            return Err(Failure::Usage(format!("two results would be written to {}", file.path().display())));
+        }
+        paths.push(path);
+        saved.push((name, file));
+    }
+    Ok(saved)
+}
+
+fn download(matrix: &Matrix) -> Result<Dense> {
+    let (rows, cols) = (matrix.rows(), matrix.cols());
+    let mut cells = match matrix.storage() {
+        Storage::F64 => Cells::F64(zeroed(rows, cols)?),
+        _ => Cells::F32(zeroed(rows, cols)?),
+    };
+    match &mut cells {
+        Cells::F64(cells) => matrix.read_rows(0, cells),
+        Cells::F32(cells) => matrix.read_rows(0, cells),
+        Cells::F16(cells) => matrix.read_rows(0, cells),
+    }?;
+    Ok(Dense::new(rows, cols, Order::RowMajor, cells)?)
+}

@@ -1,0 +1,67 @@
+//! `explain`, `compile`, `cache` and `doctor`, none of which needs a GPU.
+
+use std::io::Write;
+
+use crate::Folder;
+
+const CHAIN: &str = "-e 'R = t(X) %*% (w * (X %*% v))' X=1000000x256 w=1000000x1 v=256x1";
+
+#[test]
+fn explain_gives_text_json_and_graphviz() {
+    let folder = Folder::with(&[]);
+    let plan: serde_json::Value =
+        serde_json::from_str(&folder.ok(&format!("explain {CHAIN} --json"))).unwrap();
+    assert_eq!(plan["operators"].as_array().unwrap().len(), 1);
+    assert_eq!(plan["operators"][0]["template"], "row");
+    assert!(folder.ok(&format!("explain {CHAIN}")).contains("t(X)"));
+    assert!(folder.ok(&format!("explain {CHAIN} --graphviz")).starts_with("digraph"));
+    folder.refuses("explain -e 'X + Y' X=2x3 Y=4x5", 1, "4 x 5");
+    folder.refuses("explain -e X X=csr:9x9", 1, "sparse");
+}
+
+#[test]
+fn a_file_is_explained_as_its_shape_and_storage() {
+    let folder = Folder::with(&[]);
+    folder.ok("run -e 'R = X' X=rand:30x4 --dtype f32 --out R=x.npy");
+    let explain = |value: &str| folder.ok(&format!("explain -e 'sum(X)' X={value} --json"));
+    assert!(explain("x.npy") == explain("f32:30x4") && explain("x.npy") != explain("30x4"));
+}
+
+#[test]
+fn compile_writes_sources_beside_their_headers() {
+    let folder = Folder::with(&[]);
+    let paths = folder.ok(&format!("compile {CHAIN} --arch sm_90 --emit cu --out-dir new/out"));
+    assert!(paths.lines().count() == 1 && paths.ends_with(".cu\n"), "{paths}");
+    let source = folder.text(paths.trim());
+    let headers: Vec<_> = source.lines().filter_map(|line| line.strip_prefix("#include ")).collect();
+    assert!(source.contains("__global__") && !headers.is_empty());
+    assert!(headers.iter().all(|name| folder.path("new/out").join(name.trim_matches('"')).exists()));
+    folder.refuses(&format!("compile {CHAIN} --arch fast --emit cu --out-dir out"), 2, "fast");
+    folder.refuses(
+        &format!("compile {CHAIN} --arch sm_90 --emit cu --out-dir out --templates none"),
+        1,
+        "none",
+    );
+}
+
+#[test]
+fn compile_fills_the_cache_and_clear_empties_it() {
+    let folder = Folder::with(&[]);
+    assert_eq!(folder.ok("cache path").trim(), folder.path("cache").to_str().unwrap());
+    if std::env::var_os("FUSELAGE_CUDA_PATH").is_none() {
+        // Written directly, so that the test harness does not hide it.
+        return writeln!(std::io::stderr(), "skipped compiling: FUSELAGE_CUDA_PATH is not set").unwrap();
+    }
+    let path = folder.ok("compile -e 'X + 1' X=9x9 --arch sm_90 --emit cubin --out-dir out");
+    assert!(std::fs::read(folder.path(path.trim())).unwrap().starts_with(b"\x7fELF"));
+    assert!(folder.ok("cache").contains("entries: 1\n"));
+    assert!(folder.ok("cache clear").contains("removed: 1"));
+    assert!(folder.ok("cache info").contains("entries: 0\n"));
+}
+
+#[test]
+fn doctor_fails_only_when_a_gpu_is_asked_for_and_cannot_run() {
+    let folder = Folder::with(&[]);
+    assert!(folder.ok("doctor").contains("NVRTC"));
+    assert_eq!(folder.run("doctor --device cuda").status, folder.run("run -e 1 --device cuda").status);
+}
