@@ -3,7 +3,6 @@
 pub mod case;
 pub mod compare;
 pub mod data;
-#[cfg(feature = "engine")]
 pub mod engine;
 pub mod graphs;
 pub mod host;

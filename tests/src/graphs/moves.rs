@@ -14,7 +14,8 @@ impl Grower {
     pub(super) fn make_move(&mut self) -> Option<TermId> {
         let x = self.operand();
         match self.random.within(0..=99) {
-            0..=34 => self.map(x),
+            0..=31 => self.map(x),
+            32..=34 => self.totals(x),
             35..=49 => self.aggregate(x),
             50..=60 => {
                 let (func, total) = (self.random.pick(ARITHMETIC), self.aggregate(x)?);
@@ -102,6 +103,17 @@ impl Grower {
 
     fn aggregate(&mut self, x: TermId) -> Option<TermId> {
         let axis = self.random.pick(&[Axis::All, Axis::Rows, Axis::Rows, Axis::Columns]);
+        self.aggregate_along(axis, x)
+    }
+
+    /// Full aggregates of `x` and of a function of it, which one scan can give.
+    fn totals(&mut self, x: TermId) -> Option<TermId> {
+        self.aggregate_along(Axis::All, x)?;
+        let mapped = self.map(x)?;
+        self.aggregate_along(Axis::All, mapped)
+    }
+
+    fn aggregate_along(&mut self, axis: Axis, x: TermId) -> Option<TermId> {
         let along: Vec<Agg> = Agg::all().filter(|entry| entry.2 == axis).map(|entry| entry.1).collect();
         let agg = if self.random.percent(30) { Agg::Sum } else { self.random.pick(&along) };
         self.statement(Op::Aggregate(agg, axis), &format!("{}(@)", agg.spelling(axis)?), &[x])

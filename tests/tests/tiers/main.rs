@@ -1,12 +1,9 @@
 //! The five tiers, in one binary that needs no files beside it. A module's name selects its tier.
 
-#[cfg(feature = "engine")]
 mod cpu;
-#[cfg(feature = "engine")]
 mod gpu;
 mod harness;
 mod host;
-#[cfg(feature = "engine")]
 mod nvrtc;
 mod reference;
 
