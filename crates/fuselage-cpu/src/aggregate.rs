@@ -3,12 +3,13 @@
 
 use fuselage_ir::Agg;
 
-use crate::block::Block;
-use crate::kernels::{FoldJob, Kernels, Monoid};
+use crate::kernels::{Ahead, FoldJob, Kernels, Monoid};
 use crate::real::Real;
 
 /// The most cells that are joined in the program's own precision before they go into a state.
 const RUN: usize = 4096;
+/// The most cells whose variance is found without vectors.
+const SHORT_VARIANCE: usize = 24;
 
 /// The state of an aggregate over some cells that follow one another.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +38,24 @@ fn last_wins(agg: Agg) -> bool {
     matches!(agg, Agg::LastIndexMin | Agg::LastIndexMax)
 }
 
+/// The position, from 1, of the cell that an index aggregate picks, given the cells' fold.
+fn position<T: Real>(agg: Agg, cells: &[T], fold: f64) -> f64 {
+    let mut cells = cells.iter().map(|cell| cell.wide());
+    let found = match (fold.is_nan(), last_wins(agg)) {
+        (true, _) => cells.position(f64::is_nan),
+        (false, false) => cells.position(|cell| cell == fold),
+        (false, true) => cells.rposition(|cell| cell == fold),
+    };
+    found.map_or(f64::NAN, |index| (index + 1) as f64)
+}
+
+/// The variance of a few cells, which is not worth two calls of a kernel.
+fn short_variance<T: Real>(cells: &[T]) -> f64 {
+    let distances = cells.iter().map(|cell| cell.wide() - cells[0].wide());
+    let mean = distances.clone().sum::<f64>() / cells.len() as f64;
+    distances.map(|distance| (distance - mean) * (distance - mean)).sum::<f64>() / (cells.len() - 1) as f64
+}
+
 impl Partial {
     /// The state over no cells.
     pub fn init(agg: Agg) -> Self {
@@ -48,53 +67,33 @@ impl Partial {
         Self { count: count as f64, value, ..Self::default() }
     }
 
+    /// The state of a variance over `count` cells, from the fields of the same names.
+    pub fn spread([anchor, value, squares]: [f64; 3], count: usize) -> Self {
+        Self { count: count as f64, value, anchor, squares }
+    }
+
     /// Takes in further cells.
-    pub fn step<T: Real>(&mut self, agg: Agg, cells: &[T], kernels: &Kernels<T>) {
+    pub fn step<T: Real>(&mut self, agg: Agg, cells: &[T], kernels: &Kernels<T>, mut ahead: Ahead) {
+        let share = if cells.len() > RUN { ahead.bytes / cells.len().div_ceil(RUN) } else { ahead.bytes };
         for run in cells.chunks(RUN) {
-            self.merge(agg, &Self::over(agg, run, kernels));
+            self.merge(agg, &Self::over(agg, run, kernels, ahead.take(share)));
         }
     }
 
-    /// Takes one further cell into a variance. `share` is 1 over the count with it.
-    #[inline]
-    pub fn step_variance(&mut self, cell: f64, share: f64) {
-        if self.count == 0.0 {
-            self.anchor = cell;
-        }
-        let cell = cell - self.anchor;
-        let distance = cell - self.value;
-        self.count += 1.0;
-        self.value += distance * share;
-        self.squares += distance * (cell - self.value);
-    }
-
-    pub fn count(&self) -> f64 {
-        self.count
-    }
-
-    fn over<T: Real>(agg: Agg, cells: &[T], kernels: &Kernels<T>) -> Self {
+    fn over<T: Real>(agg: Agg, cells: &[T], kernels: &Kernels<T>, ahead: Ahead) -> Self {
         let count = cells.len() as f64;
         if agg == Agg::Var {
             // The mean is found from the first cell, so that equal cells give exactly 0 however large they are.
-            let [sum, _] = kernels.deviations(cells, cells[0]);
+            let [sum, _] = kernels.deviations(cells, cells[0], Ahead::NONE);
             let anchor = cells[0] + sum / T::of(count);
-            let [sum, squares] = kernels.deviations(cells, anchor).map(T::wide);
+            let [sum, squares] = kernels.deviations(cells, anchor, ahead).map(T::wide);
             let value = sum / count;
             let squares = if squares.is_finite() { (squares - sum * value).max(0.0) } else { squares };
             return Self { count, value, anchor: anchor.wide(), squares };
         }
-        let value = kernels.fold(monoid(agg), cells).wide();
-        let mut state = Self::folded(value, cells.len());
-        if agg.is_index() {
-            let mut cells = cells.iter().map(|cell| cell.wide());
-            let position = match (value.is_nan(), last_wins(agg)) {
-                (true, _) => cells.position(f64::is_nan),
-                (false, false) => cells.position(|cell| cell == value),
-                (false, true) => cells.rposition(|cell| cell == value),
-            };
-            state.anchor = position.map_or(f64::NAN, |position| (position + 1) as f64);
-        }
-        state
+        let value = kernels.fold(monoid(agg), cells, ahead).wide();
+        let anchor = if agg.is_index() { position(agg, cells, value) } else { 0.0 };
+        Self { anchor, ..Self::folded(value, cells.len()) }
     }
 
     /// Takes in the state over the cells that come next.
@@ -140,32 +139,34 @@ impl Partial {
     }
 }
 
-/// Writes the aggregate of each of `rows` whole rows to the packed vector `out`.
+/// Writes the aggregate of each of the job's rows, which are whole.
 ///
 /// # Safety
 ///
-/// `cells` must be valid for the counts, with contiguous rows, and `out` for `rows` cells apart from them.
-pub(crate) unsafe fn reduce_rows<T: Real>(
-    agg: Agg,
-    cells: Block<T>,
-    out: *mut T,
-    (rows, cols): (usize, usize),
-    kernels: &Kernels<T>,
-) {
+/// The job must be valid for its counts, with `out` apart from the cells.
+pub(crate) unsafe fn reduce_rows<T: Real>(agg: Agg, job: &FoldJob<T>, kernels: &Kernels<T>) {
+    let FoldJob { cells, out, rows, cols, mut ahead } = *job;
+    let folds = agg != Agg::Var && cols <= RUN;
     // SAFETY: the caller's promise.
-    unsafe {
-        if agg == Agg::Var || agg.is_index() || cols > RUN {
-            for row in 0..rows {
-                let mut state = Partial::init(agg);
-                state.step(agg, std::slice::from_raw_parts(cells.row(row), cols), kernels);
-                *out.add(row) = T::of(state.finish(agg));
-            }
-            return;
+    let (out, row) = unsafe {
+        if folds {
+            (kernels.folds(monoid(agg)).rows)(job);
         }
-        (kernels.folds(monoid(agg)).rows)(&FoldJob { cells, out, rows, cols });
-        if agg == Agg::Mean {
-            let count = T::of(cols as f64);
-            std::slice::from_raw_parts_mut(out, rows).iter_mut().for_each(|sum| *sum /= count);
+        (std::slice::from_raw_parts_mut(out, rows), |row| std::slice::from_raw_parts(cells.row(row), cols))
+    };
+    let results = out.iter_mut().enumerate();
+    if agg == Agg::Var && cols <= SHORT_VARIANCE {
+        results.for_each(|(index, result)| *result = T::of(short_variance(row(index))));
+    } else if !folds {
+        let share = ahead.bytes / rows;
+        for (index, result) in results {
+            let mut state = Partial::init(agg);
+            state.step(agg, row(index), kernels, ahead.take(share));
+            *result = T::of(state.finish(agg));
         }
+    } else if agg.is_index() {
+        results.for_each(|(index, fold)| *fold = T::of(position(agg, row(index), fold.wide())));
+    } else if agg == Agg::Mean {
+        results.for_each(|(_, sum)| *sum /= T::of(cols as f64));
     }
 }

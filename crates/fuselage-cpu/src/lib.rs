@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod block;
+mod costs;
 mod error;
 mod fused;
 mod kernels;

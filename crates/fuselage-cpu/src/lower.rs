@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Dim, Func};
-use fuselage_plan::{Fused, Sink, SinkKind, Step, StepOp, Template, View, Walk};
+use fuselage_plan::{Fused, Sink, SinkKind, Step, StepOp, Template, View};
 
-use crate::program::{Aggregate, Instruction, Op, Profile, Program, Reach, Register, Store, Value, Width};
-
-/// The cost of bringing a cell from memory, on the scale of `FuncInfo::cost`.
-const MEMORY_COST: usize = 4;
+use crate::costs;
+use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
 
 pub(crate) fn lower(fused: &Fused) -> Program {
     let sink_width =
@@ -40,7 +38,8 @@ pub(crate) fn lower(fused: &Fused) -> Program {
     let registers = allocate(&mut instructions, [&hoisted, &body], &stores);
     let is_last_map = |value| body.last() == Some(&value) && matches!(instructions[value].op, Op::Map(_));
     let direct = stores.iter().copied().find(|store| is_last_map(store.value));
-    let profile = profile(&instructions, &registers, &stores);
+    let profile = costs::profile(&instructions, &registers, &stores);
+    costs::share_fetches(&mut instructions, &body, &stores);
     Program {
         rows: fused.rows,
         tiled,
@@ -67,7 +66,8 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     fn push(&mut self, op: Op, args: Vec<Value>, width: Width, per_row: bool) -> Value {
-        self.instructions.push(Instruction { op, args, size: Register { width, per_row }, register: 0 });
+        let size = Register { width, per_row, planes: 1 };
+        self.instructions.push(Instruction { op, args, size, register: 0, fetch: None });
         self.instructions.len() - 1
     }
 
@@ -140,13 +140,16 @@ impl Lowering<'_> {
             Reach::Cross(left, right) => Width::Fixed(left * right),
         };
         let value = self.push(Op::Gather(self.aggregates.len()), args, running, reach == Reach::Rows);
+        if agg == Agg::Var && matches!(reach, Reach::Columns(_)) {
+            self.instructions[value].size.planes = 3;
+        }
         self.aggregates.push(Aggregate { agg, reach, value, target });
     }
 
     fn store(&mut self, mut value: Value, target: View) {
         // A load may be read in place, and another result may be written there first.
         if matches!(self.instructions[value].op, Op::Load(_)) && self.fused.sinks.len() > 1 {
-            let Register { width, per_row } = self.size(value);
+            let Register { width, per_row, .. } = self.size(value);
             value = self.push(Op::Copy(0), vec![value], width, per_row);
         }
         self.stores.push(Store { value, target });
@@ -185,42 +188,4 @@ fn allocate(instructions: &mut [Instruction], phases: [&[Value]; 2], stores: &[S
         }
     }
     registers
-}
-
-fn profile(instructions: &[Instruction], registers: &[Register], stores: &[Store]) -> Profile {
-    fn add(total: &mut (usize, usize), width: Width, each: usize) {
-        match width {
-            Width::Fixed(width) => total.0 += width * each,
-            Width::Tile => total.1 += each,
-        }
-    }
-    let crosses = |view: &View| view.walk == Walk::Transposed && !view.shape.is_vector();
-    let mut profile = Profile { widest: 1, ..Profile::default() };
-    registers.iter().filter(|size| size.per_row).for_each(|size| add(&mut profile.held, size.width, 1));
-    for store in stores {
-        profile.transposes |= crosses(&store.target);
-        add(&mut profile.cost, instructions[store.value].size.width, MEMORY_COST);
-    }
-    for Instruction { op, args, size, .. } in instructions {
-        let operand = args.first().map_or(Width::ONE, |&arg| instructions[arg].size.width);
-        let (width, each) = match op {
-            Op::Load(_) => (size.width, MEMORY_COST),
-            Op::Map(func) => (size.width, func.info().cost as usize),
-            Op::Project => (size.width, operand.of(0)),
-            Op::Gather(_) if args.len() == 2 => (size.width, 1),
-            Op::Gather(_) | Op::Reduce(_) => (operand, 1),
-            _ => (size.width, 1),
-        };
-        if size.per_row || matches!(op, Op::Gather(_)) {
-            add(&mut profile.cost, width, each);
-            profile.multiplies |= matches!((op, args.len()), (Op::Project | Op::Gather(_), 2));
-        } else {
-            profile.hoists_work |= size.width == Width::Tile && !matches!(op, Op::Load(_));
-        }
-        if size.per_row {
-            profile.widest = profile.widest.max(size.width.of(0));
-            profile.transposes |= matches!(op, Op::Load(view) if crosses(view));
-        }
-    }
-    profile
 }

@@ -29,6 +29,8 @@ pub(crate) struct Register {
     pub width: Width,
     /// Whether it has a row for each row of a block, or only one.
     pub per_row: bool,
+    /// How many such vectors or blocks it holds.
+    pub planes: usize,
 }
 
 /// The position of an instruction, which stands for its result.
@@ -41,6 +43,20 @@ pub(crate) struct Instruction {
     pub args: Vec<Value>,
     pub size: Register,
     pub register: usize,
+    pub fetch: Option<Fetch>,
+}
+
+/// The part of the next block of some matrix that an instruction fetches while it runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fetch {
+    pub view: View,
+    pub width: Width,
+    /// Where the part starts and ends, in units of which the block has `Fetch::WHOLE`.
+    pub part: (usize, usize),
+}
+
+impl Fetch {
+    pub const WHOLE: usize = 256;
 }
 
 #[derive(Clone, Copy, Debug)]

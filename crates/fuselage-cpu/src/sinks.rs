@@ -1,6 +1,6 @@
 //! The aggregates of a task: how blocks go into their states, and states into the results.
 //!
-//! Sums down columns and sums of outer products first run in a register, in the program's precision and with
+//! Aggregates down columns and sums of outer products first run in a register, in the program's precision and with
 //! vector instructions, and are moved into their f64 states every so many blocks.
 
 use std::ops::Range;
@@ -19,6 +19,8 @@ use crate::task::{Call, Task, Window};
 
 /// The most blocks that a register takes in before it is moved into the states.
 const RUNNING_BLOCKS: usize = 128;
+/// The same in rows, for variances: they add row by row, where sums add block by block.
+const RUNNING_ROWS: usize = 256;
 
 /// Where a task stands with one aggregate.
 #[derive(Clone, Copy, Default)]
@@ -92,40 +94,36 @@ impl<T: Real> Task<'_, T> {
         let Aggregate { agg, reach, .. } = program.aggregates[aggregate];
         let (operand, register) = (instruction.args[0], self.register(instruction));
         let (cells, rows, cols) = (self.value(operand), window.rows, self.width(operand, window));
-        let Progress { first, blocks, .. } = self.scratch.progress[aggregate];
+        let Progress { first, blocks, rows: seen } = self.scratch.progress[aggregate];
+        let mut ahead = self.ahead(instruction, window);
+        let fold = FoldJob { cells, out: register, rows, cols, ahead };
         // SAFETY: operands are valid for the window, with contiguous rows, and that of a full aggregate is
         // packed. The register has a cell for each running value.
         unsafe {
             match reach {
-                Reach::Full => {
-                    self.scratch.states[first].step(agg, from_raw_parts(cells.start, rows * cols), kernels)
-                }
-                Reach::Rows if split.has_whole_rows() => {
-                    reduce_rows(agg, cells, register, (rows, cols), kernels)
-                }
+                Reach::Full => self.scratch.states[first].step(
+                    agg,
+                    from_raw_parts(cells.start, rows * cols),
+                    kernels,
+                    ahead,
+                ),
+                Reach::Rows if split.has_whole_rows() => reduce_rows(agg, &fold, kernels),
                 Reach::Rows => {
-                    let first = first + self.scratch.progress[aggregate].rows;
+                    let (first, share) = (first + seen, ahead.bytes / rows);
                     for (row, state) in self.scratch.states[first..first + rows].iter_mut().enumerate() {
-                        state.step(agg, from_raw_parts(cells.row(row), cols), kernels);
+                        state.step(agg, from_raw_parts(cells.row(row), cols), kernels, ahead.take(share));
                     }
                     self.scratch.progress[aggregate].rows += rows;
                 }
                 Reach::Columns(_) if agg == Agg::Var => {
-                    let states = self.running_states(aggregate, window);
-                    for row in 0..rows {
-                        let share = 1.0 / (states[0].count() + 1.0);
-                        let cells = from_raw_parts(cells.row(row), cols);
-                        states
-                            .iter_mut()
-                            .zip(cells)
-                            .for_each(|(state, x)| state.step_variance(x.wide(), share));
-                    }
+                    kernels.welford(fold, seen);
+                    self.count_block(aggregate, window);
                 }
                 Reach::Columns(_) => {
                     if blocks == 0 {
                         std::slice::from_raw_parts_mut(register, cols).fill(T::of(monoid(agg).identity()));
                     }
-                    (kernels.folds(monoid(agg)).columns)(&FoldJob { cells, out: register, rows, cols });
+                    (kernels.folds(monoid(agg)).columns)(&fold);
                     self.count_block(aggregate, window);
                 }
                 Reach::Cross(left, right) => {
@@ -140,6 +138,7 @@ impl<T: Real> Task<'_, T> {
                         inner: rows,
                         cols: left.max(right),
                         accumulate: blocks > 0,
+                        ahead,
                     });
                     self.count_block(aggregate, window);
                 }
@@ -159,7 +158,8 @@ impl<T: Real> Task<'_, T> {
         let progress = &mut self.scratch.progress[aggregate];
         progress.blocks += 1;
         progress.rows += window.rows;
-        if progress.blocks == RUNNING_BLOCKS {
+        let is_variance = self.call.program.aggregates[aggregate].agg == Agg::Var;
+        if progress.blocks == RUNNING_BLOCKS || (is_variance && progress.rows >= RUNNING_ROWS) {
             self.flush(aggregate, window);
         }
     }
@@ -170,11 +170,19 @@ impl<T: Real> Task<'_, T> {
         let register = self.register(&self.call.program.instructions[value]);
         let Progress { first, blocks, rows } = self.scratch.progress[aggregate];
         self.scratch.progress[aggregate] = Progress { first, ..Progress::default() };
-        if blocks > 0 {
-            for (index, state) in self.running_states(aggregate, window).iter_mut().enumerate() {
-                // SAFETY: the register has a running value for each of these states.
-                state.merge(agg, &Partial::folded(unsafe { *register.add(index) }.wide(), rows));
-            }
+        if blocks == 0 {
+            return;
+        }
+        let states = self.running_states(aggregate, window);
+        let count = states.len();
+        for (index, state) in states.iter_mut().enumerate() {
+            // SAFETY: each plane of the register has a running value for each of these states.
+            let plane = |plane: usize| unsafe { *register.add(plane * count + index) }.wide();
+            let running = match agg {
+                Agg::Var => Partial::spread([0, 1, 2].map(plane), rows),
+                _ => Partial::folded(plane(0), rows),
+            };
+            state.merge(agg, &running);
         }
     }
 

@@ -110,6 +110,10 @@ impl Split {
         if self.by_columns { (0..self.rows, part(self.cols)) } else { (part(self.rows), 0..self.cols) }
     }
 
+    pub fn has_several_blocks(&self) -> bool {
+        self.block < self.rows || self.tile < self.cols
+    }
+
     /// Whether a block holds whole rows.
     pub fn has_whole_rows(&self) -> bool {
         self.tile == self.cols

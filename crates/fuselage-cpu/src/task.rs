@@ -7,8 +7,8 @@ use fuselage_plan::Frame;
 use crate::Error;
 use crate::aggregate::reduce_rows;
 use crate::block::{self, Block};
-use crate::kernels::{Kernels, MapJob, MultiplyJob};
-use crate::program::{Instruction, Op, Program, Reach, Value, Width};
+use crate::kernels::{Ahead, FoldJob, Kernels, MapJob, MultiplyJob};
+use crate::program::{Fetch, Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
 use crate::sinks;
@@ -80,7 +80,7 @@ impl<'a, T: Real> Task<'a, T> {
         let mut lines = 0;
         scratch.registers.clear();
         scratch.registers.extend(program.registers.iter().map(|size| {
-            let cells = size.width.of(split.tile) * if size.per_row { split.block } else { 1 };
+            let cells = size.planes * size.width.of(split.tile) * if size.per_row { split.block } else { 1 };
             let start = lines;
             lines += (cells * size_of::<T>()).div_ceil(size_of::<Line>());
             start
@@ -103,6 +103,29 @@ impl<'a, T: Real> Task<'a, T> {
 
     pub fn width(&self, value: Value, window: Window) -> usize {
         self.call.program.instructions[value].size.width.of(window.cols)
+    }
+
+    /// What an instruction fetches of the block after this one, if that lies in one piece.
+    #[inline]
+    pub fn ahead(&self, instruction: &Instruction, window: Window) -> Ahead {
+        let Call { frame, split, .. } = self.call;
+        let Some(Fetch { view, width, part }) =
+            instruction.fetch.as_ref().filter(|_| split.has_several_blocks())
+        else {
+            return Ahead::NONE;
+        };
+        let (matrix, cols) = (Block::<u8>::of(view, frame), width.of(window.cols));
+        if !matrix.is_packed(window.rows, cols) {
+            return Ahead::NONE;
+        }
+        let next = if split.group.min(split.rows) > split.block {
+            (window.row + window.rows) * matrix.row_stride + window.col * matrix.col_stride
+        } else {
+            window.row * matrix.row_stride + (window.col + cols) * matrix.col_stride
+        };
+        let cell = frame.buffers[view.buffer.0].storage.bytes() as usize;
+        let [start, end] = [part.0, part.1].map(|share| window.rows * cols * cell * share / Fetch::WHOLE);
+        Ahead { start: matrix.start.wrapping_add(next * cell + start), bytes: end - start }
     }
 
     /// Runs instructions whose operands have been computed for this window.
@@ -152,7 +175,16 @@ impl<'a, T: Real> Task<'a, T> {
                         }
                     }
                     let arg = |position: usize| self.value(*args.get(position).unwrap_or(&args[0]));
-                    kernels.map(func, MapJob { args: [arg(0), arg(1), arg(2)], out, rows, cols });
+                    kernels.map(
+                        func,
+                        MapJob {
+                            args: [arg(0), arg(1), arg(2)],
+                            out,
+                            rows,
+                            cols,
+                            ahead: self.ahead(instruction, window),
+                        },
+                    );
                 }
                 Op::Copy(start) => block::copy(self.value(args[0]).from(0, start), out, rows, cols),
                 Op::Concat => {
@@ -164,13 +196,9 @@ impl<'a, T: Real> Task<'a, T> {
                     }
                 }
                 Op::Reduce(agg) => {
-                    reduce_rows(
-                        agg,
-                        self.value(args[0]),
-                        out.start,
-                        (rows, self.width(args[0], window)),
-                        kernels,
-                    );
+                    let (cells, cols) = (self.value(args[0]), self.width(args[0], window));
+                    let ahead = self.ahead(instruction, window);
+                    reduce_rows(agg, &FoldJob { cells, out: out.start, rows, cols, ahead }, kernels);
                 }
                 Op::Pack { ref view, inner, cols } => {
                     block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
@@ -178,7 +206,8 @@ impl<'a, T: Real> Task<'a, T> {
                 Op::Project => {
                     let (left, inner) = (self.value(args[0]), self.width(args[0], window));
                     let right = self.packing(self.value(args[1]).start, inner, cols);
-                    let job = MultiplyJob { left, right, out, rows, inner, cols, accumulate: false };
+                    let ahead = self.ahead(instruction, window);
+                    let job = MultiplyJob { left, right, out, rows, inner, cols, accumulate: false, ahead };
                     if kernels.prefers_dots(inner, cols) { kernels.dots(&job) } else { kernels.axpy(&job) }
                 }
                 Op::Gather(aggregate) => self.gather(aggregate, instruction, window),

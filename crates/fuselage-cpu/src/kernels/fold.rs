@@ -4,8 +4,9 @@
 
 use std::marker::PhantomData;
 
+use super::ahead::Cursor;
 use super::math::{greatest, least};
-use super::{Entry, Kernels, MapJob};
+use super::{Ahead, Entry, Kernels};
 use crate::block::Block;
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
@@ -40,6 +41,7 @@ pub(crate) struct FoldJob<T> {
     pub out: *mut T,
     pub rows: usize,
     pub cols: usize,
+    pub ahead: Ahead,
 }
 
 /// The kernels of one monoid.
@@ -113,7 +115,8 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &FoldJob<T>) {
-        let FoldJob { cells, out, rows, cols } = *job;
+        let FoldJob { cells, out, rows, cols, ahead } = *job;
+        let mut ahead = ahead.over(rows * (cols / V::LANES + 1));
         let identity = V::of(J::MONOID.identity());
         let whole = cols - cols % V::LANES;
         let tail = V::first(cols - whole);
@@ -125,6 +128,7 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
                 let mut starts = [cells.start; 4];
                 let mut folds = [identity; 4];
                 for i in 0..4 {
+                    ahead.tick();
                     starts[i] = cells.row((row + i).min(rows - 1));
                     let last = V::select(tail, V::load_where(tail, starts[i].add(whole)), identity);
                     // Adding 0 turns a sum of -0 into 0, as it is for every other width.
@@ -133,6 +137,7 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
                 let mut col = 0;
                 while col < whole {
                     for i in 0..4 {
+                        ahead.tick();
                         folds[i] = J::join(folds[i], V::load(starts[i].add(col)));
                     }
                     col += V::LANES;
@@ -147,11 +152,13 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
                 let mut col = 0;
                 while col + 4 * V::LANES <= whole {
                     for fold in &mut folds {
+                        ahead.tick();
                         *fold = J::join(*fold, V::load(start.add(col)));
                         col += V::LANES;
                     }
                 }
                 while col < whole {
+                    ahead.tick();
                     folds[0] = J::join(folds[0], V::load(start.add(col)));
                     col += V::LANES;
                 }
@@ -167,13 +174,19 @@ struct Columns<J>(PhantomData<J>);
 impl<J: Join> Columns<J> {
     /// Folds `N` vectors of columns from `col`, of which the last is masked.
     #[inline(always)]
-    unsafe fn strip<V: Vector, const N: usize>(job: &FoldJob<V::Cell>, col: usize, tail: V::Mask) {
+    unsafe fn strip<V: Vector, const N: usize>(
+        job: &FoldJob<V::Cell>,
+        col: usize,
+        tail: V::Mask,
+        ahead: &mut Cursor,
+    ) {
         let mut folds = [V::of(J::MONOID.identity()); N];
         // SAFETY: the caller vouches for these columns.
         unsafe {
             for row in 0..job.rows {
                 let cells = load_strip::<V, N>(job.cells.row(row).add(col), tail);
                 for i in 0..N {
+                    ahead.tick();
                     folds[i] = J::join(folds[i], cells[i]);
                 }
             }
@@ -191,15 +204,17 @@ impl<T: Real, J: Join> Kernel<T> for Columns<J> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &FoldJob<T>) {
+        let job = &FoldJob { ..*job };
+        let ahead = &mut job.ahead.over(job.rows * job.cols.div_ceil(V::LANES));
         let mut col = 0;
         // SAFETY: each strip ends within `cols`.
         unsafe {
             while col + 4 * V::LANES <= job.cols {
-                Self::strip::<V, 4>(job, col, V::first(V::LANES));
+                Self::strip::<V, 4>(job, col, V::first(V::LANES), ahead);
                 col += 4 * V::LANES;
             }
             while col < job.cols {
-                Self::strip::<V, 1>(job, col, V::first(V::LANES.min(job.cols - col)));
+                Self::strip::<V, 1>(job, col, V::first(V::LANES.min(job.cols - col)), ahead);
                 col += V::LANES;
             }
         }
@@ -231,50 +246,13 @@ pub(super) unsafe fn store_strip<V: Vector, const N: usize>(strip: [V; N], to: *
     }
 }
 
-/// Writes the sum, and the sum of squares, of one row of the first operand less the second, a single cell.
-pub(super) struct Deviations;
-
-impl<T: Real> Kernel<T> for Deviations {
-    type Job = MapJob<T>;
-
-    #[inline(always)]
-    unsafe fn run<V: Vector<Cell = T>>(job: &MapJob<T>) {
-        let zero = V::of(0.0);
-        let (mut sum, mut squares, mut col) = (zero, zero, 0);
-        // SAFETY: the mask ends with the row, and `Kernels::deviations` provides the other cells.
-        unsafe {
-            let centre = V::splat(*job.args[1].start);
-            while col < job.cols {
-                let mask = V::first(V::LANES.min(job.cols - col));
-                let deviation =
-                    V::select(mask, V::load_where(mask, job.args[0].start.add(col)) - centre, zero);
-                sum = sum + deviation;
-                squares = deviation.mul_add(deviation, squares);
-                col += V::LANES;
-            }
-            *job.out.start.cast() = [Sum::one(sum), Sum::one(squares)];
-        }
-    }
-}
-
 impl<T: Real> Kernels<T> {
     /// The fold of some cells.
-    pub fn fold(&self, monoid: Monoid, cells: &[T]) -> T {
+    pub fn fold(&self, monoid: Monoid, cells: &[T], ahead: Ahead) -> T {
         let (mut out, cols) = (T::of(0.0), cells.len());
         let cells = Block::packed(cells.as_ptr().cast_mut(), cols);
         // SAFETY: the job reads the slice and writes `out`.
-        unsafe { (self.folds(monoid).rows)(&FoldJob { cells, out: &raw mut out, rows: 1, cols }) };
+        unsafe { (self.folds(monoid).rows)(&FoldJob { cells, out: &raw mut out, rows: 1, cols, ahead }) };
         out
-    }
-
-    /// The sum of `cell - centre`, and the sum of its square.
-    pub fn deviations(&self, cells: &[T], mut centre: T) -> [T; 2] {
-        let (mut sums, cols) = ([centre; 2], cells.len());
-        let (cells, centre) =
-            (Block::packed(cells.as_ptr().cast_mut(), cols), Block::packed(&raw mut centre, 1));
-        let out = Block::packed(sums.as_mut_ptr(), 2);
-        // SAFETY: the job reads the slice and `centre`, and writes `sums`.
-        unsafe { (self.deviations)(&MapJob { args: [cells, centre, cells], out, rows: 1, cols }) };
-        sums
     }
 }

@@ -5,10 +5,13 @@ use std::marker::PhantomData;
 use fuselage_ir::Func;
 
 use super::math::{self, abs, greatest, least};
-use super::{Entry, Kernels};
+use super::{Ahead, Entry, Kernels};
 use crate::block::Block;
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
+
+/// Rows of up to this many vectors are too short for a loop of their own: the loops run down the block instead.
+const SHORT_ROW: usize = 8;
 
 /// `out = f(args)` over `rows` x `cols` cells.
 ///
@@ -19,6 +22,7 @@ pub(crate) struct MapJob<T> {
     pub out: Block<T>,
     pub rows: usize,
     pub cols: usize,
+    pub ahead: Ahead,
 }
 
 impl<T: Real> Kernels<T> {
@@ -62,32 +66,37 @@ trait Function {
 
 struct Map<F>(PhantomData<F>);
 
-/// One row of an operand.
+/// An operand, seen from some cell along its row or down its column.
 #[derive(Clone, Copy)]
 struct Operand<V: Vector> {
     start: *const V::Cell,
     first: V,
+    row_stride: usize,
     broadcasts: bool,
 }
 
 impl<V: Vector> Operand<V> {
     #[inline(always)]
-    unsafe fn new(block: &Block<V::Cell>, row: usize) -> Self {
-        let start = block.row(row);
-        // SAFETY: a row has at least one cell.
-        Self { start, first: V::splat(unsafe { *start }), broadcasts: block.col_stride == 0 }
+    unsafe fn new(block: &Block<V::Cell>, row: usize, col: usize) -> Self {
+        let start = block.at(row, col);
+        // SAFETY: the caller vouches for the cell.
+        let first = V::splat(unsafe { *start });
+        Self { start, first, row_stride: block.row_stride, broadcasts: block.col_stride == 0 }
     }
 
     #[inline(always)]
-    unsafe fn whole(self, col: usize) -> V {
+    unsafe fn along(self, col: usize) -> V {
         // SAFETY: the caller vouches for a vector at `col`.
         if self.broadcasts { self.first } else { unsafe { V::load(self.start.add(col)) } }
     }
 
     #[inline(always)]
-    unsafe fn part(self, col: usize, mask: V::Mask) -> V {
-        // SAFETY: the caller vouches for the masked lanes at `col`.
-        if self.broadcasts { self.first } else { unsafe { V::load_where(mask, self.start.add(col)) } }
+    unsafe fn down(self, row: usize, mask: V::Mask) -> V {
+        // SAFETY: the caller vouches for the masked lanes in `row`.
+        unsafe {
+            let start = self.start.add(row * self.row_stride);
+            if self.broadcasts { V::splat(*start) } else { V::load_where(mask, start) }
+        }
     }
 }
 
@@ -96,22 +105,30 @@ impl<T: Real, F: Function> Kernel<T> for Map<F> {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &MapJob<T>) {
-        let MapJob { args: [a, b, c], out, rows, cols } = *job;
-        let whole = cols - cols % V::LANES;
-        let tail = V::first(cols - whole);
-        for row in 0..rows {
-            // SAFETY: whole vectors end at `whole`, and the mask covers the rest of the row.
-            unsafe {
-                let (a, b, c) = (Operand::<V>::new(&a, row), Operand::new(&b, row), Operand::new(&c, row));
+        let MapJob { args: [a, b, c], out, rows, cols, ahead } = *job;
+        let mut ahead = ahead.over(rows * cols.div_ceil(V::LANES));
+        let whole = if rows >= SHORT_ROW && cols <= SHORT_ROW * V::LANES { 0 } else { cols / V::LANES };
+        // SAFETY: whole vectors end within the row, and so do the masks of the other columns.
+        unsafe {
+            for row in 0..if whole > 0 { rows } else { 0 } {
+                let (a, b, c) =
+                    (Operand::<V>::new(&a, row, 0), Operand::new(&b, row, 0), Operand::new(&c, row, 0));
                 let out = out.row(row);
-                let mut col = 0;
-                while col < whole {
-                    F::apply([a.whole(col), b.whole(col), c.whole(col)]).store(out.add(col));
-                    col += V::LANES;
+                for vector in 0..whole {
+                    let col = vector * V::LANES;
+                    ahead.tick();
+                    F::apply([a.along(col), b.along(col), c.along(col)]).store(out.add(col));
                 }
-                if col < cols {
-                    let args = [a.part(col, tail), b.part(col, tail), c.part(col, tail)];
-                    F::apply(args).store_where(tail, out.add(col));
+            }
+            for vector in whole..cols.div_ceil(V::LANES) {
+                let col = vector * V::LANES;
+                let (a, b, c) =
+                    (Operand::<V>::new(&a, 0, col), Operand::new(&b, 0, col), Operand::new(&c, 0, col));
+                let mask = V::first(V::LANES.min(cols - col));
+                for row in 0..rows {
+                    ahead.tick();
+                    let args = [a.down(row, mask), b.down(row, mask), c.down(row, mask)];
+                    F::apply(args).store_where(mask, out.row(row).add(col));
                 }
             }
         }

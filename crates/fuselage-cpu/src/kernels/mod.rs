@@ -1,12 +1,15 @@
 //! The vector primitives: loops over one block, each compiled for every instruction set.
 
+mod ahead;
 mod fold;
 mod map;
 mod math;
 mod multiply;
+mod variance;
 
 use fuselage_ir::Func;
 
+pub(crate) use ahead::Ahead;
 pub(crate) use fold::{FoldJob, Folds, Monoid};
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
@@ -24,7 +27,8 @@ pub(crate) struct Kernels<T> {
     maps: Vec<Option<Entry<MapJob<T>>>>,
     /// By `Monoid`.
     folds: [Folds<T>; 4],
-    deviations: Entry<MapJob<T>>,
+    deviations: Entry<FoldJob<T>>,
+    welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,
     dots: Entry<MultiplyJob<T>>,
 }
@@ -35,7 +39,8 @@ impl<T: Real> Kernels<T> {
             lanes: V::LANES,
             maps: Func::ALL.iter().map(|&func| map::entry::<V>(func)).collect(),
             folds: fold::entries::<V>(),
-            deviations: V::enter::<fold::Deviations>,
+            deviations: V::enter::<variance::Deviations>,
+            welford: V::enter::<variance::Welford>,
             axpy: V::enter::<multiply::Axpy>,
             dots: V::enter::<multiply::Dots>,
         }

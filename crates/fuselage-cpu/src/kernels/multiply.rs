@@ -1,7 +1,8 @@
 //! Products of a block and a narrow matrix, with a tile of the result held in registers.
 
-use super::Kernels;
+use super::ahead::Cursor;
 use super::fold::{Join, Sum, load_strip, store_strip};
+use super::{Ahead, Kernels};
 use crate::block::Block;
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
@@ -20,6 +21,7 @@ pub(crate) struct MultiplyJob<T> {
     pub cols: usize,
     /// Whether the product is added to `out`. Not for [`Kernels::dots`].
     pub accumulate: bool,
+    pub ahead: Ahead,
 }
 
 impl<T: Real> Kernels<T> {
@@ -58,11 +60,15 @@ impl Axpy {
         job: &MultiplyJob<V::Cell>,
         (row, col): (usize, usize),
         tail: V::Mask,
+        ahead: &mut Cursor,
     ) {
         let mut sums = [[V::of(0.0); N]; M];
         // SAFETY: the caller vouches that the tile lies within the result.
         unsafe {
             for term in 0..job.inner {
+                for _ in 0..N {
+                    ahead.tick();
+                }
                 let right = load_strip::<V, N>(job.right.row(term).add(col), tail);
                 for (i, sums) in sums.iter_mut().enumerate() {
                     let left = V::splat(*job.left.at(row + i, term));
@@ -86,20 +92,27 @@ impl Axpy {
 
     /// Computes `N` vectors of every row.
     #[inline(always)]
-    unsafe fn strip<V: Vector, const N: usize>(job: &MultiplyJob<V::Cell>, col: usize, tail: V::Mask) {
+    unsafe fn strip<V: Vector, const N: usize>(
+        job: &MultiplyJob<V::Cell>,
+        col: usize,
+        tail: V::Mask,
+        ahead: Ahead,
+    ) {
+        let tall = if N == 1 { job.rows / 8 } else { 0 };
+        let ahead = &mut ahead.over((job.rows / 4 - tall + job.rows % 4) * job.inner * N);
         let mut row = 0;
         // SAFETY: each tile ends within `rows`, and the caller vouches for the columns.
         unsafe {
             while N == 1 && row + 8 <= job.rows {
-                Self::tile::<V, 8, 1>(job, (row, col), tail);
+                Self::tile::<V, 8, 1>(job, (row, col), tail, ahead);
                 row += 8;
             }
             while row + 4 <= job.rows {
-                Self::tile::<V, 4, N>(job, (row, col), tail);
+                Self::tile::<V, 4, N>(job, (row, col), tail, ahead);
                 row += 4;
             }
             while row < job.rows {
-                Self::tile::<V, 1, N>(job, (row, col), tail);
+                Self::tile::<V, 1, N>(job, (row, col), tail, ahead);
                 row += 1;
             }
         }
@@ -112,17 +125,19 @@ impl<T: Real> Kernel<T> for Axpy {
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &MultiplyJob<T>) {
         let job = &MultiplyJob { ..*job };
-        let mut col = 0;
+        let (mut col, mut ahead) = (0, job.ahead);
+        let bytes_per_col = ahead.bytes.div_ceil(job.cols);
         while col < job.cols {
             let cols = (job.cols - col).min(if V::ROOMY { 4 } else { 2 } * V::LANES);
             let tail = V::first((cols - 1) % V::LANES + 1);
+            let ahead = ahead.take(cols * bytes_per_col);
             // SAFETY: the strip ends within `cols`.
             unsafe {
                 match cols.div_ceil(V::LANES) {
-                    4 if const { V::ROOMY } => Self::strip::<V, 4>(job, col, tail),
-                    3 if const { V::ROOMY } => Self::strip::<V, 3>(job, col, tail),
-                    2 => Self::strip::<V, 2>(job, col, tail),
-                    _ => Self::strip::<V, 1>(job, col, tail),
+                    4 if const { V::ROOMY } => Self::strip::<V, 4>(job, col, tail, ahead),
+                    3 if const { V::ROOMY } => Self::strip::<V, 3>(job, col, tail, ahead),
+                    2 => Self::strip::<V, 2>(job, col, tail, ahead),
+                    _ => Self::strip::<V, 1>(job, col, tail, ahead),
                 }
             }
             col += cols;
@@ -135,7 +150,12 @@ pub(super) struct Dots;
 impl Dots {
     /// Computes `N` columns of four rows, or of those that are left.
     #[inline(always)]
-    unsafe fn tile<V: Vector, const N: usize>(job: &MultiplyJob<V::Cell>, row: usize, col: usize) {
+    unsafe fn tile<V: Vector, const N: usize>(
+        job: &MultiplyJob<V::Cell>,
+        row: usize,
+        col: usize,
+        ahead: &mut Cursor,
+    ) {
         let rows = (job.rows - row).min(4);
         let whole = job.inner - job.inner % V::LANES;
         let tail = V::first(job.inner - whole);
@@ -150,6 +170,7 @@ impl Dots {
             let mut term = 0;
             while term < whole {
                 for i in 0..4 {
+                    ahead.tick();
                     left[i] = V::load(starts[i].add(term));
                 }
                 for (j, sums) in sums.iter_mut().enumerate() {
@@ -159,6 +180,7 @@ impl Dots {
             }
             if term < job.inner {
                 for i in 0..4 {
+                    ahead.tick();
                     left[i] = V::load_where(tail, starts[i].add(term));
                 }
                 for (j, sums) in sums.iter_mut().enumerate() {
@@ -190,21 +212,23 @@ impl<T: Real> Kernel<T> for Dots {
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &MultiplyJob<T>) {
         let job = &MultiplyJob { ..*job };
+        let tiles = if V::ROOMY { job.cols / 4 + (job.cols % 4).div_ceil(2) } else { job.cols.div_ceil(2) };
+        let ahead = &mut job.ahead.over(job.rows.next_multiple_of(4) * tiles * job.inner.div_ceil(V::LANES));
         let mut row = 0;
         while row < job.rows {
             let mut col = 0;
             // SAFETY: each tile ends within `cols`.
             unsafe {
                 while const { V::ROOMY } && col + 4 <= job.cols {
-                    Self::tile::<V, 4>(job, row, col);
+                    Self::tile::<V, 4>(job, row, col, ahead);
                     col += 4;
                 }
                 while col + 2 <= job.cols {
-                    Self::tile::<V, 2>(job, row, col);
+                    Self::tile::<V, 2>(job, row, col, ahead);
                     col += 2;
                 }
                 if col < job.cols {
-                    Self::tile::<V, 1>(job, row, col);
+                    Self::tile::<V, 1>(job, row, col, ahead);
                 }
             }
             row += 4;

@@ -4,7 +4,7 @@ use fuselage_ir::Func;
 
 use super::{Random, identical, levels};
 use crate::block::Block;
-use crate::kernels::{Kernels, MapJob};
+use crate::kernels::{Ahead, Kernels, MapJob};
 use crate::real::Real;
 
 /// The functions that are not correctly rounded, each with its greatest distance from std's result, in units
@@ -27,7 +27,16 @@ fn outcomes<T: Real>(kernels: &Kernels<T>, func: Func, cases: &[[f64; 3]]) -> Ve
     let args = columns.each_mut().map(|column| Block::packed(column.as_mut_ptr(), cols));
     // SAFETY: all four vectors have `cols` cells.
     unsafe {
-        kernels.map(func, MapJob { args, out: Block::packed(results.as_mut_ptr(), cols), rows: 1, cols })
+        kernels.map(
+            func,
+            MapJob {
+                args,
+                out: Block::packed(results.as_mut_ptr(), cols),
+                rows: 1,
+                cols,
+                ahead: Ahead::NONE,
+            },
+        )
     };
     let outcome = |(case, result): (&[f64; 3], T)| {
         let args = case.map(|arg| T::of(arg).wide());
