@@ -154,19 +154,19 @@ pub(crate) unsafe fn reduce_rows<T: Real>(agg: Agg, job: &FoldJob<T>, kernels: &
         }
         (std::slice::from_raw_parts_mut(out, rows), |row| std::slice::from_raw_parts(cells.row(row), cols))
     };
-    let results = out.iter_mut().enumerate();
+    let results = out.iter_mut();
     if agg == Agg::Var && cols <= SHORT_VARIANCE {
-        results.for_each(|(index, result)| *result = T::of(short_variance(row(index))));
+        results.enumerate().for_each(|(index, result)| *result = T::of(short_variance(row(index))));
     } else if !folds {
         let share = ahead.bytes / rows;
-        for (index, result) in results {
+        for (index, result) in results.enumerate() {
             let mut state = Partial::init(agg);
             state.step(agg, row(index), kernels, ahead.take(share));
             *result = T::of(state.finish(agg));
         }
     } else if agg.is_index() {
-        results.for_each(|(index, fold)| *fold = T::of(position(agg, row(index), fold.wide())));
+        results.enumerate().for_each(|(index, fold)| *fold = T::of(position(agg, row(index), fold.wide())));
     } else if agg == Agg::Mean {
-        results.for_each(|(_, sum)| *sum /= T::of(cols as f64));
+        results.for_each(|sum| *sum /= T::of(cols as f64));
     }
 }
