@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 
 use cudarc::cublaslt::sys::{
     cublasComputeType_t as Compute, cublasLtMatmulAlgo_t as Algorithm, cublasLtMatmulDescAttributes_t::*,
@@ -12,14 +12,13 @@ use cudarc::cublaslt::sys::{
 };
 use fuselage_ir::Precision;
 
-use crate::context::Handle;
+use crate::context::{Context, Handle};
 use crate::locate::{self, Library, Wanted};
 use crate::product::{Array, Gemm};
-use crate::stream::Stream;
 use crate::{Error, Lane, Result, Version};
 
 const WANTED: Wanted = Wanted {
-    title: "cuBLASLt, which large matrix products need,",
+    title: "cuBLASLt",
     stem: "libcublasLt.so",
     wheels: ["nvidia-cublas~=13.0", "nvidia-cublas-cu12"],
     setting_is_final: false,
@@ -46,7 +45,6 @@ type Multiply = unsafe extern "C" fn(
 pub struct BlasLibrary {
     file: PathBuf,
     create: Create,
-    destroy: Destroy,
     create_operation: unsafe extern "C" fn(*mut Raw, Compute, Type) -> Status,
     set_operation: Set,
     destroy_operation: Destroy,
@@ -72,7 +70,6 @@ impl BlasLibrary {
             Ok(Self {
                 file: locate::file_of(create as *const c_void).unwrap_or_default(),
                 create,
-                destroy: library.function("cublasLtDestroy")?,
                 create_operation: library.function("cublasLtMatmulDescCreate")?,
                 set_operation: library.function("cublasLtMatmulDescSetAttribute")?,
                 destroy_operation: library.function("cublasLtMatmulDescDestroy")?,
@@ -130,10 +127,11 @@ impl Drop for Object {
     }
 }
 
-/// cuBLASLt, open on one device.
+/// cuBLASLt, open on one device until the process ends. Closing it would synchronise the whole device, which
+/// breaks any graph that another thread is capturing.
 pub(crate) struct Blas {
     library: BlasLibrary,
-    stream: Arc<Stream>,
+    context: Context,
     handle: Handle<c_void>,
 }
 
@@ -145,21 +143,32 @@ pub(crate) struct Matmul {
     algorithm: Algorithm,
     operation: Object,
     layouts: [Object; 3],
-    blas: Arc<Blas>,
+    blas: &'static Blas,
 }
 
 impl Blas {
-    pub fn new(library: BlasLibrary, stream: &Arc<Stream>) -> Result<Self> {
-        let (_current, mut raw) = (stream.context.enter()?, ptr::null_mut());
+    /// The library for a context and a library path, found and opened at the first call.
+    pub fn shared(context: Context, path: Option<&Path>, driver: Version) -> Result<&'static Self> {
+        static OPEN: Mutex<Vec<(Option<PathBuf>, &Blas)>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, blas)) =
+            open.iter().find(|(known, blas)| known.as_deref() == path && blas.context == context)
+        {
+            return Ok(blas);
+        }
+        let library = BlasLibrary::find(path, Some(driver))?;
+        let (_current, mut raw) = (context.enter()?, ptr::null_mut());
         // SAFETY: the context is current.
         check(unsafe { (library.create)(&mut raw) })?;
-        Ok(Self { library, stream: stream.clone(), handle: Handle(raw) })
+        let blas = &*Box::leak(Box::new(Self { library, context, handle: Handle(raw) }));
+        open.push((path.map(Path::to_owned), blas));
+        Ok(blas)
     }
 
     /// Chooses an algorithm by sizes and strides alone. It assumes no more alignment than a cell has, so that the
     /// order of a sum does not depend on where the matrices lie.
-    pub fn choose(self: &Arc<Self>, gemm: Gemm, precision: Precision) -> Result<Matmul> {
-        let (library, _current) = (&self.library, self.stream.context.enter()?);
+    pub fn choose(&'static self, gemm: Gemm, precision: Precision) -> Result<Matmul> {
+        let (library, _current) = (&self.library, self.context.enter()?);
         let (compute, cell) = match precision {
             Precision::F64 => (Compute::CUBLAS_COMPUTE_64F, Type::CUDA_R_64F),
             Precision::F32 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F),
@@ -220,7 +229,7 @@ impl Blas {
                 return Err(Error::Device(format!("cuBLASLt has no algorithm for {gemm:?}")));
             }
             let Suggestion { algo: algorithm, workspaceSize: workspace, .. } = best;
-            let blas = self.clone();
+            let blas = self;
             Ok(Matmul {
                 gemm,
                 workspace_bytes: workspace as u64,
@@ -231,13 +240,6 @@ impl Blas {
                 blas,
             })
         }
-    }
-}
-
-impl Drop for Blas {
-    fn drop(&mut self) {
-        // SAFETY: the handle is ours, and the stream is past all its work.
-        self.stream.release_when_idle(|| check(unsafe { (self.library.destroy)(self.handle.0) }));
     }
 }
 

@@ -167,6 +167,12 @@ pub(crate) struct Current {
     _on_this_thread: PhantomData<*const ()>,
 }
 
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.raw.0 == other.raw.0
+    }
+}
+
 impl Context {
     pub fn retain(device: &DeviceInfo) -> Result<Self> {
         let mut raw = ptr::null_mut();

@@ -23,7 +23,7 @@ static PROFILED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NVTX_INJECT
 /// What runs one operator.
 pub(crate) enum Code {
     Kernel { kernel: Kernel, functions: Vec<Function> },
-    Product { product: Product, blas: Arc<Blas>, latest: Mutex<Option<Arc<Matmul>>> },
+    Product { product: Product, blas: &'static Blas, latest: Mutex<Option<Arc<Matmul>>> },
 }
 
 /// A plan that is ready to run on a GPU.

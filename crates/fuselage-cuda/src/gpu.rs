@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUresult};
@@ -20,8 +20,7 @@ use crate::registry::Registry;
 use crate::staging::Staging;
 use crate::stream::{Event, Stream};
 use crate::{
-    BlasLibrary, DeviceInfo, Error, Executable, Graph, Lane, Lifetime, Region, Result, Source, Toolchain,
-    in_parallel,
+    DeviceInfo, Error, Executable, Graph, Lane, Lifetime, Region, Result, Source, Toolchain, in_parallel,
 };
 
 /// The number of kernels that stay loaded, unless plans hold more.
@@ -36,7 +35,6 @@ pub struct Gpu {
     registry: Registry<Module>,
     staging: Staging,
     library_path: Option<PathBuf>,
-    blas: Mutex<Option<Arc<Blas>>>,
 }
 
 impl Gpu {
@@ -49,16 +47,7 @@ impl Gpu {
     ) -> Result<Self> {
         let stream = Arc::new(Stream::new(Context::retain(&info)?)?);
         let (staging, registry) = (Staging::new(stream.clone())?, Registry::new(REGISTRY_CAPACITY));
-        Ok(Self {
-            info,
-            stream,
-            generator,
-            toolchain,
-            registry,
-            staging,
-            library_path,
-            blas: Mutex::new(None),
-        })
+        Ok(Self { info, stream, generator, toolchain, registry, staging, library_path })
     }
 
     /// The facts about the device.
@@ -141,13 +130,8 @@ impl Gpu {
         Ok(modules)
     }
 
-    fn blas(&self) -> Result<Arc<Blas>> {
-        let mut slot = self.blas.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(blas) = &*slot {
-            return Ok(blas.clone());
-        }
-        let library = BlasLibrary::find(self.library_path.as_deref(), Some(self.info.target.driver))?;
-        Ok(slot.insert(Arc::new(Blas::new(library, &self.stream)?)).clone())
+    fn blas(&self) -> Result<&'static Blas> {
+        Blas::shared(self.stream.context, self.library_path.as_deref(), self.info.target.driver)
     }
 
     /// Queues `work` after all that is on the `foreign` streams, and before all that comes on them later. If they

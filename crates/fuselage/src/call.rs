@@ -92,13 +92,13 @@ impl Call {
             return Ok(());
         }
         match (&core.backend, &self.prepared.code) {
-            // SAFETY: the plan admits the call, whose memory is alive and locked, and overlaps only as allowed.
             (Backend::Cpu(cpu), Code::Cpu(code)) => {
-                self.uses.locked(|| unsafe { cpu.run(code, &self.frame()) })?
+                // SAFETY: the plan admits the call, whose memory is alive, locked, and overlaps only as allowed.
+                self.uses.locked(|| unsafe { cpu.run(code, &self.frame()) })?;
             }
-            // SAFETY: the streams are those of live borrowed matrices.
             (Backend::Gpu(gpu), _) => {
-                unsafe { gpu.queue(&self.uses.streams(), lifetime, |lane| self.queue(lane)) }?
+                // SAFETY: the streams are those of live borrowed matrices.
+                unsafe { gpu.queue(&self.uses.streams(), lifetime, |lane| self.queue(lane)) }?;
             }
             (Backend::Cpu(_), Code::Gpu(_)) => unreachable!("a plan is prepared by its own engine"),
         }

@@ -1,0 +1,25 @@
+//! The public API, on the CPU and again on a GPU. This binary needs no file of the checkout.
+//!
+//! Tests that lack a GPU or NVRTC say so and pass, unless `FUSELAGE_REQUIRE_GPU=1`.
+
+/// Runs each function of a [`Device`](fuselage::Device) as two tests, `cpu::name` and `gpu::name`.
+macro_rules! on_each_device {
+    ($($name:ident),* $(,)?) => {
+        mod cpu {
+            $(#[test] fn $name() { super::$name(fuselage::Device::Cpu) })*
+        }
+        mod gpu {
+            $(#[test] fn $name() { crate::support::gpu().map(super::$name); })*
+        }
+    };
+}
+
+mod borrowed;
+mod cache;
+mod capture;
+mod explain;
+mod libraries;
+mod matrices;
+mod programs;
+mod resources;
+mod support;
