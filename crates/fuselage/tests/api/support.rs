@@ -15,7 +15,8 @@ const CHILD: &str = "FUSELAGE_TEST_CHILD";
 pub fn skip<T>(why: impl std::fmt::Display) -> Option<T> {
     assert!(env::var("FUSELAGE_REQUIRE_GPU").as_deref() != Ok("1"), "FUSELAGE_REQUIRE_GPU=1, but {why}");
     // Unlike `eprintln!`, this is shown for a test that passes.
-    writeln!(std::io::stderr(), "skipped {}: {why}", thread::current().name().unwrap_or("a test")).unwrap();
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     None
 }
 
