@@ -73,15 +73,15 @@ FL_INLINE void put_columns(const Gather<Wide, T, K>& gather, A (&states)[COUNT],
             if (owner && layout.holds(j / K)) gather.put(blockIdx.x, layout.column(j / K) * K + j % K, states[j].widen(0));
         }
     } else {
-        Wide* const table = (Wide*)shared_memory();
+        A* const table = (A*)shared_memory();
         FL_FOR(j, COUNT) merge_in_warp<GROUP, WARP>(states[j]);
 #pragma unroll 1
         for (int warp = 0; warp < THREADS / WARP; ++warp) {
             sync_block();
             if (owner && threadIdx.x / GROUP == warp * (WARP / GROUP)) {
                 FL_FOR(j, COUNT) {
-                    Wide state = warp == 0 ? Wide() : table[j * Layout::LANES + layout.lane];
-                    state.merge(states[j].widen(0));
+                    A state = states[j];
+                    if (warp > 0) state.merge(table[j * Layout::LANES + layout.lane]);
                     table[j * Layout::LANES + layout.lane] = state;
                 }
             }
@@ -91,7 +91,7 @@ FL_INLINE void put_columns(const Gather<Wide, T, K>& gather, A (&states)[COUNT],
         for (int at = threadIdx.x; at < COUNT * Layout::LANES; at += THREADS) {
             const int j = at / Layout::LANES;
             layout.lane = at % Layout::LANES;
-            if (layout.holds(j / K)) gather.put(blockIdx.x, layout.column(j / K) * K + j % K, table[at]);
+            if (layout.holds(j / K)) gather.put(blockIdx.x, layout.column(j / K) * K + j % K, table[at].widen(0));
         }
         sync_block();
     }

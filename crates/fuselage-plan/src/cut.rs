@@ -124,7 +124,7 @@ fn fit(id: ExprId, exprs: &Exprs, cones: &[Body], cuts: &mut Cuts) -> Body {
             .filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].args.is_empty())
             .collect();
         let size = |arg: &ExprId| cones[arg.index()].computed.len();
-        open.sort_by(|a, b| size(b).cmp(&size(a)));
+        open.sort_by_key(|arg| std::cmp::Reverse(size(arg)));
         let enough =
             (open.iter().copied()).filter(|&arg| cone(cuts, Some(arg)).excess(exprs).is_none()).min_by(
                 |&a, &b| (exprs.bytes(a) / size(&a) as f64).total_cmp(&(exprs.bytes(b) / size(&b) as f64)),

@@ -306,7 +306,11 @@ impl Writer<'_, '_> {
         self.draft.line("once", format!("{} {states}[{layout}.COUNT * {each}];", text::state(agg, "real")));
         self.draft.line("last", format!("fl::put_columns<THREADS, LANES>({gather}, {states}, {layout});"));
         if self.shape.lanes < self.shape.threads {
-            let table = form.count(self.draft) * form.lanes * each * 8 * text::state_numbers(agg);
+            let table = form.count(self.draft)
+                * form.lanes
+                * each
+                * self.draft.real_bytes()
+                * text::state_numbers(agg);
             self.table_bytes = self.table_bytes.max(table);
         }
         states
