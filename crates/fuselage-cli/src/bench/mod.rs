@@ -122,11 +122,14 @@ impl Session<'_> {
     fn time(&self, workload: &Workload, dtype: Dtype, check: bool) -> Result<Figures> {
         let cache = empty_cache()?;
         let engine = self.fresh_engine(dtype, &cache)?;
-        let inputs = make_inputs(workload, &engine)?;
+        let (making_ms, inputs) = timing::once(&engine, || make_inputs(workload, &engine))?;
+        log::info!("{}: made the inputs in {making_ms:.0} ms", workload.name);
         let arguments = inputs::arguments(&inputs);
         let (first_call_ms, (program, results)) = first_call(workload, &engine, &arguments)?;
         if check {
-            check::results(workload, dtype.precision(), &results)?;
+            let (checking_ms, ()) =
+                timing::once(&engine, || check::results(workload, dtype.precision(), &results))?;
+            log::info!("{}: checked in {checking_ms:.0} ms", workload.name);
         }
         drop(results);
         let ms = timing::per_call_ms(&engine, timing::CALLS, || program.run(&arguments))?;
