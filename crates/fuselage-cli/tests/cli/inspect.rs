@@ -34,7 +34,7 @@ fn compile_writes_sources_beside_their_headers() {
     assert!(paths.lines().count() == 1 && paths.ends_with(".cu\n"), "{paths}");
     let source = folder.text(paths.trim());
     let headers: Vec<_> = source.lines().filter_map(|line| line.strip_prefix("#include ")).collect();
-    assert!(source.contains("__global__") && !headers.is_empty());
+    assert!(source.starts_with("// R = t(X) %*% (w * (X %*% v))\n") && !headers.is_empty());
     assert!(headers.iter().all(|name| folder.path("new/out").join(name.trim_matches('"')).exists()));
     folder.refuses(&format!("compile {CHAIN} --arch fast --emit cu --out-dir out"), 2, "fast");
     folder.refuses(
