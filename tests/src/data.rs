@@ -169,6 +169,7 @@ impl Footprint {
         let place = match self.placement.layout {
             Layout::Packed => index,
             Layout::Pitched => index / self.cols * self.pitch + index % self.cols,
+            Layout::Sparse(_) => unreachable!("the cells are dense"),
             Layout::ColumnMajor => index % self.cols * self.pitch + index / self.cols,
         };
         let size = self.placement.storage.bytes() as usize;

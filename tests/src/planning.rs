@@ -52,7 +52,7 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
     let mut cache: Vec<Arc<Compiled>> = Vec::new();
     case.each_call(|_, call| {
         let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
-        let signature = Signature { precision: case.precision, arguments, inputs, outputs };
+        let signature = Signature { precision: case.precision, atomic_bytes: 0, arguments, inputs, outputs };
         if let Some(compiled) = cache.iter().find(|compiled| compiled.plan.admits(&signature)) {
             return Ok(compiled.clone());
         }
@@ -76,7 +76,10 @@ pub fn check_operators(case: &Case) -> Result {
     let check = |_, call: &Call| {
         let Some(wanted) = &call.operators else { return Ok(()) };
         let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
-        let plan = Plan::new(&graph, &Signature { precision: case.precision, arguments, inputs, outputs })?;
+        let plan = Plan::new(
+            &graph,
+            &Signature { precision: case.precision, atomic_bytes: 0, arguments, inputs, outputs },
+        )?;
         let found: Vec<&str> = plan.operators.iter().map(|operator| operator.template().name()).collect();
         let fits =
             |(found, wanted): (&&str, &String)| wanted == "any" || wanted.split('|').any(|one| one == *found);

@@ -275,7 +275,7 @@ impl Writer<'_, '_> {
                 self.draft.line("after", format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
                 count * text::state_numbers(agg)
             }
-            SinkKind::Cross(..) => unreachable!("only Row operators have crosses"),
+            _ => unreachable!("only Row operators have crosses"),
         }
     }
 }

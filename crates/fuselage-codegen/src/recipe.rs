@@ -1,6 +1,6 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
-use fuselage_ir::{Argument, Dim, InputId};
+use fuselage_ir::{Dim, InputId};
 use fuselage_plan::{Frame, View};
 
 /// Partial results are merged early enough to fit in this much scratch memory.
@@ -39,7 +39,7 @@ pub struct Pass {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     /// The blocks of each pass. A pass with 0 is not launched.
-    pub blocks: [u32; 2],
+    pub blocks: [u32; 3],
     /// The device memory that the passes share, aligned to 16. Its content on entry does not matter.
     pub scratch_bytes: u64,
     /// Into how many parts the first pass cuts each row or column.
@@ -104,7 +104,8 @@ impl Kernel {
     }
 
     /// The sizes of the launches for a call, on a device with so many multiprocessors. Addresses play no part.
-    pub fn launch(&self, arguments: &[Argument], multiprocessors: u32) -> Launch {
+    pub fn launch(&self, frame: &Frame, multiprocessors: u32) -> Launch {
+        let arguments = frame.arguments;
         let grid = &self.grid;
         let (rows, cols) = (grid.rows.of(arguments), grid.cols.of(arguments));
         let full = u64::from(multiprocessors) * grid.resident;
@@ -145,7 +146,7 @@ impl Kernel {
         let finishers =
             grid.partials.iter().map(|partials| partials.values.of(arguments).div_ceil(4)).sum::<u64>();
         let finishers = if scratch_bytes == 0 { 0 } else { finishers.min(8 * u64::from(multiprocessors)) };
-        Launch { blocks: [blocks as u32, finishers as u32], scratch_bytes, parts }
+        Launch { blocks: [blocks as u32, finishers as u32, 0], scratch_bytes, parts }
     }
 
     /// The parameters of every pass. Each is 8 bytes: an address, an unsigned count or the bits of a double.

@@ -86,6 +86,9 @@ impl Lowering<'_> {
             || args.iter().any(|&arg| self.size(arg).per_row)
             || (args.is_empty() && step.per_row);
         let op = match step.op {
+            StepOp::Lookup(_) | StepOp::EntryReduce(..) | StepOp::EntryProject(..) => {
+                unreachable!("no input is sparse")
+            }
             StepOp::Literal(number) => Op::Literal(number),
             StepOp::Number(input) => Op::Number(input),
             StepOp::Count(dim) => Op::Count(dim),
@@ -121,6 +124,7 @@ impl Lowering<'_> {
         let (first, target) = (args[0], sink.target);
         let width = self.size(first).width;
         let (agg, reach) = match sink.kind {
+            SinkKind::Entries(_) | SinkKind::Scatter(..) => unreachable!("no input is sparse"),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);

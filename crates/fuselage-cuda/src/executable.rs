@@ -71,7 +71,7 @@ impl Executable {
         for (_, code) in &self.operators {
             let (scratch_bytes, launches, sizes) = match code {
                 Code::Kernel { kernel, functions } => {
-                    let launch = kernel.launch(frame.arguments, self.multiprocessors);
+                    let launch = kernel.launch(frame, self.multiprocessors);
                     let passes =
                         launch.blocks.iter().take(functions.len()).filter(|&&blocks| blocks > 0).count();
                     (launch.scratch_bytes, passes as u64, Sizes::Kernel(launch))

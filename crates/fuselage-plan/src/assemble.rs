@@ -75,7 +75,15 @@ impl<'a> Places<'a> {
         let Placement { storage, layout, aligned } = placement;
         let shape = if layout == Layout::ColumnMajor { shape.transposed() } else { shape };
         let packed = layout == Layout::Packed;
-        self.buffers.push(Buffer { role, name: name.to_owned(), shape, storage, packed, aligned });
+        self.buffers.push(Buffer {
+            role,
+            name: name.to_owned(),
+            shape,
+            pattern: None,
+            storage,
+            packed,
+            aligned,
+        });
         let buffer = BufferId(self.buffers.len() - 1);
         self.column_major.extend((layout == Layout::ColumnMajor).then_some(buffer));
         View::whole(buffer, shape)
@@ -221,7 +229,7 @@ fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
         true if sinks.len() > 1 => Template::MultiAgg,
         _ => Template::Cell,
     };
-    Fused { template, rows: group.rows, steps, sinks }
+    Fused { template, rows: group.rows, entries: None, steps, sinks }
 }
 
 fn step_op(id: ExprId, exprs: &Exprs, places: &Places) -> StepOp {

@@ -6,20 +6,24 @@
 mod assemble;
 mod cut;
 mod describe;
+mod entries;
 mod expr;
 mod group;
 mod limits;
 mod lower;
 mod memory;
 mod operator;
+mod pattern;
 mod plan;
 mod product;
 mod rewrite;
 mod signature;
 mod traffic;
 
+pub use entries::{Entries, EntryId, EntryOp, EntryStep, Side, SparseView, WIDEST_GATHERED_ROW};
 pub use limits::NARROW;
 pub use memory::{Buffer, BufferId, Frame, Memory, Role, Strided, View, Walk};
 pub use operator::{Fused, Operator, Product, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
+pub use pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
 pub use plan::Plan;
 pub use signature::{Layout, Placement, Signature};

@@ -2,6 +2,8 @@
 
 use fuselage_ir::{Argument, Dim, InputId, Shape, Storage};
 
+use crate::{PatternId, PatternMemory};
+
 /// The position of a buffer in its plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BufferId(pub usize);
@@ -15,6 +17,15 @@ pub enum Role {
     Output(usize),
     /// Packed, aligned memory that lives for one call.
     Temporary,
+    /// A sparse input's values in another order. Whoever runs the plan works them out once, and keeps them.
+    Rearranged {
+        /// The input.
+        input: InputId,
+        /// Whether they are the values of its transpose.
+        transposed: bool,
+        /// Whether they are in the pattern's second format rather than in CSR order.
+        formatted: bool,
+    },
 }
 
 /// A row-major array. For a column-major matrix it is the transpose, and a pitch is the distance between columns.
@@ -26,6 +37,8 @@ pub struct Buffer {
     pub name: String,
     /// Its shape as stored.
     pub shape: Shape,
+    /// If the buffer is sparse, its pattern. It then holds one cell for each entry, and its pitch means nothing.
+    pub pattern: Option<PatternId>,
     /// The type of its cells.
     pub storage: Storage,
     /// Whether its pitch is its width in every call.
@@ -149,6 +162,8 @@ pub struct Frame<'a> {
     pub buffers: &'a [Buffer],
     /// The place of each of those buffers.
     pub memory: &'a [Memory],
+    /// The place of each of the plan's patterns.
+    pub patterns: &'a [PatternMemory],
 }
 
 impl Frame<'_> {

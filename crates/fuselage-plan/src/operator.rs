@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Agg, Dim, Func, InputId};
 
-use crate::View;
+use crate::{Entries, EntryId, Side, SparseView, View};
 
 /// One pass over memory.
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub enum Template {
     MultiAgg,
     /// Work on whole rows, which stay on the chip.
     Row,
+    /// Work on the stored entries of a sparse value, for which cells of a dense product are computed.
+    Outer,
     /// A library call.
     Library,
 }
@@ -44,6 +46,7 @@ impl Template {
             Self::Cell => "cell",
             Self::MultiAgg => "multi_agg",
             Self::Row => "row",
+            Self::Outer => "outer",
             Self::Library => "library",
         }
     }
@@ -68,13 +71,18 @@ pub struct Product {
 /// width 1, and no step is `Reduce`, `Project`, `Slice` or `Concat`. That width may be huge, or known only at
 /// run time. In Row operators all widths are fixed and small enough for the chip.
 ///
+/// An operator with `entries` is built like a Row operator, whatever its template is called. Its rows are at most
+/// [`WIDEST_GATHERED_ROW`](crate::WIDEST_GATHERED_ROW) wide, and it may have no steps at all.
+///
 /// A stored result may lie exactly on a loaded view, so a cell is loaded before it is stored.
 #[derive(Clone, Debug)]
 pub struct Fused {
-    /// Cell, MultiAgg or Row.
+    /// Any but Library.
     pub template: Template,
     /// The number of rows. Neither it nor any width is 0: the planner folds work on empty matrices away.
     pub rows: Dim,
+    /// The work on stored entries, if any.
+    pub entries: Option<Entries>,
     /// The steps, operands first.
     pub steps: Vec<Step>,
     /// The results.
@@ -127,6 +135,13 @@ pub enum StepOp {
     Slice(u64),
     /// The operands' vectors, end to end.
     Concat,
+    /// The current row of a sparse value, or its only row, with its zeros.
+    Lookup(SparseView),
+    /// The sum, product, least or greatest of an entry step over the row's stored entries, and over no others.
+    EntryReduce(Agg, EntryId),
+    /// The sum, over the row's stored entries, of an entry step times the side's row for the entry's column.
+    /// An entry whose step is 0 adds nothing, even against Inf and NaN.
+    EntryProject(EntryId, Side),
 }
 
 /// A result of a fused operator.
@@ -151,6 +166,11 @@ pub enum SinkKind {
     Full(Agg, StepId),
     /// `t(A) %*% B`, the sum over rows of the outer products of two steps. Row only.
     Cross(StepId, StepId),
+    /// An entry step for each stored entry. The target is the whole of a sparse buffer of the walked pattern.
+    Entries(EntryId),
+    /// `t(A) %*% B`, for a sparse `A` given by an entry step and a narrow `B`, by atomics. An entry whose step is 0
+    /// adds nothing. The pattern has no long rows, and the result fits in `Signature::atomic_bytes`.
+    Scatter(EntryId, StepId),
 }
 
 impl SinkKind {
@@ -158,11 +178,13 @@ impl SinkKind {
     pub fn steps(self) -> impl Iterator<Item = StepId> {
         let (first, second) = match self {
             Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => {
-                (step, None)
+                (Some(step), None)
             }
-            Self::Cross(left, right) => (left, Some(right)),
+            Self::Cross(left, right) => (Some(left), Some(right)),
+            Self::Entries(_) => (None, None),
+            Self::Scatter(_, step) => (Some(step), None),
         };
-        std::iter::once(first).chain(second)
+        first.into_iter().chain(second)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::cut::cut;
 use crate::group::group;
 use crate::lower::lower;
 use crate::signature::row_class;
-use crate::{Buffer, Operator, Placement, Role, Signature, SinkKind, StepOp, View, Work};
+use crate::{Buffer, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, View, Work};
 
 /// The operators that compute a graph, in the order in which they run.
 #[derive(Clone, Debug)]
@@ -16,10 +16,13 @@ pub struct Plan {
     pub precision: Precision,
     /// Every buffer: one for each input that is a matrix, one for each output, and the temporaries.
     pub buffers: Vec<Buffer>,
+    /// The patterns of the sparse values.
+    pub patterns: Vec<Pattern>,
     /// The operators.
     pub operators: Vec<Operator>,
-    /// The shape of each output.
+    /// The shape of each output. One is sparse if its buffer has a pattern.
     pub outputs: Vec<Shape>,
+    atomic_bytes: u64,
     typing: Typing,
     /// The placement and class of row count of each input that is a matrix.
     matrices: Vec<Option<(Placement, u64)>>,
@@ -38,6 +41,8 @@ impl Plan {
         Ok(Self {
             precision: signature.precision,
             buffers: places.buffers,
+            patterns: Vec::new(),
+            atomic_bytes: signature.atomic_bytes,
             operators,
             outputs: graph.outputs().iter().map(|(_, node)| typing.shapes[node.0]).collect(),
             typing,
@@ -48,7 +53,7 @@ impl Plan {
 
     /// Whether planning for this call would give this very plan.
     pub fn admits(&self, signature: &Signature) -> bool {
-        self.precision == signature.precision
+        (self.precision, self.atomic_bytes) == (signature.precision, signature.atomic_bytes)
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
             && self.typing.admits(signature.arguments)

@@ -2,6 +2,8 @@
 
 use fuselage_ir::{Argument, Precision, Storage};
 
+use crate::Sparsity;
+
 /// The order of a matrix's cells in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -11,6 +13,8 @@ pub enum Layout {
     Pitched,
     /// Column after column, a pitch apart.
     ColumnMajor,
+    /// As stored entries. Inputs only: the placement given for a sparse output is ignored.
+    Sparse(Sparsity),
 }
 
 /// How a matrix lies in memory.
@@ -36,6 +40,9 @@ impl Placement {
 pub struct Signature<'a> {
     /// The type to compute in.
     pub precision: Precision,
+    /// The bytes on the chip in which a block may add up a result by atomics, whose order is not fixed.
+    /// With 0, every result is deterministic.
+    pub atomic_bytes: u64,
     /// The value or shape of each input.
     pub arguments: &'a [Argument],
     /// The placement of each input. That of a number is ignored.

@@ -47,6 +47,7 @@ impl Call {
                     Value::Number(_) => Memory::default(),
                 },
                 Role::Output(output) => place(&outputs[output], Access::Write),
+                Role::Rearranged { .. } => unreachable!("no input is sparse"),
                 Role::Temporary => {
                     let (rows, cols) = (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments));
                     let bytes = Geometry::packed(rows, cols, buffer.storage)?.bytes().max(1);
@@ -57,7 +58,9 @@ impl Call {
             });
         }
         let schedule = match &prepared.code {
-            Code::Gpu(code) => code.schedule(&Frame { arguments: &arguments, buffers, memory: &memory })?,
+            Code::Gpu(code) => {
+                code.schedule(&Frame { arguments: &arguments, buffers, memory: &memory, patterns: &[] })?
+            }
             Code::Cpu(_) => Schedule::default(),
         };
         // The temporaries and then the scratch memory share one block.
@@ -75,7 +78,12 @@ impl Call {
     }
 
     fn frame(&self) -> Frame<'_> {
-        Frame { arguments: &self.arguments, buffers: &self.prepared.plan.buffers, memory: &self.memory }
+        Frame {
+            arguments: &self.arguments,
+            buffers: &self.prepared.plan.buffers,
+            memory: &self.memory,
+            patterns: &[],
+        }
     }
 
     /// The launches that one run makes.

@@ -69,7 +69,13 @@ pub(crate) fn plan(
     let outputs = vec![packed; graph.outputs().len()];
     let plan = Plan::new(
         graph,
-        &Signature { precision, arguments: &arguments, inputs: &placements, outputs: &outputs },
+        &Signature {
+            precision,
+            atomic_bytes: 0,
+            arguments: &arguments,
+            inputs: &placements,
+            outputs: &outputs,
+        },
     )?;
     Ok((plan, arguments))
 }

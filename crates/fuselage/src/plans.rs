@@ -31,7 +31,7 @@ impl Prepared {
     /// Whether the plan holds for other arguments, in matrices that are placed as before.
     pub fn admits(&self, arguments: &[Argument]) -> bool {
         let (precision, inputs, outputs) = (self.plan.precision, &self.inputs, &self.outputs);
-        self.plan.admits(&Signature { precision, arguments, inputs, outputs })
+        self.plan.admits(&Signature { precision, atomic_bytes: 0, arguments, inputs, outputs })
     }
 }
 

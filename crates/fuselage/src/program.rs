@@ -131,8 +131,13 @@ impl Program {
             arguments.push(argument);
             placements.push(placement);
         }
-        let signature =
-            Signature { precision: core.precision, arguments: &arguments, inputs: &placements, outputs };
+        let signature = Signature {
+            precision: core.precision,
+            atomic_bytes: 0,
+            arguments: &arguments,
+            inputs: &placements,
+            outputs,
+        };
         Ok((plans.get(core, graph, &signature)?, arguments))
     }
 

@@ -85,6 +85,7 @@ impl Runner<'_> {
                     Input::Number(_) => return Err("the plan has a buffer for a number".into()),
                 },
                 Role::Output(output) => (footprint_of(plan.outputs[output], outputs[output]), None),
+                Role::Rearranged { .. } => unreachable!("no input is sparse"),
                 Role::Temporary => (footprint_of(buffer.shape, Placement::packed(buffer.storage)), None),
             };
             let address = self.device.allocate(footprint.bytes)?;
@@ -100,7 +101,7 @@ impl Runner<'_> {
             pitch: footprint.pitch as u64,
         };
         let memory: Vec<Memory> = self.buffers.iter().map(place).collect();
-        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory };
+        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &[] };
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Product(product) => self.multiply(product, &frame)?,
@@ -127,7 +128,7 @@ impl Runner<'_> {
     }
 
     fn launch(&mut self, kernel: &Kernel, frame: &Frame) -> Result {
-        let launch = kernel.launch(frame.arguments, MULTIPROCESSORS);
+        let launch = kernel.launch(frame, MULTIPROCESSORS);
         let scratch = self.device.allocate(launch.scratch_bytes as usize)?;
         let parameters: Vec<u64> = kernel.parameters(frame, &launch, scratch).collect();
         for (pass, blocks) in kernel.passes.iter().zip(launch.blocks).filter(|&(_, blocks)| blocks > 0) {

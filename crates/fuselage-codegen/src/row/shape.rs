@@ -75,6 +75,7 @@ impl Load {
                 SinkKind::Full(agg, _) => 2 * text::state_numbers(agg),
                 SinkKind::Columns(agg, _) => cells * text::state_numbers(agg),
                 SinkKind::Cross(..) => cells,
+                SinkKind::Entries(_) | SinkKind::Scatter(..) => 0,
             };
         }
         load

@@ -286,6 +286,7 @@ impl Writer<'_, '_> {
                 let states = self.columns(agg, sink.target.transposed(), form, 1);
                 format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell)
             }
+            SinkKind::Entries(_) | SinkKind::Scatter(..) => return,
             SinkKind::Cross(left, _) => {
                 let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
                 let states = self.columns(Agg::Sum, target, form, operands[1].1.width);

@@ -81,6 +81,7 @@ impl Bound {
             inputs.iter().map(|x| Argument::Matrix { rows: x.rows as u64, cols: x.cols as u64 }).collect();
         let placement = Placement::packed(T::STORAGE);
         let signature = Signature {
+            atomic_bytes: 0,
             precision: if T::STORAGE == Storage::F64 { Precision::F64 } else { Precision::F32 },
             arguments: &arguments,
             inputs: &vec![placement; inputs.len()],
@@ -106,7 +107,12 @@ impl Bound {
     ///
     /// The buffers must still exist.
     unsafe fn run(&self, cpu: &Cpu) {
-        let frame = Frame { arguments: &self.arguments, buffers: &self.plan.buffers, memory: &self.memory };
+        let frame = Frame {
+            arguments: &self.arguments,
+            buffers: &self.plan.buffers,
+            memory: &self.memory,
+            patterns: &[],
+        };
         // SAFETY: each buffer was made to the plan's measure.
         unsafe { cpu.run(&self.executable, &frame) }.unwrap();
     }

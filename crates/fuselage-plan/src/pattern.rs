@@ -1,0 +1,142 @@
+//! Where sparse values have their stored entries, and how those patterns lie in memory.
+//!
+//! Every pattern is at hand as CSR, with ascending columns and no duplicates in a row. An input, and its
+//! transpose, may also be at hand in a second format. Patterns other than the inputs' own are worked out once
+//! by whoever runs the plan, and kept.
+
+use fuselage_ir::{InputId, Shape};
+
+/// Rows with more entries than this are long. A GPU works on them in pieces of this many entries.
+pub const PIECE: u64 = 256;
+
+/// The position of a pattern in its plan. A pattern comes after those that it is made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PatternId(pub usize);
+
+/// How a pattern is made.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// It is an input's own.
+    Input(InputId),
+    /// The transpose of another.
+    Transposed(PatternId),
+    /// The columns of another from this one on, counted from 0.
+    Columns(PatternId, u64),
+    /// The entries of either of two patterns of its shape.
+    Union(PatternId, PatternId),
+    /// Others, side by side.
+    Cbind(Vec<PatternId>),
+    /// Another, repeated along its counts of one.
+    Broadcast(PatternId),
+    /// The main diagonal.
+    Diagonal,
+    /// No entries.
+    Empty,
+}
+
+/// A storage format for sparse matrices. Cells that a format adds as padding hold 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Format {
+    /// Compressed rows, and no second format.
+    #[default]
+    Csr,
+    /// SELL-C-sigma. Slot `s` holds row `order[s]`, which has `lengths[s]` entries there: all of its entries, or
+    /// none if it is long. Its entry `k` lies at `starts[s / chunk] + k * chunk + s % chunk` of `columns` and of
+    /// the values.
+    Sell {
+        /// C, the slots of a chunk.
+        chunk: u32,
+    },
+    /// Blocks that are row-major inside. `starts` and `columns` count in blocks, as CSR's count in cells. Blocks at
+    /// the right and bottom edges may overhang.
+    Bcsr {
+        /// The rows of a block.
+        height: u32,
+        /// The columns of a block.
+        width: u32,
+    },
+    /// Diagonals. `columns` holds their ascending offsets, each `col - row + rows - 1`, always as u64. The value
+    /// of diagonal `d` in a row lies at `d * rows + row`; slots outside the matrix are skipped.
+    Banded,
+}
+
+impl Format {
+    /// The format in which the transpose is kept.
+    pub fn transposed(self) -> Self {
+        match self {
+            Self::Bcsr { height, width } => Self::Bcsr { height: width, width: height },
+            other => other,
+        }
+    }
+}
+
+/// What a plan knows of a sparse input. Counts are rounded, so that similar matrices share a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sparsity {
+    /// Whether indices are u64 rather than u32.
+    pub wide: bool,
+    /// Its second format.
+    pub format: Format,
+    pub(crate) per_row: u64,
+    pub(crate) per_column: u64,
+    pub(crate) has_long_rows: bool,
+}
+
+impl Sparsity {
+    /// The facts of a matrix with so many stored entries, of which `longest_row` lie in one row.
+    pub fn new(rows: u64, cols: u64, entries: u64, longest_row: u64, wide: bool, format: Format) -> Self {
+        let mean = |lines: u64| entries.div_ceil(lines.max(1)).min(1 << 40).next_power_of_two();
+        Self { wide, format, per_row: mean(rows), per_column: mean(cols), has_long_rows: longest_row > PIECE }
+    }
+}
+
+/// The places of the stored entries of a sparse value.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// How it is made.
+    pub origin: Origin,
+    /// The shape of the matrix.
+    pub shape: Shape,
+    /// Whether its indices are u64 rather than u32. They are if those of any of its sources are.
+    pub wide: bool,
+    /// The second format in which the plan walks it; CSR if there is none.
+    pub format: Format,
+    /// The usual number of entries in a row, roughly.
+    pub per_row: u64,
+    /// The usual number of entries in a column, roughly.
+    pub per_column: u64,
+    /// False if it is known to have no long row.
+    pub may_have_long_rows: bool,
+}
+
+/// Where a pattern lies in one call. Addresses are aligned to 16, and arrays hold indices unless stated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PatternMemory {
+    /// The number of stored entries.
+    pub entries: u64,
+    /// The address of the position of each row's first entry, and then `entries`.
+    pub starts: u64,
+    /// The address of each entry's column.
+    pub columns: u64,
+    /// The number of pieces of all long rows.
+    pub piece_count: u64,
+    /// The address of a pair of u64 for each piece: its row, and its number in that row from 0.
+    pub pieces: u64,
+    /// The arrays of the second format.
+    pub format: FormatMemory,
+}
+
+/// The addresses of the arrays that [`Format`] describes. Those that a format lacks are 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FormatMemory {
+    /// Where each chunk, or each row of blocks, starts, and then the end.
+    pub starts: u64,
+    /// The columns, the columns of blocks, or the offsets of the diagonals.
+    pub columns: u64,
+    /// The row in each slot.
+    pub order: u64,
+    /// The entries in each slot.
+    pub lengths: u64,
+    /// The number of diagonals.
+    pub diagonals: u64,
+}

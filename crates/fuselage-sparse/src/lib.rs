@@ -1,0 +1,1 @@
+//! Sparse patterns and storage formats for Fuselage.
