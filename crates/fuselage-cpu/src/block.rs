@@ -1,11 +1,12 @@
 //! Rectangles of cells in memory, and copies between them that convert, broadcast and transpose.
 
 use fuselage_ir::Storage;
-use fuselage_plan::{Frame, View};
+use fuselage_plan::{BufferId, Frame, View};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use crate::real::Real;
+use crate::sparse::Indices;
 
 /// How many f16 cells are widened at once.
 const HALF_BATCH: usize = 256;
@@ -94,17 +95,99 @@ pub(crate) unsafe fn load<T: Real>(
     rows: usize,
     cols: usize,
 ) {
-    let from = Block::<T>::of(view, frame);
-    // SAFETY: the caller's promise, and each block is cast to the type of its buffer.
-    unsafe {
-        match frame.buffers[view.buffer.0].storage {
-            Storage::F64 => convert(from.cast().from(row, col), to, rows, cols, T::of),
-            Storage::F32 => convert(from.cast().from(row, col), to, rows, cols, |x: f32| T::of(x.into())),
-            Storage::F16 => widen_halves(from.cast().from(row, col), to, rows, cols),
-            Storage::Bf16 => convert(from.cast().from(row, col), to, rows, cols, |x: bf16| {
-                T::of(f32::from_bits(u32::from(x.to_bits()) << u16::BITS).into())
-            }),
+    let Block { row_stride, col_stride, .. } = Block::<T>::of(view, frame);
+    let cells = Cells::of_view(view, frame).from(row * row_stride + col * col_stride);
+    // SAFETY: the caller's promise.
+    unsafe { cells.load((row_stride, col_stride), to, rows, cols) }
+}
+
+/// The start of some cells of any storage.
+#[derive(Clone, Copy)]
+pub(crate) struct Cells {
+    start: *mut u8,
+    pub storage: Storage,
+}
+
+/// Evaluates `$body` with the start of some cells, and a function that converts one to `T`.
+macro_rules! typed {
+    ($cells:expr, |$start:ident, $by:ident| $body:expr) => {
+        match $cells.storage {
+            Storage::F64 => typed!($cells.start::<f64>(), T::of, $start, $by, $body),
+            Storage::F32 => typed!($cells.start::<f32>(), |x: f32| T::of(x.into()), $start, $by, $body),
+            Storage::F16 => typed!($cells.start::<f16>(), |x: f16| T::of(x.to_f64()), $start, $by, $body),
+            Storage::Bf16 => {
+                let by = |x: bf16| T::of(f32::from_bits(u32::from(x.to_bits()) << u16::BITS).into());
+                typed!($cells.start::<bf16>(), by, $start, $by, $body)
+            }
             other => unreachable!("the CPU back end has no load for {other:?}"),
+        }
+    };
+    ($pointer:expr, $function:expr, $start:ident, $by:ident, $body:expr) => {{
+        let ($start, $by) = ($pointer, $function);
+        $body
+    }};
+}
+
+impl Cells {
+    pub fn of_buffer(buffer: BufferId, frame: &Frame) -> Self {
+        let start = std::ptr::with_exposed_provenance_mut(frame.memory[buffer.0].address as usize);
+        Self { start, storage: frame.buffers[buffer.0].storage }
+    }
+
+    pub fn of_view(view: &View, frame: &Frame) -> Self {
+        Self { start: Block::of(view, frame).start, storage: frame.buffers[view.buffer.0].storage }
+    }
+
+    pub fn start<S>(self) -> *mut S {
+        self.start.cast()
+    }
+
+    /// The part that starts at this position.
+    pub fn from(self, position: usize) -> Self {
+        Self { start: self.start.wrapping_add(position * self.storage.bytes() as usize), ..self }
+    }
+
+    /// # Safety
+    ///
+    /// There must be a cell at this position.
+    #[inline(always)]
+    pub unsafe fn get<T: Real>(self, position: usize) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { typed!(self, |start, by| by(*start.add(position))) }
+    }
+
+    /// Reads a rectangle whose rows and columns are so many cells apart.
+    ///
+    /// # Safety
+    ///
+    /// Those cells must exist, and `to` must be valid for them.
+    pub unsafe fn load<T: Real>(
+        self,
+        (row_stride, col_stride): (usize, usize),
+        to: Block<T>,
+        rows: usize,
+        cols: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.storage == Storage::F16 {
+                return widen_halves(Block { start: self.start(), row_stride, col_stride }, to, rows, cols);
+            }
+            typed!(self, |start, by| convert(Block { start, row_stride, col_stride }, to, rows, cols, by));
+        }
+    }
+
+    /// Reads the cells at `count` positions, each times `stride`, into the packed `out`.
+    ///
+    /// # Safety
+    ///
+    /// Those positions and cells must exist, and `out` must have room for them.
+    pub unsafe fn gather<T: Real>(self, positions: Indices, stride: usize, out: *mut T, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            typed!(self, |start, by| for i in 0..count {
+                *out.add(i) = by(*start.add(positions.at(i) * stride));
+            });
         }
     }
 }

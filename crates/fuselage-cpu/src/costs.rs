@@ -7,7 +7,7 @@ use fuselage_plan::{View, Walk};
 use crate::program::{Fetch, Instruction, Op, Profile, Register, Store, Value, Width};
 
 /// The cost of bringing a cell from memory, on the scale of `FuncInfo::cost`.
-const MEMORY_COST: usize = 4;
+pub(crate) const MEMORY_COST: usize = 4;
 /// The width of a tile, for comparing instructions before the shapes are known.
 const TYPICAL_TILE: usize = 64;
 /// A matrix or an instruction that is this many times smaller than the largest takes no part in prefetching.
@@ -18,7 +18,7 @@ fn cost(instructions: &[Instruction], value: Value) -> (Width, usize) {
     let Instruction { op, args, size, .. } = &instructions[value];
     let operand = args.first().map_or(Width::ONE, |&arg| instructions[arg].size.width);
     match op {
-        Op::Load(_) => (size.width, MEMORY_COST),
+        Op::Load(_) | Op::Lookup(_) => (size.width, MEMORY_COST),
         Op::Map(func) => (size.width, func.info().cost as usize),
         Op::Project => (size.width, operand.of(0)),
         Op::Gather(_) | Op::Reduce(_) if args.len() == 1 => (operand, 1),
@@ -54,6 +54,7 @@ pub(crate) fn profile(instructions: &[Instruction], registers: &[Register], stor
         if size.per_row {
             profile.widest = profile.widest.max(size.width.of(0));
             profile.transposes |= matches!(op, Op::Load(view) if crosses(view));
+            profile.transposes |= matches!(op, Op::Lookup(view) if view.transposed && view.scale == (1, 1));
         }
     }
     profile

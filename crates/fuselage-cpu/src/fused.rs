@@ -1,6 +1,6 @@
 //! Runs one fused operator: hands out its tasks, and merges their aggregates in a fixed order.
 
-use fuselage_plan::Frame;
+use fuselage_plan::{Frame, Pattern};
 
 use crate::Error;
 use crate::kernels::Kernels;
@@ -8,7 +8,8 @@ use crate::program::Program;
 use crate::real::Real;
 use crate::scratch::{grow, with_scratch};
 use crate::sinks;
-use crate::split::Split;
+use crate::sparse::Indices;
+use crate::split::{Load, Split};
 use crate::task::Call;
 use crate::workers::Workers;
 
@@ -17,14 +18,24 @@ use crate::workers::Workers;
 /// As for [`crate::Cpu::run`], and `T` is the plan's precision.
 pub(crate) unsafe fn run<T: Real>(
     program: &Program,
+    patterns: &[Pattern],
     frame: &Frame,
     kernels: &Kernels<T>,
     workers: &Workers,
 ) -> Result<(), Error> {
     let rows = frame.count(program.rows) as usize;
     let cols = program.tiled.map_or(1, |cols| frame.count(cols) as usize);
-    let split = Split::new(program, rows, cols, size_of::<T>());
-    let call = Call { program, frame, kernels, split };
+    let load = program.walks.first().map(|walk| {
+        let memory = &frame.patterns[walk.pattern.0];
+        let starts = Indices::new(memory.starts, patterns[walk.pattern.0].wide);
+        Load {
+            starts,
+            entries: memory.entries as usize,
+            cost: program.walks.iter().map(|walk| walk.cost).sum(),
+        }
+    });
+    let split = Split::new(program, rows, cols, load, size_of::<T>());
+    let call = Call { program, patterns, frame, kernels, split };
     let (tasks, shared) = (split.tasks(), split.shared_states(program));
 
     // SAFETY: the caller vouches for the frame. Tasks write to cells of their own, and results that several of

@@ -16,6 +16,7 @@ mod real;
 mod scratch;
 mod simd;
 mod sinks;
+mod sparse;
 mod split;
 mod task;
 #[cfg(test)]
@@ -23,7 +24,7 @@ mod tests;
 mod workers;
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Plan, Product, Work};
+use fuselage_plan::{Frame, Pattern, Plan, Product, Work};
 
 pub use error::Error;
 use kernels::Kernels;
@@ -44,12 +45,13 @@ pub struct Cpu {
 #[derive(Debug)]
 pub struct Executable {
     precision: Precision,
+    patterns: Vec<Pattern>,
     stages: Vec<Stage>,
 }
 
 #[derive(Debug)]
 enum Stage {
-    Fused(Program),
+    Fused(Box<Program>),
     Product(Product),
 }
 
@@ -77,10 +79,10 @@ impl Cpu {
     /// Lowers each operator of `plan` to vector primitives.
     pub fn prepare(&self, plan: &Plan) -> Executable {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
-            Work::Fused(fused) => Stage::Fused(lower::lower(fused)),
+            Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused))),
             Work::Product(product) => Stage::Product(product.clone()),
         });
-        Executable { precision: plan.precision, stages: stages.collect() }
+        Executable { precision: plan.precision, patterns: plan.patterns.clone(), stages: stages.collect() }
     }
 
     /// Runs the operators in order, and returns when the outputs are written.
@@ -88,7 +90,8 @@ impl Cpu {
     /// # Safety
     ///
     /// `frame` must be a call that the executable's plan admits. Each of its buffers must be host memory of
-    /// that buffer's shape, pitch and storage, aligned to one cell. Nothing else may write to a buffer, or read
+    /// that buffer's shape, pitch and storage, aligned to one cell, and each of its patterns must be as the plan
+    /// describes it. Nothing else may write to a buffer, or read
     /// an output or a temporary, during the call. An output may overlap an input only as the plan allows.
     pub unsafe fn run(&self, executable: &Executable, frame: &Frame) -> Result<(), Error> {
         // SAFETY: the caller's promises are passed on, and the kernels have the plan's precision.
@@ -109,7 +112,9 @@ impl Cpu {
         // SAFETY: as for `run`.
         executable.stages.iter().try_for_each(|stage| unsafe {
             match stage {
-                Stage::Fused(program) => fused::run(program, frame, kernels, &self.workers),
+                Stage::Fused(program) => {
+                    fused::run(program, &executable.patterns, frame, kernels, &self.workers)
+                }
                 Stage::Product(product) => product::run::<T>(product, frame, &self.workers),
             }
         })

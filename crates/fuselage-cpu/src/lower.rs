@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Dim, Func};
-use fuselage_plan::{Fused, Sink, SinkKind, Step, StepOp, Template, View};
+use fuselage_plan::{Entries, EntryOp, Fused, Sink, SinkKind, Step, StepOp, Template, View};
 
 use crate::costs;
 use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
+use crate::sparse::{Total, Walk};
 
 pub(crate) fn lower(fused: &Fused) -> Program {
     let sink_width =
         fused.sinks.iter().flat_map(|sink| sink.kind.steps()).map(|id| fused.steps[id.0].width).next();
-    let tiled = sink_width.filter(|&width| fused.template != Template::Row && width != Dim::ONE);
+    let is_cellwise = fused.template != Template::Row && fused.entries.is_none();
+    let tiled = sink_width.filter(|&width| is_cellwise && width != Dim::ONE);
     let mut lowering = Lowering {
         fused,
         tiled,
@@ -19,19 +21,22 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         instructions: Vec::new(),
         stores: Vec::new(),
         aggregates: Vec::new(),
+        walks: Vec::new(),
     };
+    let mut totals =
+        fused.entries.as_ref().map(|entries| lowering.walk(entries)).unwrap_or_default().into_iter();
     // A sink follows its last operand at once, which frees that operand's register early.
     let mut sinks_after = vec![Vec::new(); fused.steps.len()];
     for sink in &fused.sinks {
-        sinks_after[sink.kind.steps().max().map_or(0, |id| id.0)].push(sink);
+        sink.kind.steps().max().into_iter().for_each(|last| sinks_after[last.0].push(sink));
     }
     for (step, sinks) in fused.steps.iter().zip(sinks_after) {
-        let value = lowering.step(step);
+        let value = totals.next().flatten().unwrap_or_else(|| lowering.step(step));
         lowering.values.push(value);
         sinks.into_iter().for_each(|sink| lowering.sink(sink));
     }
 
-    let Lowering { mut instructions, stores, aggregates, .. } = lowering;
+    let Lowering { mut instructions, stores, aggregates, walks, .. } = lowering;
     let (body, hoisted): (Vec<_>, Vec<_>) = (0..instructions.len()).partition(|&value| {
         instructions[value].size.per_row || matches!(instructions[value].op, Op::Gather(_))
     });
@@ -50,6 +55,7 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         stores,
         direct,
         aggregates,
+        walks,
         profile,
     }
 }
@@ -62,6 +68,7 @@ struct Lowering<'a> {
     instructions: Vec<Instruction>,
     stores: Vec<Store>,
     aggregates: Vec<Aggregate>,
+    walks: Vec<Walk>,
 }
 
 impl Lowering<'_> {
@@ -75,6 +82,38 @@ impl Lowering<'_> {
         self.instructions[value].size
     }
 
+    /// Adds the walk that comes before all steps, and returns the value of each step that is one of its totals.
+    fn walk(&mut self, entries: &Entries) -> Vec<Option<Value>> {
+        let (fused, mut args, mut totals) = (self.fused, Vec::new(), Vec::new());
+        let fixed = |width: Dim| width.fixed().unwrap_or(1) as usize;
+        let rows = entries.steps.iter().map(|step| {
+            let EntryOp::Dot(left, _) = step.op else { return None };
+            let width = fixed(left.shape.cols);
+            args.push(self.push(Op::Load(left), vec![], Width::Fixed(width), true));
+            args.last().map(|&value| (value, width))
+        });
+        let rows = rows.collect();
+        let values = fused.steps.iter().map(|&Step { op, width, .. }| {
+            let (agg, step, side) = match op {
+                StepOp::EntryReduce(agg, step) => (agg, step, None),
+                StepOp::EntryProject(step, side) => (Agg::Sum, step, Some(side)),
+                _ => return None,
+            };
+            let value = self.push(Op::Total, vec![], Width::Fixed(fixed(width)), true);
+            totals.push(Total { value, agg, step, side, width: fixed(width) });
+            Some(value)
+        });
+        let values = values.collect();
+        let stores = fused.sinks.iter().filter_map(|sink| match sink.kind {
+            SinkKind::Entries(step) => Some((step, sink.target.buffer)),
+            _ => None,
+        });
+        args.extend(totals.iter().map(|total| total.value));
+        self.push(Op::Walk(self.walks.len()), args, Width::ONE, true);
+        self.walks.push(Walk::new(entries, rows, totals, stores.collect()));
+        values
+    }
+
     fn step(&mut self, step: &Step) -> Value {
         let width = match step.width {
             Dim::Fixed(width) if width == 1 || self.tiled.is_none() => Width::Fixed(width as usize),
@@ -86,9 +125,8 @@ impl Lowering<'_> {
             || args.iter().any(|&arg| self.size(arg).per_row)
             || (args.is_empty() && step.per_row);
         let op = match step.op {
-            StepOp::Lookup(_) | StepOp::EntryReduce(..) | StepOp::EntryProject(..) => {
-                unreachable!("no input is sparse")
-            }
+            StepOp::EntryReduce(..) | StepOp::EntryProject(..) => unreachable!("the walk gives its totals"),
+            StepOp::Lookup(view) => Op::Lookup(view),
             StepOp::Literal(number) => Op::Literal(number),
             StepOp::Number(input) => Op::Number(input),
             StepOp::Count(dim) => Op::Count(dim),
@@ -124,7 +162,8 @@ impl Lowering<'_> {
         let (first, target) = (args[0], sink.target);
         let width = self.size(first).width;
         let (agg, reach) = match sink.kind {
-            SinkKind::Entries(_) | SinkKind::Scatter(..) => unreachable!("no input is sparse"),
+            SinkKind::Entries(_) => unreachable!("the walk stores its entries"),
+            SinkKind::Scatter(..) => unreachable!("the CPU plans without atomics"),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);

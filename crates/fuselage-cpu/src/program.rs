@@ -1,7 +1,9 @@
 //! A fused operator as the CPU runs it: primitives over blocks of rows, with numbered registers.
 
 use fuselage_ir::{Agg, Dim, Func, InputId};
-use fuselage_plan::View;
+use fuselage_plan::{SparseView, View};
+
+use crate::sparse::Walk;
 
 /// The number of columns of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +67,11 @@ pub(crate) enum Op {
     Number(InputId),
     Count(Dim),
     Load(View),
+    Lookup(SparseView),
+    /// A register that a later `Walk` fills.
+    Total,
+    /// Runs the walk at this position. The operands are the values that it reads or fills.
+    Walk(usize),
     RowIndex,
     ColumnIndex,
     Map(Func),
@@ -127,6 +134,8 @@ pub(crate) struct Program {
     /// The store whose value is computed last, cell by cell, and so may be computed in its target.
     pub direct: Option<Store>,
     pub aggregates: Vec<Aggregate>,
+    /// The programs over stored entries, all of one pattern.
+    pub walks: Vec<Walk>,
     pub profile: Profile,
 }
 

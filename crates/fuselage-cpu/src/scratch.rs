@@ -6,6 +6,7 @@ use crate::Error;
 use crate::aggregate::Partial;
 use crate::block::Block;
 use crate::sinks::Progress;
+use crate::sparse::WalkScratch;
 
 /// One cache line.
 #[derive(Clone, Copy)]
@@ -30,6 +31,7 @@ pub(crate) struct Scratch {
     /// The states of the aggregates.
     pub states: Vec<Partial>,
     pub progress: Vec<Progress>,
+    pub walk: Option<Box<WalkScratch>>,
 }
 
 thread_local! {

@@ -1,12 +1,13 @@
 //! Cuts an operator's cells into tasks, and tasks into blocks that stay in cache.
 //!
-//! Every size here follows from the program and the shapes. The thread count plays no part, so neither does it
+//! Every size here follows from the program, the shapes and the pattern. The thread count plays no part, so neither does it
 //! in the order of any sum.
 
 use std::ops::Range;
 
 use crate::aggregate::Partial;
 use crate::program::{Program, Reach};
+use crate::sparse::Indices;
 
 /// The size of one value's block: a few of them fit the first-level cache.
 const BLOCK_BYTES: usize = 8 << 10;
@@ -31,6 +32,16 @@ const CELLS_PER_STATE: usize = 256;
 /// The memory for the states of all tasks.
 pub(crate) const STATE_BYTES: usize = 16 << 20;
 
+/// The stored entries that an operator walks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Load {
+    /// The position of each row's first entry.
+    pub starts: Indices,
+    pub entries: usize,
+    /// The rough cost of one entry.
+    pub cost: usize,
+}
+
 /// How one call of an operator is cut. No count is 0: the planner folds work on empty matrices away.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Split {
@@ -46,12 +57,15 @@ pub(crate) struct Split {
     /// Whether tasks share out the columns rather than the rows. They share out the longer side, so the
     /// states that they hand on are as few as the shorter side.
     pub by_columns: bool,
-    /// The rows or columns of one task.
+    /// The rows or columns of one task; on average, if there is a load.
     span: usize,
+    load: Option<Load>,
+    /// The rough cost of one row, without its entries.
+    row_cost: usize,
 }
 
 impl Split {
-    pub fn new(program: &Program, rows: usize, cols: usize, cell_bytes: usize) -> Self {
+    pub fn new(program: &Program, rows: usize, cols: usize, load: Option<Load>, cell_bytes: usize) -> Self {
         let profile = &program.profile;
         let (block_cells, register_cells) = (BLOCK_BYTES / cell_bytes, REGISTER_BYTES / cell_bytes);
 
@@ -86,15 +100,17 @@ impl Split {
         };
 
         let (length, unit) = if by_columns { (cols, tile) } else { (rows, block) };
-        let mut split = Self { rows, cols, block, tile, group, by_columns, span: length };
-        let cost = rows.saturating_mul(profile.cost.1.saturating_mul(cols).saturating_add(profile.cost.0));
+        let row_cost = profile.cost.1.saturating_mul(cols).saturating_add(profile.cost.0);
+        let mut split = Self { rows, cols, block, tile, group, by_columns, span: length, load, row_cost };
+        let cost = split.cost(rows, load.map_or(0, |load| load.entries));
         if cost >= 2 * TASK_COST {
             let mut tasks = (cost / TASK_COST).min(MAX_TASKS);
             let states = split.shared_states(program);
             if states > program.aggregates.len() {
                 tasks = tasks.min(length / CELLS_PER_STATE).min(STATE_BYTES / size_of::<Partial>() / states);
             }
-            split.span = length.div_ceil(tasks.max(1)).next_multiple_of(unit);
+            split.span =
+                length.div_ceil(tasks.max(1)).next_multiple_of(if load.is_some() { 1 } else { unit });
         }
         split
     }
@@ -104,8 +120,39 @@ impl Split {
         if self.by_columns { self.cols } else { self.rows }.div_ceil(self.span)
     }
 
-    /// The rows and the columns of a task.
-    pub fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
+    fn cost(&self, rows: usize, entries: usize) -> usize {
+        let walked = self.load.map_or(0, |load| entries.saturating_mul(load.cost));
+        rows.saturating_mul(self.row_cost).saturating_add(walked)
+    }
+
+    /// The first row of a task, such that the rows and entries of all tasks cost about the same.
+    unsafe fn balanced_start(&self, task: usize, load: Load) -> usize {
+        if task == self.tasks() {
+            return self.rows;
+        }
+        let before = self.cost(self.rows, load.entries) / self.tasks() * task;
+        let (mut low, mut high) = (0, if task == 0 { 0 } else { self.rows });
+        while low < high {
+            let row = low.midpoint(high);
+            // SAFETY: the caller vouches for the start of each row.
+            let is_early = self.cost(row, unsafe { load.starts.at(row) }) < before;
+            (low, high) = if is_early { (row + 1, high) } else { (low, row) };
+        }
+        low
+    }
+
+    /// The rows and the columns of a task. With a load, there may be no rows.
+    ///
+    /// # Safety
+    ///
+    /// The load, if any, must be valid for the rows.
+    pub unsafe fn task(&self, task: usize) -> (Range<usize>, Range<usize>) {
+        if let Some(load) = self.load {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                (self.balanced_start(task, load)..self.balanced_start(task + 1, load), 0..self.cols)
+            };
+        }
         let part = |length: usize| task * self.span..length.min((task + 1).saturating_mul(self.span));
         if self.by_columns { (0..self.rows, part(self.cols)) } else { (part(self.rows), 0..self.cols) }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fuselage_plan::Frame;
+use fuselage_plan::{Frame, Pattern};
 
 use crate::Error;
 use crate::aggregate::reduce_rows;
@@ -12,11 +12,13 @@ use crate::program::{Fetch, Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
 use crate::sinks;
+use crate::sparse::Sparse;
 use crate::split::{Split, parts};
 
 /// What the tasks of one call of an operator share.
 pub(crate) struct Call<'a, T> {
     pub program: &'a Program,
+    pub patterns: &'a [Pattern],
     pub frame: &'a Frame<'a>,
     pub kernels: &'a Kernels<T>,
     pub split: Split,
@@ -53,7 +55,8 @@ impl<T: Real> Call<'_, T> {
     /// As for [`crate::Cpu::run`], and no other thread runs the same task.
     pub unsafe fn run_task(&self, task: usize, scratch: &mut Scratch) -> Result<(), Error> {
         let Self { program, split, .. } = self;
-        let (rows, cols) = split.task(task);
+        // SAFETY: the caller vouches for the frame, which holds the pattern.
+        let (rows, cols) = unsafe { split.task(task) };
         let mut task = Task::new(self, scratch)?;
         // SAFETY: every window lies within the task's rows and columns.
         unsafe {
@@ -87,6 +90,9 @@ impl<'a, T: Real> Task<'a, T> {
         }));
         grow(&mut scratch.lines, lines)?;
         scratch.values.resize(program.instructions.len(), Block::packed(std::ptr::null_mut(), 0));
+        for walk in &program.walks {
+            scratch.walk.get_or_insert_default().prepare::<T>(walk, split.block)?;
+        }
         sinks::init(call, scratch)?;
         Ok(Self { call, lines: scratch.lines.as_mut_ptr(), scratch })
     }
@@ -166,6 +172,16 @@ impl<'a, T: Real> Task<'a, T> {
                         return source.at(window.row, window.col);
                     }
                     block::load((view, frame), (window.row, window.col), out, rows, cols);
+                }
+                Op::Lookup(view) => {
+                    let (row, col) = (window.row, if size.width == Width::Tile { window.col } else { 0 });
+                    Sparse::new(view, self.call.patterns, frame).load(row..row + rows, col..col + cols, out);
+                }
+                Op::Total => {}
+                Op::Walk(walk) => {
+                    let mut scratch = self.scratch.walk.take().unwrap_or_default();
+                    self.walk(&program.walks[walk], window, &mut scratch);
+                    self.scratch.walk = Some(scratch);
                 }
                 Op::Map(func) => {
                     if let Some(store) = program.direct.as_ref().filter(|store| store.value == value) {

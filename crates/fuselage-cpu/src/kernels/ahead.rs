@@ -36,12 +36,20 @@ pub(crate) struct Cursor {
 impl Cursor {
     #[inline(always)]
     pub fn tick(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults.
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(self.next.cast());
-        }
+        prefetch(self.next);
         self.next = self.next.wrapping_add(self.step);
     }
+}
+
+/// Hints that the cache line of an address will be read soon.
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

@@ -2,17 +2,21 @@
 
 mod ahead;
 mod fold;
+mod gathered;
 mod map;
 mod math;
 mod multiply;
+mod segments;
 mod variance;
 
 use fuselage_ir::Func;
 
 pub(crate) use ahead::Ahead;
 pub(crate) use fold::{FoldJob, Folds, Monoid};
+pub(crate) use gathered::GatheredJob;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
+pub(crate) use segments::{SegmentJob, Segments};
 
 use crate::real::Real;
 use crate::simd::Vector;
@@ -31,6 +35,9 @@ pub(crate) struct Kernels<T> {
     welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,
     dots: Entry<MultiplyJob<T>>,
+    segments: [Entry<SegmentJob<T>>; 5],
+    gathered_axpy: Entry<GatheredJob<T>>,
+    gathered_dots: Entry<GatheredJob<T>>,
 }
 
 impl<T: Real> Kernels<T> {
@@ -43,6 +50,9 @@ impl<T: Real> Kernels<T> {
             welford: V::enter::<variance::Welford>,
             axpy: V::enter::<multiply::Axpy>,
             dots: V::enter::<multiply::Dots>,
+            segments: segments::entries::<V>(),
+            gathered_axpy: V::enter::<gathered::Axpy>,
+            gathered_dots: V::enter::<gathered::Dots>,
         }
     }
 

@@ -1,0 +1,240 @@
+//! Runs the entry steps on one batch, and takes their values into the rows' totals and the sparse results.
+
+use std::slice::from_raw_parts_mut;
+
+use fuselage_plan::{EntryId, EntryOp, Side, View};
+
+use super::batches::{Batch, Places};
+use super::walk::{EntryInstruction, Total, Walk};
+use super::{Indices, Sparse};
+use crate::Error;
+use crate::aggregate::monoid;
+use crate::block::{self, Block, Cells};
+use crate::kernels::{Ahead, GatheredJob, MapJob, SegmentJob, Segments};
+use crate::real::Real;
+use crate::scratch::{Line, grow};
+use crate::task::{Task, Window};
+
+/// The values of the entry steps for one batch.
+#[derive(Default)]
+pub(super) struct Registers {
+    /// The steps' registers, one spare, and then room for the dense rows that cannot be read in place.
+    lines: Vec<Line>,
+    /// Where each step's value lies now.
+    values: Vec<Block<()>>,
+    /// 0, 1, 2 and so on: the columns of a batch whose dense rows have been copied out in order.
+    ascending: Vec<u64>,
+}
+
+impl Registers {
+    pub fn prepare<T>(&mut self, walk: &Walk) -> Result<(), Error> {
+        let cells = (walk.registers + 1 + walk.widest) * walk.batch();
+        grow(&mut self.lines, (cells * size_of::<T>()).div_ceil(size_of::<Line>()))?;
+        self.values.resize(walk.steps.len(), Block::packed(std::ptr::null_mut(), 0));
+        self.ascending.extend(self.ascending.len() as u64..walk.batch() as u64);
+        Ok(())
+    }
+}
+
+/// A batch under way.
+struct Run<'a, T> {
+    task: &'a Task<'a, T>,
+    walk: &'a Walk,
+    batch: &'a Batch,
+    /// The batch's first row, counted from the operator's.
+    row: usize,
+    cells: *mut T,
+    values: &'a mut [Block<()>],
+    ascending: Indices,
+}
+
+impl<T: Real> Task<'_, T> {
+    /// # Safety
+    ///
+    /// The batch must list entries of the window's rows, and the walk's operands must be computed for those.
+    pub(super) unsafe fn run_batch(
+        &self,
+        walk: &Walk,
+        window: Window,
+        batch: &Batch,
+        registers: &mut Registers,
+    ) {
+        let Registers { lines, values, ascending } = registers;
+        let (row, cells, ascending) =
+            (window.row + batch.row, lines.as_mut_ptr().cast(), Indices::of(ascending));
+        let run = &mut Run { task: self, walk, batch, row, cells, values, ascending };
+        // SAFETY: the caller's promise. Steps come before their readers.
+        unsafe {
+            for (position, step) in walk.steps.iter().enumerate() {
+                let start = run.compute(step).cast();
+                run.values[position] = Block { start, row_stride: 0, col_stride: usize::from(!step.uniform) };
+            }
+            walk.totals.iter().for_each(|total| run.add_up(total));
+            for &(step, buffer) in &walk.stores {
+                let Places::From(first) = batch.places else { unreachable!("entries are stored from CSR") };
+                let target = Cells::of_buffer(buffer, self.call.frame).start::<T>().add(first);
+                std::ptr::copy(run.each_entry(step), target, batch.segments.entries);
+            }
+        }
+    }
+}
+
+impl<T: Real> Run<'_, T> {
+    fn register(&self, register: usize) -> *mut T {
+        self.cells.wrapping_add(register * self.walk.batch())
+    }
+
+    /// A step's value, with a cell for each entry.
+    unsafe fn each_entry(&self, step: EntryId) -> *mut T {
+        let value = self.values[step.0].cast::<T>();
+        if value.col_stride == 1 {
+            return value.start;
+        }
+        let spare = self.register(self.walk.registers);
+        // SAFETY: the step has been computed, and a register holds a batch.
+        unsafe { from_raw_parts_mut(spare, self.batch.segments.entries).fill(*value.start) };
+        spare
+    }
+
+    /// Writes a cell for each entry, from its row and its position in the batch.
+    #[inline(always)]
+    unsafe fn tabulate(&self, out: *mut T, cell: impl Fn(usize, usize) -> T) {
+        let segments = &self.batch.segments;
+        for row in 0..segments.rows {
+            // SAFETY: the row is the batch's, and a register holds a batch.
+            unsafe { segments.of(row).for_each(|entry| *out.add(entry) = cell(self.row + row, entry)) };
+        }
+    }
+
+    /// Runs one step, and returns the start of its packed value.
+    unsafe fn compute(&self, step: &EntryInstruction) -> *mut T {
+        let (call, Batch { segments, skipped, places, .. }) = (self.task.call, self.batch);
+        let (frame, out) = (call.frame, self.register(step.register));
+        let (count, columns) = (if step.uniform { 1 } else { segments.entries }, segments.columns);
+        // SAFETY: a register holds a batch, and views have the pattern's shape or broadcast.
+        unsafe {
+            match step.op {
+                _ if count == 0 => {}
+                EntryOp::Literal(number) => *out = T::of(number),
+                EntryOp::Number(input) => *out = T::of(frame.number(input)),
+                EntryOp::Count(dim) => *out = T::of(frame.count(dim) as f64),
+                EntryOp::RowIndex => self.tabulate(out, |row, _| T::of(row as f64)),
+                EntryOp::ColumnIndex => self.tabulate(out, |_, entry| T::of(columns.at(entry) as f64)),
+                EntryOp::Position => self.tabulate(out, |row, entry| {
+                    T::of((skipped + entry - segments.of(row - self.row).start) as f64)
+                }),
+                EntryOp::Value(buffer) => {
+                    let values = Cells::of_buffer(buffer, frame);
+                    match *places {
+                        Places::From(first) if values.storage == T::STORAGE => {
+                            return values.start::<T>().add(first);
+                        }
+                        Places::From(first) => {
+                            values.from(first).load((0, 1), Block::packed(out, count), 1, count)
+                        }
+                        Places::Listed(places) => values.gather(places, 1, out, count),
+                    }
+                }
+                EntryOp::Gather(ref view) => {
+                    let (cells, place) = (Cells::of_view(view, frame), Block::<T>::of(view, frame));
+                    if step.uniform {
+                        *out = cells.get(0);
+                    } else if place.row_stride == 0 {
+                        cells.gather(columns, place.col_stride, out, count);
+                    } else {
+                        let at = |row, entry| row * place.row_stride + columns.at(entry) * place.col_stride;
+                        self.tabulate(out, |row, entry| cells.get(at(row, entry)));
+                    }
+                }
+                EntryOp::Lookup(view) => {
+                    let sparse = Sparse::new(view, call.patterns, frame);
+                    self.tabulate(out, |row, entry| sparse.cell(row, columns.at(entry)));
+                }
+                EntryOp::Dot(_, ref right) => {
+                    let Some((left, width)) = step.rows else { unreachable!("each dot has its rows") };
+                    let rows = self.task.value(left).from(self.batch.row, 0);
+                    call.kernels.gathered_dots(&self.gathered(right, width, rows, out));
+                }
+                EntryOp::Map(func) => {
+                    let arg =
+                        |position| self.values[step.args.get(position).unwrap_or(&step.args[0]).0].cast();
+                    let (args, out) = ([arg(0), arg(1), arg(2)], Block::packed(out, count));
+                    call.kernels.map(func, MapJob { args, out, rows: 1, cols: count, ahead: Ahead::NONE });
+                }
+            }
+        }
+        out
+    }
+
+    /// A job on the side's row for each entry's column. Rows of another type, or with gaps, are copied out first.
+    unsafe fn gathered(&self, view: &View, width: usize, rows: Block<T>, entries: *mut T) -> GatheredJob<T> {
+        let frame = self.task.call.frame;
+        let (segments, side) = (self.batch.segments, Block::of(view, frame));
+        let job = GatheredJob { segments, side, width, rows, entries };
+        if frame.buffers[view.buffer.0].storage == T::STORAGE && side.is_packed(1, width) {
+            return job;
+        }
+        let copies = Block::packed(self.register(self.walk.registers + 1), width);
+        for entry in 0..segments.entries {
+            // SAFETY: the view has a row for each column, and there is room for a row for each entry.
+            unsafe {
+                block::load((view, frame), (segments.columns.at(entry), 0), copies.from(entry, 0), 1, width)
+            };
+        }
+        let segments = Segments { columns: self.ascending, listed: segments.entries, ..segments };
+        GatheredJob { segments, side: copies, ..job }
+    }
+
+    /// What the next batch will read of a step's buffer.
+    fn ahead(&self, step: EntryId) -> Ahead {
+        let (value, entries) = (self.values[step.0].cast::<T>(), self.batch.segments.entries);
+        match (self.walk.steps[step.0].op, self.batch.places) {
+            (EntryOp::Value(_), Places::From(_)) => {
+                Ahead { start: value.start.wrapping_add(entries).cast(), bytes: entries * size_of::<T>() }
+            }
+            _ => Ahead::NONE,
+        }
+    }
+
+    /// Writes a total for each of the batch's rows.
+    unsafe fn add_up(&self, total: &Total) {
+        let (call, segments) = (self.task.call, self.batch.segments);
+        let Total { agg, step, width, .. } = *total;
+        let out = self.task.value(total.value).from(self.batch.row, 0);
+        // SAFETY: the total's register has the batch's rows, and a side has a row for each column.
+        unsafe {
+            let cells = self.each_entry(step);
+            let job = SegmentJob { segments, cells, factors: cells, out: out.start, ahead: self.ahead(step) };
+            match total.side {
+                None => call.kernels.fold_segments(monoid(agg), &job),
+                Some(Side::Dense(ref view)) if width == 1 => {
+                    let factors = self.register(self.walk.registers + 1);
+                    let stride = Block::<T>::of(view, call.frame).row_stride;
+                    Cells::of_view(view, call.frame).gather(
+                        segments.columns,
+                        stride,
+                        factors,
+                        segments.entries,
+                    );
+                    call.kernels.dot_segments(&SegmentJob { factors, ..job });
+                }
+                Some(Side::Dense(ref view)) => {
+                    call.kernels.gathered_axpy(&self.gathered(view, width, out, cells))
+                }
+                Some(Side::Sparse(view)) => {
+                    let (side, zero) = (Sparse::new(view, call.patterns, call.frame), T::of(0.0));
+                    for row in 0..segments.rows {
+                        let sums = from_raw_parts_mut(out.row(row), width);
+                        sums.fill(zero);
+                        for entry in segments.of(row).filter(|&entry| *cells.add(entry) != zero) {
+                            let (column, weight) = (segments.columns.at(entry), *cells.add(entry));
+                            side.each(column..column + 1, 0..width, |_, col, value: T| {
+                                sums[col] += if value == zero { zero } else { weight * value };
+                            });
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
