@@ -232,9 +232,13 @@ Word shuffle(Word value, int lane, const void* site) {
 
 unsigned char* shared_memory() { return launch.shared; }
 
+void require_shared(const void* address, int bytes) {
+    const Word place = static_cast<const unsigned char*>(address) - launch.shared;
+    if (place >= launch.shared_bytes || place + bytes > launch.shared_bytes) fail("a write falls outside shared memory");
+}
+
 void copy_async(void* to, const void* from, int bytes) {
-    const Word place = static_cast<unsigned char*>(to) - launch.shared;
-    if (place >= launch.shared_bytes || place + bytes > launch.shared_bytes) fail("copy_async writes outside shared memory");
+    require_shared(to, bytes);
     if ((Word(to) | Word(from)) % bytes) fail("copy_async is misaligned");
     if (__asan_region_is_poisoned(const_cast<void*>(from), bytes)) fail("copy_async reads out of bounds");
     // The copy may land at any moment from now on, so the old content is gone.

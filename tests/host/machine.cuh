@@ -98,6 +98,18 @@ inline double greatest(double a, double b) { return a > b || a != a ? a : b; }
 inline float least(float a, float b) { return a < b || a != a ? a : b; }
 inline float greatest(float a, float b) { return a > b || a != a ? a : b; }
 
+template <class T> T load_once(const T* from) {
+    static_assert(sizeof(T) == 2 || sizeof(T) == 4 || sizeof(T) == 8);
+    return *from;
+}
+
+// A thread runs alone until it waits, so a plain sum is atomic.
+template <class T> void add_atomically(T* to, T value) {
+    static_assert(__is_same(T, float) || __is_same(T, double));
+    host::require_shared(to, sizeof(T));
+    *to += value;
+}
+
 template <int BYTES> void copy_async(void* to, const void* from) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
     host::copy_async(to, from, BYTES);

@@ -19,6 +19,7 @@ void sync_warp(const void* site);
 Word shuffle(Word value, int lane, const void* site);
 
 unsigned char* shared_memory();
+void require_shared(const void* address, int bytes);
 void copy_async(void* to, const void* from, int bytes);
 void commit_copies();
 void await_copies(int pending);

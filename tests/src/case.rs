@@ -7,7 +7,7 @@ use fuselage_ir::{Graph, Precision};
 use fuselage_plan::Placement;
 use rayon::prelude::*;
 
-use crate::data::{Data, Input};
+use crate::data::{Input, Output};
 use crate::{Result, settings};
 
 /// The most script lines and inputs that a failure prints.
@@ -38,6 +38,8 @@ pub enum Size {
     Large,
     /// Runs only on a GPU.
     Huge,
+    /// Is only planned and compiled. No dense value, and no operator's work, may have the size of its matrices.
+    Vast,
 }
 
 /// One program and its calls. A tier compiles it once for all of them.
@@ -51,6 +53,8 @@ pub struct Case {
     pub outputs: Vec<String>,
     /// The type to compute in.
     pub precision: Precision,
+    /// Whether sums may be taken by atomics.
+    pub atomics: bool,
     /// The amount of data.
     pub size: Size,
     /// The calls, in order.
@@ -65,7 +69,7 @@ pub struct Call {
     /// The inputs, by name.
     pub inputs: Vec<(String, Input)>,
     /// Stated results. Other outputs are compared with the reference.
-    pub expected: Vec<(String, Data)>,
+    pub expected: Vec<(String, Output)>,
     /// The relative tolerance for stated results, if not the usual one. 0 asks for the same bits.
     pub tolerance: Option<f64>,
     /// Outputs that go to the caller's memory, laid out like this.
@@ -92,8 +96,9 @@ impl Case {
     pub fn runs_on(&self, tier: Tier) -> bool {
         match tier {
             Tier::Reference | Tier::Host => self.size == Size::Small,
-            Tier::Cpu => self.size != Size::Huge,
-            Tier::Nvrtc | Tier::Gpu => true,
+            Tier::Cpu => matches!(self.size, Size::Small | Size::Large),
+            Tier::Gpu => self.size != Size::Vast,
+            Tier::Nvrtc => true,
         }
     }
 
@@ -139,7 +144,8 @@ pub fn check_all(cases: &[Case], check: impl Fn(usize, &Case) -> Result + Sync) 
         .collect();
     let mut report = String::new();
     for (position, (case, why)) in failures.iter().enumerate() {
-        report += &format!("\nFAILED {} ({:?}): ", case.name, case.precision);
+        let atomics = if case.atomics { ", atomics" } else { "" };
+        report += &format!("\nFAILED {} ({:?}{atomics}): ", case.name, case.precision);
         if position >= settings::failures_shown() {
             report += why.lines().next().unwrap_or_default();
             continue;

@@ -4,7 +4,7 @@ use fuselage_ir::Graph;
 
 use crate::Result;
 use crate::case::{Call, Case, named};
-use crate::data::{Data, stored};
+use crate::data::{Output, stored};
 use crate::reference::{self, Cell, Format};
 
 /// Whether a back end may give `got` where the reference has `want`.
@@ -21,15 +21,26 @@ pub fn agrees(got: f64, want: Cell, tolerance: f64) -> bool {
     }
 }
 
-fn compare(got: &Data, shape: (usize, usize), tolerance: f64, want: impl Fn(usize) -> Cell) -> Result {
+fn compare(
+    got: &Output,
+    shape: (usize, usize),
+    sparse: bool,
+    tolerance: f64,
+    want: impl Fn(usize) -> Cell,
+) -> Result {
+    if got.sparse != sparse {
+        return Err(if sparse { "is dense, not sparse" } else { "is sparse, not dense" }.into());
+    }
+    let got = &got.data;
+    let found = |index: usize| if sparse && got.at(index) == 0.0 { 0.0 } else { got.at(index) };
     if (got.rows, got.cols) != shape {
         return Err(format!("is {} x {}, not {} x {}", got.rows, got.cols, shape.0, shape.1).into());
     }
     let count = got.rows * got.cols;
-    let mut wrong = (0..count).filter(|&index| !agrees(got.at(index), want(index), tolerance));
+    let mut wrong = (0..count).filter(|&index| !agrees(found(index), want(index), tolerance));
     let Some(first) = wrong.next() else { return Ok(()) };
     let (row, col, found, Cell { value, noise }) =
-        (first / got.cols, first % got.cols, got.at(first), want(first));
+        (first / got.cols, first % got.cols, found(first), want(first));
     let total = 1 + wrong.count();
     Err(format!(
         "[{row},{col}] is {found:?}, not {value:?} (noise {noise:.1e}); {total} of {count} cells differ"
@@ -38,7 +49,7 @@ fn compare(got: &Data, shape: (usize, usize), tolerance: f64, want: impl Fn(usiz
 }
 
 /// Checks the outputs of a call, in the order of `graph`, against their stated values or else the reference.
-pub fn check(case: &Case, graph: &Graph, call: &Call, results: &[Data]) -> Result {
+pub fn check(case: &Case, graph: &Graph, call: &Call, results: &[Output]) -> Result {
     let format = Format::of(case.precision);
     let is_output = |name: &String| named(graph.outputs(), name).is_some();
     let mut mentioned =
@@ -50,9 +61,9 @@ pub fn check(case: &Case, graph: &Graph, call: &Call, results: &[Data]) -> Resul
     let all_stated = call.expected.len() == results.len();
     let computed = if all_stated { Vec::new() } else { reference::run(graph, call, case.precision)? };
     for (index, ((name, _), got)) in graph.outputs().iter().zip(results).enumerate() {
-        let verdict = if let Some(stated) = named(&call.expected, name) {
+        let verdict = if let Some(Output { data: stated, sparse }) = named(&call.expected, name) {
             let tolerance = call.tolerance.unwrap_or(format.tolerance);
-            compare(got, (stated.rows, stated.cols), tolerance, |index| {
+            compare(got, (stated.rows, stated.cols), *sparse, tolerance, |index| {
                 let value = stored(stated.at(index), case.precision.storage());
                 Cell { value, noise: if tolerance == 0.0 { 0.0 } else { format.tiniest } }
             })
@@ -60,7 +71,9 @@ pub fn check(case: &Case, graph: &Graph, call: &Call, results: &[Data]) -> Resul
             Err("lies too near a jump for the reference to judge it; change the inputs".into())
         } else {
             let want = &computed[index];
-            compare(got, (want.rows, want.cols), format.tolerance, |index| want.cells[index])
+            compare(got, (want.rows, want.cols), want.is_sparse(), format.tolerance, |index| {
+                want.cells[index]
+            })
         };
         verdict.map_err(|why| format!("{name} {why}"))?;
     }

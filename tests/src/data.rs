@@ -8,6 +8,7 @@ use half::{bf16, f16};
 
 use crate::Result;
 use crate::random::unit_at;
+use crate::sparse::Sparse;
 
 /// Fills memory that nothing may read. A cell of these bytes is NaN in every storage.
 pub const POISON: u8 = 0xff;
@@ -68,6 +69,22 @@ impl Data {
     }
 }
 
+impl fmt::Display for Data {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} x {} {:?}", self.rows, self.cols, self.cells)?;
+        self.patches.iter().try_for_each(|(index, value)| write!(out, " [{index}]={value}"))
+    }
+}
+
+/// A result, whether found or stated.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// All its cells.
+    pub data: Data,
+    /// Whether it is a sparse value.
+    pub sparse: bool,
+}
+
 /// A value given to a program.
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -75,6 +92,8 @@ pub enum Input {
     Number(f64),
     /// A matrix, and how it lies in memory.
     Matrix(Data, Placement),
+    /// A sparse matrix.
+    Sparse(Sparse),
 }
 
 impl Input {
@@ -82,20 +101,22 @@ impl Input {
     pub fn argument(&self) -> Argument {
         match self {
             Self::Number(value) => Argument::Number(*value),
-            Self::Matrix(data, _) => Argument::Matrix { rows: data.rows as u64, cols: data.cols as u64 },
+            Self::Matrix(data, _) | Self::Sparse(Sparse { data, .. }) => {
+                Argument::Matrix { rows: data.rows as u64, cols: data.cols as u64 }
+            }
         }
     }
 }
 
 impl fmt::Display for Input {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (data, Placement { storage, layout, aligned }) = match self {
-            Self::Number(value) => return write!(out, "{value:?}"),
-            Self::Matrix(data, placement) => (data, placement),
-        };
-        write!(out, "{} x {} {storage:?} {layout:?}", data.rows, data.cols)?;
-        write!(out, "{} {:?}", if *aligned { "" } else { " misaligned" }, data.cells)?;
-        data.patches.iter().try_for_each(|(index, value)| write!(out, " [{index}]={value}"))
+        match self {
+            Self::Number(value) => write!(out, "{value:?}"),
+            Self::Matrix(data, Placement { storage, layout, aligned }) => {
+                write!(out, "{data} {storage:?} {layout:?}{}", if *aligned { "" } else { " misaligned" })
+            }
+            Self::Sparse(sparse) => sparse.fmt(out),
+        }
     }
 }
 

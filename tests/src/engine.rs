@@ -10,7 +10,7 @@ use fuselage_plan::{Layout, Placement};
 use tempfile::TempDir;
 
 use crate::case::{Call, Case, check_all};
-use crate::data::{Cells, Data, Footprint, Input, POISON};
+use crate::data::{Cells, Data, Footprint, Input, Output, POISON};
 use crate::planning::Binding;
 use crate::{Result, compare};
 
@@ -57,7 +57,9 @@ impl Engines {
             let (engine, program) = self.compile(case)?;
             let repeat = |_, call: &Call| {
                 let uploaded = Uploaded::new(engine, &program, call)?;
-                let bits = |data: &Data| (0..data.rows * data.cols).map(|at| data.at(at).to_bits()).collect();
+                let bits = |Output { data, .. }: &Output| {
+                    (0..data.rows * data.cols).map(|at| data.at(at).to_bits()).collect()
+                };
                 let run = || -> Result<Vec<Vec<u64>>> { Ok(uploaded.run(case)?.iter().map(bits).collect()) };
                 let first = run()?;
                 for _ in 1..runs {
@@ -136,11 +138,12 @@ impl Placed {
     }
 
     /// The cells of an output that was all poison before the call.
-    fn download(&self) -> Result<Data> {
-        self.footprint.unpack(match self.footprint.placement.storage {
+    fn download(&self) -> Result<Output> {
+        let data = self.footprint.unpack(match self.footprint.placement.storage {
             Storage::F32 => self.allocation.to_vec::<f32>()?.into_iter().flat_map(f32::to_ne_bytes).collect(),
             _ => self.allocation.to_vec::<f64>()?.into_iter().flat_map(f64::to_ne_bytes).collect(),
-        })
+        })?;
+        Ok(Output { data, sparse: false })
     }
 }
 
@@ -162,12 +165,13 @@ impl<'a> Uploaded<'a> {
         let upload = |input: &Input| match input {
             Input::Number(value) => Ok(Held::Number(*value)),
             Input::Matrix(data, placement) => Placed::input(engine, data, *placement).map(Held::Matrix),
+            Input::Sparse(_) => Err("the engines take no sparse input".into()),
         };
         let inputs = call.inputs_of(program.graph())?.into_iter().map(upload).collect::<Result<_>>()?;
         Ok(Self { engine, program, call, inputs })
     }
 
-    fn run(&self, case: &Case) -> Result<Vec<Data>> {
+    fn run(&self, case: &Case) -> Result<Vec<Output>> {
         let values = self.inputs.iter().map(|held| match held {
             Held::Number(value) => Value::Number(*value),
             Held::Matrix(placed) => Value::Matrix(&placed.matrix),
@@ -176,7 +180,11 @@ impl<'a> Uploaded<'a> {
             self.program.inputs().iter().map(String::as_str).zip(values).collect();
         if self.call.targets.is_empty() {
             let read = |(_, matrix): (&str, &Matrix)| {
-                Ok(Data::new(matrix.rows() as usize, matrix.cols() as usize, Cells::Listed(matrix.to_vec()?)))
+                let cells = Cells::Listed(matrix.to_vec()?);
+                Ok(Output {
+                    data: Data::new(matrix.rows() as usize, matrix.cols() as usize, cells),
+                    sparse: false,
+                })
             };
             return self.program.run(&inputs)?.iter().map(read).collect();
         }

@@ -10,6 +10,7 @@ pub mod planning;
 pub mod random;
 pub mod reference;
 pub mod settings;
+pub mod sparse;
 pub mod suite;
 
 /// Why a case failed, for a person to read.

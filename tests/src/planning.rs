@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
-use fuselage_ir::{Argument, Graph};
+use fuselage_ir::{Argument, Dim, Graph};
 use fuselage_plan::{Placement, Plan, Signature, Work};
 
 use crate::Result;
-use crate::case::{Call, Case, named};
+use crate::case::{Call, Case, Size, named};
 use crate::data::Input;
+
+/// The shared memory that a case with atomics may use, which is about what a block has on `sm_90`.
+const ATOMIC_BYTES: u64 = 200 << 10;
+/// The least row and column count of a vast case's matrices.
+const VAST: u64 = 1_000_000;
 
 /// A plan with the kernel of each of its operators; library products have none.
 pub struct Compiled {
@@ -36,6 +41,7 @@ impl Binding {
         let placement = |input: &&Input| match input {
             Input::Number(_) => packed,
             Input::Matrix(_, placement) => *placement,
+            Input::Sparse(sparse) => sparse.placement(),
         };
         let target = |name: &str| named(&call.targets, name).copied().unwrap_or(packed);
         Ok(Self {
@@ -44,6 +50,12 @@ impl Binding {
             outputs: graph.outputs().iter().map(|(name, _)| target(name)).collect(),
         })
     }
+
+    fn signature(&self, case: &Case) -> Signature<'_> {
+        let Self { arguments, inputs, outputs } = self;
+        let atomic_bytes = if case.atomics { ATOMIC_BYTES } else { 0 };
+        Signature { precision: case.precision, atomic_bytes, arguments, inputs, outputs }
+    }
 }
 
 /// The plan and kernels of each call. As in an engine, a call takes an earlier plan that admits it.
@@ -51,8 +63,8 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
     let graph = case.graph()?;
     let mut cache: Vec<Arc<Compiled>> = Vec::new();
     case.each_call(|_, call| {
-        let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
-        let signature = Signature { precision: case.precision, atomic_bytes: 0, arguments, inputs, outputs };
+        let binding = Binding::new(case, &graph, call)?;
+        let signature = binding.signature(case);
         if let Some(compiled) = cache.iter().find(|compiled| compiled.plan.admits(&signature)) {
             return Ok(compiled.clone());
         }
@@ -70,16 +82,32 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
     })
 }
 
-/// Checks that each call is cut into the operators that it states.
+/// Checks that a plan neither holds nor visits all cells of a vast matrix.
+fn check_lean(plan: &Plan, arguments: &[Argument]) -> Result {
+    let is_vast = |rows: Dim, cols: Dim| rows.of(arguments).min(cols.of(arguments)) >= VAST;
+    for buffer in plan.buffers.iter().filter(|buffer| is_vast(buffer.shape.rows, buffer.shape.cols)) {
+        if buffer.pattern.is_none() {
+            return Err(format!("{} is dense", buffer.name).into());
+        }
+    }
+    for operator in &plan.operators {
+        if matches!(&operator.work, Work::Fused(fused) if is_vast(fused.rows, fused.width())) {
+            return Err(format!("every cell is visited for {}", operator.text).into());
+        }
+    }
+    Ok(())
+}
+
+/// Checks that each call is cut into the operators that it states, and that those of a vast case are lean.
 pub fn check_operators(case: &Case) -> Result {
     let graph = case.graph()?;
     let check = |_, call: &Call| {
+        let binding = Binding::new(case, &graph, call)?;
+        let plan = Plan::new(&graph, &binding.signature(case))?;
+        if case.size == Size::Vast {
+            check_lean(&plan, &binding.arguments)?;
+        }
         let Some(wanted) = &call.operators else { return Ok(()) };
-        let Binding { arguments, inputs, outputs } = &Binding::new(case, &graph, call)?;
-        let plan = Plan::new(
-            &graph,
-            &Signature { precision: case.precision, atomic_bytes: 0, arguments, inputs, outputs },
-        )?;
         let found: Vec<&str> = plan.operators.iter().map(|operator| operator.template().name()).collect();
         let fits =
             |(found, wanted): (&&str, &String)| wanted == "any" || wanted.split('|').any(|one| one == *found);

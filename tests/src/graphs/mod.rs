@@ -5,6 +5,7 @@
 
 mod moves;
 mod shapes;
+mod sparse_moves;
 
 use std::ops::Range;
 
@@ -16,30 +17,39 @@ use crate::case::{Call, Case, Size};
 use crate::data::{Cells, Data, Input};
 use crate::random::Random;
 use crate::reference::{self, Format, Value};
+use crate::sparse::Sparse;
+use crate::suite::Half;
 
 const MAX_MOVES: usize = 10;
+/// Fewer, as a sparse move adds several statements.
+const MAX_SPARSE_MOVES: usize = 6;
 const MAX_ATTEMPTS: usize = 200;
 const MAX_CELLS: usize = 3 * shapes::MAIN_CELLS;
 const MAX_MAGNITUDE: f64 = 1e12;
 /// How many times the tolerance a cell's noise may be, measured against the typical cell of its matrix.
 const MAX_NOISE: f64 = 10.0;
 
-/// The graphs of `seeds`.
-pub fn cases(seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(case).collect()
+/// The graphs of `seeds`, with dense inputs only or with sparse ones too.
+pub fn cases(half: Half, seeds: Range<u64>) -> Vec<Case> {
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed)).collect()
 }
 
 /// The graph of one seed. Where its shapes allow, it is called again with other row counts.
-pub fn case(seed: u64) -> Case {
+fn case(sparse: bool, seed: u64) -> Case {
     let mut random = Random::new(seed);
     let precision = random.pick(&[Precision::F64, Precision::F32]);
     let cols = shapes::count(&mut random, usize::MAX);
     let row_limit = shapes::MAIN_CELLS / cols.max(1);
-    let rows = shapes::count(&mut random, row_limit);
-    let special = random.percent(10);
-    let mut grower = Grower { random, precision, special, terms: Vec::new() };
-    grower.matrix(rows, cols);
-    let mut moves_left = grower.random.within(1..=MAX_MOVES);
+    let square = sparse && cols <= row_limit && random.percent(20);
+    let rows = if square { cols } else { shapes::count(&mut random, row_limit) };
+    let special = random.percent(if sparse { 25 } else { 10 });
+    let mut grower = Grower { random, precision, sparse, special, terms: Vec::new() };
+    if sparse {
+        grower.sparse_matrix(rows, cols);
+    } else {
+        grower.dense_matrix(rows, cols);
+    }
+    let mut moves_left = grower.random.within(1..=if sparse { MAX_SPARSE_MOVES } else { MAX_MOVES });
     for _ in 0..MAX_ATTEMPTS {
         let before = grower.terms.len();
         match grower.make_move() {
@@ -50,7 +60,7 @@ pub fn case(seed: u64) -> Case {
             break;
         }
     }
-    let mut case = grower.finish(format!("seed {seed}"));
+    let mut case = grower.finish(format!("{}seed {seed}", if sparse { "sparse " } else { "" }));
     for _ in 0..2 {
         let other = shapes::count(&mut grower.random, row_limit);
         if rows >= 2 && other != rows {
@@ -64,7 +74,7 @@ pub fn case(seed: u64) -> Case {
 fn resized(case: &Case, old: usize, new: usize) -> Option<Call> {
     let mut call = Call { label: format!("with {new} rows"), ..case.calls[0].clone() };
     for (_, input) in &mut call.inputs {
-        let Input::Matrix(data, _) = input else { continue };
+        let (Input::Matrix(data, _) | Input::Sparse(Sparse { data, .. })) = input else { continue };
         for count in [&mut data.rows, &mut data.cols].into_iter().filter(|count| **count == old) {
             *count = new;
         }
@@ -112,6 +122,8 @@ struct Term {
 struct Grower {
     random: Random,
     precision: Precision,
+    /// Whether inputs may be sparse.
+    sparse: bool,
     /// Whether inputs have a few cells of NaN or Inf.
     special: bool,
     terms: Vec<Term>,
@@ -129,7 +141,8 @@ impl Grower {
 
     fn literal(&mut self, number: f64) -> TermId {
         let text = if number.is_sign_negative() { format!("({number})") } else { number.to_string() };
-        self.add(text, Origin::Literal, Value::load(&Input::Number(number), Format::of(self.precision)))
+        let value = reference::apply(Op::Literal(number), &[], Format::of(self.precision));
+        self.add(text, Origin::Literal, value.expect("a literal has no operands"))
     }
 
     fn input(&mut self, prefix: &str, input: Input) -> TermId {
@@ -139,6 +152,29 @@ impl Grower {
 
     /// A new input matrix.
     fn matrix(&mut self, rows: usize, cols: usize) -> TermId {
+        if self.sparse && self.random.percent(25) {
+            self.sparse_matrix(rows, cols)
+        } else {
+            self.dense_matrix(rows, cols)
+        }
+    }
+
+    fn dense_matrix(&mut self, rows: usize, cols: usize) -> TermId {
+        let data = self.data(rows, cols);
+        let placement = shapes::placement(&mut self.random, self.precision);
+        self.input("X", Input::Matrix(data, placement))
+    }
+
+    fn sparse_matrix(&mut self, rows: usize, cols: usize) -> TermId {
+        let mut data = self.data(rows, cols);
+        if rows * cols > 0 && self.random.percent(30) {
+            data.patches.push((self.random.within(0..=rows * cols - 1), self.random.pick(&[0.0, -0.0])));
+        }
+        let sparse = shapes::sparse(&mut self.random, data, self.precision);
+        self.input("A", Input::Sparse(sparse))
+    }
+
+    fn data(&mut self, rows: usize, cols: usize) -> Data {
         let seed = self.random.bits() % 1_000_000;
         let cells = match self.random.within(0..=4) {
             0 => Cells::Whole(seed, -3.0, 3.0),
@@ -151,8 +187,7 @@ impl Grower {
             let place = self.random.pick(&[0, last, anywhere]);
             data.patches.push((place, self.random.pick(&[f64::NAN, f64::INFINITY, f64::NEG_INFINITY])));
         }
-        let placement = shapes::placement(&mut self.random, self.precision);
-        self.input("X", Input::Matrix(data, placement))
+        data
     }
 
     /// Adds the statement `pattern`, whose `@` stand for `args` in order, unless its value makes a poor test.
@@ -191,12 +226,24 @@ impl Grower {
                 }
             }
         }
-        for output in &outputs {
+        // The caller gives memory for all outputs or for none, and has none to give for a sparse one.
+        let all_dense =
+            self.terms.iter().all(|term| !term.value.is_sparse() || !outputs.contains(&term.text));
+        for output in outputs.iter().filter(|_| all_dense) {
             let target = shapes::target(&mut self.random, self.precision);
             if target != Placement::packed(self.precision.storage()) {
                 call.targets.push((output.clone(), target));
             }
         }
-        Case { name, script, outputs, precision: self.precision, size: Size::Small, calls: vec![call] }
+        let atomics = self.sparse && self.random.percent(30);
+        Case {
+            name,
+            script,
+            outputs,
+            precision: self.precision,
+            atomics,
+            size: Size::Small,
+            calls: vec![call],
+        }
     }
 }

@@ -12,6 +12,9 @@ const MAX_WORK: usize = 1_000_000;
 
 impl Grower {
     pub(super) fn make_move(&mut self) -> Option<TermId> {
+        if self.sparse && self.random.percent(55) {
+            return self.make_sparse_move();
+        }
         let x = self.operand();
         match self.random.within(0..=99) {
             0..=31 => self.map(x),
@@ -31,7 +34,7 @@ impl Grower {
     }
 
     /// The terms, literals aside, that have a suitable shape.
-    fn candidates(&self, suits: impl Fn((usize, usize)) -> bool) -> Vec<TermId> {
+    pub(super) fn candidates(&self, suits: impl Fn((usize, usize)) -> bool) -> Vec<TermId> {
         let usable =
             |&id: &TermId| !matches!(self.terms[id].origin, Origin::Literal) && suits(self.shape(id));
         (0..self.terms.len()).filter(usable).collect()
@@ -47,7 +50,7 @@ impl Grower {
     }
 
     /// An old term that `suits`, or a new input of the given shape.
-    fn partner(
+    pub(super) fn partner(
         &mut self,
         suits: impl Fn((usize, usize)) -> bool,
         (rows, cols): (usize, usize),
@@ -71,7 +74,7 @@ impl Grower {
         if self.random.percent(65) { self.literal(number) } else { self.input("s", Input::Number(number)) }
     }
 
-    fn call(&mut self, func: Func, args: &[TermId]) -> Option<TermId> {
+    pub(super) fn call(&mut self, func: Func, args: &[TermId]) -> Option<TermId> {
         let (spelling, holes) = (func.info().spelling, vec!["@"; args.len()].join(", "));
         let pattern = match func.info().notation {
             _ if func == Func::Replace => "replace(target=@, pattern=@, replacement=@)".to_owned(),
@@ -82,7 +85,7 @@ impl Grower {
         self.statement(Op::Map(func), &pattern, args)
     }
 
-    fn map(&mut self, x: TermId) -> Option<TermId> {
+    pub(super) fn map(&mut self, x: TermId) -> Option<TermId> {
         let funcs = if self.random.percent(45) { ARITHMETIC } else { Func::ALL };
         let func = self.random.pick(funcs);
         let (rows, cols) = self.shape(x);
@@ -113,17 +116,17 @@ impl Grower {
         self.aggregate_along(Axis::All, mapped)
     }
 
-    fn aggregate_along(&mut self, axis: Axis, x: TermId) -> Option<TermId> {
+    pub(super) fn aggregate_along(&mut self, axis: Axis, x: TermId) -> Option<TermId> {
         let along: Vec<Agg> = Agg::all().filter(|entry| entry.2 == axis).map(|entry| entry.1).collect();
         let agg = if self.random.percent(30) { Agg::Sum } else { self.random.pick(&along) };
         self.statement(Op::Aggregate(agg, axis), &format!("{}(@)", agg.spelling(axis)?), &[x])
     }
 
-    fn transpose(&mut self, x: TermId) -> Option<TermId> {
+    pub(super) fn transpose(&mut self, x: TermId) -> Option<TermId> {
         self.statement(Op::Transpose, "t(@)", &[x])
     }
 
-    fn multiply(&mut self, a: TermId, b: TermId) -> Option<TermId> {
+    pub(super) fn multiply(&mut self, a: TermId, b: TermId) -> Option<TermId> {
         let ((rows, inner), (_, cols)) = (self.shape(a), self.shape(b));
         let affordable = rows * inner * cols <= MAX_WORK && rows * cols <= MAX_CELLS;
         affordable.then(|| self.statement(Op::MatMul, "@ %*% @", &[a, b]))?
@@ -193,7 +196,7 @@ impl Grower {
                 self.statement(Op::Fill, "matrix(@, rows=@, cols=@)", &[value, rows, cols])?
             }
             4 | 5 if rows == cols => return self.statement(Op::Diag, "diag(@)", &[x]),
-            // The zeros off the diagonal are ordinary zeros only once they are dense.
+            // Sparse results are left to the graphs with sparse inputs.
             4 | 5 if cols == 1 && rows * rows <= MAX_CELLS => {
                 let diagonal = self.statement(Op::Diag, "diag(@)", &[x])?;
                 return self.statement(Op::Dense, "dense(@)", &[diagonal]);

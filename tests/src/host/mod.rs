@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod device;
+mod patterns;
 
 use std::path::Path;
 
@@ -12,8 +13,9 @@ use rayon::prelude::*;
 
 use self::build::Workshop;
 use self::device::Device;
+use self::patterns::Patterns;
 use crate::case::{Call, Case, check_all, guarded};
-use crate::data::{Data, Footprint, Input, decode, encode};
+use crate::data::{Footprint, Input, Output, decode, encode};
 use crate::planning::{self, Binding, Compiled};
 use crate::{Result, compare};
 
@@ -68,40 +70,61 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn run(&mut self, case: &Case, graph: &Graph, call: &Call, compiled: &Compiled) -> Result<Vec<Data>> {
+    fn run(&mut self, case: &Case, graph: &Graph, call: &Call, compiled: &Compiled) -> Result<Vec<Output>> {
         let plan = &compiled.plan;
         let Binding { arguments, outputs, .. } = &Binding::new(case, graph, call)?;
         let inputs = call.inputs_of(graph)?;
+        let patterns = Patterns::new(plan, &inputs, arguments)?;
         let footprint_of = |shape: fuselage_ir::Shape, placement| {
             Footprint::new(shape.rows.of(arguments) as usize, shape.cols.of(arguments) as usize, placement)
         };
         let mut uploads = Vec::new();
         for buffer in &plan.buffers {
-            let (footprint, data) = match buffer.role {
-                Role::Input(input) => match inputs[input.0] {
+            let packed = Placement::packed(buffer.storage);
+            let values = |pattern, input, transposed, formatted| -> Result<_> {
+                let data = patterns.values(pattern, (&inputs, input), transposed, formatted)?;
+                Ok((Footprint::new(1, data.cols, packed), Some(data)))
+            };
+            let (footprint, data) = match (buffer.role, buffer.pattern) {
+                (Role::Input(input), None) => match inputs[input.0] {
                     Input::Matrix(data, placement) => {
-                        (Footprint::new(data.rows, data.cols, *placement), Some(data))
+                        (Footprint::new(data.rows, data.cols, *placement), Some(data.clone()))
                     }
-                    Input::Number(_) => return Err("the plan has a buffer for a number".into()),
+                    _ => return Err("the plan has a dense buffer for a number or a sparse input".into()),
                 },
-                Role::Output(output) => (footprint_of(plan.outputs[output], outputs[output]), None),
-                Role::Rearranged { .. } => unreachable!("no input is sparse"),
-                Role::Temporary => (footprint_of(buffer.shape, Placement::packed(buffer.storage)), None),
+                (Role::Output(output), None) => (footprint_of(plan.outputs[output], outputs[output]), None),
+                (Role::Temporary, None) => (footprint_of(buffer.shape, packed), None),
+                (Role::Rearranged { .. }, None) => return Err("rearranged values have no pattern".into()),
+                (Role::Input(input), Some(pattern)) => values(pattern, input, false, false)?,
+                (Role::Rearranged { input, transposed, formatted }, Some(pattern)) => {
+                    values(pattern, input, transposed, formatted)?
+                }
+                (Role::Output(_) | Role::Temporary, Some(pattern)) => {
+                    (Footprint::new(1, patterns.entries(pattern), packed), None)
+                }
             };
             let address = self.device.allocate(footprint.bytes)?;
-            if let Some(bytes) = data.map(|data| footprint.pack(data)) {
+            if let Some(bytes) = data.map(|data| footprint.pack(&data)) {
                 self.device.write(address, &bytes)?;
-                uploads.push((&buffer.name, address, bytes));
+                uploads.push((buffer.name.as_str(), address, bytes));
             }
             self.buffers.push((address, footprint));
         }
+        let mut arrays = Vec::new();
+        let places = patterns.place(plan, |bytes| {
+            let address = self.device.allocate(bytes.len())?;
+            self.device.write(address, bytes)?;
+            uploads.push(("array of a pattern", address, bytes.to_vec()));
+            arrays.push(address);
+            Ok(address)
+        })?;
 
         let place = |&(start, footprint): &(u64, Footprint)| Memory {
             address: start + footprint.offset as u64,
             pitch: footprint.pitch as u64,
         };
         let memory: Vec<Memory> = self.buffers.iter().map(place).collect();
-        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &[] };
+        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &places };
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Product(product) => self.multiply(product, &frame)?,
@@ -119,11 +142,20 @@ impl Runner<'_> {
         let mut results = Vec::new();
         for (output, (name, _)) in graph.outputs().iter().enumerate() {
             let buffer = plan.buffers.iter().position(|buffer| buffer.role == Role::Output(output));
-            let (address, footprint) = self.buffers[buffer.ok_or("an output has no buffer")?];
+            let buffer = buffer.ok_or("an output has no buffer")?;
+            let (address, footprint) = self.buffers[buffer];
             let result = footprint.unpack(self.device.read(address, footprint.bytes)?);
-            results.push(result.map_err(|why| format!("{name}: {why}{}", listing(compiled, self.workshop)))?);
+            let data = result.map_err(|why| format!("{name}: {why}{}", listing(compiled, self.workshop)))?;
+            results.push(match plan.buffers[buffer].pattern {
+                Some(pattern) => Output { data: patterns.spread(pattern, &data), sparse: true },
+                None => Output { data, sparse: false },
+            });
         }
-        self.buffers.iter().try_for_each(|&(address, _)| self.device.free(address))?;
+        self.buffers
+            .iter()
+            .map(|buffer| buffer.0)
+            .chain(arrays)
+            .try_for_each(|address| self.device.free(address))?;
         Ok(results)
     }
 

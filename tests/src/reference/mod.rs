@@ -6,14 +6,16 @@
 mod aggregates;
 mod cell;
 mod functions;
+mod sparsity;
 
 use fuselage_ir::{Axis, Graph, Op, Precision};
 
 pub use cell::{Cell, Format};
 
+use self::sparsity::{Kind, absorbs};
 use crate::Result;
 use crate::case::Call;
-use crate::data::{Cells, Data, Input, stored};
+use crate::data::{Cells, Data, Input, Output, stored};
 
 /// The value of a node.
 #[derive(Clone, Debug)]
@@ -24,15 +26,30 @@ pub struct Value {
     pub cols: usize,
     /// The cells, by rows.
     pub cells: Vec<Cell>,
+    kind: Kind,
 }
 
 impl Value {
     fn build(rows: usize, cols: usize, cell: impl Fn(usize, usize) -> Cell) -> Self {
-        Self { rows, cols, cells: (0..rows * cols).map(|index| cell(index / cols, index % cols)).collect() }
+        let cells = (0..rows * cols).map(|index| cell(index / cols, index % cols)).collect();
+        Self { rows, cols, cells, kind: Kind::Dense }
     }
 
     fn scalar(cell: Cell) -> Self {
-        Self { rows: 1, cols: 1, cells: vec![cell] }
+        Self::build(1, 1, |_, _| cell)
+    }
+
+    /// The same cells as a value of another kind. The zeros of a sparse one lose their sign.
+    fn into_kind(mut self, kind: Kind) -> Self {
+        if kind == Kind::Sparse {
+            self.cells.iter_mut().filter(|cell| cell.value == 0.0).for_each(|cell| cell.value = 0.0);
+        }
+        Self { kind, ..self }
+    }
+
+    /// Whether its type is sparse.
+    pub fn is_sparse(&self) -> bool {
+        self.kind == Kind::Sparse
     }
 
     /// The value that a program sees of an input.
@@ -42,12 +59,21 @@ impl Value {
             Input::Matrix(data, placement) => Self::build(data.rows, data.cols, |row, col| {
                 format.exact(stored(data.at(row * data.cols + col), placement.storage))
             }),
+            Input::Sparse(sparse) => {
+                let Data { rows, cols, .. } = sparse.data;
+                let cells = sparse.entries().cells(cols);
+                Self::build(rows, cols, |row, col| {
+                    format.exact(stored(cells[row * cols + col], sparse.storage))
+                })
+                .into_kind(Kind::Sparse)
+            }
         }
     }
 
     /// The values without their noise.
-    pub fn data(&self) -> Data {
-        Data::new(self.rows, self.cols, Cells::Listed(self.cells.iter().map(|cell| cell.value).collect()))
+    pub fn output(&self) -> Output {
+        let cells = Cells::Listed(self.cells.iter().map(|cell| cell.value).collect());
+        Output { data: Data::new(self.rows, self.cols, cells), sparse: self.is_sparse() }
     }
 
     /// A cell, where a single row or column stands for any.
@@ -87,6 +113,10 @@ pub fn run(graph: &Graph, call: &Call, precision: Precision) -> Result<Vec<Value
 
 /// The result of one operation.
 pub fn apply(op: Op, args: &[&Value], format: Format) -> Result<Value> {
+    Ok(cells_of(op, args, format)?.into_kind(sparsity::kind(op, args, format)))
+}
+
+fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
     Ok(match (op, args) {
         (Op::Literal(value), []) => Value::scalar(format.exact(value)),
         (Op::Map(func), _) => {
@@ -94,6 +124,9 @@ pub fn apply(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             let cols = broadcast(args.iter().map(|arg| arg.cols))?;
             Value::build(rows, cols, |row, col| {
                 let cell = |position: usize| args.get(position).map_or(Cell::ZERO, |arg| arg.at(row, col));
+                if (0..sparsity::absorbing_operands(func)).any(|at| absorbs(args[at], cell(at))) {
+                    return Cell::ZERO;
+                }
                 functions::apply(func, std::array::from_fn(cell), format)
             })
         }
@@ -108,7 +141,8 @@ pub fn apply(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             }
         }
         (Op::MatMul, [a, b]) if a.cols == b.rows => Value::build(a.rows, b.cols, |row, col| {
-            aggregates::dot((0..a.cols).map(|inner| (a.at(row, inner), b.at(inner, col))), format)
+            let pairs = (0..a.cols).map(|inner| (a.at(row, inner), b.at(inner, col)));
+            aggregates::dot(pairs.filter(|&(left, right)| !absorbs(a, left) && !absorbs(b, right)), format)
         }),
         (Op::Transpose, [x]) => Value::build(x.cols, x.rows, |row, col| x.at(col, row)),
         (Op::Cbind, _) => cbind(args)?,

@@ -4,6 +4,7 @@
 mod values;
 
 use fuselage_ir::Precision;
+use fuselage_plan::PIECE;
 
 use crate::case::{Call, Case, Size};
 use crate::{Result, settings};
@@ -11,13 +12,22 @@ use crate::{Result, settings};
 /// Each file's name and text.
 pub const FILES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/files.rs"));
 
-/// The cases of every file, narrowed by `FUSELAGE_TEST_CASE`.
-pub fn cases() -> Vec<Case> {
+/// The two halves of the suite, which have tests of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    /// The files whose names do not start with `sparse`.
+    Dense,
+    /// The files whose names do.
+    Sparse,
+}
+
+/// The cases of one half, narrowed by `FUSELAGE_TEST_CASE`.
+pub fn cases(half: Half) -> Vec<Case> {
     let filter = settings::case_filter().unwrap_or_default();
     let cases: Vec<Case> =
         FILES.iter().flat_map(|entry| file(entry.0)).filter(|case| case.name.contains(&filter)).collect();
     assert!(!cases.is_empty(), "no case has {filter:?} in its name");
-    cases
+    cases.into_iter().filter(|case| case.name.starts_with("sparse") == (half == Half::Sparse)).collect()
 }
 
 /// The cases of the file with this name.
@@ -28,6 +38,7 @@ pub fn file(name: &str) -> Vec<Case> {
 
 /// The cases in the text of a file.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Case>> {
+    let text = text.replace("PIECE", &PIECE.to_string());
     let lines: Vec<&str> =
         text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let mut cases = Vec::new();
@@ -80,13 +91,15 @@ fn expand(name: &str, lines: &[&str]) -> Result<Vec<Case>> {
         };
         for &precision in chosen {
             let (name, script, outputs) = (name.to_owned(), String::new(), Vec::new());
-            let mut case = Case { name, script, outputs, precision, size: Size::Small, calls: Vec::new() };
+            let (atomics, size) = (false, Size::Small);
+            let mut case = Case { name, script, outputs, precision, atomics, size, calls: Vec::new() };
             let mut call = Call { label: label.clone(), ..Call::default() };
             for line in text.lines() {
                 read_line(line, &mut case, &mut call).map_err(|why| format!("{why}, in {line:?}"))?;
             }
             let same = |old: &Case| {
-                (old.precision, &old.script, &old.outputs) == (precision, &case.script, &case.outputs)
+                (old.precision, old.atomics, &old.script, &old.outputs)
+                    == (precision, case.atomics, &case.script, &case.outputs)
             };
             match cases.iter().position(same) {
                 Some(old) => cases[old].calls.push(call),
@@ -105,6 +118,8 @@ fn read_line(line: &str, case: &mut Case, call: &mut Call) -> Result {
         ("outputs", names) => case.outputs = words(names),
         ("large", "") => case.size = Size::Large,
         ("huge", "") => case.size = Size::Huge,
+        ("vast", "") => case.size = Size::Vast,
+        ("atomics", which @ ("on" | "off")) => case.atomics = which == "on",
         ("ops", templates) => call.operators = Some(words(templates)),
         ("exact", "") => call.tolerance = Some(0.0),
         ("tolerance", relative) => call.tolerance = Some(relative.parse()?),

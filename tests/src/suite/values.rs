@@ -4,7 +4,8 @@ use fuselage_ir::{Precision, Storage};
 use fuselage_plan::{Layout, Placement};
 
 use crate::Result;
-use crate::data::{Cells, Data, Input};
+use crate::data::{Cells, Data, Input, Output};
+use crate::sparse::{Form, Mask, Sparse};
 
 /// The values at which functions have edges, ties and limits, in either precision.
 #[rustfmt::skip]
@@ -13,6 +14,9 @@ const SPECIAL: &[f64] = &[
     -3.0, 0.1, -0.1, 0.49999997, 0.999, 7.0, -7.0, 12.0, 37.5, -37.5, 88.0, -88.0, 100.0, -100.0, 705.0, -705.0,
     800.0, -800.0, 1e-8, -1e-8, 1e-30, 1e-40, 1e-310, 16777215.0, 4503599627370497.0, 1e19, -1e19, 1e30, 1e300,
 ];
+
+/// Where the seeds of masks start, well above those of values.
+const MASK_SEEDS: u64 = 1_000_000;
 
 /// A number, with `+ - * / ^` in their usual precedence and no brackets.
 fn number(text: &str) -> Result<f64> {
@@ -116,20 +120,56 @@ pub fn placement<'a>(words: impl IntoIterator<Item = &'a str>, precision: Precis
     Ok(placement)
 }
 
+/// A word's name, and the numbers after its `=`.
+fn setting(word: &str) -> Result<(&str, Vec<f64>)> {
+    word.split_once('=').map_or(Ok((word, Vec::new())), |(name, list)| Ok((name, numbers(list)?)))
+}
+
+/// The input that `words` make of `data`. It is sparse if one of them says which cells are stored.
+fn placed(data: Data, words: Vec<&str>, seed: u64, precision: Precision) -> Result<Input> {
+    // Which cells are stored must not depend on their values.
+    let seed = seed + MASK_SEEDS;
+    let (mut mask, mut form, mut wide, mut others) = (None, Form::Csr, false, Vec::new());
+    for &word in &words {
+        let (name, numbers) = setting(word)?;
+        match (name, &numbers[..]) {
+            ("sparse", []) => mask = Some(Mask::NonZero),
+            ("density", &[density]) => mask = Some(Mask::Density(seed, density)),
+            ("lengths", [_, ..]) => {
+                mask = Some(Mask::Lengths(seed, numbers.iter().map(|&n| n as usize).collect()))
+            }
+            ("power-law", []) => mask = Some(Mask::PowerLaw(seed)),
+            ("band", [_, ..]) => mask = Some(Mask::Band(numbers.iter().map(|&n| n as isize).collect())),
+            ("blocks", &[height, width]) => mask = Some(Mask::Blocks(seed, height as usize, width as usize)),
+            ("csr", []) => form = Form::Csr,
+            ("sell", &[chunk, sigma]) => form = Form::Sell(chunk as u32, sigma as u32),
+            ("bcsr", &[height, width]) => form = Form::Bcsr(height as u32, width as u32),
+            ("banded", []) => form = Form::Banded,
+            ("u32" | "u64", []) => wide = name == "u64",
+            _ => others.push(word),
+        }
+    }
+    let Some(mask) = mask else { return Ok(Input::Matrix(data, placement(words, precision)?)) };
+    let storage = placement(others, precision)?.storage;
+    Ok(Input::Sparse(Sparse { data, mask, storage, wide, form }))
+}
+
 /// The right side of an `in` line.
 pub fn input(text: &str, seed: u64, precision: Precision) -> Result<Input> {
     Ok(match matrix(text, seed)? {
-        Some((data, words)) => Input::Matrix(data, placement(words, precision)?),
+        Some((data, words)) => placed(data, words, seed, precision)?,
         None => Input::Number(number(text)?),
     })
 }
 
 /// The right side of an `out` line.
-pub fn expected(text: &str) -> Result<Data> {
+pub fn expected(text: &str) -> Result<Output> {
     match matrix(text, 0)? {
-        Some((data, words)) if words.is_empty() => Ok(data),
+        Some((data, words)) if matches!(words[..], [] | ["sparse"]) => {
+            Ok(Output { data, sparse: !words.is_empty() })
+        }
         Some(_) => Err("a result has no placement; use `into`".into()),
-        None => Ok(Data::new(1, 1, Cells::Constant(number(text)?))),
+        None => Ok(Output { data: Data::new(1, 1, Cells::Constant(number(text)?)), sparse: false }),
     }
 }
 

@@ -3,6 +3,7 @@
 use fuselage::{Device, Options};
 use fuselage_tests::case::Tier;
 use fuselage_tests::engine::{Engines, assert_same_in_another_process};
+use fuselage_tests::suite::Half;
 use fuselage_tests::{Result, graphs, settings, suite};
 
 fn engines(threads: usize) -> Engines {
@@ -11,20 +12,39 @@ fn engines(threads: usize) -> Engines {
 
 #[test]
 fn suite_gives_the_right_values() {
-    engines(3).check(&crate::suite_for(Tier::Cpu));
+    engines(3).check(&crate::suite_for(Tier::Cpu, Half::Dense));
 }
 
 #[test]
 fn random_graphs_match_the_reference() {
-    engines(3).check(&graphs::cases(settings::seeds(1500)));
+    engines(3).check(&graphs::cases(Half::Dense, settings::seeds(1500)));
 }
 
-#[test]
-fn bits_are_the_same_for_every_run_thread_count_and_process() -> Result {
-    let cases = suite::file("orders");
+fn check_bits(file: &str) -> Result {
+    let cases = suite::file(file);
     let digest = engines(2).digest(&cases, 50)?;
     for threads in [1, 3, 8] {
         assert_eq!(engines(threads).digest(&cases, 1)?, digest, "with {threads} threads");
     }
     assert_same_in_another_process(digest)
+}
+
+#[test]
+fn bits_are_the_same_for_every_run_thread_count_and_process() -> Result {
+    check_bits("orders")
+}
+
+#[test]
+fn sparse_suite_gives_the_right_values() {
+    engines(3).check(&crate::suite_for(Tier::Cpu, Half::Sparse));
+}
+
+#[test]
+fn sparse_random_graphs_match_the_reference() {
+    engines(3).check(&graphs::cases(Half::Sparse, settings::seeds(1000)));
+}
+
+#[test]
+fn sparse_bits_are_the_same_for_every_run_thread_count_and_process() -> Result {
+    check_bits("sparse_orders")
 }

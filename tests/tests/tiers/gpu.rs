@@ -3,6 +3,7 @@
 use fuselage::{Device, Options};
 use fuselage_tests::case::{Case, Size, Tier};
 use fuselage_tests::engine::{Engines, assert_same_in_another_process};
+use fuselage_tests::suite::Half;
 use fuselage_tests::{Result, graphs, settings, suite};
 
 fn engines() -> Option<Engines> {
@@ -10,26 +11,26 @@ fn engines() -> Option<Engines> {
     opened.map_err(|why| settings::skip("FUSELAGE_REQUIRE_GPU", why)).ok()
 }
 
-fn cases_of(size: Size) -> Vec<Case> {
-    crate::suite_for(Tier::Gpu).into_iter().filter(|case| case.size == size).collect()
+fn cases_of(half: Half, size: Size) -> Vec<Case> {
+    crate::suite_for(Tier::Gpu, half).into_iter().filter(|case| case.size == size).collect()
 }
 
 #[test]
 fn suite_gives_the_right_values() {
     let Some(engines) = engines() else { return };
-    engines.check(&cases_of(Size::Small));
+    engines.check(&cases_of(Half::Dense, Size::Small));
 }
 
 #[test]
 fn large_cases_give_the_right_values() {
     let Some(engines) = engines() else { return };
-    engines.check(&cases_of(Size::Large));
+    engines.check(&cases_of(Half::Dense, Size::Large));
 }
 
 #[test]
 fn huge_cases_give_the_right_values() {
     // One at a time, and each with fresh engines, so that the device holds only one.
-    for case in cases_of(Size::Huge) {
+    for case in cases_of(Half::Dense, Size::Huge) {
         let Some(engines) = engines() else { return };
         engines.check(&[case]);
     }
@@ -38,11 +39,35 @@ fn huge_cases_give_the_right_values() {
 #[test]
 fn random_graphs_match_the_reference() {
     let Some(engines) = engines() else { return };
-    engines.check(&graphs::cases(settings::seeds(150)));
+    engines.check(&graphs::cases(Half::Dense, settings::seeds(150)));
 }
 
 #[test]
 fn bits_are_the_same_for_every_run_and_process() -> Result {
     let Some(engines) = engines() else { return Ok(()) };
     assert_same_in_another_process(engines.digest(&suite::file("orders"), 50)?)
+}
+
+#[test]
+fn sparse_suite_gives_the_right_values() {
+    let Some(engines) = engines() else { return };
+    engines.check(&cases_of(Half::Sparse, Size::Small));
+}
+
+#[test]
+fn sparse_large_cases_give_the_right_values() {
+    let Some(engines) = engines() else { return };
+    engines.check(&cases_of(Half::Sparse, Size::Large));
+}
+
+#[test]
+fn sparse_random_graphs_match_the_reference() {
+    let Some(engines) = engines() else { return };
+    engines.check(&graphs::cases(Half::Sparse, settings::seeds(120)));
+}
+
+#[test]
+fn sparse_bits_are_the_same_for_every_run_and_process() -> Result {
+    let Some(engines) = engines() else { return Ok(()) };
+    assert_same_in_another_process(engines.digest(&suite::file("sparse_orders"), 50)?)
 }

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use fuselage_codegen::Pass;
 use fuselage_ir::{Agg, Func, Op, Storage};
 use fuselage_tests::case::Case;
-use fuselage_tests::data::{Cells, Data, decode};
+use fuselage_tests::data::{Cells, Data, Output, decode};
 use fuselage_tests::host::build::{Workshop, device_program};
 use fuselage_tests::host::device::Device;
+use fuselage_tests::suite::Half;
 use fuselage_tests::{Result, compare, graphs, suite};
 
 const THREADS: usize = 64;
@@ -64,6 +65,7 @@ fn the_simulated_device_reports_faults() {
             "misaligned",
         ),
         ("fl::copy_async<16>(shared, in + 1);", "misaligned"),
+        ("fl::add_atomically(out, 1.0f);", "outside shared memory"),
         ("nonsense;", "g++ refuses"),
     ] {
         let failure = run_block(body, false).expect_err(body).to_string();
@@ -73,8 +75,12 @@ fn the_simulated_device_reports_faults() {
 
 /// Whether `got` passes as the one result of a case in f64.
 fn accepts(lines: &str, got: f64) -> bool {
+    accepts_as(lines, got, false)
+}
+
+fn accepts_as(lines: &str, got: f64, sparse: bool) -> bool {
     let case = &suite::parse("inline", &format!("case probe\nprecision f64\n{lines}")).expect("a case")[0];
-    let results = [Data::new(1, 1, Cells::Constant(got))];
+    let results = [Output { data: Data::new(1, 1, Cells::Constant(got)), sparse }];
     compare::check(case, &case.graph().expect("a script"), &case.calls[0], &results).is_ok()
 }
 
@@ -90,6 +96,15 @@ fn comparison_allows_rounding_and_no_more() {
     assert!(!accepts("in x = 0\nrun 1 / x", f64::MAX) && !accepts("in x = 0\nrun x / x", 0.0));
     assert!(!accepts(library, f64::NAN));
     assert!(!accepts("in x = 3\nrun floor(exp(log(x)))", 3.0), "a cell at a jump proves nothing");
+}
+
+#[test]
+fn comparison_tells_sparse_results_from_dense_ones() {
+    let sparse = "in A = [0] sparse\nrun A * Inf";
+    assert!(accepts_as(sparse, 0.0, true) && accepts_as(sparse, -0.0, true));
+    assert!(!accepts_as(sparse, 0.0, false) && !accepts_as(sparse, f64::NAN, true));
+    let dense = "in A = [0] sparse\nrun dense(-A)";
+    assert!(accepts(dense, 0.0) && !accepts(dense, -0.0) && !accepts_as(dense, 0.0, true));
 }
 
 fn assert_use_every_operation(cases: &[Case]) {
@@ -115,5 +130,10 @@ fn the_suite_uses_every_operation() {
 
 #[test]
 fn random_graphs_use_every_operation() {
-    assert_use_every_operation(&graphs::cases(0..500));
+    assert_use_every_operation(&graphs::cases(Half::Dense, 0..500));
+}
+
+#[test]
+fn sparse_random_graphs_use_every_operation() {
+    assert_use_every_operation(&graphs::cases(Half::Sparse, 0..1000));
 }

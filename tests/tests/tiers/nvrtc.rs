@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use fuselage_codegen::{Arch, Generator};
 use fuselage_cuda::Nvrtc;
 use fuselage_tests::case::{Case, Tier, check_all};
+use fuselage_tests::suite::Half;
 use fuselage_tests::{planning, settings};
 
 /// The other architectures get one case in so many. It is odd, so that both precisions are among them.
@@ -24,7 +25,7 @@ fn compile_all(cases: &[Case], arch: Arch) {
     check_all(cases, |_, case| {
         let plans = planning::compile(case, &generator, arch)?;
         for kernel in plans.iter().flat_map(|compiled| compiled.kernels.iter().flatten()) {
-            if !seen.lock().expect("the set of sources").insert(kernel.source.clone()) {
+            if !seen.lock().expect("the set of sources").insert(kernel.code().to_owned()) {
                 continue;
             }
             let cubin = nvrtc.compile(&kernel.name, &kernel.source, generator.headers(), arch)?.cubin;
@@ -37,21 +38,32 @@ fn compile_all(cases: &[Case], arch: Arch) {
     });
 }
 
-fn sample(first: usize) -> Vec<Case> {
-    crate::suite_for(Tier::Nvrtc).into_iter().skip(first).step_by(SAMPLE_STEP).collect()
+fn sample(half: Half, first: usize) -> Vec<Case> {
+    crate::suite_for(Tier::Nvrtc, half).into_iter().skip(first).step_by(SAMPLE_STEP).collect()
 }
 
 #[test]
 fn suite_compiles_for_sm_90() {
-    compile_all(&crate::suite_for(Tier::Nvrtc), Arch(90));
+    compile_all(&crate::suite_for(Tier::Nvrtc, Half::Dense), Arch(90));
 }
 
 #[test]
 fn a_sample_compiles_for_sm_75() {
-    compile_all(&sample(0), Arch(75));
+    compile_all(&sample(Half::Dense, 0), Arch(75));
 }
 
 #[test]
 fn a_sample_compiles_for_sm_120() {
-    compile_all(&sample(1), Arch(120));
+    compile_all(&sample(Half::Dense, 1), Arch(120));
+}
+
+#[test]
+fn sparse_suite_compiles_for_sm_90() {
+    compile_all(&crate::suite_for(Tier::Nvrtc, Half::Sparse), Arch(90));
+}
+
+#[test]
+fn sparse_samples_compile_for_sm_75_and_sm_120() {
+    compile_all(&sample(Half::Sparse, 0), Arch(75));
+    compile_all(&sample(Half::Sparse, 1), Arch(120));
 }

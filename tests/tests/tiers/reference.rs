@@ -2,17 +2,17 @@
 
 use fuselage_tests::case::{Tier, check_all};
 use fuselage_tests::reference::{self, Value};
+use fuselage_tests::suite::Half;
 use fuselage_tests::{compare, graphs, planning, settings, suite};
 
-#[test]
-fn suite_gives_the_stated_values() {
-    let mut cases = crate::suite_for(Tier::Reference);
-    cases.extend(graphs::cases(settings::seeds(300)));
+fn check_values(half: Half) {
+    let mut cases = crate::suite_for(Tier::Reference, half);
+    cases.extend(graphs::cases(half, settings::seeds(300)));
     check_all(&cases, |_, case| {
         let graph = case.graph()?;
         case.each_call(|_, call| {
             let results: Vec<_> =
-                reference::run(&graph, call, case.precision)?.iter().map(Value::data).collect();
+                reference::run(&graph, call, case.precision)?.iter().map(Value::output).collect();
             compare::check(case, &graph, call, &results)
         })
         .map(drop)
@@ -20,6 +20,21 @@ fn suite_gives_the_stated_values() {
 }
 
 #[test]
+fn suite_gives_the_stated_values() {
+    check_values(Half::Dense);
+}
+
+#[test]
+fn sparse_suite_gives_the_stated_values() {
+    check_values(Half::Sparse);
+}
+
+#[test]
 fn suite_is_cut_into_the_stated_operators() {
-    check_all(&suite::cases(), |_, case| planning::check_operators(case));
+    check_all(&suite::cases(Half::Dense), |_, case| planning::check_operators(case));
+}
+
+#[test]
+fn sparse_suite_is_cut_into_the_stated_operators_and_stays_sparse() {
+    check_all(&suite::cases(Half::Sparse), |_, case| planning::check_operators(case));
 }

@@ -1,0 +1,136 @@
+//! The patterns of a plan in one call, and the values of its sparse inputs in the orders that it asks for.
+
+use fuselage_ir::{Argument, InputId};
+use fuselage_plan::{Format, FormatMemory, Origin, PatternId, PatternMemory, Plan};
+use fuselage_sparse::{Csr, Formatted, Indices, Scheme};
+
+use crate::Result;
+use crate::data::{Cells, Data, Input};
+use crate::sparse::{Form, Rows, Sparse};
+
+/// Each pattern of a plan, as CSR and in its second format.
+pub struct Patterns(Vec<(Csr, Formatted)>);
+
+fn sparse_input<'a>(inputs: &[&'a Input], input: InputId) -> Result<&'a Sparse> {
+    match inputs[input.0] {
+        Input::Sparse(sparse) => Ok(sparse),
+        _ => Err("the plan takes a dense input for a sparse one".into()),
+    }
+}
+
+fn pattern_of(sparse: &Sparse, entries: &Rows) -> Result<Csr> {
+    let (rows, cols) = (sparse.data.rows as u64, sparse.data.cols as u64);
+    if sparse.wide {
+        return Ok(Csr::from_rows(rows, cols, &entries.starts, &entries.columns, &entries.values)?.0);
+    }
+    let (starts, columns) = entries.narrow_indices();
+    Ok(Csr::from_rows(rows, cols, &starts, &columns, &entries.values)?.0)
+}
+
+/// The sigma that the caller chose for the input that a pattern comes from.
+fn sigma(plan: &Plan, inputs: &[&Input], origin: &Origin) -> u32 {
+    match *origin {
+        Origin::Input(input) => match inputs[input.0] {
+            Input::Sparse(Sparse { form: Form::Sell(_, sigma), .. }) => *sigma,
+            _ => 1,
+        },
+        Origin::Transposed(of) => sigma(plan, inputs, &plan.patterns[of.0].origin),
+        _ => 1,
+    }
+}
+
+impl Patterns {
+    /// Works the patterns out, and checks what the plan claims of them.
+    pub fn new(plan: &Plan, inputs: &[&Input], arguments: &[Argument]) -> Result<Self> {
+        let mut made: Vec<(Csr, Formatted)> = Vec::new();
+        for pattern in &plan.patterns {
+            let (rows, cols) = (pattern.shape.rows.of(arguments), pattern.shape.cols.of(arguments));
+            let csr = match &pattern.origin {
+                &Origin::Input(input) => {
+                    let sparse = sparse_input(inputs, input)?;
+                    pattern_of(sparse, &sparse.entries())?
+                }
+                origin => Csr::derive(origin, rows, cols, pattern.wide, |source| &made[source.0].0)?,
+            };
+            let found = (csr.rows(), csr.cols(), csr.is_wide());
+            assert_eq!(found, (rows, cols, pattern.wide), "the shape and index width of {pattern:?}");
+            assert!(pattern.may_have_long_rows || csr.pieces().is_empty(), "{pattern:?} has a long row");
+            let scheme = Scheme { format: pattern.format, sigma: sigma(plan, inputs, &pattern.origin) };
+            let formatted = Formatted::new(&csr, scheme)?;
+            made.push((csr, formatted));
+        }
+        Ok(Self(made))
+    }
+
+    /// The places of the patterns, once `upload` has given an address to each of their arrays.
+    pub fn place(
+        &self,
+        plan: &Plan,
+        mut upload: impl FnMut(&[u8]) -> Result<u64>,
+    ) -> Result<Vec<PatternMemory>> {
+        let mut places = Vec::new();
+        for ((csr, formatted), pattern) in self.0.iter().zip(&plan.patterns) {
+            let mut array =
+                |present: bool, indices: &Indices| if present { upload(indices.bytes()) } else { Ok(0) };
+            let is_sell = matches!(pattern.format, Format::Sell { .. });
+            let pieces = Indices::U64(csr.pieces());
+            places.push(PatternMemory {
+                entries: csr.entries(),
+                starts: array(true, csr.starts())?,
+                columns: array(true, csr.columns())?,
+                piece_count: pieces.len() as u64 / 2,
+                pieces: array(true, &pieces)?,
+                format: FormatMemory {
+                    starts: array(
+                        !matches!(pattern.format, Format::Csr | Format::Banded),
+                        &formatted.starts,
+                    )?,
+                    columns: array(pattern.format != Format::Csr, &formatted.columns)?,
+                    order: array(is_sell, &formatted.order)?,
+                    lengths: array(is_sell, &formatted.lengths)?,
+                    diagonals: formatted.diagonals,
+                },
+            });
+        }
+        Ok(places)
+    }
+
+    /// The number of entries of a pattern.
+    pub fn entries(&self, pattern: PatternId) -> usize {
+        self.0[pattern.0].0.entries() as usize
+    }
+
+    /// A sparse input's values for a buffer of `pattern`, as one row. A -0 stays, as it may in an earlier result.
+    pub fn values(
+        &self,
+        pattern: PatternId,
+        (inputs, input): (&[&Input], InputId),
+        transposed: bool,
+        formatted: bool,
+    ) -> Result<Data> {
+        let sparse = sparse_input(inputs, input)?;
+        let entries = sparse.entries();
+        let (mut csr, mut values) = (pattern_of(sparse, &entries)?, entries.values);
+        if transposed {
+            let (flipped, permutation) = csr.transposed()?;
+            (csr, values) = (flipped, permutation.apply(&values)?);
+        }
+        let (claimed, format) = &self.0[pattern.0];
+        assert!(csr == *claimed, "an input's values are in a buffer of another pattern");
+        if formatted {
+            values = format.arrange(&csr, &values)?;
+        }
+        Ok(Data::new(1, values.len(), Cells::Listed(values)))
+    }
+
+    /// All cells of the matrix that has this pattern and this row of values.
+    pub fn spread(&self, pattern: PatternId, values: &Data) -> Data {
+        let csr = &self.0[pattern.0].0;
+        let entries = Rows {
+            starts: csr.starts().iter().collect(),
+            columns: csr.columns().iter().collect(),
+            values: (0..values.cols).map(|entry| values.at(entry)).collect(),
+        };
+        Data::new(csr.rows() as usize, csr.cols() as usize, Cells::Listed(entries.cells(csr.cols() as usize)))
+    }
+}
