@@ -1,1 +1,24 @@
-//! Sparse patterns and storage formats for Fuselage.
+//! Sparse patterns and storage formats for Fuselage, worked out on the host.
+//!
+//! A [`Csr`] is a checked pattern. Values are kept apart from it, since many matrices may share one. Large
+//! patterns are worked on by the current rayon pool, and no result depends on its size.
+
+mod auto;
+mod csr;
+mod derive;
+mod entry;
+mod error;
+mod formats;
+mod group;
+mod memory;
+mod number;
+mod segments;
+#[cfg(test)]
+mod tests;
+
+pub use csr::Csr;
+pub use error::{Error, Result};
+pub use formats::{Formatted, Scheme};
+pub use group::Permutation;
+pub use memory::{host_capacity, zeroed};
+pub use number::{Index, Indices, Number};

@@ -1,0 +1,109 @@
+//! A checked pattern in compressed rows.
+
+use std::ops::Range;
+
+use fuselage_plan::{Format, PIECE, Sparsity};
+use rayon::prelude::*;
+
+use crate::segments::{self, each};
+use crate::{Index, Indices, Result, zeroed};
+
+/// The places of a sparse matrix's entries. Each row's columns ascend, are in range, and do not repeat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Csr {
+    cols: u64,
+    longest_row: u64,
+    starts: Indices,
+    columns: Indices,
+}
+
+impl Csr {
+    /// A pattern of arrays that are known to be right.
+    pub(crate) fn new<I: Index>(cols: u64, starts: Vec<I>, columns: Vec<I>) -> Self {
+        let longest = each(starts.len() - 1).map(|row| starts[row + 1].at() - starts[row].at()).max();
+        let longest_row = longest.unwrap_or(0) as u64;
+        Self { cols, longest_row, starts: I::wrap(starts), columns: I::wrap(columns) }
+    }
+
+    /// The pattern whose rows have the ascending columns that `row` gives.
+    pub(crate) fn collect<I: Index, Row: Iterator<Item = u64>>(
+        rows: u64,
+        cols: u64,
+        row: impl Fn(usize) -> Row + Sync,
+    ) -> Result<Self> {
+        check_shape::<I>(rows, cols)?;
+        let starts = segments::starts::<I>(rows, "entries", |at| row(at).count() as u64)?;
+        let mut columns = zeroed::<I>(starts[rows as usize].into())?;
+        let write =
+            |at, cells: &mut [I]| cells.iter_mut().zip(row(at)).for_each(|(to, col)| *to = I::of(col));
+        segments::fill(&mut columns, rows as usize, |at| starts[at].at(), write);
+        Ok(Self::new(cols, starts, columns))
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn rows(&self) -> u64 {
+        self.starts.len() as u64 - 1
+    }
+
+    /// The number of columns.
+    pub fn cols(&self) -> u64 {
+        self.cols
+    }
+
+    /// The number of stored entries.
+    pub fn entries(&self) -> u64 {
+        self.columns.len() as u64
+    }
+
+    /// The most entries that one row has.
+    pub fn longest_row(&self) -> u64 {
+        self.longest_row
+    }
+
+    /// Whether its indices have 64 bits.
+    pub fn is_wide(&self) -> bool {
+        self.starts.is_wide()
+    }
+
+    /// The position of each row's first entry, and then the number of entries.
+    #[inline]
+    pub fn starts(&self) -> &Indices {
+        &self.starts
+    }
+
+    /// The column of each entry.
+    #[inline]
+    pub fn columns(&self) -> &Indices {
+        &self.columns
+    }
+
+    /// The positions of a row's entries.
+    #[inline]
+    pub fn row(&self, row: usize) -> Range<usize> {
+        self.starts.get(row) as usize..self.starts.get(row + 1) as usize
+    }
+
+    #[inline]
+    pub(crate) fn columns_of(&self, row: usize) -> impl Iterator<Item = u64> {
+        self.row(row).map(|entry| self.columns.get(entry))
+    }
+
+    /// What a plan needs to know of a matrix with this pattern.
+    pub fn sparsity(&self, format: Format) -> Sparsity {
+        Sparsity::new(self.rows(), self.cols, self.entries(), self.longest_row, self.is_wide(), format)
+    }
+
+    /// For each piece of each long row, in order: the row, and the piece's number in it.
+    pub fn pieces(&self) -> Vec<u64> {
+        let rows = if self.longest_row > PIECE { self.rows() } else { 0 };
+        let lengths = (0..rows).map(|row| (row, self.row(row as usize).len() as u64));
+        let long = lengths.filter(|&(_, length)| length > PIECE);
+        long.flat_map(|(row, length)| (0..length.div_ceil(PIECE)).flat_map(move |piece| [row, piece]))
+            .collect()
+    }
+}
+
+pub(crate) fn check_shape<I: Index>(rows: u64, cols: u64) -> Result<()> {
+    I::check(rows, "rows").and(I::check(cols, "columns"))
+}

@@ -1,0 +1,77 @@
+//! SELL-C-sigma: chunks of rows of similar length, stored by columns.
+
+use std::cmp::Reverse;
+
+use fuselage_plan::PIECE;
+use rayon::prelude::*;
+
+use super::checked_cells;
+use crate::segments::{self, GRAIN, tabulate};
+use crate::{Csr, Error, Formatted, Index, Result, zeroed};
+
+/// The entries of a row that its slot holds.
+#[inline]
+fn length(csr: &Csr, row: usize) -> u64 {
+    Some(csr.row(row).len() as u64).filter(|&length| length <= PIECE).unwrap_or(0)
+}
+
+/// The row in each slot.
+pub(crate) fn order<I: Index>(csr: &Csr, sigma: u32) -> Result<Vec<I>> {
+    let mut order = tabulate(csr.rows() as usize, |row| I::of(row as u64))?;
+    if sigma > 1 {
+        let windows = order.par_chunks_mut(sigma as usize).with_min_len(GRAIN.div_ceil(sigma as usize));
+        windows.for_each(|rows| rows.sort_by_cached_key(|row| Reverse(length(csr, row.at()) as u32)));
+    }
+    Ok(order)
+}
+
+fn chunk_cells<I: Index>(csr: &Csr, rows: &[I], chunk: u32) -> u64 {
+    rows.iter().map(|row| length(csr, row.at())).max().unwrap_or(0) * u64::from(chunk)
+}
+
+/// The cells of all chunks.
+pub(crate) fn cells<I: Index>(csr: &Csr, order: &[I], chunk: u32) -> u128 {
+    let chunks = order.par_chunks(chunk as usize).with_min_len(GRAIN.div_ceil(chunk as usize));
+    chunks.map(|rows| u128::from(chunk_cells(csr, rows, chunk))).sum()
+}
+
+pub(super) fn convert<I: Index>(csr: &Csr, chunk: u32, sigma: u32) -> Result<Formatted> {
+    let order = order::<I>(csr, sigma)?;
+    let cells = checked_cells("sell", csr, cells(csr, &order, chunk))?;
+    let too_many = Error::Padding {
+        format: "sell",
+        entries: csr.entries(),
+        cells: cells.into(),
+        place: "32-bit indices",
+    };
+    I::check(cells, "cells").or(Err(too_many))?;
+    let slots = |index: usize| &order[index * chunk as usize..order.len().min((index + 1) * chunk as usize)];
+    let chunks = csr.rows().div_ceil(chunk.into());
+    let starts = segments::starts::<I>(chunks, "cells", |index| chunk_cells(csr, slots(index), chunk))?;
+    let lengths = tabulate(order.len(), |slot| I::of(length(csr, order[slot].at())))?;
+    let (starts, order, lengths) = (I::wrap(starts), I::wrap(order), I::wrap(lengths));
+    let sell = Formatted { starts, order, lengths, cells, ..Formatted::default() };
+    let columns = spread(&sell, csr, chunk, csr.columns().typed::<I>(), zeroed(cells)?);
+    Ok(Formatted { columns: I::wrap(columns), ..sell })
+}
+
+/// Puts an item for each entry into its cell.
+pub(super) fn spread<T: Copy + Send + Sync>(
+    sell: &Formatted,
+    csr: &Csr,
+    chunk: u32,
+    items: &[T],
+    mut cells: Vec<T>,
+) -> Vec<T> {
+    let chunk = chunk as usize;
+    let write = |index: usize, cells: &mut [T]| {
+        for (lane, slot) in (index * chunk..sell.order.len().min((index + 1) * chunk)).enumerate() {
+            let first = csr.row(sell.order.get(slot) as usize).start;
+            for (place, &item) in items[first..][..sell.lengths.get(slot) as usize].iter().enumerate() {
+                cells[place * chunk + lane] = item;
+            }
+        }
+    };
+    segments::fill(&mut cells, sell.starts.len() - 1, |index| sell.starts.get(index) as usize, write);
+    cells
+}
