@@ -10,12 +10,14 @@ use crate::error::Result;
 use crate::memory::{array, byte_size, zeroed};
 use crate::{Cells, Columns, Csr, Dense, Order, Value};
 
-/// Each thread looks at every entry to find those of its own rows, so more threads stop paying.
+/// Where each thread looks at every entry to find those of its own rows, more threads stop paying.
 const MAX_BANDS: usize = 8;
+/// Rows up to this length are sorted by counting, for each entry, those that come before it.
+const SHORT_ROW: usize = 32;
 
 /// The type of a row or column number.
 pub(crate) trait Index: Pod + Ord + Send + Sync + Into<u64> {
-    /// A number that is known to fit.
+    /// The low bits of a number.
     fn narrow(index: u64) -> Self;
     fn columns(columns: Vec<Self>) -> Columns;
 }
@@ -53,30 +55,35 @@ pub(crate) fn check_shape((rows, cols): (u64, u64)) -> Result<()> {
 /// Entries that can be gone through several times, always in one order and all within their matrix.
 pub(crate) trait Entries: Sync {
     fn each(&self, visit: impl FnMut(u64, u64, f64));
-}
 
-/// Visits the entries of some rows, which it numbers from 0.
-///
-/// Whether an entry belongs cannot be predicted, so they are first sifted into batches without a branch.
-fn each_within(entries: &impl Entries, rows: Range<u64>, mut visit: impl FnMut(usize, u64, f64)) {
-    const BATCH: usize = 256;
-    let (mut batch, mut count) = ([(0, 0, 0.0); BATCH], 0);
-    let mut flush = |batch: &[(u64, u64, f64)]| {
-        batch.iter().for_each(|&(row, col, value)| visit(row as usize, col, value))
-    };
-    entries.each(
-        #[inline(always)]
-        |row, col, value| {
-            let row = row.wrapping_sub(rows.start);
-            batch[count % BATCH] = (row, col, value);
-            count += usize::from(row < rows.end - rows.start);
-            if count == BATCH {
-                flush(&batch);
-                count = 0;
-            }
-        },
-    );
-    flush(&batch[..count]);
+    /// How many of the matrix's rows one thread should take at a time.
+    fn band_rows(&self, rows: u64) -> u64 {
+        rows.div_ceil(rayon::current_num_threads().min(MAX_BANDS) as u64)
+    }
+
+    /// Visits the entries of one such band, whose rows it numbers from 0.
+    ///
+    /// Whether an entry belongs cannot be predicted, so they are first sifted into batches without a branch.
+    fn each_in_band(&self, rows: Range<u64>, mut visit: impl FnMut(usize, u64, f64)) {
+        const BATCH: usize = 256;
+        let (mut batch, mut count) = ([(0, 0, 0.0); BATCH], 0);
+        let mut flush = |batch: &[(u64, u64, f64)]| {
+            batch.iter().for_each(|&(row, col, value)| visit(row as usize, col, value))
+        };
+        self.each(
+            #[inline(always)]
+            |row, col, value| {
+                let row = row.wrapping_sub(rows.start);
+                batch[count % BATCH] = (row, col, value);
+                count += usize::from(row < rows.end - rows.start);
+                if count == BATCH {
+                    flush(&batch);
+                    count = 0;
+                }
+            },
+        );
+        flush(&batch[..count]);
+    }
 }
 
 /// The matrix of `entries`. Duplicates are summed in their order, whatever the count of threads.
@@ -97,12 +104,11 @@ struct Band<'a, I> {
 }
 
 fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Result<Csr> {
-    let band_count = rayon::current_num_threads().min(MAX_BANDS);
     let mut starts: Vec<u64> = zeroed(rows + 1, 1)?;
-    let band_rows = (rows as usize).div_ceil(band_count).max(1);
+    let band_rows = entries.band_rows(rows).max(1) as usize;
     starts[1..].par_chunks_mut(band_rows).enumerate().for_each(|(band, lengths)| {
         let first = (band * band_rows) as u64;
-        each_within(entries, first..first + lengths.len() as u64, |row, _, _| lengths[row] += 1);
+        entries.each_in_band(first..first + lengths.len() as u64, |row, _, _| lengths[row] += 1);
     });
     let mut total = 0;
     for slot in &mut starts[1..] {
@@ -115,7 +121,7 @@ fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Re
     let mut bands = Vec::new();
     while let Some(&offset) = ends_left.first() {
         let first = rows - ends_left.len() as u64;
-        let height = ends_left.partition_point(|&start| start <= offset + total / band_count as u64);
+        let height = band_rows.min(ends_left.len());
         let length = (ends_left.get(height).unwrap_or(&total) - offset) as usize;
         bands.push(Band {
             rows: first..first + height as u64,
@@ -142,7 +148,7 @@ impl<I: Index> Band<'_, I> {
     /// Places and sorts the band's entries, and counts those that repeat a place.
     fn fill(self, entries: &impl Entries) -> usize {
         let Self { rows, offset, ends, columns, values } = self;
-        each_within(entries, rows, |row, col, value| {
+        entries.each_in_band(rows, |row, col, value| {
             let place = (ends[row] - offset) as usize;
             (columns[place], values[place]) = (I::narrow(col), value);
             ends[row] += 1;
@@ -151,16 +157,34 @@ impl<I: Index> Band<'_, I> {
         for end in ends.iter().map(|&end| (end - offset) as usize) {
             let (columns, values) = (&mut columns[start..end], &mut values[start..end]);
             if !columns.is_sorted_by(|a, b| a < b) {
+                pairs.clear();
                 pairs.extend(columns.iter().copied().zip(values.iter().copied()));
-                pairs.sort_by_key(|&(column, _)| column);
-                for (place, pair) in pairs.drain(..).enumerate() {
-                    (columns[place], values[place]) = pair;
+                if pairs.len() <= SHORT_ROW {
+                    place_by_rank(&pairs, columns, values);
+                } else {
+                    pairs.sort_by_key(|&(column, _)| column);
+                    pairs
+                        .iter()
+                        .enumerate()
+                        .for_each(|(place, &pair)| (columns[place], values[place]) = pair);
                 }
                 repeats += columns.windows(2).filter(|pair| pair[0] == pair[1]).count();
             }
             start = end;
         }
         repeats
+    }
+}
+
+/// A stable sort of a short row, whose comparisons are vector instructions and not branches.
+fn place_by_rank<I: Index>(pairs: &[(I, f64)], columns: &mut [I], values: &mut [f64]) {
+    let (mut keys, mut taken) = ([I::narrow(u64::MAX); SHORT_ROW], [0u8; SHORT_ROW]);
+    keys[..pairs.len()].copy_from_slice(columns);
+    for &(column, value) in pairs {
+        let rank = keys.iter().map(|&key| u32::from(key < column)).sum::<u32>() as usize;
+        let place = rank + usize::from(taken[rank]);
+        (columns[place], values[place]) = (column, value);
+        taken[rank] += 1;
     }
 }
 

@@ -171,7 +171,7 @@ impl MatrixFile {
     fn write_text(&self, out: &mut dyn Write, value: &Value) -> Result<()> {
         let separator = if self.format == Format::Tsv { '\t' } else { ',' };
         Ok(match self.format {
-            Format::MatrixMarket => market::write(out, value),
+            Format::MatrixMarket => market::write_market(out, value),
             Format::Libsvm => libsvm::write(out, &*to_sparse(value)?),
             _ => write_delimited(out, &*to_dense(value)?, separator),
         }?)

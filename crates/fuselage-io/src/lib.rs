@@ -14,6 +14,7 @@
 //! ```
 
 mod assemble;
+mod bands;
 mod blocks;
 mod csv;
 mod error;
@@ -31,6 +32,7 @@ mod value;
 
 pub use error::{Error, ErrorKind};
 pub use file::{Contents, Format, MatrixFile, Peek};
+pub use market::write_market;
 pub use memory::zeroed;
 pub use options::{Decimal, Progress, ReadOptions};
 pub use print::write_delimited;

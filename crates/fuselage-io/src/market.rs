@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 
-use crate::assemble::{Entries, Index, assemble, check_shape, fits_u32};
+use rayon::prelude::*;
+
+use crate::assemble::{Index, assemble, check_shape, fits_u32};
+use crate::bands::{Batch, Batches, Entry, Room};
 use crate::blocks::{Block, Blocks};
 use crate::error::{Error, Result, quoted};
 use crate::memory::{admit, byte_size, zeroed};
@@ -120,8 +123,8 @@ impl Header {
         Ok(entries)
     }
 
-    fn check_count<T>(&self, parts: &[Vec<T>]) -> Result<()> {
-        match parts.iter().map(|part| part.len() as u64).sum::<u64>() {
+    fn check_count(&self, counts: impl Iterator<Item = usize>) -> Result<()> {
+        match counts.sum::<usize>() as u64 {
             found if found == self.listed => Ok(()),
             found => {
                 let message = format!("the sizes call for {} entries, but the file has {found}", self.listed);
@@ -140,29 +143,6 @@ pub(crate) fn read(mut blocks: Blocks) -> Result<Value> {
     }
 }
 
-struct Listed<I> {
-    parts: Vec<Vec<(I, I, f64)>>,
-    symmetry: Symmetry,
-}
-
-impl<I: Index> Entries for Listed<I> {
-    #[inline]
-    fn each(&self, mut visit: impl FnMut(u64, u64, f64)) {
-        for part in &self.parts {
-            for &(row, col, value) in part {
-                visit(row.into(), col.into(), value);
-                if self.symmetry != Symmetry::General && row != col {
-                    visit(
-                        col.into(),
-                        row.into(),
-                        if self.symmetry == Symmetry::Skew { -value } else { value },
-                    );
-                }
-            }
-        }
-    }
-}
-
 #[inline(always)]
 fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
     match words.index(what, false)? {
@@ -173,8 +153,16 @@ fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
 
 fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
     let Banner { pattern, symmetry, .. } = header.banner;
-    let parts = blocks.parse(|block| {
-        header.body(block, |words| {
+    let rows = header.shape.0;
+    // A count that cannot be held is more likely wrong than too large, so the entries are counted all the same.
+    let copies = if symmetry == Symmetry::General { 1 } else { 2 };
+    let (mut free, refusal) = match zeroed::<Entry<I>>(header.listed, copies) {
+        Ok(free) => (free, None),
+        Err(error) => (Vec::new(), Some(error)),
+    };
+    let room = Room::new(&mut free, rows);
+    let mut batches = blocks.parse(|block| {
+        let entries = header.body(block, |words| {
             let row: I = position(words, "a row", header.shape.0)?;
             let col: I = position(words, "a column", header.shape.1)?;
             let value = if pattern { 1.0 } else { words.number("a number")? };
@@ -182,23 +170,34 @@ fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
                 return Err(words.error("the diagonal of a skew-symmetric matrix must be 0".into()));
             }
             Ok((row, col, value))
-        })
+        })?;
+        Ok(room.group(&entries))
     })?;
-    header.check_count(&parts)?;
-    let listed = Listed { parts, symmetry };
-    if symmetry != Symmetry::General {
-        refuse_both_triangles(&listed.parts)?;
+    header.check_count(batches.iter().map(|batch| batch.count))?;
+    if let Some(error) = refusal {
+        return Err(error);
     }
-    assemble(header.shape, &listed)
+    if symmetry != Symmetry::General {
+        refuse_both_triangles(&batches)?;
+        let mirror = |&(row, col, value): &Entry<I>| {
+            (row != col).then_some((col, row, if symmetry == Symmetry::Skew { -value } else { value }))
+        };
+        let mirrors =
+            |batch: &Batch<I>| room.group(&batch.entries.iter().filter_map(mirror).collect::<Vec<_>>());
+        let mirrors: Vec<_> = batches.par_iter().map(mirrors).collect();
+        batches.extend(mirrors);
+    }
+    assemble(header.shape, &Batches(&batches, rows))
 }
 
 /// A "symmetric" file that lists an entry and its mirror would have both doubled.
-fn refuse_both_triangles<I: Index>(parts: &[Vec<(I, I, f64)>]) -> Result<()> {
-    let lower = || parts.iter().flatten().filter(|(row, col, _)| row > col);
+fn refuse_both_triangles<I: Index>(batches: &[Batch<I>]) -> Result<()> {
+    let entries = || batches.iter().flat_map(|batch| batch.entries);
+    let lower = || entries().filter(|(row, col, _)| row > col);
     if lower().next().is_none() {
         return Ok(());
     }
-    let upper = parts.iter().flatten().filter(|(row, col, _)| row < col);
+    let upper = entries().filter(|(row, col, _)| row < col);
     let mut mirrors: Vec<_> = upper.map(|&(row, col, _)| (col, row)).collect();
     if mirrors.is_empty() {
         return Ok(());
@@ -218,7 +217,7 @@ fn refuse_both_triangles<I: Index>(parts: &[Vec<(I, I, f64)>]) -> Result<()> {
 
 fn read_array(blocks: Blocks, header: &Header) -> Result<Dense> {
     let parts = blocks.parse(|block| header.body(block, |words| words.number("a number")))?;
-    header.check_count(&parts)?;
+    header.check_count(parts.iter().map(Vec::len))?;
     let (rows, cols) = header.shape;
     let mut cells = zeroed(rows, cols)?;
     let listed = parts.into_iter().flatten();
@@ -236,7 +235,8 @@ fn read_array(blocks: Blocks, header: &Header) -> Result<Dense> {
     Dense::new(rows, cols, Order::ColumnMajor, Cells::F64(cells))
 }
 
-pub(crate) fn write(out: &mut dyn Write, value: &Value) -> io::Result<()> {
+/// Writes Matrix Market text: the array form if `value` is dense, and else the coordinate form.
+pub fn write_market(out: &mut dyn Write, value: &Value) -> io::Result<()> {
     let (rows, cols) = value.shape();
     match value {
         Value::Dense(dense) => {

@@ -42,8 +42,26 @@ pub fn zeroed<T: Zeroable>(rows: u64, cols: u64) -> Result<Vec<T>> {
     let what = format_args!("an array of size {rows} x {cols}");
     admit(what, bytes)?;
     let cells = usize::try_from(rows * cols).ok().and_then(|count| bytemuck::try_zeroed_vec(count).ok());
-    cells.ok_or_else(|| too_large(what, bytes))
+    let mut cells = cells.ok_or_else(|| too_large(what, bytes))?;
+    ask_for_huge_pages(&mut cells);
+    Ok(cells)
 }
+
+/// Otherwise page faults are a large part of the time that it takes to fill a large array.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(cells: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = cells.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = size_of_val(cells).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: the range lies within `cells`, and this advice changes no contents. A refusal does no harm.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages<T>(_: &mut [T]) {}
 
 /// Room for `count` values, left at zero.
 pub(crate) fn array<T: Zeroable>(count: usize) -> Result<Vec<T>> {

@@ -120,3 +120,30 @@ fn libsvm_gives_labels_and_passes_over_queries_and_comments() {
         assert_refused(read("a.svm", text), words);
     }
 }
+
+#[test]
+fn shuffled_entries_in_many_blocks_are_sorted_and_summed_in_the_files_order() {
+    const COUNT: u64 = 60_000;
+    for (side, symmetry) in [(700, "general"), (3001, "general"), (1500, "skew-symmetric")] {
+        let mut text = format!("coordinate real {symmetry}\n{side} {side} {COUNT}\n");
+        let mut expected = std::collections::BTreeMap::new();
+        for index in 0..COUNT {
+            // Rows of every length, many repeats, and values whose sum depends on their order.
+            let drawn =
+                index.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(17).wrapping_mul(index | 1) >> 8;
+            let row = 1 + drawn % (side - 1);
+            let (col, value) = (drawn / side % row.min(90), 0.1 * 7f64.powi((index % 23) as i32));
+            text.push_str(&format!("{} {} {value:e}\n", row + 1, col + 1));
+            *expected.entry((row, col)).or_insert(0.0) += value;
+            if symmetry != "general" {
+                *expected.entry((col, row)).or_insert(0.0) -= value;
+            }
+        }
+        let Value::Sparse(matrix) = market(&text).unwrap().value else { panic!("coordinates are sparse") };
+        let rows = (0..).zip(matrix.starts().windows(2));
+        let entries =
+            rows.flat_map(|(row, ends)| (ends[0] as usize..ends[1] as usize).map(move |at| (row, at)));
+        let found = entries.map(|(row, at)| ((row, matrix.columns().at(at)), matrix.values().at(at)));
+        assert!(found.eq(expected), "{side} {symmetry}");
+    }
+}
