@@ -18,7 +18,7 @@ use crate::memory::DeviceMemory;
 use crate::module::Module;
 use crate::registry::Registry;
 use crate::staging::Staging;
-use crate::stream::{Event, Stream};
+use crate::stream::{Event, Stream, not_capturable};
 use crate::{
     DeviceInfo, Error, Executable, Graph, Lane, Lifetime, Region, Result, Source, Toolchain, in_parallel,
 };
@@ -147,6 +147,15 @@ impl Gpu {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the streams.
         unsafe { self.stream.queue_between(foreign, lifetime, work) }
+    }
+
+    /// Fails if a foreign stream is capturing a graph, and leaves that capture as it is.
+    ///
+    /// # Safety
+    /// As for [`Self::queue`].
+    pub unsafe fn refuse_capture(&self, foreign: u64) -> Result<()> {
+        let _current = self.stream.context.enter()?;
+        if Lane::new(foreign as sys::CUstream).is_capturing()? { Err(not_capturable()) } else { Ok(()) }
     }
 
     /// Records `work` as a graph, without running it.

@@ -58,13 +58,25 @@ pub struct Pool {
     source: Box<dyn Source>,
     limit: u64,
     spare_limit: u64,
+    exact: bool,
     ledger: Mutex<Ledger>,
 }
 
 impl Pool {
     /// A pool that holds at most `limit` bytes, and does not grow while more than `spare_limit` of them are spare.
     pub fn new(source: Box<dyn Source>, limit: u64, spare_limit: u64) -> Self {
-        Self { source, limit, spare_limit, ledger: Mutex::default() }
+        Self { source, limit, spare_limit, exact: false, ledger: Mutex::default() }
+    }
+
+    /// Whether each block has just the size that is asked for, so that a memory checker sees every overrun.
+    pub fn exact(mut self, exact: bool) -> Self {
+        self.exact = exact;
+        self
+    }
+
+    /// The setting of [`exact`](Self::exact).
+    pub fn is_exact(&self) -> bool {
+        self.exact
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -74,11 +86,13 @@ impl Pool {
     /// A block of at least `bytes`, with any content.
     pub fn take(&self, bytes: u64) -> Result<Block> {
         let size = match bytes {
+            _ if self.exact => bytes.max(1),
             ..=GRANULE => bytes.max(SMALLEST_BLOCK).next_power_of_two(),
             _ => bytes.checked_next_multiple_of(GRANULE).unwrap_or(u64::MAX),
         };
         let mut ledger = self.ledger();
-        let fitting = (size, 0)..=(size.saturating_add(size / SLACK_DIVISOR), u64::MAX);
+        let slack = if self.exact { 0 } else { size / SLACK_DIVISOR };
+        let fitting = (size, 0)..=(size.saturating_add(slack), u64::MAX);
         if let Some(&(bytes, address)) = ledger.spare.range(fitting).next() {
             ledger.spare.remove(&(bytes, address));
             ledger.spare_bytes -= bytes;
@@ -189,6 +203,14 @@ mod tests {
         (600..1000).for_each(|bytes| cycle(&pool, bytes));
         drop(pool);
         assert_eq!((device.allocated.get(), device.freed.get()), (1024, 1024));
+    }
+
+    #[test]
+    fn an_exact_pool_neither_rounds_nor_reuses_a_larger_block() {
+        let device = Arc::<Device>::default();
+        let pool = Pool::new(Box::new(device.clone()), u64::MAX, u64::MAX).exact(true);
+        [1000, 999, 1000].into_iter().for_each(|bytes| cycle(&pool, bytes));
+        assert_eq!(device.allocated.get(), 1999);
     }
 
     #[test]

@@ -29,12 +29,17 @@ impl Lane<'_> {
         Self { raw, _while_entered: PhantomData }
     }
 
-    fn is_capturing(self) -> Result<bool> {
+    pub(crate) fn is_capturing(self) -> Result<bool> {
         let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: a lane is a live stream.
         unsafe { driver!(cuStreamIsCapturing(self.raw, &mut status)) }?;
         Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
+}
+
+pub(crate) fn not_capturable() -> Error {
+    let why = "a borrowed matrix's stream is capturing a graph, and only a bound program can be captured";
+    Error::Argument(format!("{why}: bind it before the capture starts"))
 }
 
 /// How long the memory and kernels of some work stay as they are.
@@ -172,10 +177,7 @@ impl Stream {
             others.iter().try_fold(0, |count, lane| lane.is_capturing().map(|is| count + usize::from(is)))?;
         let lane = match capturing {
             0 => Lane::new(self.raw.0),
-            _ if lifetime == Lifetime::Call => {
-                let why = "a borrowed matrix's stream is capturing a graph, and only a bound program can be captured";
-                return Err(Error::Argument(why.into()));
-            }
+            _ if lifetime == Lifetime::Call => return Err(not_capturable()),
             // An event would draw our own stream, with every other thread's work, into the caller's capture.
             all if all == others.len() => others[0],
             _ => {

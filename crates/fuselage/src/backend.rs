@@ -7,7 +7,7 @@ use fuselage_cpu::Cpu;
 use fuselage_cuda::{Driver, Gpu, Nvrtc, Pool, Toolchain};
 use fuselage_ir::Precision;
 
-use crate::host::{self, HostMemory};
+use crate::host::HostMemory;
 use crate::statistics::Totals;
 use crate::{Device, ErrorKind, Options, Result};
 
@@ -25,6 +25,8 @@ pub(crate) struct Core {
     pub name: String,
     pub fallback_reason: Option<String>,
     pub precision: Precision,
+    /// As in a plan's signature.
+    pub atomic_bytes: u64,
     pub pool: Pool,
     pub totals: Totals,
 }
@@ -51,14 +53,16 @@ impl Core {
             // The CPU uses no template, but a wrong setting should not wait for the first machine with a GPU.
             Generator::new(Some(folder))?;
         }
-        let (cpu, capacity) = (Cpu::new(options.threads)?, host::capacity());
+        let (cpu, capacity) = (Cpu::new(options.threads)?, fuselage_sparse::host_capacity());
         let limit = options.memory_limit.map_or(capacity, |limit| limit.min(capacity));
         Ok(Self {
             device: Device::Cpu,
             name: format!("CPU ({}, threads: {})", cpu.instructions(), cpu.threads()),
             fallback_reason,
             precision: options.precision,
-            pool: Pool::new(Box::new(HostMemory), limit, capacity / SPARE_DIVISOR),
+            pool: Pool::new(Box::new(HostMemory), limit, capacity / SPARE_DIVISOR)
+                .exact(options.allocates_exactly()),
+            atomic_bytes: 0,
             totals: Totals::default(),
             backend: Backend::Cpu(Box::new(cpu)),
         })
@@ -79,10 +83,19 @@ impl Core {
             name: gpu.info().name.clone(),
             fallback_reason: None,
             precision: options.precision,
-            pool: Pool::new(gpu.memory(), limit, capacity / SPARE_DIVISOR),
+            pool: Pool::new(gpu.memory(), limit, capacity / SPARE_DIVISOR).exact(options.allocates_exactly()),
+            atomic_bytes: options.atomic_bytes(arch),
             totals,
             backend: Backend::Gpu(Box::new(gpu)),
         })
+    }
+
+    /// Fails if the owner of one of these streams is capturing a graph on it. It comes before anything that may
+    /// allocate, load or wait, each of which would end that capture.
+    pub fn refuse_foreign_capture(&self, streams: impl IntoIterator<Item = u64>) -> Result<()> {
+        let Some(gpu) = self.gpu() else { return Ok(()) };
+        // SAFETY: the streams are those of live borrowed matrices.
+        Ok(streams.into_iter().try_for_each(|stream| unsafe { gpu.refuse_capture(stream) })?)
     }
 
     pub fn gpu(&self) -> Option<&Gpu> {

@@ -10,6 +10,7 @@ use crate::allocation::{Access, Allocation, Uses};
 use crate::backend::{Backend, Core};
 use crate::geometry::Geometry;
 use crate::plans::{Code, Prepared};
+use crate::sparse::Supplies;
 use crate::{Few, Matrix, Result, Value, recording};
 
 /// The alignment of each temporary and of the scratch memory, which is what cuBLASLt asks for.
@@ -21,6 +22,7 @@ pub(crate) struct Call {
     pub arguments: Few<Argument>,
     pub uses: Uses,
     memory: Few<Memory>,
+    supplies: Supplies,
     schedule: Schedule,
     scratch: u64,
 }
@@ -31,50 +33,71 @@ impl Call {
         core: &Arc<Core>,
         prepared: Arc<Prepared>,
         arguments: Few<Argument>,
+        mut supplies: Supplies,
         inputs: &[&Value],
         outputs: &[Matrix],
     ) -> Result<Self> {
         let buffers = &prepared.plan.buffers;
         let (mut memory, mut uses, mut temporary_bytes) = (Few::new(), Few::new(), 0u64);
+        let apart = core.pool.is_exact();
         for buffer in buffers {
             let mut place = |matrix: &Matrix, access| {
                 uses.push((matrix.allocation.clone(), access));
-                matrix.geometry.memory()
+                matrix.target()
             };
             memory.push(match buffer.role {
                 Role::Input(input) => match inputs[input.0] {
+                    Value::Matrix(matrix) if matrix.is_sparse() => {
+                        supplies.values(inputs, input, false, false)?
+                    }
                     Value::Matrix(matrix) => place(matrix, Access::Read),
                     Value::Number(_) => Memory::default(),
                 },
                 Role::Output(output) => place(&outputs[output], Access::Write),
-                Role::Rearranged { .. } => unreachable!("no input is sparse"),
+                Role::Rearranged { input, transposed, formatted } => {
+                    supplies.values(inputs, input, transposed, formatted)?
+                }
                 Role::Temporary => {
-                    let (rows, cols) = (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments));
+                    let (rows, cols) = match buffer.pattern {
+                        Some(pattern) => (supplies.memory[pattern.0].entries, 1),
+                        None => (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments)),
+                    };
                     let bytes = Geometry::packed(rows, cols, buffer.storage)?.bytes().max(1);
-                    let offset = temporary_bytes;
-                    temporary_bytes = offset.saturating_add(bytes.next_multiple_of(WORKSPACE_ALIGNMENT));
-                    Memory { address: offset, pitch: cols }
+                    let mut address = temporary_bytes;
+                    temporary_bytes = address.saturating_add(bytes.next_multiple_of(WORKSPACE_ALIGNMENT));
+                    if apart {
+                        let own;
+                        (own, address) = Allocation::new(core, bytes)?;
+                        uses.push((own, Access::Write));
+                    }
+                    Memory { address, pitch: cols }
                 }
             });
         }
         let schedule = match &prepared.code {
-            Code::Gpu(code) => {
-                code.schedule(&Frame { arguments: &arguments, buffers, memory: &memory, patterns: &[] })?
-            }
+            Code::Gpu(code) => code.schedule(&Frame {
+                arguments: &arguments,
+                buffers,
+                memory: &memory,
+                patterns: &supplies.memory,
+            })?,
             Code::Cpu(_) => Schedule::default(),
         };
-        // The temporaries and then the scratch memory share one block.
-        let (bytes, mut scratch) = (temporary_bytes.saturating_add(schedule.scratch_bytes), 0);
+        // The temporaries and then the scratch memory share one block, unless overruns are to be seen.
+        let shared_bytes = if apart { 0 } else { temporary_bytes };
+        let (bytes, mut scratch) = (shared_bytes.saturating_add(schedule.scratch_bytes), 0);
         if bytes > 0 {
             let (workspace, start) = Allocation::new(core, bytes)?;
-            let temporaries =
-                memory.iter_mut().zip(buffers).filter(|(_, buffer)| buffer.role == Role::Temporary);
-            temporaries.for_each(|(place, _)| place.address += start);
-            scratch = start + temporary_bytes;
+            let sharers =
+                memory.iter_mut().zip(buffers).filter(|(_, buffer)| buffer.role == Role::Temporary && !apart);
+            sharers.for_each(|(place, _)| place.address += start);
+            scratch = start + shared_bytes;
             uses.push((workspace, Access::Write));
-            core.totals.peak_scratch_bytes.raise(bytes);
         }
-        Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, schedule, scratch })
+        if bytes > 0 || apart {
+            core.totals.peak_scratch_bytes.raise(temporary_bytes.saturating_add(schedule.scratch_bytes));
+        }
+        Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, supplies, schedule, scratch })
     }
 
     fn frame(&self) -> Frame<'_> {
@@ -82,7 +105,7 @@ impl Call {
             arguments: &self.arguments,
             buffers: &self.prepared.plan.buffers,
             memory: &self.memory,
-            patterns: &[],
+            patterns: &self.supplies.memory,
         }
     }
 

@@ -65,7 +65,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// A compiler with the precision, templates, cache and library path of `options`.
+    /// A compiler with the precision, atomics, templates, cache and library path of `options`.
     pub fn new(options: &Options) -> Result<Self> {
         let generator = Generator::new(options.templates.as_deref())?;
         Ok(Self { options: options.clone(), generator, nvrtc: OnceLock::new(), totals: Totals::default() })
@@ -91,7 +91,8 @@ impl Compiler {
         arch: Arch,
         emit: Emit,
     ) -> Result<Vec<Artifact>> {
-        let (plan, _) = description::plan(graph, self.options.precision, inputs)?;
+        let (plan, _) =
+            description::plan(graph, self.options.precision, self.options.atomic_bytes(arch), inputs)?;
         self.totals.plans.add(1);
         let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
         for operator in plan.operators.iter().filter(|operator| matches!(operator.work, Work::Fused(_))) {

@@ -1,11 +1,14 @@
 //! Inputs without their data, for planning and compiling without a device.
 
 use fuselage_ir::Argument;
-use fuselage_plan::{Placement, Plan, Signature};
+use fuselage_plan::{Layout, Placement, Plan, Signature, Sparsity};
 
 use crate::geometry::Geometry;
 use crate::names::Names;
-use crate::{Graph, Order, Precision, Result, Storage, Value};
+use crate::{Error, Format, Graph, Index, Matrix, Order, Precision, Result, Storage, Value};
+
+/// The entries in a row of a sparse matrix whose entries are not stated.
+const USUAL_ROW: u64 = 16;
 
 /// An input without its cells.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +18,34 @@ pub struct Description(Kind);
 enum Kind {
     Number(f64),
     Matrix { rows: u64, cols: u64, storage: Storage, order: Order, pitch: Option<u64>, address: u64 },
+    Sparse(Sketch),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sketch {
+    rows: u64,
+    cols: u64,
+    storage: Storage,
+    entries: Option<u64>,
+    longest_row: Option<u64>,
+    format: Format,
+    wide: bool,
+}
+
+impl Sketch {
+    fn describe(self) -> Result<(Argument, Placement)> {
+        let Self { rows, cols, storage, .. } = self;
+        Geometry::check_counts(rows, cols)?;
+        let entries = self.entries.unwrap_or(rows.saturating_mul(cols.min(USUAL_ROW)));
+        if entries > rows.saturating_mul(cols) {
+            return Err(Error::argument(format!("a {rows} x {cols} matrix cannot have {entries} entries")));
+        }
+        let longest_row = self.longest_row.unwrap_or(entries.div_ceil(rows.max(1)));
+        let wide = self.wide || rows.max(cols).max(entries) > u32::MAX.into();
+        let format = self.format.scheme()?.unwrap_or_default().format;
+        let layout = Layout::Sparse(Sparsity::new(rows, cols, entries, longest_row, wide, format));
+        Ok((Argument::Matrix { rows, cols }, Placement { storage, layout, aligned: true }))
+    }
 }
 
 impl Description {
@@ -36,12 +67,75 @@ impl Description {
         }
         self
     }
+
+    /// A sparse matrix in CSR, with 16 entries in each row and 32-bit indices if those can count it.
+    pub fn sparse(rows: u64, cols: u64, storage: Storage) -> Self {
+        let (entries, longest_row, format) = (None, None, Format::Csr);
+        Self(Kind::Sparse(Sketch { rows, cols, storage, entries, longest_row, format, wide: false }))
+    }
+
+    /// The matrix that [`Engine::csr`](crate::Engine::csr) makes of this pattern on a GPU.
+    pub fn csr<I: Index>(
+        rows: u64,
+        cols: u64,
+        starts: &[I],
+        columns: &[I],
+        storage: Storage,
+        format: Format,
+    ) -> Result<Self> {
+        let zeros = fuselage_sparse::zeroed::<f32>(columns.len() as u64)?;
+        let (csr, _) = fuselage_sparse::Csr::from_rows(rows, cols, starts, columns, &zeros)?;
+        let format = Format::of(format.scheme()?.unwrap_or_else(|| fuselage_sparse::Scheme::choose(&csr)));
+        let counted = Self::sparse(rows, cols, storage).entries(csr.entries()).longest_row(csr.longest_row());
+        Ok(counted.format(format).wide_indices(csr.is_wide()))
+    }
+
+    /// The same sparse matrix, with so many stored entries.
+    #[must_use]
+    pub fn entries(self, count: u64) -> Self {
+        self.sketch(|sketch| sketch.entries = Some(count))
+    }
+
+    /// The same sparse matrix, with so many entries in its longest row. The default is the mean.
+    #[must_use]
+    pub fn longest_row(self, count: u64) -> Self {
+        self.sketch(|sketch| sketch.longest_row = Some(count))
+    }
+
+    /// The same sparse matrix, in this format. Without a pattern to choose from, [`Format::Auto`] is CSR.
+    #[must_use]
+    pub fn format(self, format: Format) -> Self {
+        self.sketch(|sketch| sketch.format = format)
+    }
+
+    /// The same sparse matrix, with 64-bit indices even if it does not need them.
+    #[must_use]
+    pub fn wide_indices(self, wide: bool) -> Self {
+        self.sketch(|sketch| sketch.wide = wide)
+    }
+
+    fn sketch(mut self, change: impl FnOnce(&mut Sketch)) -> Self {
+        if let Kind::Sparse(sketch) = &mut self.0 {
+            change(sketch);
+        }
+        self
+    }
 }
 
 impl From<Value<'_>> for Description {
     fn from(value: Value) -> Self {
         match value {
             Value::Number(number) => Self::number(number),
+            Value::Matrix(matrix @ Matrix { sparse: Some(sparse), .. }) => Self(Kind::Sparse(Sketch {
+                rows: matrix.rows(),
+                cols: matrix.cols(),
+                storage: matrix.storage(),
+                entries: matrix.entries(),
+                // A transpose that cannot be made fails in the call that needs it.
+                longest_row: sparse.longest_row().ok(),
+                format: matrix.format().unwrap_or_default(),
+                wide: sparse.is_wide(),
+            })),
             Value::Matrix(matrix) => {
                 let Geometry { rows, cols, storage, order, pitch, address } = matrix.geometry;
                 Self(Kind::Matrix { rows, cols, storage, order, pitch: Some(pitch), address })
@@ -54,11 +148,13 @@ impl From<Value<'_>> for Description {
 pub(crate) fn plan(
     graph: &Graph,
     precision: Precision,
+    atomic_bytes: u64,
     inputs: &[(&str, Description)],
 ) -> Result<(Plan, Vec<Argument>)> {
     let packed = Placement::packed(precision.storage());
     let describe = |description: &Description| match description.0 {
         Kind::Number(number) => Ok((Argument::Number(number), packed)),
+        Kind::Sparse(sketch) => sketch.describe(),
         Kind::Matrix { rows, cols, storage, order, pitch, address } => {
             Geometry::new(rows, cols, storage, order, pitch, address)
                 .map(|at| (at.argument(), at.placement()))
@@ -69,13 +165,7 @@ pub(crate) fn plan(
     let outputs = vec![packed; graph.outputs().len()];
     let plan = Plan::new(
         graph,
-        &Signature {
-            precision,
-            atomic_bytes: 0,
-            arguments: &arguments,
-            inputs: &placements,
-            outputs: &outputs,
-        },
+        &Signature { precision, atomic_bytes, arguments: &arguments, inputs: &placements, outputs: &outputs },
     )?;
     Ok((plan, arguments))
 }

@@ -15,10 +15,7 @@ const COPY_THREADS: usize = 8;
 const TRANSPOSE_BLOCK: usize = 32;
 
 mod sealed {
-    pub trait Cell: bytemuck::Pod + Send + Sync {
-        fn widen(self) -> f64;
-        fn narrow(value: f64) -> Self;
-    }
+    pub trait Cell: fuselage_sparse::Number {}
 }
 
 /// A type of cell: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`].
@@ -28,24 +25,17 @@ pub trait Element: sealed::Cell {
 }
 
 macro_rules! element {
-    ($type:ty, $storage:ident, $narrow:expr) => {
+    ($type:ty, $storage:ident) => {
         impl Element for $type {
             const STORAGE: Storage = Storage::$storage;
         }
-        impl sealed::Cell for $type {
-            fn widen(self) -> f64 {
-                self.into()
-            }
-            fn narrow(value: f64) -> Self {
-                $narrow(value)
-            }
-        }
+        impl sealed::Cell for $type {}
     };
 }
-element!(f64, F64, std::convert::identity);
-element!(f32, F32, |value| value as f32);
-element!(f16, F16, f16::from_f64);
-element!(bf16, Bf16, bf16::from_f64);
+element!(f64, F64);
+element!(f32, F32);
+element!(f16, F16);
+element!(bf16, Bf16);
 
 /// Evaluates `$body` with `$S` as the type of cell that a storage has.
 macro_rules! with_element {

@@ -8,6 +8,7 @@ use fuselage_cuda::Gpu;
 
 use crate::backend::Core;
 use crate::geometry::Geometry;
+use crate::multiply::Multipliers;
 use crate::{
     Arch, Borrowed, Device, Element, Error, ErrorKind, Graph, Matrix, Options, Order, Precision, Program,
     Recording, Result, Statistics, Storage, recording,
@@ -19,7 +20,8 @@ use crate::{
 /// when it is done. Programs and matrices keep their engine's resources alive.
 #[derive(Clone)]
 pub struct Engine {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
+    pub(crate) multipliers: Arc<Multipliers>,
 }
 
 impl Engine {
@@ -30,7 +32,7 @@ impl Engine {
 
     /// Opens an engine.
     pub fn with_options(options: &Options) -> Result<Self> {
-        Ok(Self { core: Arc::new(Core::open(options)?) })
+        Ok(Self { core: Arc::new(Core::open(options)?), multipliers: Arc::default() })
     }
 
     /// Where it runs. This is never [`Device::Auto`].

@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Shape,
     /// A program or a declared size is too large.
     Limit,
-    /// A name, an option, a pointer or an overlap is wrong.
+    /// A name, an option, a pointer, an overlap or an index of a sparse matrix is wrong.
     Argument,
     /// A template could not be rendered, or its kernel could not be compiled.
     Compile,
@@ -111,6 +111,18 @@ impl From<fuselage_cpu::Error> for Error {
             fuselage_cpu::Error::ThreadCount { .. } => ErrorKind::Argument,
             fuselage_cpu::Error::Memory { .. } => ErrorKind::OutOfMemory,
             _ => ErrorKind::Device,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<fuselage_sparse::Error> for Error {
+    fn from(error: fuselage_sparse::Error) -> Self {
+        use fuselage_sparse::Error::*;
+        let kind = match error {
+            Malformed(_) => ErrorKind::Argument,
+            TooNarrow { .. } | Padding { .. } => ErrorKind::Limit,
+            Memory(_) => ErrorKind::OutOfMemory,
         };
         Self::new(kind, error.to_string())
     }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use fuselage_plan::{BufferId, View};
+use fuselage_ir::{NodeId, Op, Shape};
+use fuselage_plan::{BufferId, Plan, Role, View};
 use serde::Serialize;
 
-use crate::{Description, Graph, Precision, Result, description};
+use crate::{Arch, Description, Graph, Options, Precision, Result, description};
 
 /// The operators that compute a graph, and the bytes that they move.
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +15,10 @@ use crate::{Description, Graph, Precision, Result, description};
 pub struct Explanation {
     /// The operators, in the order in which they run.
     pub operators: Vec<ExplainedOperator>,
+    /// The outputs.
+    pub results: Vec<Operand>,
+    /// A sentence for each output, other than a scalar, that is dense though it is made from sparse inputs.
+    pub notes: Vec<String>,
     /// The bytes that they read and write.
     pub moved_bytes: u64,
     /// The bytes that one pass for each operation would read and write.
@@ -24,7 +29,7 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ExplainedOperator {
-    /// Its kind: `cell`, `multi_agg`, `row` or `library`.
+    /// Its kind: `cell`, `multi_agg`, `row`, `outer` or `library`.
     pub template: &'static str,
     /// What it computes, one assignment to a line.
     pub text: String,
@@ -50,43 +55,97 @@ pub struct Operand {
     pub rows: u64,
     /// The columns that are used.
     pub cols: u64,
+    /// Whether only its stored entries are in memory.
+    pub sparse: bool,
     #[serde(skip)]
     buffer: BufferId,
 }
 
-/// The operators that an engine of this precision uses for such inputs, on any device.
+/// The operators that an engine of this precision uses for such inputs, on any device, without atomics.
 pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description)]) -> Result<Explanation> {
-    let (plan, arguments) = description::plan(graph, precision, inputs)?;
-    let operands = |views: Vec<View>| {
-        let mut operands = Vec::new();
-        for View { buffer, shape, .. } in views {
-            let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
-            let operand = Operand { name: plan.buffers[buffer.0].name.clone(), rows, cols, buffer };
-            if !operands.contains(&operand) {
-                operands.push(operand);
-            }
-        }
-        operands
+    Explanation::new(graph, precision, 0, inputs)
+}
+
+/// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
+pub fn explain_for(
+    graph: &Graph,
+    options: &Options,
+    arch: Arch,
+    inputs: &[(&str, Description)],
+) -> Result<Explanation> {
+    Explanation::new(graph, options.precision, options.atomic_bytes(arch), inputs)
+}
+
+/// The notes on the dense ones among the results.
+fn notes(graph: &Graph, plan: &Plan, results: &[Operand]) -> Vec<String> {
+    let sparse_name = |input| {
+        let buffer = plan.buffers.iter().find(|buffer| buffer.role == Role::Input(input))?;
+        buffer.pattern.map(|_| buffer.name.as_str())
     };
-    let operators: Vec<_> = (plan.operators.iter())
-        .map(|operator| ExplainedOperator {
-            template: operator.template().name(),
-            text: operator.text.clone(),
-            cuts: operator.cuts.clone(),
-            reads: operands(operator.reads()),
-            writes: operands(operator.writes()),
-            moved_bytes: plan.moved_bytes(operator, &arguments),
-            unfused_bytes: plan.unfused_bytes(operator, &arguments),
-        })
-        .collect();
-    let total =
-        |bytes: fn(&ExplainedOperator) -> u64| operators.iter().map(bytes).fold(0, u64::saturating_add);
-    let (moved_bytes, unfused_bytes) =
-        (total(|operator| operator.moved_bytes), total(|operator| operator.unfused_bytes));
-    Ok(Explanation { operators, moved_bytes, unfused_bytes })
+    // For each node, one sparse input that it is made from.
+    let mut sources: Vec<Option<&str>> = Vec::new();
+    for node in graph.nodes() {
+        sources.push(match node.op {
+            Op::Input(input) => sparse_name(input),
+            _ => node.args.iter().find_map(|arg| sources[arg.0]),
+        });
+    }
+    let note = |((name, node), result): (&(String, NodeId), &Operand)| {
+        let Operand { rows, cols, sparse, .. } = *result;
+        let source = sources[node.0].filter(|_| !sparse && (rows, cols) != (1, 1))?;
+        Some(format!("`{name}` is dense ({rows} x {cols}), though it is made from the sparse `{source}`"))
+    };
+    graph.outputs().iter().zip(results).filter_map(note).collect()
 }
 
 impl Explanation {
+    pub(crate) fn new(
+        graph: &Graph,
+        precision: Precision,
+        atomic_bytes: u64,
+        inputs: &[(&str, Description)],
+    ) -> Result<Self> {
+        let (plan, arguments) = description::plan(graph, precision, atomic_bytes, inputs)?;
+        let operand = |buffer: BufferId, shape: Shape| Operand {
+            name: plan.buffers[buffer.0].name.clone(),
+            rows: shape.rows.of(&arguments),
+            cols: shape.cols.of(&arguments),
+            sparse: plan.buffers[buffer.0].pattern.is_some(),
+            buffer,
+        };
+        let operands = |views: Vec<View>| {
+            let mut operands = Vec::new();
+            for View { buffer, shape, .. } in views {
+                let operand = operand(buffer, shape);
+                if !operands.contains(&operand) {
+                    operands.push(operand);
+                }
+            }
+            operands
+        };
+        let operators: Vec<_> = (plan.operators.iter())
+            .map(|operator| ExplainedOperator {
+                template: operator.template().name(),
+                text: operator.text.clone(),
+                cuts: operator.cuts.clone(),
+                reads: operands(operator.reads()),
+                writes: operands(operator.writes()),
+                moved_bytes: plan.moved_bytes(operator, &arguments),
+                unfused_bytes: plan.unfused_bytes(operator, &arguments),
+            })
+            .collect();
+        let total =
+            |bytes: fn(&ExplainedOperator) -> u64| operators.iter().map(bytes).fold(0, u64::saturating_add);
+        let (moved_bytes, unfused_bytes) =
+            (total(|operator| operator.moved_bytes), total(|operator| operator.unfused_bytes));
+        let result = |(output, &shape)| {
+            let buffer = plan.buffers.iter().position(|buffer| buffer.role == Role::Output(output));
+            operand(BufferId(buffer.expect("each output has a buffer")), shape)
+        };
+        let results: Vec<_> = plan.outputs.iter().enumerate().map(result).collect();
+        Ok(Self { operators, notes: notes(graph, &plan, &results), results, moved_bytes, unfused_bytes })
+    }
+
     /// The same fields as a JSON object.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("strings, counts and lists are always JSON")
@@ -115,7 +174,9 @@ impl Explanation {
                 values.insert(operand.buffer, (value, is_read));
                 let (value, operator) = (format!("value{value}"), format!("operator{index}"));
                 let (from, to) = if is_read { (value, operator) } else { (operator, value) };
-                lines.push(format!("  {from} -> {to} [label=\" {} x {}\"];", operand.rows, operand.cols));
+                let (Operand { rows, cols, .. }, kind) =
+                    (operand, if operand.sparse { ", sparse" } else { "" });
+                lines.push(format!("  {from} -> {to} [label=\" {rows} x {cols}{kind}\"];"));
             }
         }
         lines.join("\n") + "\n}\n"
@@ -129,9 +190,18 @@ fn quoted(text: &str) -> String {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut all =
+            self.operators.iter().flat_map(|operator| operator.reads.iter().chain(&operator.writes));
+        let any_sparse = all.any(|operand| operand.sparse);
+        let label = |operand: &Operand| match operand {
+            Operand { name, rows, cols, sparse: false, .. } if any_sparse => {
+                format!("{name} ({rows} x {cols}, dense)")
+            }
+            _ => operand.to_string(),
+        };
         let list = |operands: &[Operand]| match operands {
             [] => "nothing".to_owned(),
-            _ => operands.iter().map(Operand::to_string).collect::<Vec<_>>().join(", "),
+            _ => operands.iter().map(label).collect::<Vec<_>>().join(", "),
         };
         for (number, operator) in (1..).zip(&self.operators) {
             writeln!(f, "{number}. {}", operator.template)?;
@@ -141,6 +211,7 @@ impl fmt::Display for Explanation {
             operator.cuts.iter().try_for_each(|cut| writeln!(f, "   cut    {cut}"))?;
             writeln!(f, "   moves  {}", Traffic(operator.moved_bytes, operator.unfused_bytes))?;
         }
+        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
         let (count, traffic) = (self.operators.len(), Traffic(self.moved_bytes, self.unfused_bytes));
         write!(f, "{count} {} {traffic}", if count == 1 { "operator moves" } else { "operators move" })
     }
@@ -148,7 +219,14 @@ impl fmt::Display for Explanation {
 
 impl fmt::Display for Operand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} ({} x {})", self.name, self.rows, self.cols)
+        write!(
+            f,
+            "{} ({} x {}{})",
+            self.name,
+            self.rows,
+            self.cols,
+            if self.sparse { ", sparse" } else { "" }
+        )
     }
 }
 

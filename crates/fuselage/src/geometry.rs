@@ -76,6 +76,15 @@ impl Geometry {
         Ok(Self { rows, cols, storage, order, pitch, address }.simplified())
     }
 
+    /// Fails unless a sparse matrix can have this shape.
+    pub fn check_counts(rows: u64, cols: u64) -> Result<()> {
+        if rows.max(cols) <= LARGEST {
+            return Ok(());
+        }
+        let why = format!("a {rows} x {cols} matrix is too large: the limit of a count is {LARGEST}");
+        Err(Error::new(ErrorKind::Limit, why))
+    }
+
     /// The same cells, called packed and row-major wherever that is true of them.
     fn simplified(self) -> Self {
         let Region { lines, .. } = self.region();
@@ -93,7 +102,7 @@ impl Geometry {
     }
 
     pub fn cells(&self) -> u64 {
-        self.rows * self.cols
+        self.rows.saturating_mul(self.cols)
     }
 
     pub fn bytes(&self) -> u64 {

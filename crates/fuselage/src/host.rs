@@ -1,7 +1,7 @@
 //! Host memory for the CPU's matrices.
 
 use std::alloc::{self, Layout};
-use std::{fs, io, ptr};
+use std::{io, ptr};
 
 use fuselage_cuda::{Block, Error, Region, Source};
 
@@ -9,21 +9,6 @@ use fuselage_cuda::{Block, Error, Region, Source};
 const ALIGNMENT: usize = 64;
 /// Blocks from this size are mapped on their own, so that huge pages can cut their faults and TLB misses.
 const HUGE_PAGE: u64 = 2 << 20;
-const CONTAINER_LIMITS: [&str; 2] =
-    ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-
-/// The memory that this process can fill. The kernel would promise more, and then kill it.
-pub(crate) fn capacity() -> u64 {
-    // SAFETY: all zeros is a valid `sysinfo`, which the call fills.
-    let machine = unsafe {
-        let mut facts: libc::sysinfo = std::mem::zeroed();
-        (libc::sysinfo(&mut facts) == 0)
-            .then(|| (facts.totalram + facts.totalswap) * u64::from(facts.mem_unit))
-    };
-    let containers =
-        CONTAINER_LIMITS.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
-    containers.chain(machine).min().unwrap_or(u64::MAX)
-}
 
 /// Initialised, aligned host memory.
 pub(crate) struct HostMemory;

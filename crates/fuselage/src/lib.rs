@@ -32,11 +32,13 @@ mod explanation;
 mod geometry;
 mod host;
 mod matrix;
+mod multiply;
 mod names;
 mod options;
 mod plans;
 mod program;
 mod recording;
+mod sparse;
 mod statistics;
 mod transfer;
 
@@ -48,7 +50,7 @@ pub use diagnosis::{Check, Diagnosis, diagnose};
 pub use element::{Element, copy_cells};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
-pub use explanation::{ExplainedOperator, Explanation, Operand, explain};
+pub use explanation::{ExplainedOperator, Explanation, Operand, explain, explain_for};
 pub use fuselage_codegen::Arch;
 pub use fuselage_cuda::interrupt::interruptible;
 pub use fuselage_ir as ir;
@@ -59,6 +61,7 @@ pub use matrix::{Borrowed, Matrix};
 pub use options::{Device, Options};
 pub use program::{Program, Results, Value};
 pub use recording::Recording;
+pub use sparse::{Csr, Format, Index};
 pub use statistics::Statistics;
 
 /// A list with one item for each input, output or buffer. Usual programs keep it off the heap.

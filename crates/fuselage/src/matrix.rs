@@ -8,16 +8,19 @@ use fuselage_cuda::Lifetime;
 use crate::allocation::{Access, Allocation, Uses};
 use crate::backend::Core;
 use crate::geometry::Geometry;
+use crate::sparse::Sparse;
 use crate::{Error, ErrorKind, Few, Order, Result, Storage, host, recording};
 
 /// The address of every borrowed matrix without cells, whose own may be null. It is never read.
 const NOWHERE: u64 = 256;
 
-/// A matrix on an engine's device. Clones and transposes share its cells.
+/// A dense or sparse matrix on an engine's device. Clones and transposes share its cells.
 #[derive(Clone)]
 pub struct Matrix {
     pub(crate) allocation: Arc<Allocation>,
+    /// Of a sparse matrix it has only the shape and the storage.
     pub(crate) geometry: Geometry,
+    pub(crate) sparse: Option<Sparse>,
 }
 
 /// Memory for [`Engine::borrow`](crate::Engine::borrow).
@@ -67,7 +70,7 @@ impl Matrix {
                 }
                 _ => error,
             })?;
-        Ok(Self { allocation, geometry: Geometry { address, ..geometry } })
+        Ok(Self { allocation, geometry: Geometry { address, ..geometry }, sparse: None })
     }
 
     pub(crate) fn zeros(core: &Arc<Core>, rows: u64, cols: u64, storage: Storage) -> Result<Self> {
@@ -102,7 +105,7 @@ impl Matrix {
                 core.device
             )));
         }
-        Ok(Self { allocation: Allocation::borrowed(core, stream), geometry })
+        Ok(Self { allocation: Allocation::borrowed(core, stream), geometry, sparse: None })
     }
 
     /// Fails unless this matrix is `core`'s.
@@ -111,6 +114,11 @@ impl Matrix {
             return Ok(());
         }
         Err(Error::argument(format!("the matrix for `{name}` belongs to another engine")))
+    }
+
+    /// Whether writing one of the two could change the other.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        !self.is_sparse() && !other.is_sparse() && self.geometry.overlaps(&other.geometry)
     }
 
     /// The number of rows.
@@ -134,19 +142,28 @@ impl Matrix {
     }
 
     /// The distance in cells between the starts of two rows, or of two columns in column-major order.
+    /// It is 0 for a sparse matrix.
     pub fn pitch(&self) -> u64 {
         self.geometry.pitch
     }
 
-    /// The address of the first cell on the device, valid while this matrix lives.
+    /// The address of the first cell on the device, valid while this matrix lives. It is 0 for a sparse matrix.
     pub fn address(&self) -> u64 {
         self.geometry.address
     }
 
-    /// The transpose, over the same cells.
+    /// The transpose, over the same cells. A sparse matrix's entries are sorted for it at its first use, once.
     #[must_use]
     pub fn transposed(&self) -> Self {
-        Self { allocation: self.allocation.clone(), geometry: self.geometry.transposed() }
+        let geometry = match self.sparse {
+            Some(_) => Geometry { rows: self.cols(), cols: self.rows(), ..self.geometry },
+            None => self.geometry.transposed(),
+        };
+        Self {
+            allocation: self.allocation.clone(),
+            geometry,
+            sparse: self.sparse.as_ref().map(Sparse::transposed),
+        }
     }
 
     /// Overwrites the cells, on the device, with those of a matrix of the same shape, storage and order.
@@ -154,6 +171,7 @@ impl Matrix {
         let (core, from, to) = (&self.allocation.core, &source.geometry, &self.geometry);
         recording::refuse(core, "copying")?;
         source.check_engine(core, "source")?;
+        self.check_dense("copying").and(source.check_dense("copying"))?;
         let same_shape = (from.rows, from.cols) == (to.rows, to.cols);
         if !same_shape || (from.storage, from.order) != (to.storage, to.order) {
             let kind = if same_shape { ErrorKind::Argument } else { ErrorKind::Shape };
@@ -183,6 +201,10 @@ impl Matrix {
 
 impl fmt::Debug for Matrix {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Matrix({} x {}, {:?}, {:?})", self.rows(), self.cols(), self.storage(), self.order())
+        write!(f, "Matrix({} x {}, {:?}, ", self.rows(), self.cols(), self.storage())?;
+        match self.entries().zip(self.format()) {
+            Some((entries, format)) => write!(f, "{entries} entries, {format})"),
+            None => write!(f, "{:?})", self.order()),
+        }
     }
 }

@@ -7,9 +7,11 @@ use std::{env, fmt};
 use fuselage_cuda::DiskCache;
 use fuselage_ir::Precision;
 
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 const DEFAULT_CACHE_LIMIT: u64 = 256 << 20;
+/// The shared memory that a block keeps for other uses than a result that it adds up by atomics.
+const OTHER_SHARED_BYTES: u64 = 1024;
 
 /// Where programs run. It is written `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +61,8 @@ pub struct Options {
     pub(crate) templates: Option<PathBuf>,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_limit: Option<u64>,
+    allow_atomics: bool,
+    exact_allocations: Option<bool>,
     cache_dir: Option<PathBuf>,
     cache_limit: Option<u64>,
     cuda_path: Option<PathBuf>,
@@ -110,6 +114,27 @@ impl Options {
     /// The most bytes that an engine's matrices and scratch may take. The default is all of the device's memory.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Whether a GPU may add up `t(A) %*% y`, for a sparse `A`, by atomics. That can be faster and needs no
+    /// transpose, but the last bits of a result may differ from run to run. The default is false.
+    pub fn allow_atomics(self, allow: bool) -> Self {
+        Self { allow_atomics: allow, ..self }
+    }
+
+    /// Whether each matrix and temporary gets an allocation of just its size, so that a memory checker sees every
+    /// overrun. It is slower. The default is whether `FUSELAGE_EXACT_ALLOCATIONS` is 1.
+    pub fn exact_allocations(self, exact: bool) -> Self {
+        Self { exact_allocations: Some(exact), ..self }
+    }
+
+    pub(crate) fn allocates_exactly(&self) -> bool {
+        let set = || env::var_os("FUSELAGE_EXACT_ALLOCATIONS").is_some_and(|value| value == "1");
+        self.exact_allocations.unwrap_or_else(set)
+    }
+
+    pub(crate) fn atomic_bytes(&self, arch: Arch) -> u64 {
+        if self.allow_atomics { arch.shared_bytes() - OTHER_SHARED_BYTES } else { 0 }
     }
 
     pub(crate) fn library_path(&self) -> Option<PathBuf> {

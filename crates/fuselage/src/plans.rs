@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use fuselage_ir::{Argument, Graph};
-use fuselage_plan::{Placement, Plan, Signature};
+use fuselage_plan::{PatternId, Placement, Plan, Role, Signature};
 
 use crate::Result;
 use crate::backend::{Backend, Core};
+use crate::sparse::Derivations;
 
 /// The plans that one program keeps.
 const CAPACITY: usize = 64;
@@ -21,6 +22,9 @@ pub(crate) enum Code {
 pub(crate) struct Prepared {
     pub plan: Plan,
     pub code: Code,
+    /// The patterns that the plan makes from no other.
+    pub sourceless: Derivations,
+    atomic_bytes: u64,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
     /// How many plans the program had made when this one last ran.
@@ -28,10 +32,22 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    /// The pattern of an output, if it is sparse.
+    pub fn output_pattern(&self, output: usize) -> Option<PatternId> {
+        self.plan.patterns.first()?;
+        self.plan.buffers.iter().find(|buffer| buffer.role == Role::Output(output))?.pattern
+    }
+
     /// Whether the plan holds for other arguments, in matrices that are placed as before.
     pub fn admits(&self, arguments: &[Argument]) -> bool {
         let (precision, inputs, outputs) = (self.plan.precision, &self.inputs, &self.outputs);
-        self.plan.admits(&Signature { precision, atomic_bytes: 0, arguments, inputs, outputs })
+        self.plan.admits(&Signature {
+            precision,
+            atomic_bytes: self.atomic_bytes,
+            arguments,
+            inputs,
+            outputs,
+        })
     }
 }
 
@@ -70,6 +86,8 @@ impl Plans {
         let prepared = Arc::new(Prepared {
             plan,
             code,
+            sourceless: Derivations::default(),
+            atomic_bytes: signature.atomic_bytes,
             inputs: signature.inputs.to_vec(),
             outputs: signature.outputs.to_vec(),
             last_used: AtomicU64::new(self.made.fetch_add(1, Relaxed)),

@@ -12,6 +12,7 @@ use crate::backend::Core;
 use crate::call::Call;
 use crate::names::Names;
 use crate::plans::{Plans, Prepared};
+use crate::sparse::Supplies;
 use crate::{Bound, Description, Error, ErrorKind, Explanation, Few, Graph, Matrix, Result};
 
 /// What an input is bound to.
@@ -50,7 +51,7 @@ pub(crate) struct Shared {
     plans: Plans,
 }
 
-/// The outputs of one run: packed, row-major matrices in the engine's precision.
+/// The outputs of one run, in the engine's precision. Dense ones are packed and row-major.
 #[derive(Clone)]
 pub struct Results {
     program: Program,
@@ -84,56 +85,64 @@ impl Program {
         let storage = core.precision.storage();
         let (prepared, arguments) =
             self.plan(&inputs, &Few::from_elem(Placement::packed(storage), self.outputs().len()))?;
-        let mut matrices = SmallVec::new();
-        for shape in &prepared.plan.outputs {
-            matrices.push(Matrix::allocate(
-                core,
-                shape.rows.of(&arguments),
-                shape.cols.of(&arguments),
-                storage,
-            )?);
+        let (supplies, mut matrices) =
+            (Supplies::new(core, &prepared, &arguments, &inputs)?, SmallVec::new());
+        for (output, shape) in prepared.plan.outputs.iter().enumerate() {
+            matrices.push(match prepared.output_pattern(output) {
+                Some(pattern) => supplies.result(core, pattern)?,
+                None => {
+                    Matrix::allocate(core, shape.rows.of(&arguments), shape.cols.of(&arguments), storage)?
+                }
+            });
         }
-        Call::new(core, prepared, arguments, &inputs, &matrices)?.launch(core, Lifetime::Call)?;
+        Call::new(core, prepared, arguments, supplies, &inputs, &matrices)?.launch(core, Lifetime::Call)?;
         Ok(Results { program: self.clone(), matrices })
     }
 
     /// Runs it into the caller's matrices: one for each output, of its shape and in the engine's precision.
     ///
     /// An output may be exactly one of the inputs if the plan reads each cell for the last time before it writes
-    /// it, as in `X = X + 1`. Any other overlap is an error.
+    /// it, as in `X = X + 1`. Any other overlap is an error. So is a sparse output, since sparse matrices never
+    /// change.
     pub fn run_into(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<()> {
         self.call(inputs, outputs)?.launch(&self.0.core, Lifetime::Call)
     }
 
-    /// Does all the work of [`run_into`](Self::run_into) but the launch.
+    /// Does all the work of [`run_into`](Self::run_into) but the launch, with all analysis of sparse inputs.
     pub fn bind(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Bound> {
         Ok(Bound::new(self.clone(), self.call(inputs, outputs)?))
     }
 
     /// The operators that [`run`](Self::run) uses for such inputs.
     pub fn explain(&self, inputs: &[(&str, Description)]) -> Result<Explanation> {
-        crate::explain(&self.0.graph, self.0.core.precision, inputs)
+        Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.atomic_bytes, inputs)
     }
 
     fn plan(&self, inputs: &[&Value], outputs: &[Placement]) -> Result<(Arc<Prepared>, Few<Argument>)> {
         let Shared { core, graph, plans, .. } = &*self.0;
-        let (mut arguments, mut placements) = (Few::new(), Few::new());
         for (value, name) in inputs.iter().zip(self.inputs()) {
+            if let Value::Matrix(matrix) = value {
+                matrix.check_engine(core, name)?;
+                core.refuse_foreign_capture(matrix.allocation.stream)?;
+            }
+        }
+        let (mut arguments, mut placements) = (Few::new(), Few::new());
+        for value in inputs {
             let (argument, placement) = match value {
                 Value::Number(number) => {
                     (Argument::Number(*number), Placement::packed(core.precision.storage()))
                 }
-                Value::Matrix(matrix) => {
-                    matrix.check_engine(core, name)?;
-                    (matrix.geometry.argument(), matrix.geometry.placement())
+                Value::Matrix(Matrix { geometry, sparse: Some(sparse), .. }) => {
+                    (geometry.argument(), sparse.placement()?)
                 }
+                Value::Matrix(Matrix { geometry, .. }) => (geometry.argument(), geometry.placement()),
             };
             arguments.push(argument);
             placements.push(placement);
         }
         let signature = Signature {
             precision: core.precision,
-            atomic_bytes: 0,
+            atomic_bytes: core.atomic_bytes,
             arguments: &arguments,
             inputs: &placements,
             outputs,
@@ -147,6 +156,8 @@ impl Program {
             self.0.outputs.arrange(outputs)?.into_iter().map(|&matrix| matrix.clone()).collect();
         for (matrix, name) in outputs.iter().zip(self.outputs()) {
             matrix.check_engine(core, name)?;
+            matrix.check_dense("an output")?;
+            core.refuse_foreign_capture(matrix.allocation.stream)?;
             let (wanted, given) = (core.precision.storage(), matrix.storage());
             if given != wanted {
                 return Err(Error::argument(format!(
@@ -156,6 +167,13 @@ impl Program {
         }
         let placements: Few<_> = outputs.iter().map(|matrix| matrix.geometry.placement()).collect();
         let (prepared, arguments) = self.plan(&inputs, &placements)?;
+        if let Some((_, name)) =
+            self.outputs().enumerate().find(|&(output, _)| prepared.output_pattern(output).is_some())
+        {
+            return Err(Error::argument(format!(
+                "the output `{name}` is sparse, so only `run` can make it: write `dense()` around it to fill a matrix"
+            )));
+        }
         for ((matrix, name), shape) in outputs.iter().zip(self.outputs()).zip(&prepared.plan.outputs) {
             let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
             if (rows, cols) != (matrix.rows(), matrix.cols()) {
@@ -168,21 +186,22 @@ impl Program {
             }
         }
         self.check_overlaps(&prepared, &inputs, &outputs)?;
-        Call::new(core, prepared, arguments, &inputs, &outputs)
+        let supplies = Supplies::new(core, &prepared, &arguments, &inputs)?;
+        Call::new(core, prepared, arguments, supplies, &inputs, &outputs)
     }
 
     fn check_overlaps(&self, prepared: &Prepared, inputs: &[&Value], outputs: &[Matrix]) -> Result<()> {
         let names = self.0.outputs.all();
-        for (output, Matrix { geometry: written, .. }) in outputs.iter().enumerate() {
+        for (output, written) in outputs.iter().enumerate() {
             let refuse =
                 |why: String| Err(Error::argument(format!("the output `{}` overlaps {why}", names[output])));
-            if let Some(other) = outputs[..output].iter().position(|other| other.geometry.overlaps(written)) {
+            if let Some(other) = outputs[..output].iter().position(|other| other.overlaps(written)) {
                 return refuse(format!("the output `{}`", names[other]));
             }
             for (input, (value, name)) in inputs.iter().zip(self.inputs()).enumerate() {
                 match value {
-                    Value::Matrix(read) if !read.geometry.overlaps(written) => {}
-                    Value::Matrix(read) if read.geometry != *written => {
+                    Value::Matrix(read) if !read.overlaps(written) => {}
+                    Value::Matrix(read) if read.geometry != written.geometry => {
                         return refuse(format!("the input `{name}` without being exactly that matrix"));
                     }
                     Value::Matrix(_) if !prepared.plan.may_alias(output, InputId(input)) => {

@@ -31,9 +31,19 @@ pub(crate) fn record(core: &Core, call: &Call) -> bool {
 /// Fails if this thread is recording for that engine, since `what` would happen now and not at each replay.
 pub(crate) fn refuse(core: &Core, what: &str) -> Result<()> {
     if OPEN.with_borrow(|open| open.as_ref().is_some_and(|(engine, _)| ptr::eq(*engine, core))) {
-        return Err(Error::argument(format!("{what} cannot be captured: only programs can")));
+        return Err(Error::argument(format!(
+            "{what} cannot be captured: only programs with dense results can"
+        )));
     }
     Ok(())
+}
+
+/// Runs `work` as if this thread were not recording.
+pub(crate) fn aside<R>(work: impl FnOnce() -> R) -> R {
+    let open = OPEN.take();
+    let outcome = work();
+    OPEN.set(open);
+    outcome
 }
 
 /// The calls of an [`Engine::capture`](crate::Engine::capture). It keeps their matrices and kernels alive.

@@ -31,6 +31,13 @@ pub struct Statistics {
     pub live_bytes: u64,
     /// The most memory that one call has needed besides its inputs and outputs.
     pub peak_scratch_bytes: u64,
+    /// Steps of the work that is done once for a sparse matrix: checking it, converting it, transposing it, and
+    /// deriving other patterns from its own. Their transfers also count as uploads and downloads.
+    pub analyses: u64,
+    /// The time that they took.
+    pub analysis_nanoseconds: u64,
+    /// The memory on the device that they filled, beyond the compressed rows of the matrices themselves.
+    pub analysis_bytes: u64,
 }
 
 impl fmt::Display for Statistics {
@@ -41,6 +48,10 @@ impl fmt::Display for Statistics {
         writeln!(f, "launches: {}", self.launches)?;
         writeln!(f, "uploads: {} ({} bytes)", self.uploads, self.upload_bytes)?;
         writeln!(f, "downloads: {} ({} bytes)", self.downloads, self.download_bytes)?;
+        if self.analyses > 0 {
+            let (count, milliseconds) = (self.analyses, self.analysis_nanoseconds as f64 / 1e6);
+            writeln!(f, "sparse analyses: {count} ({milliseconds:.3} ms, {} bytes)", self.analysis_bytes)?;
+        }
         write!(
             f,
             "memory: {} bytes live, {} of scratch at the peak",
@@ -60,6 +71,9 @@ pub(crate) struct Totals {
     pub downloads: Counter,
     pub download_bytes: Counter,
     pub peak_scratch_bytes: Counter,
+    pub analyses: Counter,
+    pub analysis_nanoseconds: Counter,
+    pub analysis_bytes: Counter,
 }
 
 impl Totals {
@@ -76,6 +90,9 @@ impl Totals {
             download_bytes: self.download_bytes.get(),
             live_bytes,
             peak_scratch_bytes: self.peak_scratch_bytes.get(),
+            analyses: self.analyses.get(),
+            analysis_nanoseconds: self.analysis_nanoseconds.get(),
+            analysis_bytes: self.analysis_bytes.get(),
         }
     }
 }

@@ -15,6 +15,8 @@ const HOST_TILE_BYTES: u64 = 256 << 10;
 
 impl Matrix {
     /// All cells, row after row, converted to `T`. It waits for the calls that write them.
+    ///
+    /// Like the other ways of reading rows, it gives a sparse matrix's zeros too.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let count = self.geometry.cells();
         let too_large = || {
@@ -23,7 +25,7 @@ impl Matrix {
             Error::new(ErrorKind::OutOfMemory, why)
         };
         let bytes = count.saturating_mul(T::STORAGE.bytes());
-        if bytes > STAGE_BYTES && bytes > host::capacity() {
+        if bytes > STAGE_BYTES && bytes > fuselage_sparse::host_capacity() {
             return Err(too_large());
         }
         let mut cells = bytemuck::allocation::try_zeroed_vec(count as usize).map_err(|()| too_large())?;
@@ -82,6 +84,9 @@ impl Matrix {
         rows: Range<u64>,
         mut drain: impl FnMut(u64, &[T]) -> Result<()>,
     ) -> Result<()> {
+        if let Some(sparse) = &self.sparse {
+            return self.check_rows(&rows).and_then(|()| sparse.read_rows_with(rows, drain));
+        }
         self.begin(&rows, Access::Read)?;
         let (start, mut converted) = (rows.start, Vec::new());
         let mut deliver = |tile: Tile, stored: &[u8]| {
@@ -176,14 +181,16 @@ impl Matrix {
     /// The memory of some rows, if a slice of `T` can be copied straight to and from it.
     fn host_region<T: Element>(&self, rows: &Range<u64>) -> Option<Region> {
         let tile = Tile { row: rows.start, col: 0, rows: rows.end - rows.start, cols: self.cols() };
-        (self.allocation.core.gpu().is_none() && self.is_stored_as::<T>())
+        (self.allocation.core.gpu().is_none() && !self.is_sparse() && self.is_stored_as::<T>())
             .then(|| self.geometry.region_of(tile))
     }
 
     /// Checks and counts a transfer.
     fn begin(&self, rows: &Range<u64>, access: Access) -> Result<()> {
         let core = &self.allocation.core;
+        self.check_dense("writing cells")?;
         recording::refuse(core, "a transfer")?;
+        core.refuse_foreign_capture(self.allocation.stream)?;
         self.check_rows(rows)?;
         interrupt::check()?;
         let (count, bytes) = match access {

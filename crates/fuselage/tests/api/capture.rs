@@ -105,6 +105,10 @@ fn a_bound_program_goes_into_the_graph_that_a_foreign_gpu_stream_captures() {
             .unwrap();
         bound.launch().unwrap();
         assert_fails(program.run_into(&inputs, &outputs), Argument, "only a bound program");
+        // Each of these would allocate, load or wait, and so end the capture, if it were refused any later.
+        assert_fails(engine.compile("X * 3").unwrap().run(&inputs), Argument, "only a bound program");
+        assert_fails(program.bind(&inputs, &outputs), Argument, "before the capture starts");
+        assert_fails(x.to_vec::<f64>(), Argument, "only a bound program");
         sys::cuStreamEndCapture(stream, &mut graph).result().unwrap();
         assert_eq!(cells(&owner), [1.0, 2.0]);
         sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result().unwrap();

@@ -25,6 +25,19 @@ fn a_chain_of_products_reads_its_matrix_once() {
 }
 
 #[test]
+fn a_dense_result_of_sparse_inputs_is_pointed_out() {
+    let graph = Graph::parse("S = A * 2; D = A + 1").unwrap();
+    let plan =
+        explain(&graph, Precision::F64, &[("A", Description::sparse(90, 80, Storage::F64).entries(70))])
+            .unwrap();
+    let kinds = Vec::from_iter(plan.results.iter().map(|result| (result.name.as_str(), result.sparse)));
+    assert_eq!(kinds, [("S", true), ("D", false)]);
+    assert_eq!(plan.notes, ["`D` is dense (90 x 80), though it is made from the sparse `A`"]);
+    let text = plan.to_string();
+    assert!(text.contains("A (90 x 80, sparse)") && text.contains("D (90 x 80, dense)"), "{text}");
+}
+
+#[test]
 fn names_stay_text_in_a_drawing() {
     let builder = Builder::new();
     let x = builder.input("a\"b\\N&lt;");

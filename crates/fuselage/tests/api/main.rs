@@ -22,4 +22,6 @@ mod libraries;
 mod matrices;
 mod programs;
 mod resources;
+mod sparse_calls;
+mod sparse_matrices;
 mod support;
