@@ -24,8 +24,12 @@ template <class T> FL_INLINE T exchange(T value, int mask) { return __shfl_xor_s
 // The value held by `lane` of this warp. The whole warp must call.
 template <class T> FL_INLINE T read_lane(T value, int lane) { return __shfl_sync(~0u, value, lane); }
 
+// Loads a value that will not be needed again, so that the caches give it up first.
+template <class T> FL_INLINE T load_once(const T* from) { return __ldcs(from); }
+
+template <class T> FL_INLINE void add_atomically(T* to, T value) { atomicAdd(to, value); }
+
 FL_INLINE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
-FL_INLINE double double_from_bits(unsigned long long bits) { return __longlong_as_double((long long)bits); }
 
 FL_INLINE float float_from_half(unsigned short bits) {
     float value;

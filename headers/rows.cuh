@@ -34,8 +34,8 @@ template <class T, class Layout, int K> struct SideInShared {
     FL_INLINE Pack<T, PACK> pack(int p) const { return packs[p * Layout::LANES]; }
 };
 
-// Stops the compiler from keeping a side input that was put in shared memory in registers after all.
-FL_INLINE void reread_shared() { asm volatile("" ::: "memory"); }
+// Stops the compiler from keeping what was loaded so far in registers, for use further on.
+FL_INLINE void read_again() { asm volatile("" ::: "memory"); }
 
 // `product = row %*% side`, in every lane.
 template <class T, int K, int COUNT, class Layout, class Side>

@@ -1,5 +1,5 @@
-{% if gathers %}
-// The second pass merges the blocks' partial results in a fixed order.
+{% if finishes %}
+// The last pass merges the blocks' partial results in a fixed order.
 FL_KERNEL(fl::FINISH_THREADS, 1) {{ name }}_finish({{ parameters }}) {
 {%- for line in gathers %}
     {{ line }}

@@ -25,8 +25,13 @@ impl Arch {
     }
 
     /// The most shared memory that one block can have.
-    pub(crate) fn shared_bytes(self) -> u64 {
+    pub fn shared_bytes(self) -> u64 {
         self.capacity().0 - RESERVED_SHARED
+    }
+
+    /// The part of the shared memory that so many blocks take, in percent.
+    pub(crate) fn shared_percent(self, blocks: u64, shared_bytes: u64) -> u32 {
+        (100 * blocks * (shared_bytes + RESERVED_SHARED)).div_ceil(self.capacity().0).min(100) as u32
     }
 
     /// How many such blocks fit on a multiprocessor; at least one.

@@ -34,7 +34,7 @@ impl Sweep {
     /// The sweep for an operator, unless it runs as a `row` kernel.
     pub fn choose(draft: &Draft) -> Option<Self> {
         let fused = draft.fused;
-        if fused.template == Template::Row {
+        if fused.template == Template::Row || fused.entries.is_some() {
             return None;
         }
         let has = |wanted: fn(SinkKind) -> bool| fused.sinks.iter().any(|sink| wanted(sink.kind));
@@ -73,7 +73,10 @@ fn is_flat(draft: &Draft) -> bool {
     let (rows, cols) = (fused.rows, fused.width());
     rows == Dim::ONE
         || cols == Dim::ONE
-        || fused.steps.iter().all(|step| !matches!(step.op, StepOp::RowIndex | StepOp::ColumnIndex))
+        || fused
+            .steps
+            .iter()
+            .all(|step| !matches!(step.op, StepOp::RowIndex | StepOp::ColumnIndex | StepOp::Lookup(_)))
             && views.all(|facts| {
                 let shape = (facts.view.shape.rows, facts.view.shape.cols);
                 shape == (Dim::ONE, Dim::ONE) || shape == (rows, cols) && facts.is_packed
@@ -102,8 +105,11 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
     let run = run.min(1 << draft.most_cells().ilog2());
     let streams =
         draft.loads().filter(|(_, facts)| facts.view.shape != fuselage_ir::Shape::SCALAR).count() as u64;
-    let most = (BYTES_IN_FLIGHT / draft.real_bytes() / streams.max(1)).min(draft.most_cells());
-    let most = if sweep == Sweep::Down { most.min(32 / draft.real_bytes()) } else { most };
+    let varying =
+        draft.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row).count() as u64;
+    let varying = varying.min(streams);
+    let most = (BYTES_IN_FLIGHT / draft.real_bytes() / varying.max(1)).min(draft.most_cells());
+    let most = if sweep == Sweep::Down { most.min(64 / draft.real_bytes()).max(run) } else { most };
     let rounds = match sweep {
         Sweep::Tiles { cols, .. } => cols / WARP,
         _ => 1 << (most / run).max(1).ilog2(),
@@ -126,7 +132,7 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
             ("cell_tiles.cu", Items::Tiles { rows, cols }, "Tiles are turned in shared memory.")
         }
     };
-    let in_flight = if sweep == Sweep::Down { 2 } else { 1 } * streams.max(1);
+    let in_flight = streams.max(1) + u64::from(sweep == Sweep::Down);
     let registers = draft.registers(in_flight * run * rounds + accumulators);
     let tile_rows = if let Sweep::Tiles { rows, .. } = sweep { rows } else { 1 };
     Outline {
@@ -141,6 +147,7 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
         resident: draft.arch.resident_blocks(threads, registers, shared_bytes),
         persistent: draft.gathers.partials.iter().any(|partials| partials.per_block),
         items,
+        pieces: None,
         numbers: vec![
             ("run", run),
             ("rounds", rounds),
@@ -196,6 +203,11 @@ impl Writer<'_, '_> {
                     return self.values.push(self.draft.fill(section, &name, "span", load));
                 }
                 operand.first_cell("row")
+            }
+            StepOp::Lookup(view) => {
+                let (row, along) = ("row", "first + span.column(i)");
+                let down = self.sweep == Sweep::Flat && self.draft.fused.width() == Dim::ONE;
+                self.draft.lookup(view, if down { along } else { row }, along)
             }
             StepOp::RowIndex if !is_array => "real(row)".to_owned(),
             StepOp::RowIndex | StepOp::ColumnIndex => "real(first + span.column(i))".to_owned(),

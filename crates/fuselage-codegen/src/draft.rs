@@ -1,20 +1,22 @@
 //! A kernel in the making: its parameters, and the statements that all templates write alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fuselage_ir::{Dim, Precision};
-use fuselage_plan::{Fused, Plan, StepId, StepOp, View};
+use fuselage_ir::{Dim, Func, Precision};
+use fuselage_plan::{EntryOp, Fused, Plan, StepId, StepOp, View};
 use tera::{Context, Tera};
 
 use crate::gather::{FINISH_THREADS, Gathers};
 use crate::operand::{Facts, Operand, WIDEST_ACCESS};
-use crate::recipe::{Grid, Items, Parameter};
+use crate::recipe::{Grid, Items, Parameter, PiecePass};
 use crate::{Arch, Kernel, Pass, text};
 
 /// The registers that addresses, counters and the temporaries of one function take.
 const BASE_REGISTERS: u64 = 24;
 /// The instructions that a loop's body may be unrolled to. More would be slow to compile.
 const UNROLLED_INSTRUCTIONS: u64 = 2400;
+
+const LOOKUP_INSTRUCTIONS: u64 = 100;
 
 /// A step's value as statements name it.
 #[derive(Clone, Debug)]
@@ -35,6 +37,12 @@ impl Value {
     }
 }
 
+/// The cell `i` of a function of these operands.
+pub(crate) fn apply<'a>(func: Func, args: impl Iterator<Item = &'a Value>) -> String {
+    args.enumerate()
+        .fold(func.info().c.to_owned(), |text, (index, arg)| text.replace(&format!("${index}"), &arg.cell))
+}
+
 /// What a template's writer decided.
 pub(crate) struct Outline {
     pub template: &'static str,
@@ -46,6 +54,7 @@ pub(crate) struct Outline {
     pub resident: u64,
     pub persistent: bool,
     pub items: Items,
+    pub pieces: Option<PiecePass>,
     /// The template's own numbers.
     pub numbers: Vec<(&'static str, u64)>,
 }
@@ -63,7 +72,22 @@ pub(crate) struct Draft<'a> {
 }
 
 /// The places in the templates where statements go.
-const SECTIONS: [&str; 8] = ["once", "outer", "inner", "after", "each_row", "fetches", "flushes", "last"];
+const SECTIONS: [&str; 14] = [
+    "once",
+    "outer",
+    "inner",
+    "after",
+    "each_row",
+    "fetches",
+    "flushes",
+    "last",
+    "row_start",
+    "row_entries",
+    "scattered",
+    "piece_start",
+    "piece_entries",
+    "piece_end",
+];
 
 impl<'a> Draft<'a> {
     pub fn new(plan: &'a Plan, fused: &'a Fused, arch: Arch) -> Self {
@@ -101,10 +125,18 @@ impl<'a> Draft<'a> {
     }
 
     fn costs(&self) -> impl Iterator<Item = u64> {
-        self.fused.steps.iter().filter_map(|step| match step.op {
-            StepOp::Map(func) => Some(func.info().cost.into()),
-            _ => None,
-        })
+        let on_entries =
+            self.fused.entries.iter().flat_map(|entries| &entries.steps).map(|step| match step.op {
+                EntryOp::Map(func) => func.info().cost.into(),
+                EntryOp::Lookup(_) => LOOKUP_INSTRUCTIONS,
+                _ => 0,
+            });
+        let on_rows = self.fused.steps.iter().map(|step| match step.op {
+            StepOp::Map(func) => func.info().cost.into(),
+            StepOp::Lookup(_) => LOOKUP_INSTRUCTIONS,
+            _ => 0,
+        });
+        on_rows.chain(on_entries)
     }
 
     /// The most cells that a thread should work on in one unrolled body.
@@ -171,10 +203,7 @@ impl<'a> Draft<'a> {
                 format!("real({})", self.parameter(Parameter::Number(input), "double", name))
             }
             StepOp::Count(dim) => format!("real({})", self.parameter(Parameter::Count(dim), "u64", name)),
-            StepOp::Map(func) => (args.iter().enumerate())
-                .fold(func.info().c.to_owned(), |text, (index, arg)| {
-                    text.replace(&format!("${index}"), &arg.cell)
-                }),
+            StepOp::Map(func) => apply(func, args.iter()),
             StepOp::Repeat => args[0].cell.clone(),
             op => unreachable!("{op:?} depends on the template"),
         }
@@ -215,7 +244,10 @@ impl<'a> Draft<'a> {
         context.insert("script", &script.lines().map(text::comment).collect::<Vec<_>>());
         context.insert("template", outline.template);
         context.insert("summary", &outline.summary);
-        context.insert("headers", &outline.headers);
+        let searches = self.gathers.declarations.iter().any(|line| line.contains("fl::Searched"));
+        let headers: BTreeSet<&str> =
+            outline.headers.into_iter().chain(searches.then_some("patterns.cuh")).collect();
+        context.insert("headers", &headers);
         context.insert("real", if self.plan.precision == Precision::F64 { "double" } else { "float" });
         context.insert("name", &name);
         context.insert("parameters", &self.parameters.iter().map(declare).collect::<Vec<_>>().join(","));
@@ -233,9 +265,12 @@ impl<'a> Draft<'a> {
         let pass = |entry: String, threads: u64, shared: u64| Pass {
             entry,
             threads: threads as u32,
+            shared_percent: self.arch.shared_percent(outline.resident, shared),
             shared_bytes: shared as u32,
         };
-        let mut passes = vec![pass(name.clone(), outline.threads, outline.shared_bytes)];
+        let pieces = outline.pieces.map(|pieces| pass(format!("{name}_pieces"), pieces.threads, 0));
+        let mut passes: Vec<Pass> =
+            pieces.into_iter().chain([pass(name.clone(), outline.threads, outline.shared_bytes)]).collect();
         if !self.gathers.partials.is_empty() {
             passes.push(pass(
                 format!("{name}_finish"),
@@ -244,7 +279,7 @@ impl<'a> Draft<'a> {
             ));
         }
         let cols: Dim = self.fused.width();
-        let Outline { items, resident, persistent, .. } = outline;
+        let Outline { items, resident, persistent, pieces, .. } = outline;
         Ok(Kernel {
             source: templates.render(outline.template, &context)?,
             name,
@@ -256,6 +291,8 @@ impl<'a> Draft<'a> {
                 items,
                 resident,
                 persistent,
+                pieces,
+                piece_bytes: self.gathers.piece_bytes,
                 partials: self.gathers.partials,
             },
         })

@@ -14,11 +14,14 @@ pub(crate) const WARP: u64 = 32;
 /// The aggregated results of a kernel.
 #[derive(Default)]
 pub(crate) struct Gathers {
+    /// What every pass declares, results and all else.
     pub declarations: Vec<String>,
     pub finishes: Vec<String>,
     pub partials: Vec<Partials>,
     /// The bytes of the largest state.
     pub largest_state: u64,
+    /// The bytes of the states that one piece of a long row leaves.
+    pub piece_bytes: u64,
 }
 
 /// One aggregated result.
@@ -35,12 +38,23 @@ pub(crate) struct Gather<'a> {
 }
 
 impl Draft<'_> {
+    pub fn scratch(&mut self) -> String {
+        self.parameter(Parameter::Scratch, "unsigned char*", "scratch".to_owned())
+    }
+
+    /// Declares something in every pass, once.
+    pub fn declare(&mut self, line: String) {
+        if !self.gathers.declarations.contains(&line) {
+            self.gathers.declarations.push(line);
+        }
+    }
+
     /// Declares a result in both passes, and gives its name.
     pub fn gather(&mut self, Gather { agg, target, count, cells, per_block }: Gather) -> String {
         let index = self.gathers.partials.len();
         let result = self.operand(target, true);
         let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
-        let scratch = self.parameter(Parameter::Scratch, "unsigned char*", "scratch".to_owned());
+        let scratch = self.scratch();
         let parts = match per_block {
             true => self.parameter(Parameter::Blocks, "u64", "blocks".to_owned()),
             false => self.parameter(Parameter::Parts, "u64", "parts".to_owned()),

@@ -24,10 +24,9 @@ macro_rules! embedded {
     };
 }
 
-const TEMPLATES: &[(&str, &str)] =
-    embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu");
+const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "entries.cu");
 const HEADERS: &[(&str, &str)] = embedded!(
-    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh"
+    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "patterns.cuh", "entries.cuh"
 );
 
 /// Why no kernel was generated.

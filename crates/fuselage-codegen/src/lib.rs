@@ -8,6 +8,7 @@ mod draft;
 mod gather;
 mod generator;
 mod operand;
+mod pattern;
 mod recipe;
 mod row;
 mod text;

@@ -1,7 +1,9 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
 use fuselage_ir::{Dim, InputId};
-use fuselage_plan::{Frame, View};
+use fuselage_plan::{Frame, PatternId, View};
+
+use crate::pattern::Field;
 
 /// Partial results are merged early enough to fit in this much scratch memory.
 const SCRATCH_BYTES: u64 = 32 << 20;
@@ -31,6 +33,8 @@ pub struct Pass {
     pub entry: String,
     /// Threads in a block.
     pub threads: u32,
+    /// The part of a multiprocessor's shared memory that its blocks need. The rest is better used as cache.
+    pub shared_percent: u32,
     /// Dynamic shared memory for a block. It may exceed the 48 KiB that a function has without asking.
     pub shared_bytes: u32,
 }
@@ -42,7 +46,9 @@ pub struct Launch {
     pub blocks: [u32; 3],
     /// The device memory that the passes share, aligned to 16. Its content on entry does not matter.
     pub scratch_bytes: u64,
-    /// Into how many parts the first pass cuts each row or column.
+    /// The blocks of the main pass.
+    main_blocks: u64,
+    /// Into how many parts the main pass cuts each row or column.
     parts: u64,
 }
 
@@ -54,6 +60,7 @@ pub(crate) enum Parameter {
     ColumnStride(View),
     Number(InputId),
     Count(Dim),
+    Pattern(PatternId, Field),
     Scratch,
     Blocks,
     Parts,
@@ -70,6 +77,17 @@ pub(crate) struct Grid {
     /// Whether blocks stay and loop, rather than take one item each.
     pub persistent: bool,
     pub partials: Vec<Partials>,
+    pub pieces: Option<PiecePass>,
+    /// The scratch memory for one piece.
+    pub piece_bytes: u64,
+}
+
+/// A pass before the main one, in which each group of lanes takes one piece of a long row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PiecePass {
+    pub pattern: PatternId,
+    pub threads: u64,
+    pub lanes: u64,
 }
 
 /// The items of work that a block loops over.
@@ -129,8 +147,12 @@ impl Kernel {
             }
             Items::StripParts { span } => {
                 let strips = cols.div_ceil(span);
-                let enough = (WAVES * full).div_ceil(strips).min(rows.div_ceil(64)).max(full / strips);
-                let parts = enough.max(rows.div_ceil(LONGEST_RUN)).min(rows).min(most_parts);
+                // Each part costs a row of partial results, so there are no more than fill the device once.
+                let parts = rows
+                    .div_ceil(LONGEST_RUN)
+                    .next_multiple_of((full / strips).max(1))
+                    .min(rows)
+                    .min(most_parts);
                 (strips * parts, parts, WAVES * full)
             }
             Items::Tiles { rows: down, cols: across } => {
@@ -146,7 +168,22 @@ impl Kernel {
         let finishers =
             grid.partials.iter().map(|partials| partials.values.of(arguments).div_ceil(4)).sum::<u64>();
         let finishers = if scratch_bytes == 0 { 0 } else { finishers.min(8 * u64::from(multiprocessors)) };
-        Launch { blocks: [blocks as u32, finishers as u32, 0], scratch_bytes, parts }
+        let (passes, piece_bytes) = match grid.pieces {
+            Some(PiecePass { pattern, threads, lanes }) => {
+                let memory = &frame.patterns[pattern.0];
+                (
+                    [memory.piece_count.div_ceil(threads / lanes), blocks, finishers],
+                    Field::Slots.of(memory) * grid.piece_bytes,
+                )
+            }
+            None => ([blocks, finishers, 0], 0),
+        };
+        Launch {
+            blocks: passes.map(|blocks| blocks as u32),
+            scratch_bytes: scratch_bytes + piece_bytes,
+            main_blocks: blocks,
+            parts,
+        }
     }
 
     /// The parameters of every pass. Each is 8 bytes: an address, an unsigned count or the bits of a double.
@@ -163,7 +200,8 @@ impl Kernel {
             Parameter::Number(input) => frame.number(*input).to_bits(),
             Parameter::Count(dim) => frame.count(*dim),
             Parameter::Scratch => scratch,
-            Parameter::Blocks => launch.blocks[0].into(),
+            Parameter::Blocks => launch.main_blocks,
+            Parameter::Pattern(pattern, field) => field.of(&frame.patterns[pattern.0]),
             Parameter::Parts => launch.parts,
         })
     }

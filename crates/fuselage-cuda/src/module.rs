@@ -12,9 +12,6 @@ use crate::error::driver;
 use crate::stream::Stream;
 use crate::{Error, Lane, Result};
 
-/// The carve-out, in percent, that gives shared memory all that it can have of the first-level cache.
-const ALL_SHARED: i32 = 100;
-
 /// A loaded cubin. It is unloaded only once its stream has finished with it.
 pub(crate) struct Module {
     stream: Arc<Stream>,
@@ -58,7 +55,7 @@ impl Module {
                 driver!(cuFuncSetAttribute(
                     raw,
                     CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                    ALL_SHARED
+                    pass.shared_percent as i32
                 ))?;
                 driver!(cuFuncSetAttribute(raw, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared))
             }

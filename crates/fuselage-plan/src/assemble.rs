@@ -1,152 +1,20 @@
-//! Gives each stored value its memory and writes the groups out as operators.
+//! Writes the groups out as operators.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use fuselage_ir::{Dim, Graph, Guard, InputId, Shape, Storage, Typing};
+use fuselage_ir::{Dim, Graph};
 
 use crate::cut::Cuts;
 use crate::describe::describe;
 use crate::expr::{ExprId, Exprs, Kind};
 use crate::group::{Group, Target};
-use crate::limits::Outcome;
-use crate::lower::Delivery;
-use crate::memory::{Buffer, BufferId, Role, View, Window};
-use crate::operator::{Fused, Operator, Product, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
-use crate::signature::{Layout, Placement, Signature};
-
-/// The buffers of a plan and the place of each stored value in them.
-pub(crate) struct Places<'a> {
-    exprs: &'a Exprs<'a>,
-    pub buffers: Vec<Buffer>,
-    /// The buffers that hold the transpose of the caller's matrix.
-    pub column_major: BTreeSet<BufferId>,
-    inputs: HashMap<InputId, View>,
-    /// The place of each delivery's value in its output.
-    outputs: Vec<View>,
-    values: HashMap<ExprId, View>,
-    /// The deliveries that need a copy, because their value lies in an input or in another output.
-    pub copies: Vec<usize>,
-    names: HashMap<ExprId, String>,
-}
-
-impl<'a> Places<'a> {
-    /// Makes the caller's buffers, and places the delivered values in them.
-    pub fn new(
-        exprs: &'a Exprs,
-        graph: &Graph,
-        typing: &Typing,
-        signature: &Signature,
-        deliveries: &[Delivery],
-    ) -> Self {
-        let mut places = Self {
-            exprs,
-            buffers: Vec::new(),
-            column_major: BTreeSet::new(),
-            inputs: HashMap::new(),
-            outputs: Vec::new(),
-            values: HashMap::new(),
-            copies: Vec::new(),
-            names: HashMap::new(),
-        };
-        for (index, (name, guard)) in graph.inputs().iter().zip(&typing.guards).enumerate() {
-            if let Guard::Matrix(shape) = *guard {
-                let view = places.add(Role::Input(InputId(index)), name, shape, signature.inputs[index]);
-                places.inputs.insert(InputId(index), view);
-            }
-        }
-        let outputs: Vec<View> = (graph.outputs().iter().enumerate())
-            .map(|(index, (name, node))| {
-                places.add(Role::Output(index), name, typing.shapes[node.0], signature.outputs[index])
-            })
-            .collect();
-        for (index, &Delivery { output, value, transposed }) in deliveries.iter().enumerate() {
-            let view = if transposed { outputs[output].transposed() } else { outputs[output] };
-            places.outputs.push(view);
-            if exprs[value].kind.is_given() || places.values.contains_key(&value) {
-                places.copies.push(index);
-            } else {
-                places.values.insert(value, view);
-            }
-        }
-        places
-    }
-
-    fn add(&mut self, role: Role, name: &str, shape: Shape, placement: Placement) -> View {
-        let Placement { storage, layout, aligned } = placement;
-        let shape = if layout == Layout::ColumnMajor { shape.transposed() } else { shape };
-        let packed = layout == Layout::Packed;
-        self.buffers.push(Buffer {
-            role,
-            name: name.to_owned(),
-            shape,
-            pattern: None,
-            storage,
-            packed,
-            aligned,
-        });
-        let buffer = BufferId(self.buffers.len() - 1);
-        self.column_major.extend((layout == Layout::ColumnMajor).then_some(buffer));
-        View::whole(buffer, shape)
-    }
-
-    /// Where an expression in memory lies.
-    pub fn view(&self, id: ExprId) -> View {
-        let (base, window) = self.exprs.base(id);
-        let whole = match self.exprs[base].kind {
-            Kind::Input(input) => self.inputs[&input],
-            _ => self.values[&base],
-        };
-        whole.through(window, self.exprs[id].shape)
-    }
-
-    /// The name of a value that lies in a temporary, which may hold other values at other times.
-    pub fn temporary_name(&self, id: ExprId) -> Option<&str> {
-        self.names.get(&id).map(String::as_str)
-    }
-
-    pub fn target(&self, target: Target, outcome: Outcome) -> View {
-        match target {
-            Target::Value(id) => self.view(id),
-            Target::Part(id, column) => {
-                let part = outcome.operands(self.exprs)[0];
-                self.view(id).through(Window::from_column(column), self.exprs[part].shape)
-            }
-            Target::Copy(delivery) => self.outputs[delivery],
-        }
-    }
-
-    /// Places the other stored values in temporaries. One whose last reader has run is used again.
-    fn add_temporaries(&mut self, groups: &[Group], storage: Storage) {
-        let exprs = self.exprs;
-        let mut last_reader = HashMap::new();
-        for (index, group) in groups.iter().enumerate() {
-            let sides = group.body.computed.iter().flat_map(|&id| exprs[id].loaded_args());
-            last_reader.extend(group.body.loaded.iter().chain(sides).map(|&id| (exprs.base(id).0, index)));
-        }
-        let mut dying: Vec<Vec<View>> = vec![Vec::new(); groups.len()];
-        let mut free: HashMap<Shape, Vec<View>> = HashMap::new();
-        for (index, group) in groups.iter().enumerate() {
-            for target in &group.targets {
-                let (Target::Value(id) | Target::Part(id, _)) = *target else { continue };
-                if self.values.contains_key(&id) {
-                    continue;
-                }
-                let name =
-                    exprs.name(id).map_or_else(|| format!("tmp{}", self.names.len() + 1), str::to_owned);
-                let shape = exprs[id].shape;
-                let reused = free.get_mut(&shape).and_then(Vec::pop);
-                let view = reused
-                    .unwrap_or_else(|| self.add(Role::Temporary, &name, shape, Placement::packed(storage)));
-                self.values.insert(id, view);
-                self.names.insert(id, name);
-                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push(view);
-            }
-            for view in std::mem::take(&mut dying[index]) {
-                free.entry(view.shape).or_default().push(view);
-            }
-        }
-    }
-}
+use crate::limits::{Body, Outcome};
+use crate::places::Places;
+use crate::sparse::Probe;
+use crate::{
+    Entries, EntryId, EntryOp, EntryStep, Format, Fused, Operator, Product, Side, Sink, SinkKind, SparseView,
+    Step, StepId, StepOp, Template, View, Work,
+};
 
 pub(crate) fn assemble(
     exprs: &Exprs,
@@ -155,25 +23,68 @@ pub(crate) fn assemble(
     groups: &[Group],
     places: &mut Places,
 ) -> Vec<Operator> {
-    places.add_temporaries(groups, exprs.precision().storage());
-    let operator = |group: &Group| {
+    places.add_temporaries(groups);
+    let mut operators = Vec::new();
+    for group in groups {
+        let formatted = walks_format(&group.body, exprs);
+        group.body.loaded.iter().for_each(|&id| places.rearrange(id, formatted));
+        sparse_operands(&group.body, exprs)
+            .chain(long_values(&group.body, exprs))
+            .for_each(|id| places.rearrange(id, false));
+        if let Some(pattern) = group.body.patterns(exprs).next().filter(|_| formatted) {
+            places.patterns[places.numbers[&pattern].0].format = exprs.patterns[pattern].format;
+        }
+
         let work = match group.product(exprs) {
             Some(id) => {
                 let [left, right, target] =
                     [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
                 Work::Product(Product { left, right, target })
             }
-            None => Work::Fused(fuse(group, exprs, places)),
+            None => Work::Fused(fuse(group, exprs, places, formatted)),
         };
         let (text, cuts) = describe(group, exprs, graph, cuts, places);
-        Operator { work, text, cuts }
-    };
-    groups.iter().map(operator).collect()
+        operators.push(Operator { work, text, cuts });
+    }
+    operators
 }
 
-fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
-    // A row aggregate that is only stored is a sink of the Cell template, which has no use for whole rows.
-    let mut body = group.body.clone();
+/// The sparse values that a body searches.
+fn sparse_operands(body: &Body, exprs: &Exprs) -> impl Iterator<Item = ExprId> {
+    body.computed
+        .iter()
+        .flat_map(|&id| exprs[id].loaded_args())
+        .copied()
+        .filter(|&arg| exprs[arg].entries.is_some())
+}
+
+/// The values that a body loads, if their pattern may have long rows. Those rows are always read from CSR.
+fn long_values(body: &Body, exprs: &Exprs) -> Option<ExprId> {
+    let may_be_long =
+        |id: &ExprId| exprs[*id].entries.is_some_and(|pattern| exprs.patterns[pattern].may_have_long_rows);
+    body.loaded.iter().copied().find(may_be_long)
+}
+
+/// Whether a body's pattern has a second format, and walking that gives the same results.
+fn walks_format(body: &Body, exprs: &Exprs) -> bool {
+    let has_format =
+        body.patterns(exprs).next().is_some_and(|pattern| exprs.patterns[pattern].format != Format::Csr);
+    let is_entries = |id: &ExprId| exprs[*id].entries.is_some();
+    has_format
+        && body.loaded.iter().filter(|id| is_entries(id)).all(|&id| exprs[id].kind.is_given())
+        && !body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).any(is_entries)
+        && body.computed.iter().all(|&id| match exprs[id].kind {
+            Kind::Position | Kind::Dot => false,
+            Kind::EntryReduce { ignores_padding, .. } => ignores_padding,
+            Kind::EntryProject(_) => exprs[id].shape.cols == Dim::ONE,
+            _ => true,
+        })
+}
+
+/// The body as a Cell operator, if it can be one. A row aggregate that is only stored becomes a sink, since Cell
+/// has no use for whole rows.
+fn as_cell(body: &Body, exprs: &Exprs) -> Option<Body> {
+    let mut body = body.clone();
     let read: BTreeSet<ExprId> =
         body.computed.iter().flat_map(|&id| exprs[id].fused_args()).copied().collect();
     for outcome in &mut body.outcomes {
@@ -186,66 +97,182 @@ fn fuse(group: &Group, exprs: &Exprs, places: &Places) -> Fused {
         }
     }
     let at_hand = |id: &ExprId| body.computed.contains(id) || body.loaded.contains(id);
-    let cellwise = body.is_cellwise(exprs)
-        && body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).all(at_hand);
-    let body = if cellwise { &body } else { &group.body };
-
-    let members: Vec<ExprId> = body.computed.union(&body.loaded).copied().collect();
-    let step_of = |id: &ExprId| StepId(members.binary_search(id).expect("a body holds its operands"));
-    let mut steps: Vec<Step> = Vec::with_capacity(members.len());
-    for &id in &members {
-        let computed = body.computed.contains(&id);
-        let op = if computed { step_op(id, exprs, places) } else { StepOp::Load(places.view(id)) };
-        let args: Vec<StepId> =
-            if computed { exprs[id].fused_args().iter().map(step_of).collect() } else { Vec::new() };
-        let per_row = match op {
-            StepOp::Load(view) => view.shape.rows != Dim::ONE,
-            StepOp::RowIndex => true,
-            _ => args.iter().any(|arg| steps[arg.0].per_row),
-        };
-        let name = match (exprs[exprs.base(id).0].kind, op) {
-            (Kind::Input(_), StepOp::Load(view)) => Some(places.buffers[view.buffer.0].name.as_str()),
-            _ => exprs.name(id),
-        };
-        steps.push(Step { op, args, width: exprs[id].shape.cols, per_row, name: name.map(str::to_owned) });
-    }
-
-    let sink = |(outcome, target): (&Outcome, &Target)| {
-        let operands: Vec<StepId> = outcome.operands(exprs).iter().map(step_of).collect();
-        let kind = match *outcome {
-            Outcome::Store(_) => SinkKind::Store(operands[0]),
-            Outcome::Gather(id) => match exprs[id].kind {
-                Kind::Reduce(agg) | Kind::Rows(agg) => SinkKind::Rows(agg, operands[0]),
-                Kind::Columns(agg) => SinkKind::Columns(agg, operands[0]),
-                Kind::Full(agg) => SinkKind::Full(agg, operands[0]),
-                _ => SinkKind::Cross(operands[0], operands[1]),
-            },
-        };
-        Sink { kind, target: places.target(*target, *outcome) }
-    };
-    let sinks: Vec<Sink> = body.outcomes.iter().zip(&group.targets).map(sink).collect();
-    let template = match sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Full(..))) {
-        _ if !cellwise => Template::Row,
-        true if sinks.len() > 1 => Template::MultiAgg,
-        _ => Template::Cell,
-    };
-    Fused { template, rows: group.rows, entries: None, steps, sinks }
+    let complete = body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).all(at_hand);
+    (complete && body.is_cellwise(exprs)).then_some(body)
 }
 
-fn step_op(id: ExprId, exprs: &Exprs, places: &Places) -> StepOp {
-    match exprs[id].kind {
-        Kind::Literal(bits) => StepOp::Literal(f64::from_bits(bits)),
-        Kind::Number(input) => StepOp::Number(input),
-        Kind::Count(Dim::Fixed(count)) => StepOp::Literal(count as f64),
-        Kind::Count(dim) => StepOp::Count(dim),
-        Kind::RowIndex => StepOp::RowIndex,
-        Kind::ColumnIndex => StepOp::ColumnIndex,
-        Kind::Map(func) => StepOp::Map(func),
-        Kind::Repeat => StepOp::Repeat,
-        Kind::Reduce(agg) => StepOp::Reduce(agg),
-        Kind::Project => StepOp::Project(places.view(exprs[id].args[1])),
-        Kind::Slice(first) => StepOp::Slice(first),
-        Kind::Concat => StepOp::Concat,
-        kind => unreachable!("{kind:?} is loaded, not computed"),
+fn template(body: &Body, is_cell: bool, exprs: &Exprs) -> Template {
+    let gathered = body.outcomes.iter().map(|&(Outcome::Store(id) | Outcome::Gather(id))| exprs[id].kind);
+    let kinds = || body.computed.iter().map(|&id| exprs[id].kind).chain(gathered.clone());
+    let needs_rows = |kind: Kind| {
+        use Kind::{Concat, Cross, EntryProject, Project, Reduce, Scatter, Slice};
+        matches!(kind, Reduce(_) | Project | Slice(_) | Concat | Cross | EntryProject(_) | Scatter)
+    };
+    if kinds().any(|kind| kind == Kind::Dot) {
+        Template::Outer
+    } else if !is_cell && (body.patterns(exprs).next().is_none() || kinds().any(needs_rows)) {
+        Template::Row
+    } else if body.outcomes.len() > 1 && gathered.clone().all(|kind| matches!(kind, Kind::Full(_))) {
+        Template::MultiAgg
+    } else {
+        Template::Cell
+    }
+}
+
+fn fuse(group: &Group, exprs: &Exprs, places: &Places, formatted: bool) -> Fused {
+    let cell = as_cell(&group.body, exprs);
+    let body = cell.as_ref().unwrap_or(&group.body);
+    let (entries, rows) = body.computed.union(&body.loaded).partition(|&&id| exprs[id].entries.is_some());
+    let writer = Writer { exprs, places, body, formatted, rows, entries };
+
+    let mut steps = Vec::new();
+    for &id in &writer.rows {
+        steps.push(writer.step(id, &steps));
+    }
+    let mut entry_steps = Vec::new();
+    for &id in &writer.entries {
+        entry_steps.push(writer.entry_step(id, &entry_steps));
+    }
+    let walked = writer.entries.iter().filter(|id| body.loaded.contains(id));
+    let sparse_buffers = (walked.map(|&id| places.entry_values(id, formatted)))
+        .chain(sparse_operands(body, exprs).map(|id| places.entry_values(id, false)));
+    let csr_values = long_values(body, exprs).filter(|_| formatted).map(|id| places.entry_values(id, false));
+    let pattern = body.patterns(exprs).next().map(|pattern| places.numbers[&pattern]);
+    Fused {
+        template: template(body, cell.is_some(), exprs),
+        rows: group.rows,
+        entries: pattern.map(|pattern| Entries { pattern, formatted, csr_values, steps: entry_steps }),
+        steps,
+        sinks: body
+            .outcomes
+            .iter()
+            .zip(&group.targets)
+            .map(|(&outcome, &target)| writer.sink(outcome, target))
+            .collect(),
+        sparse_reads: sparse_buffers
+            .map(|buffer| View::whole(buffer, places.buffers[buffer.0].shape))
+            .collect(),
+    }
+}
+
+/// Numbers the members of a body, and states each as a step.
+struct Writer<'a> {
+    exprs: &'a Exprs<'a>,
+    places: &'a Places<'a>,
+    body: &'a Body,
+    formatted: bool,
+    rows: Vec<ExprId>,
+    entries: Vec<ExprId>,
+}
+
+impl Writer<'_> {
+    fn step_id(&self, id: ExprId) -> StepId {
+        StepId(self.rows.binary_search(&id).expect("a body holds its operands"))
+    }
+
+    fn entry_id(&self, id: ExprId) -> EntryId {
+        EntryId(self.entries.binary_search(&id).expect("a body holds its operands"))
+    }
+
+    /// The operands that the operator computes or loads for `id`.
+    fn args(&self, id: ExprId) -> &[ExprId] {
+        if self.body.computed.contains(&id) { self.exprs[id].fused_args() } else { &[] }
+    }
+
+    fn name(&self, id: ExprId) -> Option<String> {
+        let base = self.exprs.base(id).0;
+        match self.exprs[base].kind {
+            Kind::Input(_) => Some(self.places.buffers[self.places.view(base).buffer.0].name.clone()),
+            _ => self.exprs.name(id).map(str::to_owned),
+        }
+    }
+
+    fn sparse_view(&self, probe: Probe, values: ExprId) -> SparseView {
+        let pattern = self.exprs[values].entries.expect("a probe searches entries");
+        probe.view(self.places.numbers[&pattern], self.places.entry_values(values, false))
+    }
+
+    fn step(&self, id: ExprId, earlier: &[Step]) -> Step {
+        let expr = &self.exprs[id];
+        let op = match expr.kind {
+            _ if self.body.loaded.contains(&id) => StepOp::Load(self.places.view(id)),
+            Kind::Literal(bits) => StepOp::Literal(f64::from_bits(bits)),
+            Kind::Number(input) => StepOp::Number(input),
+            Kind::Count(dim) => StepOp::Count(dim),
+            Kind::RowIndex => StepOp::RowIndex,
+            Kind::ColumnIndex => StepOp::ColumnIndex,
+            Kind::Map(func) => StepOp::Map(func),
+            Kind::Repeat => StepOp::Repeat,
+            Kind::Reduce(agg) => StepOp::Reduce(agg),
+            Kind::Project => StepOp::Project(self.places.view(expr.args[1])),
+            Kind::Slice(first) => StepOp::Slice(first),
+            Kind::Concat => StepOp::Concat,
+            Kind::Lookup(probe) => StepOp::Lookup(self.sparse_view(probe, expr.args[0])),
+            Kind::EntryReduce { agg, .. } => StepOp::EntryReduce(agg, self.entry_id(expr.args[0])),
+            Kind::EntryProject(probe) => {
+                let side = match probe {
+                    Some(probe) => Side::Sparse(self.sparse_view(probe, expr.args[1])),
+                    None => Side::Dense(self.places.view(expr.args[1])),
+                };
+                StepOp::EntryProject(self.entry_id(expr.args[0]), side)
+            }
+            kind => unreachable!("{kind:?} is not computed for a row"),
+        };
+        let on_rows = self.args(id).iter().filter(|&&arg| self.exprs[arg].entries.is_none());
+        let args: Vec<StepId> = on_rows.map(|&arg| self.step_id(arg)).collect();
+        let per_row = match op {
+            StepOp::Load(_) | StepOp::Lookup(_) => expr.shape.rows != Dim::ONE,
+            StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::EntryProject(..) => true,
+            _ => args.iter().any(|arg| earlier[arg.0].per_row),
+        };
+        Step { op, args, width: expr.shape.cols, per_row, name: self.name(id) }
+    }
+
+    fn entry_step(&self, id: ExprId, earlier: &[EntryStep]) -> EntryStep {
+        let expr = &self.exprs[id];
+        let op = match expr.kind {
+            _ if self.body.loaded.contains(&id) => {
+                EntryOp::Value(self.places.entry_values(id, self.formatted))
+            }
+            Kind::Literal(bits) => EntryOp::Literal(f64::from_bits(bits)),
+            Kind::Number(input) => EntryOp::Number(input),
+            Kind::Count(dim) => EntryOp::Count(dim),
+            Kind::RowIndex => EntryOp::RowIndex,
+            Kind::ColumnIndex => EntryOp::ColumnIndex,
+            Kind::Position => EntryOp::Position,
+            Kind::Map(func) => EntryOp::Map(func),
+            Kind::Gather => EntryOp::Gather(self.places.view(expr.args[0])),
+            Kind::Lookup(probe) => EntryOp::Lookup(self.sparse_view(probe, expr.args[0])),
+            Kind::Dot => EntryOp::Dot(self.places.view(expr.args[0]), self.places.view(expr.args[1])),
+            kind => unreachable!("{kind:?} is not computed for an entry"),
+        };
+        let args: Vec<EntryId> = self.args(id).iter().map(|&arg| self.entry_id(arg)).collect();
+        let per_entry = match op {
+            EntryOp::Gather(view) => view.shape.cols != Dim::ONE,
+            EntryOp::ColumnIndex
+            | EntryOp::Position
+            | EntryOp::Value(_)
+            | EntryOp::Lookup(_)
+            | EntryOp::Dot(..) => true,
+            _ => args.iter().any(|arg| earlier[arg.0].per_entry),
+        };
+        EntryStep { op, args, per_entry, name: self.name(id) }
+    }
+
+    fn sink(&self, outcome: Outcome, target: Target) -> Sink {
+        let operands = outcome.operands(self.exprs);
+        let step = |index: usize| self.step_id(operands[index]);
+        let kind = match outcome {
+            Outcome::Store(id) if self.exprs[id].entries.is_some() => SinkKind::Entries(self.entry_id(id)),
+            Outcome::Store(_) => SinkKind::Store(step(0)),
+            Outcome::Gather(id) => match self.exprs[id].kind {
+                Kind::Reduce(agg) | Kind::Rows(agg) => SinkKind::Rows(agg, step(0)),
+                Kind::Columns(agg) => SinkKind::Columns(agg, step(0)),
+                Kind::Full(agg) => SinkKind::Full(agg, step(0)),
+                Kind::Scatter => SinkKind::Scatter(self.entry_id(operands[0]), step(1)),
+                _ => SinkKind::Cross(step(0), step(1)),
+            },
+        };
+        Sink { kind, target: self.places.target(target, outcome) }
     }
 }

@@ -10,6 +10,8 @@ use crate::lower::Delivery;
 const CHEAP_INSTRUCTIONS: u64 = 8;
 
 pub(crate) struct Cuts {
+    /// Whether each expression is needed by an output.
+    pub needed: Vec<bool>,
     /// For each expression, the number of needed expressions that read it.
     pub readers: Vec<u32>,
     /// For each expression that an operator writes, why.
@@ -30,7 +32,8 @@ impl Cuts {
 }
 
 pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
-    let mut cuts = Cuts { readers: vec![0; exprs.len()], stored: vec![None; exprs.len()] };
+    let mut cuts =
+        Cuts { needed: Vec::new(), readers: vec![0; exprs.len()], stored: vec![None; exprs.len()] };
     let mut needed = vec![false; exprs.len()];
     for delivery in deliveries {
         needed[delivery.value.index()] = true;
@@ -66,13 +69,15 @@ pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
             }
         }
     }
-    cuts
+    Cuts { needed, ..cuts }
 }
 
 fn never_fused(kind: Kind) -> Option<&'static str> {
     match kind {
         Kind::Rows(_) => Some("its rows are too wide for the chip, so its readers take another pass"),
-        Kind::Columns(_) | Kind::Full(_) | Kind::Cross => Some("it is complete only after the last row"),
+        Kind::Columns(_) | Kind::Full(_) | Kind::Cross | Kind::Scatter => {
+            Some("it is complete only after the last row")
+        }
         Kind::Product => Some("both sides of the product are wide, so a library computes it"),
         Kind::Join => Some("it is a wide cbind, which is written part by part"),
         _ => None,
@@ -83,6 +88,10 @@ fn reads_from_memory(reader: Kind) -> &'static str {
     match reader {
         Kind::Product => "a library product reads it",
         Kind::Project => "a product needs all of it for each row",
+        Kind::Gather | Kind::Dot | Kind::EntryProject(_) => {
+            "it is fetched for each stored entry of a sparse value"
+        }
+        Kind::Lookup(_) => "it is sparse, and is searched cell by cell",
         _ => "it is read transposed or in part",
     }
 }
@@ -121,7 +130,7 @@ fn fit(id: ExprId, exprs: &Exprs, cones: &[Body], cuts: &mut Cuts) -> Body {
         let mut open: Vec<ExprId> = args
             .iter()
             .copied()
-            .filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].args.is_empty())
+            .filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].fused_args().is_empty())
             .collect();
         let size = |arg: &ExprId| cones[arg.index()].computed.len();
         open.sort_by_key(|arg| std::cmp::Reverse(size(arg)));

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Graph, Notation};
 
-use crate::assemble::Places;
 use crate::cut::Cuts;
 use crate::expr::{ExprId, Exprs, Kind};
 use crate::group::{Group, Target};
 use crate::limits::Outcome;
 use crate::memory::{Walk, Window};
+use crate::places::Places;
 
 const LONGEST_EXPRESSION: usize = 160;
 const MOST_LINES: usize = 12;
@@ -114,6 +114,22 @@ impl Writer<'_> {
         Text::plain(if whole.cols == shape.cols { name } else { columns(&name, first, shape.cols) })
     }
 
+    /// Whether `id` is work on a sparse value whose operand `zero` is the literal 0. The rules for sparse zeros
+    /// add such work, which the script does not have.
+    fn is_sparse_rule(&self, id: ExprId, zero: ExprId) -> bool {
+        self.exprs[zero].kind == Kind::Literal(0)
+            && (self.exprs[id].entries.is_some() || self.exprs.has_support_within(id))
+    }
+
+    /// Whether an `ifelse` tests an operand of the product or quotient that it gives.
+    fn guards_product(&self, id: ExprId) -> bool {
+        let (test, mut result) = (self.exprs[id].args[0], &self.exprs[self.exprs[id].args[1]]);
+        if result.kind == Kind::Map(Func::IfElse) {
+            result = &self.exprs[result.args[1]];
+        }
+        matches!(result.kind, Kind::Map(Func::Mul | Func::Div)) && result.args.contains(&test)
+    }
+
     fn count(&self, dim: Dim) -> String {
         match dim {
             Dim::Fixed(count) => count.to_string(),
@@ -138,6 +154,10 @@ impl Writer<'_> {
             Kind::Count(dim) => Text::plain(self.count(dim)),
             Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.count(expr.shape.rows))),
             Kind::ColumnIndex => Text::plain(format!("t(seq(0, {} - 1))", self.count(expr.shape.cols))),
+            Kind::Map(Func::Add) if self.is_sparse_rule(id, expr.args[1]) => args[0].clone(),
+            Kind::Map(Func::IfElse) if self.is_sparse_rule(id, expr.args[2]) && self.guards_product(id) => {
+                args[1].clone()
+            }
             Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] => {
                 compound(format!("{} ^ 2", args[0].operand()))
             }
@@ -154,12 +174,19 @@ impl Writer<'_> {
                 Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
             }
             Kind::Reduce(agg) | Kind::Rows(agg) => aggregate(agg, Axis::Rows),
+            Kind::EntryReduce { agg, .. } => aggregate(agg, Axis::Rows),
+            Kind::Lookup(probe) if probe.transposed => Text::plain(transpose(&args[0].text)),
+            Kind::Lookup(_) | Kind::Gather => args[0].clone(),
+            Kind::Dot => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
+            Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
-            Kind::Project | Kind::Product => {
+            Kind::EntryProject(_) | Kind::Project | Kind::Product => {
                 compound(format!("{} %*% {}", args[0].operand(), args[1].operand()))
             }
-            Kind::Cross => compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand())),
+            Kind::Cross | Kind::Scatter => {
+                compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand()))
+            }
             Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
             Kind::Concat | Kind::Join => call("cbind"),
             Kind::Input(_) | Kind::Window(_) => self.operand(id),

@@ -13,6 +13,8 @@ pub struct Entries {
     /// Whether the walk is in the pattern's second format. Padding then counts as entries, which changes no
     /// result; the operator has no `Position`, `Dot` or entry sink; and its `Value` buffers are in that format.
     pub formatted: bool,
+    /// In a formatted walk of a pattern that may have long rows, the one `Value` buffer's cells in CSR order.
+    pub csr_values: Option<BufferId>,
     /// The steps, operands first.
     pub steps: Vec<EntryStep>,
 }

@@ -6,8 +6,10 @@ use std::ops::Index;
 
 use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
 
+use crate::PatternId;
 use crate::memory::Window;
 use crate::signature::{Signature, row_class};
+use crate::sparse::{Patterns, Probe};
 
 /// The position of an expression. Operands come before their readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,8 +37,21 @@ pub(crate) enum Kind {
     Project,
     Slice(u64),
     Concat,
+    /// The cells of a sparse value, whose entries are the operand.
+    Lookup(Probe),
 
-    /// An input's buffer, in the shape that it is stored in.
+    Gather,
+    Dot,
+    Position,
+    /// `ignores_padding` says that the operand is 0 at the cells that a format adds to its pattern.
+    EntryReduce {
+        agg: Agg,
+        ignores_padding: bool,
+    },
+    /// The entries of the first operand times the second, which is dense unless there is a probe for it.
+    EntryProject(Option<Probe>),
+
+    /// An input's buffer, in the shape that it is stored in; or its values, for its pattern or that one's transpose.
     Input(InputId),
     /// A part of the operand, read in place. The operand is never a window itself.
     Window(Window),
@@ -46,6 +61,7 @@ pub(crate) enum Kind {
     Columns(Agg),
     Full(Agg),
     Cross,
+    Scatter,
     /// A product by a library.
     Product,
     /// A `cbind` whose parts are each written to their place.
@@ -55,13 +71,17 @@ pub(crate) enum Kind {
 impl Kind {
     /// Whether a reader can compute the value itself, row by row, instead of loading it.
     pub fn is_fusable(self) -> bool {
-        self.is_cellwise() || matches!(self, Self::Reduce(_) | Self::Project | Self::Slice(_) | Self::Concat)
+        use Kind::{Columns, Cross, Full, Join, Product, Rows, Scatter};
+        !self.is_given() && !matches!(self, Rows(_) | Columns(_) | Full(_) | Cross | Scatter | Product | Join)
     }
 
     /// Whether each cell depends only on its own place and the operands' cells there.
     pub fn is_cellwise(self) -> bool {
-        use Kind::{ColumnIndex, Count, Literal, Map, Number, Repeat, RowIndex};
-        matches!(self, Literal(_) | Number(_) | Count(_) | RowIndex | ColumnIndex | Map(_) | Repeat)
+        use Kind::{ColumnIndex, Count, Literal, Lookup, Map, Number, Repeat, RowIndex};
+        matches!(
+            self,
+            Literal(_) | Number(_) | Count(_) | RowIndex | ColumnIndex | Map(_) | Repeat | Lookup(_)
+        )
     }
 
     /// Whether the value is there to be loaded without any operator writing it.
@@ -75,6 +95,8 @@ pub(crate) struct Expr {
     pub kind: Kind,
     pub args: Vec<ExprId>,
     pub shape: Shape,
+    /// If it has a value only at the stored entries of a pattern, that pattern.
+    pub entries: Option<PatternId>,
 }
 
 impl Expr {
@@ -90,8 +112,8 @@ impl Expr {
 
     fn first_loaded(&self) -> usize {
         match self.kind {
-            Kind::Window(_) | Kind::Product => 0,
-            Kind::Project => 1,
+            Kind::Window(_) | Kind::Product | Kind::Lookup(_) | Kind::Gather | Kind::Dot => 0,
+            Kind::Project | Kind::EntryProject(_) => 1,
             _ => self.args.len(),
         }
     }
@@ -99,21 +121,54 @@ impl Expr {
 
 /// The expressions of one plan. Equal expressions are one.
 pub(crate) struct Exprs<'a> {
-    signature: &'a Signature<'a>,
+    pub signature: &'a Signature<'a>,
     list: Vec<Expr>,
     names: Vec<Option<&'a str>>,
     known: HashMap<Expr, ExprId>,
     /// What a window with a shape shows of a cellwise expression, once it has been moved to the leaves.
     pub pushed: HashMap<(ExprId, Window, Dim), ExprId>,
+    pub patterns: Patterns,
+    /// For expressions that are known to be 0 outside a pattern, that pattern.
+    pub supports: HashMap<ExprId, PatternId>,
+    /// Each expression's form for the entries of a pattern.
+    pub walked: HashMap<(ExprId, PatternId), ExprId>,
+    /// Whether each expression is cellwise work on one that has a support.
+    over_support: Vec<bool>,
 }
 
 impl<'a> Exprs<'a> {
     pub fn new(signature: &'a Signature<'a>) -> Self {
-        Self { signature, list: Vec::new(), names: Vec::new(), known: HashMap::new(), pushed: HashMap::new() }
+        Self {
+            signature,
+            list: Vec::new(),
+            names: Vec::new(),
+            known: HashMap::new(),
+            pushed: HashMap::new(),
+            patterns: Patterns::default(),
+            supports: HashMap::new(),
+            walked: HashMap::new(),
+            over_support: Vec::new(),
+        }
     }
 
     pub fn intern(&mut self, kind: Kind, args: Vec<ExprId>, shape: Shape) -> ExprId {
-        *self.known.entry(Expr { kind, args, shape }).or_insert_with_key(|expr| {
+        self.add(Expr { kind, args, shape, entries: None })
+    }
+
+    pub fn intern_entries(&mut self, kind: Kind, args: Vec<ExprId>, pattern: PatternId) -> ExprId {
+        self.add(Expr { kind, args, shape: self.patterns[pattern].shape, entries: Some(pattern) })
+    }
+
+    /// Whether the expression has a support, or is cellwise work on one that has.
+    pub fn has_support_within(&self, id: ExprId) -> bool {
+        self.over_support[id.index()] || self.supports.contains_key(&id)
+    }
+
+    fn add(&mut self, expr: Expr) -> ExprId {
+        let over_support =
+            expr.kind.is_cellwise() && expr.args.iter().any(|&arg| self.has_support_within(arg));
+        *self.known.entry(expr).or_insert_with_key(|expr| {
+            self.over_support.push(over_support);
             self.list.push(expr.clone());
             self.names.push(None);
             ExprId(self.list.len() as u32 - 1)
@@ -167,8 +222,12 @@ impl<'a> Exprs<'a> {
         dim.fixed().unwrap_or_else(|| row_class(dim.of(arguments))) as f64
     }
 
+    /// The cells or stored entries of an expression, as costs see them.
     pub fn cells(&self, id: ExprId) -> f64 {
-        self.estimate(self[id].shape.rows) * self.estimate(self[id].shape.cols)
+        let Expr { shape, entries, .. } = self[id];
+        let per_row = entries
+            .map_or_else(|| self.estimate(shape.cols), |pattern| self.patterns[pattern].per_row as f64);
+        self.estimate(shape.rows) * per_row
     }
 
     pub fn bytes(&self, id: ExprId) -> f64 {

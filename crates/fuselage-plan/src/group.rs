@@ -227,7 +227,10 @@ impl Grouping<'_> {
 
     /// The time that computing an expression takes, in bytes.
     fn arithmetic(&self, id: ExprId) -> f64 {
-        self.exprs.cells(id) * limits::instructions(id, self.exprs) as f64 / INSTRUCTIONS_PER_BYTE
+        let expr = &self.exprs[id];
+        let walked = expr.fused_args().iter().find(|&&arg| self.exprs[arg].entries.is_some());
+        self.exprs.cells(*walked.unwrap_or(&id)) * limits::instructions(id, self.exprs) as f64
+            / INSTRUCTIONS_PER_BYTE
     }
 
     /// The values of a cone that their home should store, because computing them again would cost more.
@@ -267,7 +270,9 @@ impl Grouping<'_> {
         let Some(home) = self.home[id.index()] else { return false };
         let mut body = self.groups[home].body.clone();
         body.outcomes.push(Outcome::Store(id));
-        reader != Outcome::Store(id) && body.excess(self.exprs).is_none()
+        reader != Outcome::Store(id)
+            && !self.exprs[id].fused_args().is_empty()
+            && body.excess(self.exprs).is_none()
     }
 
     fn accepts(&self, index: usize, addition: &Addition) -> bool {

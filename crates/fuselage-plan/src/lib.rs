@@ -14,10 +14,12 @@ mod lower;
 mod memory;
 mod operator;
 mod pattern;
+mod places;
 mod plan;
 mod product;
 mod rewrite;
 mod signature;
+mod sparse;
 mod traffic;
 
 pub use entries::{Entries, EntryId, EntryOp, EntryStep, Side, SparseView, WIDEST_GATHERED_ROW};

@@ -6,6 +6,7 @@ use fuselage_ir::{Agg, Dim, Precision};
 
 use crate::expr::{ExprId, Exprs, Kind};
 use crate::rewrite::is_narrow;
+use crate::{PatternId, WIDEST_GATHERED_ROW};
 
 /// The widest vector that one thread holds whole: the result of `Project` and `Concat`, the operand of `Slice`,
 /// and one side of `Cross`.
@@ -19,6 +20,9 @@ const RESIDENT_BYTES: u64 = 192 << 10;
 const ACCUMULATOR_BYTES: u64 = 64 << 10;
 /// The side inputs of several columns, which may have to lie in shared memory.
 const SIDE_BYTES: u64 = 32 << 10;
+
+/// The same for an operator that walks stored entries, where a row belongs to one warp at most.
+const WARP_BYTES: u64 = 16 << 10;
 
 /// Compile time grows faster than a body's length, so long bodies are cut.
 const MOST_STEPS: usize = 256;
@@ -91,6 +95,11 @@ impl Body {
         self.computed.iter().map(|&id| instructions(id, exprs)).sum()
     }
 
+    /// The patterns whose entries it walks, with repeats.
+    pub fn patterns(&self, exprs: &Exprs) -> impl Iterator<Item = PatternId> {
+        self.computed.iter().chain(&self.loaded).filter_map(|&id| exprs[id].entries)
+    }
+
     /// Whether it is cellwise work over one width, which need not fit the chip.
     pub fn is_cellwise(&self, exprs: &Exprs) -> bool {
         let operands = self.outcomes.iter().flat_map(|outcome| outcome.operands(exprs));
@@ -104,6 +113,7 @@ impl Body {
                 .any(|outcome| matches!(*outcome, Outcome::Gather(id) if wanted(exprs[id].kind)))
         };
         widths.all(|width| Some(width) == first)
+            && self.patterns(exprs).next().is_none()
             && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
             && !gathers(|kind| kind == Kind::Cross)
             && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
@@ -113,12 +123,17 @@ impl Body {
     /// Why this cannot be one operator, if it cannot.
     pub fn excess(&self, exprs: &Exprs) -> Option<&'static str> {
         let parameters = (self.computed.iter())
-            .filter(|&&id| matches!(exprs[id].kind, Kind::Number(_) | Kind::Count(_) | Kind::Project))
+            .filter(|&&id| {
+                matches!(exprs[id].kind, Kind::Number(_) | Kind::Count(_))
+                    || !exprs[id].loaded_args().is_empty()
+            })
             .count();
         if self.computed.len() > MOST_STEPS || self.instructions(exprs) > MOST_INSTRUCTIONS {
             Some("a longer kernel would be slow to compile")
         } else if self.loaded.len() + parameters > MOST_LOADS || self.outcomes.len() > MOST_SINKS {
             Some("one kernel takes only so many matrices")
+        } else if self.patterns(exprs).min() != self.patterns(exprs).max() {
+            Some("one kernel walks the entries of one pattern")
         } else if !self.is_cellwise(exprs) && !self.stays_on_chip(exprs) {
             Some("the rows would not stay on the chip")
         } else {
@@ -128,7 +143,10 @@ impl Body {
 
     fn stays_on_chip(&self, exprs: &Exprs) -> bool {
         let precision = exprs.precision();
-        let row = |id: &ExprId| bytes(Dim::ONE, exprs[*id].shape.cols, precision);
+        let row = |id: &ExprId| match exprs[*id].entries {
+            None => bytes(Dim::ONE, exprs[*id].shape.cols, precision),
+            Some(_) => 0,
+        };
         let whole = |id: ExprId| bytes(exprs[id].shape.rows, exprs[id].shape.cols, precision);
         let sides = || {
             (self.computed.iter()).filter(|&&id| exprs[id].kind == Kind::Project).map(|&id| exprs[id].args[1])
@@ -142,6 +160,22 @@ impl Body {
             .sum();
         let widest = self.computed.iter().chain(&self.loaded).map(row).max().unwrap_or(0);
         let loads: u64 = self.loaded.iter().map(row).sum();
+        if self.patterns(exprs).next().is_some() {
+            let fetched = self.computed.iter().map(|id| match exprs[*id].kind {
+                Kind::Dot => row(&exprs[*id].args[0]),
+                Kind::EntryProject(_) => row(id),
+                _ => 0,
+            });
+            // The table of a scatter takes all of the shared memory.
+            let scatters = |outcome: &Outcome| matches!(*outcome, Outcome::Gather(id) if exprs[id].kind == Kind::Scatter);
+            let gathers =
+                self.outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Gather(_))).count();
+            let sharers = gathers + sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).count();
+            return widest <= WIDEST_GATHERED_ROW * precision.storage().bytes()
+                && widest + loads + accumulators + sides().map(whole).chain(fetched).sum::<u64>()
+                    <= WARP_BYTES
+                && (sharers == 1 || !self.outcomes.iter().any(scatters));
+        }
         widest <= ROW_BYTES
             && accumulators <= ACCUMULATOR_BYTES
             && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()
@@ -154,7 +188,9 @@ impl Body {
 pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
     match exprs[id].kind {
         Kind::Map(func) => func.info().cost.into(),
-        Kind::Reduce(_) => 20,
+        Kind::Reduce(_) | Kind::EntryReduce { .. } => 20,
+        Kind::Lookup(_) | Kind::Gather => 60,
+        Kind::Dot | Kind::EntryProject(_) => 200,
         Kind::Project => 20 + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
         _ => 0,
     }

@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Agg, Dim, Func, InputId};
 
-use crate::{Entries, EntryId, Side, SparseView, View};
+use crate::{Entries, EntryId, EntryOp, Side, SparseView, View};
 
 /// One pass over memory.
 #[derive(Clone, Debug)]
@@ -87,6 +87,8 @@ pub struct Fused {
     pub steps: Vec<Step>,
     /// The results.
     pub sinks: Vec<Sink>,
+    /// The whole of each sparse buffer that it reads.
+    pub(crate) sparse_reads: Vec<View>,
 }
 
 /// The position of a step in its operator.
@@ -189,6 +191,21 @@ impl SinkKind {
 }
 
 impl Fused {
+    /// The dense views that it reads other than one row at a time.
+    pub(crate) fn fetches(&self) -> impl Iterator<Item = View> {
+        let sides = self.steps.iter().filter_map(|step| match step.op {
+            StepOp::Project(view) | StepOp::EntryProject(_, Side::Dense(view)) => Some(view),
+            _ => None,
+        });
+        let gathered =
+            self.entries.iter().flat_map(|entries| &entries.steps).flat_map(|step| match step.op {
+                EntryOp::Gather(view) => vec![view],
+                EntryOp::Dot(left, right) => vec![left, right],
+                _ => Vec::new(),
+            });
+        sides.chain(gathered)
+    }
+
     /// The width of the widest step; in Cell and MultiAgg, the width that the operator iterates over.
     pub fn width(&self) -> Dim {
         let widths = self.steps.iter().map(|step| step.width).filter(|&width| width != Dim::ONE);
@@ -205,14 +222,13 @@ impl Operator {
         }
     }
 
-    /// The views that it reads.
+    /// The views that it reads. Of a sparse buffer, that is the whole.
     pub fn reads(&self) -> Vec<View> {
         match &self.work {
             Work::Fused(fused) => (fused.steps.iter())
-                .filter_map(|step| match step.op {
-                    StepOp::Load(view) | StepOp::Project(view) => Some(view),
-                    _ => None,
-                })
+                .filter_map(|step| if let StepOp::Load(view) = step.op { Some(view) } else { None })
+                .chain(fused.fetches())
+                .chain(fused.sparse_reads.iter().copied())
                 .collect(),
             Work::Product(product) => vec![product.left, product.right],
         }

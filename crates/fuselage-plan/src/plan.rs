@@ -2,10 +2,11 @@
 
 use fuselage_ir::{Argument, Error, Graph, InputId, Precision, Shape, Typing};
 
-use crate::assemble::{Places, assemble};
+use crate::assemble::assemble;
 use crate::cut::cut;
 use crate::group::group;
-use crate::lower::lower;
+use crate::lower::{Lowered, lower};
+use crate::places::Places;
 use crate::signature::row_class;
 use crate::{Buffer, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, View, Work};
 
@@ -32,16 +33,17 @@ pub struct Plan {
 impl Plan {
     /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
     pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
-        let typing = graph.infer(signature.arguments)?;
-        let (exprs, deliveries) = lower(graph, &typing, signature);
-        let mut cuts = cut(&exprs, &deliveries);
-        let mut places = Places::new(&exprs, graph, &typing, signature, &deliveries);
-        let groups = group(&exprs, &mut cuts, &deliveries, &places.copies);
-        let operators = assemble(&exprs, graph, &cuts, &groups, &mut places);
+        let mut typing = graph.infer(signature.arguments)?;
+        let lowered = lower(graph, &mut typing, signature);
+        let Lowered { exprs, deliveries, .. } = &lowered;
+        let mut cuts = cut(exprs, deliveries);
+        let mut places = Places::new(&lowered, &cuts, graph, &typing);
+        let groups = group(exprs, &mut cuts, deliveries, &places.copies);
+        let operators = assemble(exprs, graph, &cuts, &groups, &mut places);
         Ok(Self {
             precision: signature.precision,
             buffers: places.buffers,
-            patterns: Vec::new(),
+            patterns: places.patterns,
             atomic_bytes: signature.atomic_bytes,
             operators,
             outputs: graph.outputs().iter().map(|(_, node)| typing.shapes[node.0]).collect(),
@@ -75,11 +77,11 @@ impl Plan {
                 matches!(sink.kind, SinkKind::Store(_)) && View { buffer: read.buffer, ..sink.target } == read
             })
         };
-        fused.steps.iter().all(|step| match step.op {
-            StepOp::Load(view) if is_input(&view) => overwritten_in_step(view),
-            StepOp::Project(view) => !is_input(&view),
-            _ => true,
-        })
+        !fused.fetches().any(|view| is_input(&view))
+            && fused.steps.iter().all(|step| match step.op {
+                StepOp::Load(view) if is_input(&view) => overwritten_in_step(view),
+                _ => true,
+            })
     }
 }
 

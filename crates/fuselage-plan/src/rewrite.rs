@@ -182,6 +182,9 @@ impl Exprs<'_> {
                     };
                     self.intern(expr.kind, args, shape)
                 }
+                Kind::Lookup(probe) => {
+                    self.intern(Kind::Lookup(probe.through(window, shape)), expr.args, shape)
+                }
                 Kind::RowIndex => self.intern(Kind::ColumnIndex, Vec::new(), shape),
                 Kind::ColumnIndex if transposing => self.intern(Kind::RowIndex, Vec::new(), shape),
                 kind if !transposing && kind.is_fusable() && is_narrow(expr.shape.cols) => {
@@ -189,6 +192,10 @@ impl Exprs<'_> {
                 }
                 _ => self.window(id, window, shape),
             };
+            if let Some(&support) = self.supports.get(&id).filter(|_| !unchanged) {
+                let support = self.patterns.through(support, window, shape);
+                self.supports.entry(result).or_insert(support);
+            }
             self.pushed.insert((id, window, width), result);
         }
         self.pushed[&(root, window, width)]

@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Argument, Dim};
 
-use crate::{Operator, Plan, SinkKind, StepId, StepOp, View, Work};
+use crate::{EntryOp, Operator, Plan, SinkKind, StepId, StepOp, View, Work};
 
 impl Plan {
     /// The bytes that an operator reads and writes in a call with these arguments.
@@ -36,6 +36,20 @@ impl Plan {
                 sizes.push(self.view_bytes(&side, arguments));
             }
         }
+        if let Some(entries) = &fused.entries {
+            let pattern = &self.patterns[entries.pattern.0];
+            let (rows, cols) = (pattern.shape.rows.of(arguments), pattern.shape.cols.of(arguments));
+            // Each result is written once and read once, and a product would be formed whole.
+            let cells = entries.steps.iter().filter(|step| step.per_entry).map(|step| match step.op {
+                EntryOp::Dot(..) => cols,
+                EntryOp::Map(_) => pattern.per_row.min(cols),
+                _ => 0,
+            });
+            sizes.extend(cells.map(|cells| {
+                rows.saturating_mul(cells).saturating_mul(2 * self.precision.storage().bytes())
+            }));
+            sizes.extend(operator.reads().iter().map(|view| self.view_bytes(view, arguments)));
+        }
         for sink in fused.sinks.iter().filter(|sink| !matches!(sink.kind, SinkKind::Store(_))) {
             sizes.extend(sink.kind.steps().map(size).chain([self.view_bytes(&sink.target, arguments)]));
         }
@@ -43,7 +57,12 @@ impl Plan {
     }
 
     fn view_bytes(&self, view: &View, arguments: &[Argument]) -> u64 {
-        let cells = view.shape.rows.of(arguments).saturating_mul(view.shape.cols.of(arguments));
-        cells.saturating_mul(self.buffers[view.buffer.0].storage.bytes())
+        let (buffer, rows) = (&self.buffers[view.buffer.0], view.shape.rows.of(arguments));
+        let (cols, cell_bytes) = (view.shape.cols.of(arguments), buffer.storage.bytes());
+        let Some(pattern) = buffer.pattern.map(|pattern| &self.patterns[pattern.0]) else {
+            return rows.saturating_mul(cols).saturating_mul(cell_bytes);
+        };
+        let index_bytes = if pattern.wide { 8 } else { 4 };
+        rows.saturating_mul(pattern.per_row.min(cols).saturating_mul(cell_bytes + index_bytes) + index_bytes)
     }
 }

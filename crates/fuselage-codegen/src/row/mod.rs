@@ -1,14 +1,15 @@
 //! Kernels in which a group of lanes owns a row and keeps it in registers.
 //!
 //! `needs` finds which vectors are spread over the group and which every lane holds whole, `shape` sizes the
-//! group and its tiles, and `statements` writes the body.
+//! group and its tiles, `statements` writes the body, and `entries` its loops over a sparse row.
 
+mod entries;
 mod needs;
 mod shape;
 mod statements;
 
 use crate::draft::{Draft, Outline};
-use crate::recipe::Items;
+use crate::recipe::{Items, PiecePass};
 
 pub(crate) use shape::suits_cellwise;
 
@@ -18,21 +19,38 @@ pub(crate) fn write(draft: &mut Draft) -> Outline {
     let shared_bytes = statements::write(draft, &shape);
     let owner =
         if shape.lanes == 1 { "A thread owns".to_owned() } else { format!("{} lanes own", shape.lanes) };
-    let route = if shape.stages > 0 { ", which comes through shared memory" } else { "" };
+    let (template, header, route) = match &draft.fused.entries {
+        Some(_) => ("entries.cu", "entries.cuh", " and its stored entries"),
+        None if shape.stages > 0 => ("row.cu", "tiles.cuh", ", which comes through shared memory"),
+        None => ("row.cu", "rows.cuh", ""),
+    };
+    let mut numbers = vec![
+        ("lanes", shape.lanes),
+        ("tile_rows", shape.tile_rows()),
+        ("stages", shape.stages),
+        ("unroll", shape.unroll),
+        ("batch", shape.batch),
+        ("long_rows", shape.pieces.is_some().into()),
+    ];
+    let pieces = shape.pieces.as_ref().zip(draft.fused.entries.as_ref()).map(|(pieces, entries)| {
+        numbers.extend([
+            ("piece_threads", pieces.threads),
+            ("piece_lanes", pieces.lanes),
+            ("piece_batch", pieces.batch),
+            ("piece_blocks", draft.arch.resident_blocks(pieces.threads, pieces.registers, 0)),
+        ]);
+        PiecePass { pattern: entries.pattern, threads: pieces.threads, lanes: pieces.lanes }
+    });
     Outline {
-        template: "row.cu",
+        template,
         summary: format!("{owner} a row{route}."),
-        headers: ["rows.cuh"].into_iter().chain((shape.stages > 0).then_some("tiles.cuh")).collect(),
+        headers: ["rows.cuh", header].into(),
         threads: shape.threads,
         shared_bytes,
         resident: draft.arch.resident_blocks(shape.threads, shape.registers, shared_bytes),
         persistent: shape.persistent,
         items: Items::Rows { rows: shape.tile_rows(), turns: shape.turns },
-        numbers: vec![
-            ("lanes", shape.lanes),
-            ("tile_rows", shape.tile_rows()),
-            ("stages", shape.stages),
-            ("unroll", 1),
-        ],
+        pieces,
+        numbers,
     }
 }

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use fuselage_plan::{Fused, NARROW, SinkKind, StepId, StepOp};
+use fuselage_plan::{EntryOp, Fused, NARROW, SinkKind, StepId, StepOp, View};
 
 use crate::draft::Draft;
+
+/// A lane fetches a dense row of up to one sector by itself. Wider rows are fetched by the whole group.
+const SECTOR_BYTES: u64 = 32;
 
 /// A vector's width and the lanes that it is spread over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +27,11 @@ impl Form {
         (self.width / run).div_ceil(self.lanes) * run
     }
 
+    pub fn declaration(self, draft: &Draft) -> String {
+        let (run, lane) = (draft.run(self.width), if self.lanes == 1 { "0" } else { "lane" });
+        format!("const fl::Row<{}, {}, {run}> {}({lane});", self.width, self.lanes, self.name())
+    }
+
     /// The name of its layout in the kernel.
     pub fn name(self) -> String {
         format!("{}{}", if self.lanes == 1 { "whole" } else { "spread" }, self.width)
@@ -36,13 +44,17 @@ pub(super) struct Needs<'a> {
     fused: &'a Fused,
     lanes: u64,
     widest: u64,
+    /// The cells of a sector.
+    sector: u64,
     pub forms: Vec<BTreeSet<Form>>,
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(fused: &'a Fused, lanes: u64) -> Self {
+    pub fn new(draft: &Draft<'a>, lanes: u64) -> Self {
+        let (fused, sector) = (draft.fused, SECTOR_BYTES / draft.real_bytes());
         let widest = fused.width().fixed().expect("rows on the chip have a fixed width");
-        let mut needs = Self { fused, lanes, widest, forms: vec![BTreeSet::new(); fused.steps.len()] };
+        let mut needs =
+            Self { fused, lanes, widest, sector, forms: vec![BTreeSet::new(); fused.steps.len()] };
         for sink in &fused.sinks {
             for (step, form) in needs.sink_operands(sink.kind) {
                 needs.forms[step.0].insert(form);
@@ -50,7 +62,8 @@ impl<'a> Needs<'a> {
         }
         for id in (0..fused.steps.len()).rev().map(StepId) {
             let step = &fused.steps[id.0];
-            if matches!(step.op, StepOp::Project(_) | StepOp::Slice(_) | StepOp::Concat) {
+            let fetched_alone = matches!(step.op, StepOp::EntryProject(..)) && needs.width(id) <= sector;
+            if fetched_alone || matches!(step.op, StepOp::Project(_) | StepOp::Slice(_) | StepOp::Concat) {
                 let whole = Form::whole(needs.width(id));
                 needs.forms[id.0].insert(whole);
             }
@@ -66,6 +79,33 @@ impl<'a> Needs<'a> {
 
     pub fn width(&self, id: StepId) -> u64 {
         self.fused.steps[id.0].width.fixed().expect("rows on the chip have a fixed width")
+    }
+
+    /// The form in which a step is computed first: whole, if it is needed so.
+    pub fn first_form(&self, id: StepId) -> Form {
+        *self.forms[id.0].first().expect("every step is needed")
+    }
+
+    /// The form of the rows of a dot product.
+    pub fn dot_form(&self, rows: View) -> Form {
+        let width = rows.shape.cols.fixed().expect("fetched rows have a fixed width");
+        Form { width, lanes: if width <= self.sector { 1 } else { self.lanes } }
+    }
+
+    /// The forms of the dense rows that are fetched for each stored entry.
+    pub fn fetched(&self) -> Vec<Form> {
+        let dots =
+            self.fused.entries.iter().flat_map(|entries| &entries.steps).filter_map(|step| match step.op {
+                EntryOp::Dot(left, _) => Some(self.dot_form(left)),
+                _ => None,
+            });
+        let products = self
+            .fused
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| matches!(step.op, StepOp::EntryProject(..)));
+        dots.chain(products.map(|(index, _)| self.first_form(StepId(index)))).collect()
     }
 
     /// The form of a vector that nothing forces into another.
@@ -96,6 +136,7 @@ impl<'a> Needs<'a> {
                     if self.width(left) >= self.width(right) { (left, right) } else { (right, left) };
                 vec![(wide, self.spread(wide)), (narrow, Form::whole(self.width(narrow)))]
             }
+            SinkKind::Scatter(_, step) => vec![(step, Form::whole(self.width(step)))],
             _ => kind.steps().map(|step| (step, self.natural(step))).collect(),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use fuselage_ir::Agg;
 use fuselage_plan::{NARROW, Sink, SinkKind, StepId, StepOp, View};
 
+use super::entries::{self, Walk, Walker};
 use super::needs::{Form, Needs};
 use super::shape::Shape;
 use crate::draft::{Draft, Value};
@@ -19,6 +20,8 @@ struct Writer<'a, 'b> {
     draft: &'a mut Draft<'b>,
     shape: &'a Shape,
     needs: Needs<'b>,
+    /// Where the statements for a row go now.
+    section: &'static str,
     values: HashMap<(StepId, Form), Value>,
     /// The shared memory in use during the loop. It starts with the slots through which warps merge.
     loop_bytes: u64,
@@ -29,22 +32,21 @@ struct Writer<'a, 'b> {
 /// Gives the bytes of shared memory that the kernel needs.
 pub(super) fn write(draft: &mut Draft, shape: &Shape) -> u64 {
     let fused = draft.fused;
-    let needs = Needs::new(fused, shape.lanes);
-    let forms: BTreeSet<Form> = needs.forms.iter().flatten().copied().collect();
-    for form in forms {
-        let (run, lane) = (draft.run(form.width), if form.lanes == 1 { "0" } else { "lane" });
-        draft.line(
-            "once",
-            format!("const fl::Row<{}, {}, {run}> {}({lane});", form.width, form.lanes, form.name()),
-        );
-    }
+    let needs = Needs::new(draft, shape.lanes);
+    let walked = fused.entries.iter().flat_map(|_| needs.fetched().into_iter().chain([Form::whole(1)]));
+    let forms: BTreeSet<Form> = needs.forms.iter().flatten().copied().chain(walked).collect();
+    forms.into_iter().for_each(|form| draft.line("once", form.declaration(draft)));
     let loop_bytes = if shape.lanes > WARP { shape.lanes / WARP * NARROW * 8 } else { 0 };
-    let mut writer = Writer { draft, shape, needs, values: HashMap::new(), loop_bytes, table_bytes: 0 };
+    let section = if fused.entries.is_some() { "row_start" } else { "each_row" };
+    let mut writer =
+        Writer { draft, shape, needs, section, values: HashMap::new(), loop_bytes, table_bytes: 0 };
 
     // Every load comes before the first store, so that a result may lie on an operand.
     let (loads, others): (Vec<StepId>, Vec<StepId>) =
         (0..fused.steps.len()).map(StepId).partition(|id| matches!(fused.steps[id.0].op, StepOp::Load(_)));
-    loads.iter().chain(&others).for_each(|&id| writer.step(id));
+    loads.iter().for_each(|&id| writer.step(id));
+    writer.walk_entries();
+    others.iter().for_each(|&id| writer.step(id));
     let stored = |width: u64| fused.sinks.iter().any(|sink| sink.target.shape.cols.fixed() == Some(width));
     let shared_by_lanes =
         |id: &StepId| writer.needs.forms[id.0].iter().any(|form| form.lanes == 1 && stored(form.width));
@@ -68,6 +70,30 @@ impl Writer<'_, '_> {
         offset
     }
 
+    fn walk(&self, inside: &'static str) -> Walk {
+        Walk { lanes: self.shape.lanes, of_pieces: false, start: "row_start", inside, end: "each_row" }
+    }
+
+    /// Writes the loops that reduce or store a row's entries, if it has any.
+    fn walk_entries(&mut self) {
+        self.section = "each_row";
+        let Some(entries) = &self.draft.fused.entries else { return };
+        entries::declare(self.draft, entries);
+        if let Some(pieces) = &self.shape.pieces {
+            let walk = Walk {
+                lanes: pieces.lanes,
+                of_pieces: true,
+                start: "piece_start",
+                inside: "piece_entries",
+                end: "piece_end",
+            };
+            Walker::new(self.draft, &self.needs, entries, walk).write();
+        }
+        let walk = self.walk("row_entries");
+        let reduced = Walker::new(self.draft, &self.needs, entries, walk).write();
+        self.values.extend(reduced.into_iter().map(|(id, form, value)| ((id, form), value)));
+    }
+
     fn operands(&self, id: StepId, form: Form) -> Vec<(Value, Form)> {
         let operand = |&arg: &StepId| {
             let form = self.needs.operand_form(id, form, arg);
@@ -78,7 +104,7 @@ impl Writer<'_, '_> {
 
     fn step(&mut self, id: StepId) {
         let step = &self.draft.fused.steps[id.0];
-        let section = if step.per_row { "each_row" } else { "once" };
+        let section = if step.per_row { self.section } else { "once" };
         let forms = self.needs.forms[id.0].clone();
         let mut tile = None;
         for &form in &forms {
@@ -87,6 +113,7 @@ impl Writer<'_, '_> {
             let array = (form.width > 1).then_some(layout.as_str());
             let operands = self.operands(id, form);
             let value = match step.op {
+                _ if self.values.contains_key(&(id, form)) => continue,
                 StepOp::Load(view) => {
                     let operand = self.draft.operand(view, false);
                     let staged = step.per_row && self.shape.stages > 0;
@@ -119,7 +146,9 @@ impl Writer<'_, '_> {
                         None => self.draft.define(section, id, &name, None, operand.first_cell("row")),
                     }
                 }
-                StepOp::Project(_) | StepOp::Slice(_) | StepOp::Concat if form.lanes > 1 => {
+                StepOp::Project(_) | StepOp::EntryProject(..) | StepOp::Slice(_) | StepOp::Concat
+                    if form.lanes > 1 =>
+                {
                     let whole = &self.values[&(id, Form::whole(form.width))].array;
                     self.draft.fill(section, &name, &layout, format!("fl::share({name}, {layout}, {whole});"))
                 }
@@ -148,6 +177,9 @@ impl Writer<'_, '_> {
                         }
                         StepOp::Slice(first) => format!("{}[{first}]", operands[0].0.array),
                         StepOp::Reduce(agg) => reduce(agg, &operands[0].0, operands[0].1),
+                        StepOp::Lookup(view) => {
+                            self.draft.lookup(view, "row", &format!("{layout}.column(i)"))
+                        }
                         StepOp::RowIndex => "real(row)".to_owned(),
                         StepOp::ColumnIndex => format!("real({layout}.column(i))"),
                         _ => self
@@ -179,7 +211,7 @@ impl Writer<'_, '_> {
             self.draft
                 .line("once", format!("const fl::SideInShared{kind} {name}({source}, {offset}, THREADS);"));
             self.draft.line("once", "fl::sync_block();".to_owned());
-            self.draft.line("each_row", "fl::reread_shared();".to_owned());
+            self.draft.line("each_row", "fl::read_again();".to_owned());
         } else {
             self.draft.line("once", format!("const fl::SideInRegisters{kind} {name}({source});"));
         }
@@ -196,14 +228,21 @@ impl Writer<'_, '_> {
         let facts = operand.facts;
         let (width, pack) = (form.width, self.tile_pack(operand, form));
         let piece_cells = WIDEST_ACCESS / facts.cell_bytes;
-        let flat = facts.flat_pack(piece_cells) == piece_cells;
+        let flat = facts.flat_pack(piece_cells) == piece_cells
+            && (self.shape.tile_rows() * width).is_multiple_of(piece_cells);
 
         // The groups of a warp meet in no bank if their rows start an odd number of a group's packs apart.
         let group_cells =
             if facts.runs_down() { pack } else { (form.lanes * pack).min(BANK_BYTES / facts.cell_bytes) };
         let padded = ((width.div_ceil(group_cells)) | 1) * group_cells;
         let keeps_pieces = width.is_multiple_of(piece_cells) && padded.is_multiple_of(piece_cells);
-        let conflicts = group_cells * facts.cell_bytes < BANK_BYTES && (!flat || keeps_pieces);
+        let group_bytes = group_cells * facts.cell_bytes;
+        let conflicts = if flat {
+            keeps_pieces && 2 * group_bytes < BANK_BYTES
+                || width.is_multiple_of(2 * group_cells) && keeps_pieces && group_bytes < BANK_BYTES
+        } else {
+            group_bytes < BANK_BYTES
+        };
         let pitch = if conflicts { padded } else { width };
 
         let offset = self.reserve(copies * self.shape.tile_rows() * pitch * facts.cell_bytes);
@@ -237,7 +276,8 @@ impl Writer<'_, '_> {
 
     fn sink(&mut self, index: usize, sink: &Sink) {
         let operands = self.needs.sink_operands(sink.kind);
-        let (value, form) = (self.values[&operands[0]].clone(), operands[0].1);
+        let Some(&(step, form)) = operands.first() else { return };
+        let value = self.values[&(step, form)].clone();
         let (layout, width) = (form.name(), form.width.to_string());
         let owns =
             |form: Form| if form.lanes < self.shape.lanes { "if (live && lane == 0)" } else { "if (live)" };
@@ -286,7 +326,20 @@ impl Writer<'_, '_> {
                 let states = self.columns(agg, sink.target.transposed(), form, 1);
                 format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell)
             }
-            SinkKind::Entries(_) | SinkKind::Scatter(..) => return,
+            SinkKind::Entries(_) => unreachable!("entries are stored as they are walked"),
+            SinkKind::Scatter(entry, _) => {
+                let (entries, walk) = (
+                    self.draft.fused.entries.as_ref().expect("a scatter has entries"),
+                    self.walk("scattered"),
+                );
+                self.table_bytes = Walker::new(self.draft, &self.needs, entries, walk).scatter(
+                    entry,
+                    &value,
+                    form.width,
+                    sink.target,
+                );
+                return;
+            }
             SinkKind::Cross(left, _) => {
                 let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
                 let states = self.columns(Agg::Sum, target, form, operands[1].1.width);

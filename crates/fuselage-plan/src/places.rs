@@ -1,0 +1,203 @@
+//! Gives each stored value its memory.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fuselage_ir::{Graph, Guard, InputId, Shape, Typing};
+
+use crate::cut::Cuts;
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::group::{Group, Target};
+use crate::limits::Outcome;
+use crate::lower::{Delivery, Lowered};
+use crate::memory::{Buffer, BufferId, Role, View, Window};
+use crate::signature::{Layout, Placement};
+use crate::{Origin, Pattern, PatternId};
+
+/// The buffers of a plan and the place of each stored value in them.
+pub(crate) struct Places<'a> {
+    exprs: &'a Exprs<'a>,
+    pub buffers: Vec<Buffer>,
+    pub patterns: Vec<Pattern>,
+    /// The plan's number for each of the planner's patterns that it uses.
+    pub numbers: HashMap<PatternId, PatternId>,
+    /// The values of inputs for a pattern other than their own, or in a second format.
+    rearranged: HashMap<(ExprId, bool), View>,
+    /// The buffers that hold the transpose of the caller's matrix.
+    pub column_major: BTreeSet<BufferId>,
+    inputs: HashMap<InputId, View>,
+    /// The place of each delivery's value in its output.
+    outputs: Vec<View>,
+    values: HashMap<ExprId, View>,
+    /// The deliveries that need a copy, because their value lies in an input or in another output.
+    pub copies: Vec<usize>,
+    names: HashMap<ExprId, String>,
+}
+
+impl<'a> Places<'a> {
+    /// Makes the caller's buffers, and places the delivered values in them.
+    pub fn new(lowered: &'a Lowered, cuts: &Cuts, graph: &Graph, typing: &Typing) -> Self {
+        let Lowered { exprs, deliveries, input_patterns, output_patterns } = lowered;
+        let signature = exprs.signature;
+        let walked = exprs.ids().filter(|id| cuts.needed[id.index()]).map(|id| exprs[id].entries);
+        let given = input_patterns.iter().chain(output_patterns).copied();
+        let (patterns, numbers) = exprs.patterns.keep(walked.chain(given).flatten());
+        let mut places = Self {
+            exprs,
+            buffers: Vec::new(),
+            patterns,
+            numbers,
+            rearranged: HashMap::new(),
+            column_major: BTreeSet::new(),
+            inputs: HashMap::new(),
+            outputs: Vec::new(),
+            values: HashMap::new(),
+            copies: Vec::new(),
+            names: HashMap::new(),
+        };
+        for (index, (name, guard)) in graph.inputs().iter().zip(&typing.guards).enumerate() {
+            if let Guard::Matrix(shape) = *guard {
+                let view = places.add(
+                    Role::Input(InputId(index)),
+                    name,
+                    shape,
+                    signature.inputs[index],
+                    input_patterns[index],
+                );
+                places.inputs.insert(InputId(index), view);
+            }
+        }
+        let outputs: Vec<View> = (graph.outputs().iter().enumerate())
+            .map(|(index, (name, node))| {
+                places.add(
+                    Role::Output(index),
+                    name,
+                    typing.shapes[node.0],
+                    signature.outputs[index],
+                    output_patterns[index],
+                )
+            })
+            .collect();
+        for (index, &Delivery { output, value, transposed }) in deliveries.iter().enumerate() {
+            let view = if transposed { outputs[output].transposed() } else { outputs[output] };
+            places.outputs.push(view);
+            if exprs[value].kind.is_given() || places.values.contains_key(&value) {
+                places.copies.push(index);
+            } else {
+                places.values.insert(value, view);
+            }
+        }
+        places
+    }
+
+    fn add(
+        &mut self,
+        role: Role,
+        name: &str,
+        shape: Shape,
+        placement: Placement,
+        pattern: Option<PatternId>,
+    ) -> View {
+        let Placement { storage, layout, aligned } =
+            if pattern.is_some() { Placement::packed(placement.storage) } else { placement };
+        let shape = if layout == Layout::ColumnMajor { shape.transposed() } else { shape };
+        let packed = layout == Layout::Packed;
+        self.buffers.push(Buffer {
+            role,
+            name: name.to_owned(),
+            shape,
+            pattern: pattern.map(|pattern| self.numbers[&pattern]),
+            storage,
+            packed,
+            aligned,
+        });
+        let buffer = BufferId(self.buffers.len() - 1);
+        self.column_major.extend((layout == Layout::ColumnMajor).then_some(buffer));
+        View::whole(buffer, shape)
+    }
+
+    /// Where an expression in memory lies.
+    pub fn view(&self, id: ExprId) -> View {
+        let (base, window) = self.exprs.base(id);
+        let whole = match self.exprs[base].kind {
+            Kind::Input(input) => {
+                let mut copies =
+                    [false, true].into_iter().filter_map(|formatted| self.rearranged.get(&(base, formatted)));
+                let is_own = self.exprs[base]
+                    .entries
+                    .is_none_or(|pattern| self.exprs.patterns[pattern].origin == Origin::Input(input));
+                *copies.next().filter(|_| !is_own).unwrap_or(&self.inputs[&input])
+            }
+            _ => self.values[&base],
+        };
+        whole.through(window, self.exprs[id].shape)
+    }
+
+    /// The buffer of an expression's entries, in CSR order or in its pattern's second format.
+    pub fn entry_values(&self, id: ExprId, formatted: bool) -> BufferId {
+        if formatted { self.rearranged[&(id, true)].buffer } else { self.view(id).buffer }
+    }
+
+    /// Asks for a sparse input's values in the order in which `id` reads them, if that is not their own.
+    pub fn rearrange(&mut self, id: ExprId, formatted: bool) {
+        let (Kind::Input(input), Some(pattern)) = (self.exprs[id].kind, self.exprs[id].entries) else {
+            return;
+        };
+        let transposed = self.exprs.patterns[pattern].origin != Origin::Input(input);
+        if (transposed || formatted) && !self.rearranged.contains_key(&(id, formatted)) {
+            let Buffer { name, storage, .. } = self.buffers[self.inputs[&input].buffer.0].clone();
+            let name = if transposed { format!("t({name})") } else { name };
+            let (role, shape) = (Role::Rearranged { input, transposed, formatted }, self.exprs[id].shape);
+            let view = self.add(role, &name, shape, Placement::packed(storage), Some(pattern));
+            self.rearranged.insert((id, formatted), view);
+        }
+    }
+
+    /// The name of a value that lies in a temporary, which may hold other values at other times.
+    pub fn temporary_name(&self, id: ExprId) -> Option<&str> {
+        self.names.get(&id).map(String::as_str)
+    }
+
+    pub fn target(&self, target: Target, outcome: Outcome) -> View {
+        match target {
+            Target::Value(id) => self.view(id),
+            Target::Part(id, column) => {
+                let part = outcome.operands(self.exprs)[0];
+                self.view(id).through(Window::from_column(column), self.exprs[part].shape)
+            }
+            Target::Copy(delivery) => self.outputs[delivery],
+        }
+    }
+
+    /// Places the other stored values in temporaries. One whose last reader has run is used again.
+    pub fn add_temporaries(&mut self, groups: &[Group]) {
+        let (exprs, storage) = (self.exprs, self.exprs.precision().storage());
+        let mut last_reader = HashMap::new();
+        for (index, group) in groups.iter().enumerate() {
+            let sides = group.body.computed.iter().flat_map(|&id| exprs[id].loaded_args());
+            last_reader.extend(group.body.loaded.iter().chain(sides).map(|&id| (exprs.base(id).0, index)));
+        }
+        let mut dying: Vec<Vec<ExprId>> = vec![Vec::new(); groups.len()];
+        let mut free: HashMap<(Shape, Option<PatternId>), Vec<View>> = HashMap::new();
+        for (index, group) in groups.iter().enumerate() {
+            for target in &group.targets {
+                let (Target::Value(id) | Target::Part(id, _)) = *target else { continue };
+                if self.values.contains_key(&id) {
+                    continue;
+                }
+                let name =
+                    exprs.name(id).map_or_else(|| format!("tmp{}", self.names.len() + 1), str::to_owned);
+                let (shape, pattern) = (exprs[id].shape, exprs[id].entries);
+                let reused = free.get_mut(&(shape, pattern)).and_then(Vec::pop);
+                let view = reused.unwrap_or_else(|| {
+                    self.add(Role::Temporary, &name, shape, Placement::packed(storage), pattern)
+                });
+                self.values.insert(id, view);
+                self.names.insert(id, name);
+                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push(id);
+            }
+            for id in std::mem::take(&mut dying[index]) {
+                free.entry((exprs[id].shape, exprs[id].entries)).or_default().push(self.values[&id]);
+            }
+        }
+    }
+}

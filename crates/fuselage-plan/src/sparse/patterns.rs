@@ -1,0 +1,168 @@
+//! The table of patterns that planning builds up, and the ways to look into them.
+
+use std::collections::HashMap;
+
+use fuselage_ir::{Dim, InputId, Shape};
+
+use crate::memory::{Walk, Window};
+use crate::{BufferId, Format, Origin, PIECE, Pattern, PatternId, SparseView, Sparsity};
+
+/// How the cells of an expression are found in a pattern; see [`SparseView`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Probe {
+    pub transposed: bool,
+    pub origin: (i64, i64),
+    scale: (u64, u64),
+}
+
+impl Probe {
+    /// For an expression of this shape whose first column is the pattern's column `first`.
+    pub fn new(shape: Shape, first: i64) -> Self {
+        Self { transposed: false, origin: (0, first), scale: (1, 1) }.through(Window::WHOLE, shape)
+    }
+
+    /// For what a plain or transposing window shows of the expression.
+    pub fn through(self, window: Window, shape: Shape) -> Self {
+        let (down, across) = if self.transposed { (window.origin.1, window.origin.0) } else { window.origin };
+        let transposed = self.transposed != (window.walk == Walk::Transposed);
+        let stored = if transposed { shape.transposed() } else { shape };
+        Self {
+            transposed,
+            origin: (self.origin.0 + down as i64, self.origin.1 + across as i64),
+            scale: ((stored.rows != Dim::ONE).into(), (stored.cols != Dim::ONE).into()),
+        }
+    }
+
+    pub fn view(self, pattern: PatternId, values: BufferId) -> SparseView {
+        SparseView { pattern, values, transposed: self.transposed, scale: self.scale, origin: self.origin }
+    }
+}
+
+/// Patterns that are made the same way are one.
+#[derive(Default)]
+pub(crate) struct Patterns {
+    list: Vec<Pattern>,
+    known: HashMap<(Origin, Shape), PatternId>,
+}
+
+impl std::ops::Index<PatternId> for Patterns {
+    type Output = Pattern;
+
+    fn index(&self, id: PatternId) -> &Pattern {
+        &self.list[id.0]
+    }
+}
+
+impl Origin {
+    fn sources(&mut self) -> Vec<&mut PatternId> {
+        match self {
+            Self::Input(_) | Self::Diagonal | Self::Empty => Vec::new(),
+            Self::Transposed(source) | Self::Columns(source, _) | Self::Broadcast(source) => vec![source],
+            Self::Union(one, other) => vec![one, other],
+            Self::Cbind(parts) => parts.iter_mut().collect(),
+        }
+    }
+}
+
+impl Patterns {
+    fn intern(&mut self, pattern: Pattern) -> PatternId {
+        *self.known.entry((pattern.origin.clone(), pattern.shape)).or_insert_with(|| {
+            self.list.push(pattern);
+            PatternId(self.list.len() - 1)
+        })
+    }
+
+    pub fn input(&mut self, input: InputId, shape: Shape, sparsity: Sparsity) -> PatternId {
+        let Sparsity { wide, format, per_row, per_column, has_long_rows: may_have_long_rows } = sparsity;
+        self.intern(Pattern {
+            origin: Origin::Input(input),
+            shape,
+            wide,
+            format,
+            per_row,
+            per_column,
+            may_have_long_rows,
+        })
+    }
+
+    /// A pattern that is made from others, and is about as dense as they are together.
+    pub fn derive(&mut self, mut origin: Origin, shape: Shape) -> PatternId {
+        let sources: Vec<&Pattern> =
+            origin.sources().into_iter().map(|source| &self.list[source.0]).collect();
+        let total = |count: fn(&Pattern) -> u64| {
+            sources.iter().map(|source| count(source)).fold(0, u64::saturating_add).max(1)
+        };
+        let (per_row, per_column) = (total(|source| source.per_row), total(|source| source.per_column));
+        let (per_row, per_column, format) = match origin {
+            Origin::Transposed(_) => (per_column, per_row, sources[0].format.transposed()),
+            _ => (per_row, per_column, Format::Csr),
+        };
+        let narrow = shape.cols.fixed().is_some_and(|cols| cols <= PIECE);
+        self.intern(Pattern {
+            wide: sources.iter().any(|source| source.wide),
+            may_have_long_rows: !narrow && !sources.is_empty(),
+            origin,
+            shape,
+            format,
+            per_row,
+            per_column,
+        })
+    }
+
+    pub fn transposed(&mut self, id: PatternId) -> PatternId {
+        match self[id].origin {
+            Origin::Transposed(source) => source,
+            Origin::Diagonal => id,
+            _ => self.derive(Origin::Transposed(id), self[id].shape.transposed()),
+        }
+    }
+
+    /// What a transposing window, or one that takes columns, shows of a pattern.
+    pub fn through(&mut self, id: PatternId, window: Window, shape: Shape) -> PatternId {
+        match window.walk {
+            Walk::Transposed => self.transposed(id),
+            _ if self[id].shape == shape => id,
+            _ => self.derive(Origin::Columns(id, window.origin.1), shape),
+        }
+    }
+
+    pub fn broadcast(&mut self, id: PatternId, shape: Shape) -> PatternId {
+        if self[id].shape == shape { id } else { self.derive(Origin::Broadcast(id), shape) }
+    }
+
+    pub fn union(&mut self, one: PatternId, other: PatternId) -> PatternId {
+        let (early, late) = (one.min(other), one.max(other));
+        match self[late].origin {
+            _ if early == late => late,
+            Origin::Union(a, b) if a == early || b == early => late,
+            _ => self.derive(Origin::Union(early, late), self[late].shape),
+        }
+    }
+
+    /// The `used` patterns and their sources, and the new number of each. None has a second format yet.
+    pub fn keep(
+        &self,
+        used: impl Iterator<Item = PatternId>,
+    ) -> (Vec<Pattern>, HashMap<PatternId, PatternId>) {
+        let mut wanted = vec![false; self.list.len()];
+        used.for_each(|id| wanted[id.0] = true);
+        for index in (0..self.list.len()).rev() {
+            if wanted[index] {
+                self.list[index]
+                    .origin
+                    .clone()
+                    .sources()
+                    .into_iter()
+                    .for_each(|source| wanted[source.0] = true);
+            }
+        }
+        let (mut kept, mut numbers) = (Vec::new(), HashMap::new());
+        for (index, pattern) in self.list.iter().enumerate().filter(|&(index, _)| wanted[index]) {
+            let mut pattern = Pattern { format: Format::Csr, ..pattern.clone() };
+            pattern.origin.sources().into_iter().for_each(|source| *source = numbers[source]);
+            numbers.insert(PatternId(index), PatternId(kept.len()));
+            kept.push(pattern);
+        }
+        (kept, numbers)
+    }
+}

@@ -1,0 +1,126 @@
+//! The language's rules for sparse values: which results are sparse, and what their zeros do.
+
+use fuselage_ir::{Dim, Func, Graph, InputId, Node, Op, Shape};
+
+use super::Probe;
+use crate::expr::{ExprId, Exprs, Kind};
+use crate::{Layout, Origin, PatternId, Signature, Sparsity};
+
+/// Whether each node of a graph is sparse.
+pub(crate) fn sparse_nodes(graph: &Graph, shapes: &[Shape], signature: &Signature) -> Vec<bool> {
+    let mut sparse: Vec<bool> = Vec::with_capacity(shapes.len());
+    for node in graph.nodes() {
+        let arg = |index: usize| sparse[node.args[index].0];
+        let mut args = (0..node.args.len()).map(arg);
+        sparse.push(match node.op {
+            Op::Input(input) => matches!(signature.inputs[input.0].layout, Layout::Sparse(_)),
+            Op::Map(Func::Mul) => args.any(|sparse| sparse),
+            Op::Map(Func::Add | Func::Sub) | Op::Cbind => args.all(|sparse| sparse),
+            Op::Map(Func::Div) | Op::Transpose | Op::Columns => arg(0),
+            Op::Map(func) => {
+                args.filter(|&sparse| sparse).count() == 1 && keeps_zero(func, node, graph, &sparse)
+            }
+            Op::Diag => shapes[sparse.len()].cols != Dim::ONE && shapes[node.args[0].0].cols == Dim::ONE,
+            _ => false,
+        });
+    }
+    sparse
+}
+
+/// Whether a function of one sparse operand and literals is 0 at 0.
+fn keeps_zero(func: Func, node: &Node, graph: &Graph, sparse: &[bool]) -> bool {
+    let at_zero = node.args.iter().map(|arg| match graph.nodes()[arg.0].op {
+        Op::Literal(value) => Some(value),
+        _ => sparse[arg.0].then_some(0.0),
+    });
+    at_zero.collect::<Option<Vec<f64>>>().is_some_and(|args| (func.info().eval)(&args) == 0.0)
+}
+
+impl Exprs<'_> {
+    /// Notes that `value` is 0 outside `pattern`.
+    pub fn supported(&mut self, value: ExprId, pattern: PatternId) -> ExprId {
+        let value = self.settle(value);
+        self.supports.entry(value).or_insert(pattern);
+        value
+    }
+
+    /// A sparse value as others must see it: its zeros have no sign.
+    pub fn unsigned(&mut self, value: ExprId) -> ExprId {
+        let zero = self.literal(0.0);
+        let sum = self.map(Func::Add, &[value, zero]);
+        self.supported(sum, self.supports[&value])
+    }
+
+    pub fn sparse_input(&mut self, input: InputId, shape: Shape, sparsity: Sparsity) -> ExprId {
+        let pattern = self.patterns.input(input, shape, sparsity);
+        let values = self.intern_entries(Kind::Input(input), Vec::new(), pattern);
+        let cells = self.intern(Kind::Lookup(Probe::new(shape, 0)), vec![values], shape);
+        self.supported(cells, pattern)
+    }
+
+    /// `left * right`, which is 0 wherever an operand that is marked as sparse is.
+    pub fn times(&mut self, operands: &[(ExprId, bool)]) -> ExprId {
+        let (mut product, zero) = (self.map(Func::Mul, &[operands[0].0, operands[1].0]), self.literal(0.0));
+        for &(operand, _) in operands.iter().filter(|(_, sparse)| *sparse) {
+            product = self.map(Func::IfElse, &[operand, product, zero]);
+        }
+        product
+    }
+
+    /// A cellwise function whose result is sparse. Each operand comes with whether it is sparse.
+    pub fn sparse_map(&mut self, func: Func, operands: &[(ExprId, bool)], shape: Shape) -> ExprId {
+        let args: Vec<ExprId> = operands.iter().map(|&(arg, _)| arg).collect();
+        let mut supports: Vec<PatternId> =
+            operands.iter().filter(|(_, sparse)| *sparse).map(|(arg, _)| self.supports[arg]).collect();
+        let value = match func {
+            Func::Mul => {
+                supports.sort_by_key(|&pattern| {
+                    (self.patterns[pattern].shape != shape, self.patterns[pattern].per_row)
+                });
+                self.times(operands)
+            }
+            Func::Div => {
+                let divisor = if operands[1].1 { self.unsigned(args[1]) } else { args[1] };
+                let (quotient, zero) = (self.map(Func::Div, &[args[0], divisor]), self.literal(0.0));
+                self.map(Func::IfElse, &[args[0], quotient, zero])
+            }
+            _ => self.map(func, &args),
+        };
+        let mut support = self.patterns.broadcast(supports[0], shape);
+        if matches!(func, Func::Add | Func::Sub) {
+            let other = self.patterns.broadcast(supports[1], shape);
+            support = self.patterns.union(support, other);
+        }
+        self.supported(value, support)
+    }
+
+    /// Sparse values side by side. Each is looked up in its own pattern, where the others' cells lie outside.
+    pub fn sparse_cbind(&mut self, parts: &[ExprId], shape: Shape) -> ExprId {
+        let (mut column, mut patterns, mut sum) = (0, Vec::new(), None);
+        for &part in parts {
+            let cols = self[part].shape.cols;
+            if cols == Dim::Fixed(0) {
+                continue;
+            }
+            let pattern = self.patterns.broadcast(self.supports[&part], Shape { rows: shape.rows, cols });
+            let values = self.walk(part, pattern);
+            let cells = self.intern(Kind::Lookup(Probe::new(shape, -column)), vec![values], shape);
+            sum = Some(sum.map_or(cells, |sum| self.map(Func::Add, &[sum, cells])));
+            column += cols.fixed().unwrap_or_default() as i64;
+            patterns.push(pattern);
+        }
+        let pattern = self.patterns.derive(Origin::Cbind(patterns), shape);
+        self.supported(sum.expect("a result with cells has a part"), pattern)
+    }
+
+    /// A square matrix with `column` on its diagonal.
+    pub fn diagonal_matrix(&mut self, column: ExprId, shape: Shape) -> ExprId {
+        let pattern = self.patterns.derive(Origin::Diagonal, shape);
+
+        let row = self.intern(Kind::RowIndex, Vec::new(), self[column].shape);
+        let col = self.intern(Kind::ColumnIndex, Vec::new(), self[column].shape.transposed());
+        let (on_diagonal, zero) = (self.map(Func::Eq, &[row, col]), self.literal(0.0));
+        let cells = self.map(Func::IfElse, &[on_diagonal, column, zero]);
+        self.supported(cells, pattern)
+    }
+}

@@ -1,0 +1,113 @@
+//! Restates cellwise work for the stored entries of a pattern alone.
+
+use fuselage_ir::{Dim, Func, Shape};
+
+use crate::expr::{Expr, ExprId, Exprs, Kind};
+use crate::memory::{Walk, Window};
+use crate::{Origin, PatternId, WIDEST_GATHERED_ROW};
+
+impl Exprs<'_> {
+    /// The cells of `root`, which broadcasts to the pattern's shape, at the pattern's entries.
+    pub fn walk(&mut self, root: ExprId, pattern: PatternId) -> ExprId {
+        let (root, full) = (self.settle(root), self.patterns[pattern].shape);
+        let mut pending = vec![root];
+        while let Some(&id) = pending.last() {
+            if self.walked.contains_key(&(id, pattern)) {
+                pending.pop();
+                continue;
+            }
+            let Expr { kind, args, shape, .. } = self[id].clone();
+            let result = match kind {
+                // Work on a vector is done once for each of its cells, and then gathered.
+                Kind::Map(_) | Kind::Repeat if shape == full || shape == Shape::SCALAR => {
+                    let done = |arg: &ExprId| self.walked.get(&(*arg, pattern)).copied();
+                    let Some(walked) = args.iter().map(done).collect::<Option<Vec<_>>>() else {
+                        pending.extend(args);
+                        continue;
+                    };
+                    if kind == Kind::Repeat { walked[0] } else { self.intern_entries(kind, walked, pattern) }
+                }
+                Kind::Literal(_) | Kind::Number(_) | Kind::Count(_) | Kind::RowIndex | Kind::ColumnIndex => {
+                    self.intern_entries(kind, Vec::new(), pattern)
+                }
+                Kind::Lookup(probe) => {
+                    let own = self[args[0]].entries.expect("a lookup reads values");
+                    let whole = probe.origin == (0, 0) && shape == full;
+                    match self[args[0]].kind {
+                        _ if whole && !probe.transposed && own == pattern => args[0],
+                        input @ Kind::Input(_)
+                            if whole
+                                && probe.transposed
+                                && self.patterns[pattern].origin == Origin::Transposed(own) =>
+                        {
+                            self.intern_entries(input, Vec::new(), pattern)
+                        }
+                        _ => self.intern_entries(kind, args, pattern),
+                    }
+                }
+                _ => match self.factors(id).filter(|_| shape == full) {
+                    Some((left, right)) => self.dot(left, right, pattern),
+                    None => self.intern_entries(Kind::Gather, vec![id], pattern),
+                },
+            };
+            if let Some(name) = self.name(id) {
+                self.suggest_name(result, name);
+            }
+            self.walked.insert((id, pattern), result);
+        }
+        self.walked[&(root, pattern)]
+    }
+
+    /// `U` and `V`, if the expression is `U %*% t(V)` or a part of it.
+    fn factors(&mut self, id: ExprId) -> Option<(ExprId, ExprId)> {
+        let (product, window) = self.base(id);
+        let Expr { kind, args, .. } = self[product].clone();
+        let left = match kind {
+            _ if window.walk == Walk::Diagonal => return None,
+            Kind::Product | Kind::Project => args[0],
+            Kind::Cross => self.transpose(args[0]),
+            _ => return None,
+        };
+        let (right, rank) = (self.transpose(args[1]), self[left].shape.cols);
+        rank.fixed()?;
+        let turned = window.walk == Walk::Transposed;
+        let shape = if turned { self[id].shape.transposed() } else { self[id].shape };
+        let mut rows_of = |factor: ExprId, first: u64, rows: Dim| {
+            self.window(factor, Window { origin: (first, 0), walk: Walk::Plain }, Shape { rows, cols: rank })
+        };
+        let (left, right) =
+            (rows_of(left, window.origin.0, shape.rows), rows_of(right, window.origin.1, shape.cols));
+        Some(if turned { (right, left) } else { (left, right) })
+    }
+
+    fn dot(&mut self, left: ExprId, right: ExprId, pattern: PatternId) -> ExprId {
+        let right = self.with_rows_together(right);
+        let mut sum = None;
+        for (first, cols) in gathered_parts(self[left].shape.cols) {
+            let part = |factor: ExprId| {
+                self.window(factor, Window::from_column(first), Shape { cols, ..self[factor].shape })
+            };
+            let args = [left, right].map(part).to_vec();
+            let dot = self.intern_entries(Kind::Dot, args, pattern);
+            sum = Some(
+                sum.map_or(dot, |sum| self.intern_entries(Kind::Map(Func::Add), vec![sum, dot], pattern)),
+            );
+        }
+        sum.expect("a product has an inner count")
+    }
+
+    /// A matrix whose rows are to be fetched for each entry. A copy pays if their cells lie apart.
+    pub(super) fn with_rows_together(&mut self, matrix: ExprId) -> ExprId {
+        let matrix = self.settle(matrix);
+        let shape = self[matrix].shape;
+        let apart = self.base(matrix).1.walk == Walk::Transposed && !shape.is_vector();
+        if apart { self.intern(Kind::Repeat, vec![matrix], shape) } else { matrix }
+    }
+}
+
+/// The first column and the width of each part of a row that one operator can fetch.
+pub(super) fn gathered_parts(width: Dim) -> impl Iterator<Item = (u64, Dim)> {
+    let width = width.fixed().expect("gathered rows have a fixed width");
+    let firsts = (0..width).step_by(WIDEST_GATHERED_ROW as usize);
+    firsts.map(move |first| (first, Dim::Fixed((width - first).min(WIDEST_GATHERED_ROW))))
+}
