@@ -19,6 +19,7 @@ mod nvrtc;
 mod pool;
 mod product;
 mod registry;
+mod signals;
 mod staging;
 mod stream;
 mod toolchain;

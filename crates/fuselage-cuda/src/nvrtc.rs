@@ -7,7 +7,7 @@ use std::ptr;
 use fuselage_codegen::{Arch, COMPILE_OPTIONS};
 
 use crate::locate::{self, Library, Wanted};
-use crate::{Error, Result, Target, Version};
+use crate::{Error, Result, Target, Version, signals};
 
 const WANTED: Wanted = Wanted {
     title: "NVRTC",
@@ -90,6 +90,9 @@ impl Nvrtc {
             library.function::<Fill>("nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
             let file =
                 locate::file_of(get_version as *const c_void).ok_or("the loader does not know its file")?;
+            if signals::disarm(get_version as *const c_void).is_none() {
+                log::debug!("{} may replace signal handlers while it compiles", file.display());
+            }
             let getter = |name: &str| -> Result<Getter, String> {
                 Ok(Getter { size: library.function(&format!("{name}Size"))?, bytes: library.function(name)? })
             };
