@@ -1,0 +1,138 @@
+//! Copies between the pieces of a transfer and the Java memory that a `Cells` object describes.
+//!
+//! Rust calls back for each piece once the device is done with it, so an array is held only during a copy.
+
+use std::slice;
+
+use fuselage::{Element, Storage, bf16, copy_cells, f16};
+use jni::errors::Result;
+use jni::objects::{JObject, JPrimitiveArray, ReleaseMode, TypeArray};
+use jni::sys::jint;
+use jni::{Env, jni_sig, jni_str};
+
+/// From this size a piece is copied by several threads, which needs the array's address. The JVM copies smaller ones.
+const CRITICAL_BYTES: usize = 1 << 20;
+
+/// The fields of a Java `Cells`.
+pub struct Cells<'a> {
+    object: JObject<'a>,
+    /// A `double[]` or a `float[]`, as the storage says, or null if the cells are in a buffer that has none.
+    array: JObject<'a>,
+    offset: usize,
+    pub count: u64,
+    pub storage: Storage,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(env: &mut Env<'a>, object: JObject<'a>) -> Result<Self> {
+        let array = env.get_field(&object, jni_str!("array"), jni_sig!("Ljava/lang/Object;"))?.l()?;
+        let mut int = |name| env.get_field(&object, name, jni_sig!("I"))?.i();
+        let (offset, count) = (int(jni_str!("offset"))? as usize, int(jni_str!("count"))? as u64);
+        let storage = crate::convert::storage(int(jni_str!("storage"))?);
+        Ok(Self { object, array, offset, count, storage })
+    }
+
+    /// Fills `piece` with the cells from `first` on.
+    pub fn fill<T: Cell>(&self, env: &mut Env, first: u64, piece: &mut [T]) -> fuselage::Result<()> {
+        let outcome = match self.array.is_null() {
+            true => self.in_java(env, first, piece, true),
+            false => T::fill(env, &self.array, self.offset + first as usize, piece),
+        };
+        outcome.map_err(crate::boundary::stop)
+    }
+
+    /// Overwrites the cells from `first` on with `piece`.
+    pub fn drain<T: Cell>(&self, env: &mut Env, first: u64, piece: &[T]) -> fuselage::Result<()> {
+        let outcome = match self.array.is_null() {
+            true => self.in_java(env, first, std::ptr::from_ref(piece).cast_mut(), false),
+            false => T::drain(env, &self.array, self.offset + first as usize, piece),
+        };
+        outcome.map_err(crate::boundary::stop)
+    }
+
+    /// Lets Java copy a buffer. Only it knows if the memory's arena is still open, or survives a mapped file's loss.
+    fn in_java<T>(&self, env: &mut Env, first: u64, piece: *mut [T], fill: bool) -> Result<()> {
+        env.with_local_frame(jni::DEFAULT_LOCAL_FRAME_CAPACITY, |env| {
+            // SAFETY: `Cells.copy` keeps no reference to the buffer, and writes to it only if `fill` is true.
+            let bytes = unsafe { env.new_direct_byte_buffer(piece.cast(), piece.len() * size_of::<T>()) }?;
+            let arguments = [(first as jint).into(), (&bytes).into(), fill.into()];
+            let signature = jni_sig!("(ILjava/nio/ByteBuffer;Z)V");
+            env.call_method(&self.object, jni_str!("copy"), signature, &arguments).map(drop)
+        })
+    }
+}
+
+/// A type of cell, and the copies to and from a Java array of it.
+pub trait Cell: Element {
+    fn fill(_: &Env, _array: &JObject, _start: usize, _piece: &mut [Self]) -> Result<()> {
+        unreachable!("Java has no array of {:?}", Self::STORAGE)
+    }
+
+    fn drain(_: &Env, _array: &JObject, _start: usize, _piece: &[Self]) -> Result<()> {
+        unreachable!("Java has no array of {:?}", Self::STORAGE)
+    }
+}
+
+impl Cell for f16 {}
+impl Cell for bf16 {}
+
+macro_rules! primitive_cells {
+    ($($type:ty),*) => {$(
+        impl Cell for $type {
+            fn fill(env: &Env, array: &JObject, start: usize, piece: &mut [Self]) -> Result<()> {
+                // SAFETY: `Cells` pairs this storage with this type of array only.
+                let array = unsafe { JPrimitiveArray::<Self>::from_raw(env, array.as_raw()) };
+                if size_of_val(piece) < CRITICAL_BYTES {
+                    return array.get_region(env, start as jint, piece);
+                }
+                critical(env, &array, start, piece.len(), ReleaseMode::NoCopyBack, |cells| copy_cells(cells, piece))
+            }
+
+            fn drain(env: &Env, array: &JObject, start: usize, piece: &[Self]) -> Result<()> {
+                // SAFETY: as above.
+                let array = unsafe { JPrimitiveArray::<Self>::from_raw(env, array.as_raw()) };
+                if size_of_val(piece) < CRITICAL_BYTES {
+                    return array.set_region(env, start as jint, piece);
+                }
+                critical(env, &array, start, piece.len(), ReleaseMode::CopyBack, |cells| copy_cells(piece, cells))
+            }
+        }
+    )*};
+}
+primitive_cells!(f64, f32);
+
+/// Holds an array still while `copy` works on a part of it. The garbage collector may wait meanwhile.
+fn critical<T: TypeArray>(
+    env: &Env,
+    array: &JPrimitiveArray<T>,
+    start: usize,
+    length: usize,
+    mode: ReleaseMode,
+    copy: impl FnOnce(&mut [T]) + Send,
+) -> Result<()> {
+    // SAFETY: `copy` makes no JNI call, since it is `Send`, and waits for no Java thread. The part is within the
+    // array. A Java thread that writes it meanwhile can change only which numbers are copied.
+    unsafe {
+        let whole = array.get_elements_critical(env, mode)?;
+        assert!(start + length <= whole.len());
+        copy(slice::from_raw_parts_mut(whole.as_ptr().add(start), length));
+    }
+    Ok(())
+}
+
+/// Evaluates `$body` with `$T` as the type of the cells.
+macro_rules! with_cell {
+    ($cells:expr, $T:ident => $body:expr) => {
+        with_cell!(@arms $cells, $T, $body, F64 f64, F32 f32, F16 fuselage::f16, Bf16 fuselage::bf16)
+    };
+    (@arms $cells:expr, $T:ident, $body:expr, $($storage:ident $type:ty),*) => {
+        match $cells.storage {
+            $(fuselage::Storage::$storage => {
+                type $T = $type;
+                $body
+            })*
+            other => unreachable!("Java has no {other:?}"),
+        }
+    };
+}
+pub(crate) use with_cell;

@@ -1,0 +1,122 @@
+//! The values that Java holds, by ids that are never used twice.
+//!
+//! A call shares ownership of what it looks up, so closing a handle during the call is safe.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+
+use jni::objects::JClass;
+use jni::sys::{jboolean, jlong};
+use jni::{EnvUnowned, jni_mangle};
+use rustc_hash::FxBuildHasher;
+
+use crate::boundary::{Failure, Result, call};
+use crate::stack;
+
+/// An id. None is 0.
+pub type Id = jlong;
+
+/// What a handle can name.
+pub trait Kind: Any + Send + Sync {
+    const NOUN: &str;
+}
+
+macro_rules! kinds {
+    ($($type:ty: $noun:literal),*) => { $(impl Kind for $type { const NOUN: &str = $noun; })* };
+}
+kinds!(
+    fuselage::Engine: "the engine",
+    fuselage::Program: "the program or its engine",
+    fuselage::Matrix: "the matrix or its engine",
+    fuselage::Results: "the set of results or its engine",
+    RwLock<fuselage::Bound>: "the bound program or its engine",
+    fuselage::Recording: "the recording or its engine"
+);
+
+struct Entry {
+    value: Arc<dyn Any + Send + Sync>,
+    /// An engine is its own.
+    engine: Id,
+}
+
+struct Table {
+    entries: HashMap<Id, Entry, FxBuildHasher>,
+    last: Id,
+}
+
+/// No value is dropped under this lock, since that may wait for the device.
+fn table() -> MutexGuard<'static, Table> {
+    static TABLE: Mutex<Table> = Mutex::new(Table { entries: HashMap::with_hasher(FxBuildHasher), last: 0 });
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The value of a handle, for the length of a call.
+pub struct Held<T> {
+    value: Arc<T>,
+    engine: Id,
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> Held<T> {
+    /// A handle for `value`, which is closed at the latest with this one's engine.
+    pub fn adopt(&self, value: impl Kind) -> Result<Id> {
+        insert(Some(self.engine), Arc::new(value))
+    }
+
+    /// The open handles of this one's engine, the engine's own left out.
+    pub fn relatives(&self) -> u64 {
+        table()
+            .entries
+            .iter()
+            .filter(|&(&id, entry)| entry.engine == self.engine && id != self.engine)
+            .count() as u64
+    }
+}
+
+pub fn add_engine(engine: fuselage::Engine) -> Result<Id> {
+    insert(None, Arc::new(engine))
+}
+
+fn insert(engine: Option<Id>, value: Arc<dyn Any + Send + Sync>) -> Result<Id> {
+    let mut table = table();
+    if engine.is_some_and(|engine| !table.entries.contains_key(&engine)) {
+        return Err(Failure::Closed(fuselage::Engine::NOUN.into()));
+    }
+    table.last += 1;
+    let id = table.last;
+    table.entries.insert(id, Entry { value, engine: engine.unwrap_or(id) });
+    Ok(id)
+}
+
+pub fn get<T: Kind>(id: Id) -> Result<Held<T>> {
+    let found = table().entries.get(&id).map(|entry| (entry.value.clone(), entry.engine));
+    let held = found.and_then(|(value, engine)| Some(Held { value: value.downcast().ok()?, engine }));
+    held.ok_or_else(|| Failure::Closed(T::NOUN.into()))
+}
+
+/// Closes a handle, and with an engine all of its handles. Gives whether it was open.
+#[jni_mangle("io.fuselage.Resource")]
+pub fn native_close(env: EnvUnowned, _: JClass, id: Id) -> jboolean {
+    call(env, |_| {
+        let mut table = table();
+        let Some(entry) = table.entries.remove(&id) else { return Ok(false) };
+        let mut relatives = Vec::new();
+        if entry.engine == id {
+            relatives.extend(table.entries.extract_if(|_, other| other.engine == id));
+        }
+        drop(table);
+        stack::roomy(|| {
+            drop((relatives, entry));
+            Ok(true)
+        })
+    })
+}

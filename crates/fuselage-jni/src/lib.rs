@@ -1,0 +1,23 @@
+//! The native methods of the Java package `io.fuselage`, over the public Rust API.
+//!
+//! [`engine`], [`program`] and [`matrix`] hold the methods of the Java classes. Each goes through
+//! [`boundary::call`], and names Rust values by the ids of [`handles`].
+//!
+//! The library keeps no reference to a Java object between calls, so its class loader can be collected. Methods on
+//! a handle are instance methods although they are given its id: the JVM then keeps the object, and so the handle,
+//! from the cleaner during the call.
+
+mod boundary;
+mod builder;
+mod cells;
+mod convert;
+mod engine;
+mod handles;
+mod interrupt;
+mod logging;
+mod matrix;
+mod program;
+mod stack;
+
+/// A list with an item for each input or output. Usual programs keep it off the heap.
+type Few<T> = smallvec::SmallVec<[T; 8]>;

@@ -1,0 +1,66 @@
+package io.fuselage;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.lang.System.Logger.Level;
+import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Path;
+import java.util.Locale;
+
+/**
+ * Loads the native library from the jar.
+ *
+ * <p>Each class loader unpacks a private copy under a new name, loads it and deletes it. So neither class loaders nor
+ * processes share a file that they could race for. Loading is in no static initialiser, where a failure would be
+ * final and later calls would not say why.
+ */
+final class NativeLibrary {
+    private static final String FOLDER_PROPERTY = "fuselage.tmpdir";
+
+    private static boolean loaded;
+
+    private NativeLibrary() {}
+
+    static synchronized void load() {
+        if (loaded) {
+            return;
+        }
+        String platform = (System.getProperty("os.name") + "-" + System.getProperty("os.arch"))
+                .toLowerCase(Locale.ROOT);
+        String folder = System.getProperty(FOLDER_PROPERTY, System.getProperty("java.io.tmpdir"));
+        String resource = "native/" + platform + "/libfuselage_jni.so";
+        try (InputStream library = NativeLibrary.class.getResourceAsStream(resource)) {
+            if (library == null) {
+                throw new MissingLibraryException("this jar has no native library for " + platform
+                        + ". Fuselage runs on 64-bit Linux; build the jar on the kind of machine that will run it");
+            }
+            loadCopy(library, Path.of(folder).toAbsolutePath());
+            loaded = true;
+        } catch (IOException | InvalidPathException | UnsatisfiedLinkError cause) {
+            var failure = new MissingLibraryException("cannot unpack and load the native library in " + folder + " ("
+                    + cause + "). If that folder is missing, full, read-only or mounted noexec, name another with -D"
+                    + FOLDER_PROPERTY + "=FOLDER. If the C library is too old, build the jar on this system");
+            failure.initCause(cause);
+            throw failure;
+        }
+    }
+
+    // Java 24 warns of System.load, which is what this class is for.
+    @SuppressWarnings("restricted")
+    private static void loadCopy(InputStream library, Path folder) throws IOException {
+        Path file = Files.createTempFile(folder, "libfuselage-", ".so");
+        try {
+            // Written in place, since the new file is its owner's alone and a replacement would not be.
+            try (OutputStream copy = Files.newOutputStream(file)) {
+                library.transferTo(copy);
+            }
+            System.load(file.toString());
+        } finally {
+            if (!file.toFile().delete()) {
+                Log.LOGGER.log(Level.WARNING, "cannot delete " + file);
+            }
+        }
+    }
+}

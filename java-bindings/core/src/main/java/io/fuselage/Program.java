@@ -1,0 +1,156 @@
+package io.fuselage;
+
+import java.lang.ref.Reference;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.LongStream;
+
+/**
+ * A script that is ready to run on inputs of any shape.
+ *
+ * <p>The first call with new widths, types or layouts plans and compiles; later ones only launch. An input is a
+ * {@link Matrix} of the same engine or a {@link Number}. Changing a number compiles nothing unless a size depends on
+ * it. A call does not close its inputs, and they may be closed as soon as it returns.
+ */
+public final class Program extends Resource implements AutoCloseable {
+    private enum NameList { INPUTS, UNUSED_INPUTS, OUTPUTS }
+
+    private final Names inputNames;
+    private final Names outputNames;
+
+    Program(Engine engine, long id) {
+        super(engine, id);
+        inputNames = new Names("input", names(NameList.INPUTS), names(NameList.UNUSED_INPUTS));
+        outputNames = new Names("output", names(NameList.OUTPUTS));
+    }
+
+    /** {@return the names that a call must give} */
+    public List<String> inputs() {
+        return inputNames.all;
+    }
+
+    /** {@return the names of its results} */
+    public List<String> outputs() {
+        return outputNames.all;
+    }
+
+    /**
+     * Runs it into new matrices, which stay on the device.
+     *
+     * @param inputs a matrix or a number for each name
+     * @return the results, which the caller closes
+     * @throws ShapeException if the inputs do not fit the program
+     */
+    public Results run(Map<String, ?> inputs) {
+        Object[] values = inputNames.arrange(inputs);
+        long results = nativeRun(id, encodeInputs(values));
+        Reference.reachabilityFence(values);
+        return new Results(engine, results, outputNames);
+    }
+
+    /**
+     * Runs it into the caller's matrices. An output may be one of the inputs if each cell is read for the last time
+     * before it is written, as in {@code X = X + 1}. Any other overlap is refused.
+     *
+     * @param inputs a matrix or a number for each name
+     * @param outputs a matrix for each name, of the output's shape and in the engine's precision
+     */
+    public void runInto(Map<String, ?> inputs, Map<String, Matrix> outputs) {
+        Object[] values = inputNames.arrange(inputs);
+        Object[] targets = outputNames.arrange(outputs);
+        nativeRunInto(id, encodeInputs(values), encodeOutputs(targets));
+        Reference.reachabilityFence(values);
+        Reference.reachabilityFence(targets);
+    }
+
+    /**
+     * Does all the work of {@link #runInto} but the launch.
+     *
+     * @param inputs a matrix or a number for each name
+     * @param outputs a matrix for each name
+     * @return the bound program, which the caller closes
+     */
+    public Bound bind(Map<String, ?> inputs, Map<String, Matrix> outputs) {
+        Object[] values = inputNames.arrange(inputs);
+        Object[] targets = outputNames.arrange(outputs);
+        long bound = nativeBind(id, encodeInputs(values), encodeOutputs(targets));
+        Reference.reachabilityFence(values);
+        Reference.reachabilityFence(targets);
+        return new Bound(engine, bound);
+    }
+
+    /**
+     * {@return the operators that {@link #run} uses for such inputs} Nothing is compiled or run.
+     *
+     * @param inputs a matrix, a number or a {@link Shape} for each name
+     */
+    public Explanation explain(Map<String, ?> inputs) {
+        Object[] values = inputNames.arrange(inputs);
+        LongStream.Builder shapes = LongStream.builder();
+        for (int position = 0; position < values.length; position++) {
+            if (values[position] instanceof Shape shape) {
+                shapes.add(position).add(shape.rows()).add(shape.cols()).add(shape.storage().ordinal());
+                values[position] = 0;
+            }
+        }
+        String[] parts = nativeExplain(id, encodeInputs(values), shapes.build().toArray());
+        Reference.reachabilityFence(values);
+        return new Explanation(parts);
+    }
+
+    /** {@return its graph as a script} */
+    public String toScript() {
+        return nativePrint(id, false);
+    }
+
+    /** {@return its graph in the stored format that {@link Engine#compileJson} reads} */
+    public String toJson() {
+        return nativePrint(id, true);
+    }
+
+    /** Closes this program. Its results and bound programs stay open. */
+    @Override
+    public void close() {
+        release();
+    }
+
+    private String[] names(NameList list) {
+        return nativeNames(id, list.ordinal());
+    }
+
+    /** Two numbers for each input: the id of a matrix and 0, or 0 and the bits of a number. */
+    private long[] encodeInputs(Object[] values) {
+        long[] codes = new long[2 * values.length];
+        for (int position = 0; position < values.length; position++) {
+            if (values[position] instanceof Matrix matrix) {
+                codes[2 * position] = matrix.id;
+            } else if (values[position] instanceof Number number) {
+                codes[2 * position + 1] = Double.doubleToRawLongBits(number.doubleValue());
+            } else {
+                throw new IllegalArgumentException(inputNames.describe(position)
+                        + " must be a Matrix or a Number, not a " + values[position].getClass().getSimpleName());
+            }
+        }
+        return codes;
+    }
+
+    private static long[] encodeOutputs(Object[] targets) {
+        long[] ids = new long[targets.length];
+        for (int position = 0; position < targets.length; position++) {
+            ids[position] = ((Matrix) targets[position]).id;
+        }
+        return ids;
+    }
+
+    private native String[] nativeNames(long id, int list);
+
+    private native String nativePrint(long id, boolean json);
+
+    private native long nativeRun(long id, long[] inputs);
+
+    private native void nativeRunInto(long id, long[] inputs, long[] outputs);
+
+    private native long nativeBind(long id, long[] inputs, long[] outputs);
+
+    private native String[] nativeExplain(long id, long[] inputs, long[] shapes);
+}
