@@ -24,6 +24,7 @@ class Row:
     floor_ms: float
     peer: str
     peer_ms: float
+    sparse: Json | None
 
     @property
     def over_floor(self) -> float:
@@ -60,7 +61,8 @@ def matched(ours: Json, peers: Json) -> Iterator[tuple[Json, Json]]:
 
 def joined(ours: Json, theirs: Json) -> Row:
     peer = min(theirs["ms"], key=theirs["ms"].get)
-    row = Row(ours["name"], ours["dtype"], ours["ms"][KEY], theirs["floor_ms"], peer, theirs["ms"][peer])
+    times = ours["ms"][KEY], theirs["floor_ms"]
+    row = Row(ours["name"], ours["dtype"], *times, peer, theirs["ms"][peer], ours.get("sparse"))
     if min(row.ms, row.floor_ms, row.peer_ms) <= 0:
         sys.exit(f"{row.name} {row.dtype}: a time was rounded to 0; the workload is too small to compare")
     return row
@@ -76,30 +78,53 @@ def mean_line(label: str, dtype: str, rows: list[Row]) -> str:
     return line(label, dtype, "", "", f"{over_floor:.2f}", "", "", f"{over_peer:.2f}")
 
 
-def table(rows: list[Row], groups: list[str]) -> Iterator[str]:
-    yield line("workload", "type", "ms", "floor ms", "time over floor", "best peer", "peer ms", "speed over peer")
-    yield "|---|---|---:|---:|---:|---|---:|---:|"
+def analysis(sparse: Json) -> list[str]:
+    stored = sparse["format"] + (", atomics allowed" if sparse["allow_atomics"] else "")
+    return [stored, f"{sparse['analysis_ms']:.0f}", f"{sparse['analysis_bytes'] / 2**20:.0f}"]
+
+
+def table(rows: list[Row], groups: list[list[str]]) -> Iterator[str]:
+    """The lines for rows that are all dense or all sparse."""
+    more = ["format", "analysis ms", "analysis MiB"] if rows[0].sparse else []
+    peers = "best peer", "peer ms", "speed over peer"
+    yield line("workload", "type", "ms", "floor ms", "time over floor", *peers, *more)
+    yield "|---|---|---:|---:|---:|---|---:|---:|" + ("---|---:|---:|" if more else "")
     for row in rows:
         ours = f"{row.ms:.3f}", f"{row.floor_ms:.3f}", f"{row.over_floor:.2f}"
-        yield line(f"`{row.name}`", row.dtype, *ours, row.peer, f"{row.peer_ms:.3f}", f"{row.over_peer:.2f}")
+        theirs = row.peer, f"{row.peer_ms:.3f}", f"{row.over_peer:.2f}"
+        yield line(f"`{row.name}`", row.dtype, *ours, *theirs, *(analysis(row.sparse) if row.sparse else []))
     dtypes = sorted({row.dtype for row in rows})
     for dtype in dtypes:
         yield mean_line("geometric mean", dtype, [row for row in rows if row.dtype == dtype])
     if len(dtypes) > 1:
         yield mean_line("geometric mean", "all", rows)
-    for group in groups:
-        names = group.split(",")
-        if unknown := set(names) - {row.name for row in rows}:
-            sys.exit(f"--mean: no figures for {', '.join(sorted(unknown))}")
+    for names in groups:
         yield mean_line(f"geometric mean of {', '.join(names)}", "all", [row for row in rows if row.name in names])
 
 
-def first_calls(pairs: list[tuple[Json, Json]]) -> str:
+def tables(rows: list[Row], groups: list[list[str]]) -> list[str]:
+    """One table for the dense rows and one for the sparse, each with the means of its own groups."""
+    texts = []
+    for kind in ([row for row in rows if not row.sparse], [row for row in rows if row.sparse]):
+        own = [names for names in groups if set(names) <= {row.name for row in kind}]
+        groups = [names for names in groups if names not in own]
+        if kind:
+            texts.append("\n".join(table(kind, own)))
+    for names in groups:
+        unknown = ", ".join(sorted(set(names) - {row.name for row in rows}))
+        sys.exit(f"--mean: no figures for {unknown}" if unknown else "--mean: dense and sparse workloads are mixed")
+    return texts
+
+
+def first_calls(pairs: list[tuple[Json, Json]]) -> list[str]:
+    """The median over the workloads whose first call the peers time too, if there are any."""
     times: dict[str, list[float]] = {}
     for ours, theirs in pairs:
-        for who, ms in {**ours["first_call_ms"], **theirs["first_call_ms"]}.items():
-            times.setdefault(who, []).append(ms)
-    return "Median first call: " + ", ".join(f"{who} {median(ms):.0f} ms" for who, ms in times.items()) + "."
+        if theirs["first_call_ms"]:
+            for who, ms in {**ours["first_call_ms"], **theirs["first_call_ms"]}.items():
+                times.setdefault(who, []).append(ms)
+    medians = ", ".join(f"{who} {median(ms):.0f} ms" for who, ms in times.items())
+    return [f"Median first call: {medians}."] if times else []
 
 
 def main() -> None:
@@ -114,9 +139,9 @@ def main() -> None:
     pairs = list(matched(ours, peers))
     if not pairs:
         sys.exit("the two files have no workload in common")
-    lines = list(table([joined(*pair) for pair in pairs], arguments.mean))
-    print(f"{peers['card']}; the floor is a copy at {peers['copy_tb_s']} TB/s.\n", *lines, sep="\n")
-    print(f"\n{first_calls(pairs)}")
+    texts = tables([joined(*pair) for pair in pairs], [group.split(",") for group in arguments.mean])
+    heading = f"{peers['card']}; the floor is a copy at {peers['copy_tb_s']} TB/s."
+    print(heading, *texts, *first_calls(pairs), sep="\n\n")
 
 
 if __name__ == "__main__":

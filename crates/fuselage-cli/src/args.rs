@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use fuselage::{Arch, Device, Emit, Options, Precision};
+use fuselage::{Arch, Device, Emit, Format, Options, Precision};
 use fuselage_io::ReadOptions;
 
 /// Compiles matrix expressions into fused kernels, and runs them on a GPU or the CPU.
@@ -44,6 +44,12 @@ pub struct Common {
     /// The type to compute in [default: f64; both for `bench`]
     #[arg(long, global = true, value_enum)]
     pub dtype: Option<Dtype>,
+    /// The storage format of sparse inputs: auto, csr, sell[:C[:SIGMA]], bcsr[:HxW] or banded
+    #[arg(long, global = true, default_value = "auto")]
+    pub format: Format,
+    /// Let the GPU add in any order where that is faster, so that the last bits may differ between runs
+    #[arg(long, global = true)]
+    pub allow_atomics: bool,
     /// A folder of templates and headers that replace the built-in ones, file by file
     #[arg(long, global = true, value_name = "DIR")]
     templates: Option<PathBuf>,
@@ -58,7 +64,8 @@ impl Common {
     }
 
     pub fn options(&self) -> Options {
-        let mut options = Options::new().device(self.device).precision(self.precision());
+        let mut options =
+            Options::new().device(self.device).precision(self.precision()).allow_atomics(self.allow_atomics);
         if let Some(templates) = &self.templates {
             options = options.templates(templates);
         }
@@ -98,7 +105,8 @@ pub struct Call {
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     pub expression: Option<String>,
     /// Unless -e is given, a script or graph JSON file (`-` for standard input). Then the inputs: each VALUE is a
-    /// number, a file or rand:ROWSxCOLS; `explain` and `compile` also take ROWSxCOLS
+    /// number, a file, rand:ROWSxCOLS or the sparse rand:ROWSxCOLS:DENSITY; `explain` and `compile` also take
+    /// ROWSxCOLS and csr:ROWSxCOLS[:DENSITY]
     #[arg(value_name = "SCRIPT | NAME=VALUE")]
     pub words: Vec<String>,
     #[command(flatten)]
@@ -177,6 +185,9 @@ pub struct Explain {
     /// Print the plan as a Graphviz graph
     #[arg(long, visible_alias = "dot", conflicts_with = "json")]
     pub graphviz: bool,
+    /// The GPU architecture to plan for
+    #[arg(long, default_value = "sm_90")]
+    pub arch: Arch,
     /// A variable to compute [default: every final value]
     #[arg(long, value_name = "NAME")]
     pub output: Vec<String>,

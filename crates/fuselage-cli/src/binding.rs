@@ -5,6 +5,7 @@ use fuselage::{Graph, Storage};
 use fuselage_io::{Format, MatrixFile};
 
 use crate::failure::{Failure, Result};
+use crate::pattern::Recipe;
 use crate::script::Script;
 
 /// The ending of the name that a LIBSVM file's labels get.
@@ -16,9 +17,17 @@ pub enum Source {
     Random(u64, u64),
     /// A shape without values, in a stated storage or else that of the program.
     Shape(u64, u64, Option<Storage>),
-    SparseShape,
+    RandomSparse(Recipe),
+    /// A sparse shape without values, perhaps with the share of its cells that are stored.
+    SparseShape(u64, u64, Option<f64>),
     File(MatrixFile),
     Labels(MatrixFile),
+}
+
+impl Source {
+    pub fn file(&self) -> Option<&MatrixFile> {
+        if let Self::File(file) | Self::Labels(file) = self { Some(file) } else { None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +53,13 @@ fn shape(text: &str) -> Option<Result<(u64, u64)>> {
     Some(counts.ok_or_else(|| Failure::new(format!("the size {rows} x {cols} overflows 64 bits"))))
 }
 
+fn density(text: &str) -> Result<f64> {
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| {
+        Failure::Usage(format!("expected a density from 0 to 1, such as 0.01, found `{text}`"))
+    })
+}
+
 fn source(text: &str) -> Result<Source> {
     match text {
         "TRUE" => return Ok(Source::Number(1.0)),
@@ -61,10 +77,23 @@ fn source(text: &str) -> Result<Source> {
         "bf16" => Some(Storage::Bf16),
         _ => None,
     };
-    let takes_shape = storage.is_some() || matches!(prefix, "rand" | "csr");
+    let may_be_sparse = matches!(prefix, "rand" | "csr");
+    let takes_shape = storage.is_some() || may_be_sparse;
+    let (rest, density) = match rest.split_once(':').filter(|_| may_be_sparse) {
+        Some((rest, share)) => (rest, Some(density(share)?)),
+        None => (rest, None),
+    };
     match shape(rest).filter(|_| takes_shape || prefix.is_empty()).transpose()? {
-        Some((rows, cols)) if prefix == "rand" => Ok(Source::Random(rows, cols)),
-        Some(_) if prefix == "csr" => Ok(Source::SparseShape),
+        Some((rows, cols)) if prefix == "rand" => match (density, rows.try_into(), cols.try_into()) {
+            (None, ..) => Ok(Source::Random(rows, cols)),
+            (Some(density), Ok(rows), Ok(cols)) => {
+                Ok(Source::RandomSparse(Recipe::Scattered { rows, cols, density }))
+            }
+            _ => {
+                Err(Failure::new(format!("a random sparse matrix has at most {} rows and columns", u32::MAX)))
+            }
+        },
+        Some((rows, cols)) if prefix == "csr" => Ok(Source::SparseShape(rows, cols, density)),
         Some((rows, cols)) => Ok(Source::Shape(rows, cols, storage)),
         None if takes_shape => Err(Failure::Usage(format!("expected {prefix}:ROWSxCOLS, found `{text}`"))),
         None => Ok(Source::File(MatrixFile::new(text)?)),

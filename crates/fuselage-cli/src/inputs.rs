@@ -1,13 +1,17 @@
 //! The values of bindings: loaded into an engine for `run`, or only described for `explain` and `compile`.
 
-use fuselage::{Description, Engine, Matrix, Order, Precision, Storage};
-use fuselage_io::{Cells, Contents, Dense, MatrixFile, Value};
+use std::collections::VecDeque;
+
+use fuselage::{Description, Engine, Format, Matrix, Order, Precision, Storage};
+use fuselage_io::{Cells, Contents, Csr, Dense, MatrixFile, Value};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::Files;
 use crate::binding::{Binding, Source};
 use crate::failure::{Failure, Result};
+use crate::pattern::Pattern;
 use crate::random::Uniform;
+use crate::sparse::{self, Places};
 
 /// Smaller files are read too quickly for a progress bar.
 const PROGRESS_FROM_BYTES: u64 = 32 << 20;
@@ -27,56 +31,114 @@ pub fn arguments<'a>(inputs: &'a [(&'a str, Input)]) -> Vec<(&'a str, fuselage::
     inputs.iter().map(|(name, input)| (*name, value(input))).collect()
 }
 
-fn no_sparse() -> Failure {
-    Failure::new("sparse matrices are not supported as inputs; save it as .npy, CSV or a Matrix Market array")
-}
-
 /// Refuses what `load` would, as far as that shows without reading a file.
 pub fn check(binding: &Binding) -> Result<()> {
     let name = &binding.name;
     match &binding.source {
-        Source::Shape(..) | Source::SparseShape => {
-            Err(Failure::Usage(format!("`{name}` is only a shape; `run` needs a file or rand:ROWSxCOLS")))
-        }
+        Source::Shape(..) | Source::SparseShape(..) => Err(Failure::Usage(format!(
+            "`{name}` is only a shape; `run` needs a file or rand:ROWSxCOLS[:DENSITY]"
+        ))),
         Source::File(file) | Source::Labels(file) => {
             file.path().metadata().map(drop).map_err(|error| Failure::new(error).about(file.path().display()))
         }
-        Source::Number(_) | Source::Random(..) => Ok(()),
+        Source::Number(_) | Source::Random(..) | Source::RandomSparse(_) => Ok(()),
     }
 }
 
-pub fn load(binding: &Binding, engine: &Engine, files: &Files, seed: u64) -> Result<Input> {
-    let matrix = match &binding.source {
-        &Source::Number(number) => return Ok(Input::Number(number)),
-        &Source::Random(rows, cols) => {
-            Uniform::new(&binding.name, seed, 0.0, engine.precision()).matrix(engine, rows, cols)
-        }
-        Source::File(file) => upload(&dense(file, files)?, engine),
-        Source::Labels(file) => upload(&labels(file, files)?, engine),
-        Source::Shape(..) | Source::SparseShape => return Err(Failure::new("a shape has no values")),
-    };
-    matrix.map(Input::Matrix).map_err(|error| Failure::from(error).about(&binding.name))
+pub fn load<'a>(
+    bindings: &'a [Binding],
+    engine: &Engine,
+    files: &Files,
+    format: Format,
+    seed: u64,
+) -> Result<Vec<(&'a str, Input)>> {
+    each(bindings, files, |binding, value| {
+        let drawn = Uniform::new(&binding.name, seed, 0.0, engine.precision());
+        Ok(Input::Matrix(match (&binding.source, value) {
+            (_, Some(Value::Dense(dense))) => upload(dense, engine)?,
+            (_, Some(Value::Sparse(sparse))) => upload_sparse(sparse, engine, format)?,
+            (&Source::Number(number), _) => return Ok(Input::Number(number)),
+            (&Source::Random(rows, cols), _) => drawn.matrix(engine, rows, cols)?,
+            (&Source::RandomSparse(recipe), _) => {
+                sparse::made_up(&Pattern::new(recipe, &binding.name, seed)?, drawn, engine, format)?
+            }
+            _ => return Err(Failure::new("a shape has no values")),
+        }))
+    })
 }
 
 /// What `load` would give, so that `compile` makes the very kernels that `run` needs.
-pub fn describe(binding: &Binding, precision: Precision, files: &Files) -> Result<Description> {
+pub fn describe<'a>(
+    bindings: &'a [Binding],
+    precision: Precision,
+    files: &Files,
+    format: Format,
+) -> Result<Vec<(&'a str, Description)>> {
     let stored = |(rows, cols): (u64, u64), order, cells: &Cells| {
         Description::matrix(rows, cols, storage(cells, precision)).order(engine_order(order))
     };
-    let read = |dense: Dense| stored(dense.shape(), dense.order(), dense.cells());
-    Ok(match &binding.source {
-        &Source::Number(number) => Description::number(number),
-        &Source::Random(rows, cols) => Description::matrix(rows, cols, precision.storage()),
-        &Source::Shape(rows, cols, storage) => {
-            Description::matrix(rows, cols, storage.unwrap_or(precision.storage()))
+    let (mut described, mut unknown) = (Vec::new(), Vec::new());
+    for binding in bindings {
+        let peek = if let Source::File(file) = &binding.source { file.peek()? } else { None };
+        match peek {
+            Some(peek) => {
+                described.push((binding.name.as_str(), stored(peek.shape, peek.order, &peek.storage)))
+            }
+            None => unknown.push(binding),
         }
-        Source::SparseShape => return Err(no_sparse().about(&binding.name)),
-        Source::Labels(file) => read(labels(file, files)?),
-        Source::File(file) => match file.peek()? {
-            Some(peek) => stored(peek.shape, peek.order, &peek.storage),
-            None => read(dense(file, files)?),
-        },
-    })
+    }
+    described.extend(each(unknown, files, |binding, value| {
+        Ok(match (&binding.source, value) {
+            (_, Some(Value::Dense(dense))) => stored(dense.shape(), dense.order(), dense.cells()),
+            (_, Some(Value::Sparse(sparse))) => {
+                Places::of_file(sparse)?.describe(storage(sparse.values(), precision), format)?
+            }
+            (&Source::Number(number), _) => Description::number(number),
+            (&Source::Random(rows, cols), _) => Description::matrix(rows, cols, precision.storage()),
+            (&Source::Shape(rows, cols, storage), _) => {
+                Description::matrix(rows, cols, storage.unwrap_or(precision.storage()))
+            }
+            (&Source::RandomSparse(recipe), _) => {
+                Places::of_pattern(&Pattern::new(recipe, &binding.name, 0)?)?
+                    .describe(precision.storage(), format)?
+            }
+            (&Source::SparseShape(rows, cols, density), _) => {
+                let shape = Description::sparse(rows, cols, precision.storage()).format(format);
+                density.map_or(shape, |density| {
+                    shape.entries((rows as f64 * cols as f64 * density).round() as u64)
+                })
+            }
+            (Source::File(_) | Source::Labels(_), None) => {
+                return Err(Failure::new("the file has no labels"));
+            }
+        })
+    })?);
+    Ok(described)
+}
+
+/// Makes something of each binding and of its value in a file. A file that serves several is read once.
+fn each<'a, T>(
+    bindings: impl IntoIterator<Item = &'a Binding>,
+    files: &Files,
+    make: impl Fn(&Binding, Option<&Value>) -> Result<T>,
+) -> Result<Vec<(&'a str, T)>> {
+    let (mut waiting, mut made): (VecDeque<_>, _) = (bindings.into_iter().collect(), Vec::new());
+    while let Some(first) = waiting.pop_front() {
+        let file = first.source.file();
+        let (value, labels) = match file.map(|file| read(file, files)).transpose()? {
+            Some(contents) => (Some(contents.value), contents.labels.map(Value::Dense)),
+            None => (None, None),
+        };
+        let served: VecDeque<&Binding>;
+        (served, waiting) =
+            waiting.into_iter().partition(|other| file.is_some() && other.source.file() == file);
+        for binding in [first].into_iter().chain(served) {
+            let value = if matches!(binding.source, Source::Labels(_)) { &labels } else { &value };
+            let thing = make(binding, value.as_ref()).map_err(|failure| failure.about(&binding.name))?;
+            made.push((binding.name.as_str(), thing));
+        }
+    }
+    Ok(made)
 }
 
 fn engine_order(order: fuselage_io::Order) -> Order {
@@ -114,17 +176,16 @@ fn upload(dense: &Dense, engine: &Engine) -> fuselage::Result<Matrix> {
     }
 }
 
-fn dense(file: &MatrixFile, files: &Files) -> Result<Dense> {
-    match read(file, files)?.value {
-        Value::Dense(dense) => Ok(dense),
-        Value::Sparse(_) => Err(no_sparse().about(file.path().display())),
+fn upload_sparse(matrix: &Csr, engine: &Engine, format: Format) -> Result<Matrix> {
+    let places = Places::of_file(matrix)?;
+    match matrix.values() {
+        Cells::F64(cells) if engine.precision() == Precision::F32 => {
+            places.upload(engine, &sparse::converted(cells, |wide| wide as f32)?, format)
+        }
+        Cells::F64(cells) => places.upload(engine, cells, format),
+        Cells::F32(cells) => places.upload(engine, cells, format),
+        Cells::F16(cells) => places.upload(engine, cells, format),
     }
-}
-
-fn labels(file: &MatrixFile, files: &Files) -> Result<Dense> {
-    read(file, files)?
-        .labels
-        .ok_or_else(|| Failure::new("the file has no labels").about(file.path().display()))
 }
 
 fn read(file: &MatrixFile, files: &Files) -> Result<Contents> {

@@ -22,14 +22,14 @@ fn describe<'a>(
     call: &Call,
     common: &Common,
 ) -> Result<Vec<(&'a str, Description)>> {
-    let describe = |binding| inputs::describe(binding, common.precision(), &call.files);
-    bindings.iter().map(|binding| Ok((binding.name.as_str(), describe(binding)?))).collect()
+    inputs::describe(bindings, common.precision(), &call.files, common.format)
 }
 
 pub fn explain(explain: &Explain, common: &Common) -> Result<()> {
     let (script, graph, bindings) = prepare(&explain.call, &explain.output)?;
     let inputs = describe(&bindings, &explain.call, common)?;
-    let plan = fuselage::explain(&graph, common.precision(), &inputs).map_err(|error| script.blame(error))?;
+    let plan = fuselage::explain_for(&graph, &common.options(), explain.arch, &inputs);
+    let plan = plan.map_err(|error| script.blame(error))?;
     print(match (explain.json, explain.graphviz) {
         (true, _) => plan.to_json(),
         (_, true) => plan.to_graphviz(),

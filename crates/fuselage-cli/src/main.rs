@@ -6,9 +6,12 @@ mod binding;
 mod failure;
 mod inputs;
 mod inspect;
+mod pattern;
 mod random;
+mod results;
 mod run;
 mod script;
+mod sparse;
 mod upkeep;
 
 use std::io::Write;

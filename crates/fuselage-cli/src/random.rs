@@ -16,6 +16,41 @@ fn mix(state: u64) -> u64 {
     state ^ state >> 31
 }
 
+fn key(name: &str, seed: u64) -> u64 {
+    name.bytes().fold(mix(seed.wrapping_add(STEP)), |key, byte| mix(key ^ u64::from(byte)))
+}
+
+/// Numbers drawn one after another.
+#[derive(Clone, Copy)]
+pub struct Draws(u64);
+
+impl Draws {
+    /// Draws that have nothing to do with the [`Uniform`] of the same name.
+    pub fn new(name: &str, seed: u64) -> Self {
+        Self(mix(!key(name, seed)))
+    }
+
+    /// A sequence of its own for each `index`.
+    pub fn fork(self, index: u64) -> Self {
+        Self(mix(self.0.wrapping_add(index.wrapping_mul(STEP))))
+    }
+
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(STEP);
+        mix(self.0)
+    }
+
+    pub fn below(&mut self, limit: u64) -> u64 {
+        ((u128::from(self.next()) * u128::from(limit)) >> u64::BITS) as u64
+    }
+
+    /// A number in `(0, 1]`.
+    pub fn fraction(&mut self) -> f64 {
+        const COUNT: u64 = 1 << f64::MANTISSA_DIGITS;
+        (self.below(COUNT) + 1) as f64 / COUNT as f64
+    }
+}
+
 /// Numbers spread evenly over `[low, low + 1)`, exact in their precision for a `low` from 0 to 1.
 #[derive(Clone, Copy)]
 pub struct Uniform {
@@ -28,9 +63,8 @@ pub struct Uniform {
 impl Uniform {
     /// The numbers of the input `name`.
     pub fn new(name: &str, seed: u64, low: f64, precision: Precision) -> Self {
-        let key = name.bytes().fold(mix(seed.wrapping_add(STEP)), |key, byte| mix(key ^ u64::from(byte)));
         let bits = if precision == Precision::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
-        Self { key, low, bits, unit: 0.5f64.powi(bits as i32) }
+        Self { key: key(name, seed), low, bits, unit: 0.5f64.powi(bits as i32) }
     }
 
     #[inline]

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use fuselage::{Engine, Matrix, Storage};
-use fuselage_io::{Cells, Dense, MatrixFile, Order, Staged, Value, write_delimited, zeroed};
+use fuselage::Engine;
+use fuselage_io::{MatrixFile, Staged};
 
 use crate::args::{Common, Run};
-use crate::failure::{Failure, Result, print, print_with, tell};
+use crate::failure::{Failure, Result, print, tell};
 use crate::script::Script;
-use crate::{binding, inputs};
+use crate::{binding, inputs, results};
 
 pub fn run(run: &Run, common: &Common) -> Result<()> {
     let (script, words) = Script::of(&run.call)?;
@@ -22,26 +22,22 @@ pub fn run(run: &Run, common: &Common) -> Result<()> {
 
     let engine = Engine::with_options(&common.options())?;
     let program = engine.compile_graph(graph);
-    let mut loaded = Vec::new();
-    for binding in &bindings {
-        loaded.push((binding.name.as_str(), inputs::load(binding, &engine, &run.call.files, run.seed)?));
-    }
+    let loaded = inputs::load(&bindings, &engine, &run.call.files, common.format, run.seed)?;
     let results = program.run(&inputs::arguments(&loaded)).map_err(|error| script.blame(error))?;
     drop(loaded);
 
     // No file is replaced until all are written.
-    let stage =
-        |(name, file): &(&str, MatrixFile)| Ok(file.stage(&Value::Dense(download(results.get(name)?)?))?);
+    let stage = |(name, file): &(&str, MatrixFile)| results::stage(name, results.get(name)?, file);
     saved.iter().map(stage).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
     if wanted.is_empty() {
         printed.extend(program.outputs());
     }
     for name in &printed {
-        let matrix = download(results.get(name)?)?;
+        let matrix = results.get(name)?;
         if printed.len() > 1 {
-            print(format!("# {}: {} x {}", name.escape_debug(), matrix.shape().0, matrix.shape().1))?;
+            print(format!("# {}: {} x {}", name.escape_debug(), matrix.rows(), matrix.cols()))?;
         }
-        print_with(|out| write_delimited(out, &matrix, ','))?;
+        results::print(name, matrix)?;
     }
     if run.stats {
         tell(format!("device: {} ({})\n{}", engine.device(), engine.device_name(), engine.statistics()));
@@ -63,18 +59,4 @@ fn destinations(words: &[String]) -> Result<Vec<(&str, MatrixFile)>> {
         saved.push((name, file));
     }
     Ok(saved)
-}
-
-fn download(matrix: &Matrix) -> Result<Dense> {
-    let (rows, cols) = (matrix.rows(), matrix.cols());
-    let mut cells = match matrix.storage() {
-        Storage::F64 => Cells::F64(zeroed(rows, cols)?),
-        _ => Cells::F32(zeroed(rows, cols)?),
-    };
-    match &mut cells {
-        Cells::F64(cells) => matrix.read_rows(0, cells),
-        Cells::F32(cells) => matrix.read_rows(0, cells),
-        Cells::F16(cells) => matrix.read_rows(0, cells),
-    }?;
-    Ok(Dense::new(rows, cols, Order::RowMajor, cells)?)
 }

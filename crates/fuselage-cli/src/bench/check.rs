@@ -4,9 +4,11 @@ use fuselage::ir::NodeId;
 use fuselage::{Matrix, Precision, Results};
 use rayon::prelude::*;
 
-use super::reference::{Cell, Reference};
+use super::reference::{Cell, Part, Reference, Sparse};
 use super::suite::{self, Workload};
 use crate::failure::{Failure, Result};
+use crate::pattern::Pattern;
+use crate::sparse;
 
 /// Cells fetched from the device at a time.
 const SLAB_CELLS: usize = 1 << 23;
@@ -29,9 +31,16 @@ fn agrees(found: f64, expected: Cell, precision: Precision) -> bool {
     }
 }
 
-pub fn results(workload: &Workload, precision: Precision, results: &Results) -> Result<()> {
+pub fn results(
+    workload: &Workload,
+    pattern: Option<&Pattern>,
+    precision: Precision,
+    results: &Results,
+) -> Result<()> {
     let inputs = workload.graph.inputs().iter().map(|name| suite::values(name, precision)).collect();
-    let reference = Reference::new(&workload.graph, &workload.arguments, inputs, tolerance(precision))?;
+    let sparse = workload.sparse.zip(pattern).map(|((input, _), pattern)| Sparse { input, pattern });
+    let reference =
+        Reference::new(&workload.graph, &workload.arguments, inputs, sparse, tolerance(precision))?;
     workload.graph.outputs().iter().try_for_each(|(name, node)| {
         let outcome = compare(results.get(name)?, &reference, *node, precision);
         outcome.map_err(|failure| failure.about(format_args!("wrong result `{name}`")))
@@ -46,7 +55,10 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
     if rows * cols == 0 {
         return Ok(());
     }
-    let stream = reference.stream(&[node]);
+    if found.is_sparse() && reference.factor(node).at_entries {
+        return compare_entries(found, reference, reference.factor(node), precision);
+    }
+    let stream = reference.stream(&[Part::rows(node)])?;
     let slab_rows = (SLAB_CELLS / cols).clamp(1, rows);
     let mut buffer: Vec<f64> = fuselage_io::zeroed(slab_rows as u64, cols as u64)?;
     for first in (0..rows).step_by(slab_rows) {
@@ -54,28 +66,59 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
         found.read_rows(first as u64, slab)?;
         let wrong = slab.par_chunks(stream.step() * cols).enumerate().find_map_first(|(index, found)| {
             let start = first + index * stream.step();
-            let expected = &stream.rows(start..start + found.len() / cols)[0];
+            let values = stream.rows(start..start + found.len() / cols);
+            let expected = values.of(Part::rows(node));
             let at = found
                 .iter()
                 .zip(expected.iter())
                 .position(|(&found, &cell)| !agrees(found, cell, precision))?;
-            let (row, col) = (start + at / cols + 1, at % cols + 1);
-            Some(format!(
-                "the cell at row {row}, column {col} is {:e}, not {:e}",
-                found[at], expected[at].value
-            ))
+            Some(mismatch(start + at / cols, at % cols, found[at], expected[at]))
         });
-        wrong.map_or(Ok(()), |message| Err(Failure::new(message)))?;
+        wrong.map_or(Ok(()), Err)?;
     }
     Ok(())
 }
 
+/// Compares every cell that either side stores.
+fn compare_entries(found: &Matrix, reference: &Reference, part: Part, precision: Precision) -> Result<()> {
+    let (found, stream, rows) = (sparse::download(found)?, reference.stream(&[part])?, found.rows() as usize);
+    let wrong = (0..rows).into_par_iter().step_by(stream.step()).find_map_first(|first| {
+        let range = first..rows.min(first + stream.step());
+        let values = stream.rows(range.clone());
+        range.into_iter().find_map(|row| {
+            let entries = found.starts()[row] as usize..found.starts()[row + 1] as usize;
+            let entry = |at| (found.columns().at(at) as usize, found.values().at(at), Cell::default());
+            let mut cells: Vec<_> = entries.map(entry).collect();
+            let stored = cells.len();
+            reference.line(part, values.of(part), first, row).each(|col, expected| {
+                match cells[..stored].binary_search_by_key(&col, |cell| cell.0) {
+                    Ok(at) => cells[at].2 = expected,
+                    Err(_) => cells.push((col, 0.0, expected)),
+                }
+            });
+            let wrong = cells.into_iter().find(|&(_, found, expected)| !agrees(found, expected, precision));
+            wrong.map(|(col, found, expected)| mismatch(row, col, found, expected))
+        })
+    });
+    wrong.map_or(Ok(()), Err)
+}
+
+fn mismatch(row: usize, col: usize, found: f64, expected: Cell) -> Failure {
+    Failure::new(format!(
+        "the cell at row {}, column {} is {found:e}, not {:e}",
+        row + 1,
+        col + 1,
+        expected.value
+    ))
+}
+
 #[cfg(test)]
 mod tests {
-    use fuselage::ir::Argument;
-    use fuselage::{Device, Engine, Graph, Options};
+    use fuselage::ir::{Argument, InputId};
+    use fuselage::{Device, Engine, Format, Graph, Options};
 
     use super::*;
+    use crate::pattern::Recipe;
 
     /// Runs `run` on a random X, and checks the result as that of `claimed`.
     fn verdict(claimed: &str, run: &str, precision: Precision) -> Result<()> {
@@ -85,7 +128,7 @@ mod tests {
         let results = engine.compile(run)?.run(&[("X", (&values.matrix(&engine, rows, cols)?).into())])?;
         let graph = Graph::parse(claimed)?;
         let arguments = [Argument::Matrix { rows, cols }];
-        let reference = Reference::new(&graph, &arguments, vec![values], tolerance(precision))?;
+        let reference = Reference::new(&graph, &arguments, vec![values], None, tolerance(precision))?;
         compare(results.get("result")?, &reference, graph.outputs()[0].1, precision)
     }
 
@@ -103,6 +146,83 @@ mod tests {
             for precision in [Precision::F32, Precision::F64] {
                 verdict(script, script, precision).unwrap_or_else(|why| panic!("{script}: {why:?}"));
             }
+        }
+    }
+
+    /// The same for scripts over a sparse A, which is `side` x `side`, and factors U and V.
+    fn sparse_verdict(claimed: &str, run: &str, side: u32, precision: Precision) -> Result<()> {
+        let engine = Engine::with_options(&Options::new().device(Device::Cpu).precision(precision))?;
+        let pattern = Pattern::new(
+            Recipe::Scattered { rows: side, cols: side, density: 3.0 / f64::from(side) },
+            "A",
+            0,
+        )?;
+        let (side, values) = (u64::from(side), |name: &str| suite::values(name, precision));
+        let make = |name: &String| match name.as_str() {
+            "A" => sparse::made_up(&pattern, values(name), &engine, Format::Csr),
+            _ => Ok(values(name).matrix(&engine, side, 3)?),
+        };
+        let program = engine.compile(run)?;
+        let matrices = program.inputs().iter().map(make).collect::<Result<Vec<_>>>()?;
+        let named =
+            program.inputs().iter().zip(&matrices).map(|(name, matrix)| (name.as_str(), matrix.into()));
+        let results = program.run(&named.collect::<Vec<_>>())?;
+
+        let graph = Graph::parse(claimed)?;
+        let shape = |name: &String| Argument::Matrix { rows: side, cols: if name == "A" { side } else { 3 } };
+        let (arguments, inputs): (Vec<_>, _) =
+            graph.inputs().iter().map(|name| (shape(name), values(name))).unzip();
+        let sparse = graph.inputs().iter().position(|name| name == "A");
+        let sparse = sparse.map(|input| Sparse { input: InputId(input), pattern: &pattern });
+        let reference = Reference::new(&graph, &arguments, inputs, sparse, tolerance(precision))?;
+        compare(results.get("result")?, &reference, graph.outputs()[0].1, precision)
+    }
+
+    #[test]
+    fn right_sparse_results_pass_at_sizes_whose_cells_could_not_be_visited() {
+        for script in [
+            "sum(A * log(U %*% t(V) + 1e-15))",
+            "((A != 0) * (U %*% t(V))) %*% V",
+            "t(A / (U %*% t(V))) %*% U",
+            "A * (U %*% t(V) - rowSums(U)) * t(V[, 1])",
+            "t(A) %*% (U * (A %*% V))",
+            "cbind(rowSums(exp(A)), rowMins(A), rowMaxs(-A), rowVars(A), t(colMeans(A + 1)), mean(A ^ 2))",
+        ] {
+            sparse_verdict(script, script, 300_000, Precision::F64)
+                .unwrap_or_else(|why| panic!("{script}: {why:?}"));
+        }
+    }
+
+    #[test]
+    fn right_results_that_leave_the_pattern_pass() {
+        for script in [
+            "A + U %*% t(V)",
+            "t(A) - A",
+            "A %*% A + t(A) %*% A",
+            "t(U) %*% A",
+            "cbind(A[, 2:9], rowIndexMax(A), diag(A), rowProds(A + 1))",
+            "(A > 1) / (U[, 1] > 1)",
+        ] {
+            for precision in [Precision::F32, Precision::F64] {
+                sparse_verdict(script, script, 70, precision)
+                    .unwrap_or_else(|why| panic!("{script}: {why:?}"));
+            }
+        }
+    }
+
+    #[test]
+    fn wrong_missing_and_stray_entries_are_caught() {
+        let last = "(seq(1, nrow(A)) == nrow(A))";
+        for (claimed, run) in [
+            ("A * (U %*% t(V))", "A * (U %*% t(V) + 1e-8)".into()),
+            ("A * 2", "A * 2 * (A < 1.49)".into()),
+            ("A * 2", format!("A * 2 + diag({last} * 1e-30)")),
+            ("A %*% V", format!("A %*% (V + {last} * 1e-6) + {last} * 1e-6")),
+            ("sum(exp(A))", "sum(exp(A) * (A != 0))".into()),
+        ] {
+            assert!(sparse_verdict(claimed, claimed, 500, Precision::F64).is_ok(), "{claimed}");
+            let why = sparse_verdict(claimed, &run, 500, Precision::F64).unwrap_err();
+            assert!(format!("{why:?}").contains("the cell at"), "{run}: {why:?}");
         }
     }
 

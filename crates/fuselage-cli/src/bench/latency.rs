@@ -1,15 +1,15 @@
 //! `fuselage bench --latency`: what a call costs before and beside the work on its data.
 
-use fuselage::Engine;
-use fuselage::ir::Argument;
+use fuselage::{Engine, Format};
 use serde_json::json;
 
 use super::suite::{self, Workload};
 use super::timing::{median, per_call_ms, rounded};
-use super::{KEY, Session, empty_cache, first_call};
+use super::{KEY, Session, empty_cache, first_call, make_inputs};
 use crate::args::Dtype;
 use crate::failure::Result;
-use crate::inputs::{self, Input};
+use crate::inputs;
+use crate::pattern::Pattern;
 
 const SMALL_SCRIPT: &str = "sum(x * x + 1)";
 const SMALL_VALUES: u64 = 1000;
@@ -19,11 +19,10 @@ pub(super) fn measure(session: &Session) -> Result<()> {
     let card = session.engine.device_name();
     session.show(format!("{card}\n{:<25}  empty cache ms  disk cache ms", "first call"))?;
     let (mut rows, mut colds, mut cacheds) = (Vec::new(), Vec::new(), Vec::new());
-    for (workload, dtype) in session.cases() {
-        let label = format!("{} {}", workload.name, dtype.name());
+    session.each_case(|workload, pattern, dtype, label| {
         let cache = empty_cache()?;
-        let time = || first_call_ms(workload, &session.fresh_engine(dtype, &cache)?);
-        let time = || time().map_err(|failure| failure.about(&label));
+        let time = || first_call_ms(workload, pattern, &session.fresh_engine(dtype, &cache)?, session.format);
+        let time = || time().map_err(|failure| failure.about(label));
         let (cold, cached) = (time()?, time()?);
         session.show(format!("{label:<25}{cold:>16.2}{cached:>15.2}"))?;
         rows.push(json!({
@@ -34,7 +33,8 @@ pub(super) fn measure(session: &Session) -> Result<()> {
         }));
         colds.push(cold);
         cacheds.push(cached);
-    }
+        Ok(())
+    })?;
     let (cold, cached) = (median(colds), median(cacheds));
     session.show(format!("{:<25}{cold:>16.2}{cached:>15.2}", "median"))?;
 
@@ -59,18 +59,15 @@ pub(super) fn measure(session: &Session) -> Result<()> {
     }))
 }
 
-/// The inputs have their full size but are zeros, since the choice of kernels depends on shapes alone.
-fn first_call_ms(workload: &Workload, engine: &Engine) -> Result<f64> {
-    let mut inputs = Vec::new();
-    for (name, &argument) in workload.graph.inputs().iter().zip(&workload.arguments) {
-        let input = match argument {
-            Argument::Number(number) => Input::Number(number),
-            Argument::Matrix { rows, cols } => {
-                Input::Matrix(engine.zeros(rows, cols, engine.precision().storage())?)
-            }
-        };
-        inputs.push((name.as_str(), input));
-    }
+/// Dense inputs have their full size but are zeros, since the choice of kernels depends on shapes and patterns alone.
+fn first_call_ms(
+    workload: &Workload,
+    pattern: Option<&Pattern>,
+    engine: &Engine,
+    format: Format,
+) -> Result<f64> {
+    let zeros = |_, rows, cols| engine.zeros(rows, cols, engine.precision().storage());
+    let inputs = make_inputs(workload, pattern, engine, format, zeros)?;
     Ok(first_call(workload, engine, &inputs::arguments(&inputs))?.0)
 }
 

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fuselage::ir::Argument;
+use fuselage::ir::{Argument, InputId};
 use fuselage::{Graph, Precision};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
+use crate::pattern::{Pattern, Recipe};
 use crate::random::Uniform;
 use crate::script::{Script, read_text};
 
 /// Inputs lie in `[LOW, LOW + 1)`, clear of zero.
 const LOW: f64 = 0.5;
+/// The input that has a workload's pattern.
+const SPARSE_INPUT: &str = "A";
 
 #[derive(Deserialize)]
 struct Suite {
@@ -20,12 +23,15 @@ struct Suite {
     dense: Vec<Entry>,
     #[serde(default)]
     sparse: Vec<Entry>,
+    #[serde(default)]
+    patterns: BTreeMap<String, Recipe>,
 }
 
 #[derive(Deserialize)]
 struct Entry {
     name: String,
     script: String,
+    pattern: Option<String>,
     inputs: BTreeMap<String, Declared>,
     traffic: Vec<(u64, u64)>,
     #[serde(default)]
@@ -46,15 +52,34 @@ pub struct Workload {
     pub graph: Graph,
     /// One for each input of the graph.
     pub arguments: Vec<Argument>,
-    /// The cells that must cross memory once.
-    pub traffic: f64,
+    /// The sparse input, if there is one.
+    pub sparse: Option<(InputId, Recipe)>,
+    /// The dense cells that must cross memory once.
+    traffic: f64,
 }
 
 impl Workload {
-    fn new(entry: &Entry) -> Result<Self> {
+    fn new(entry: &Entry, patterns: &BTreeMap<String, Recipe>) -> Result<Self> {
         let script = Script::new(&entry.name, &entry.script);
         let graph = script.graph(&entry.outputs)?;
+        let sparse = entry.pattern.as_ref().map(|name| {
+            let input = graph.inputs().iter().position(|input| input == SPARSE_INPUT);
+            match (input, patterns.get(name)) {
+                (_, None) => Err(format!("`{name}` is not among the suite's \"patterns\"")),
+                (None, _) => {
+                    Err(format!("the pattern is that of `{SPARSE_INPUT}`, which the script does not read"))
+                }
+                _ if entry.inputs.contains_key(SPARSE_INPUT) => {
+                    Err(format!("`{SPARSE_INPUT}` has a pattern, so it cannot be among the \"inputs\""))
+                }
+                (Some(input), Some(&recipe)) => Ok((InputId(input), recipe)),
+            }
+        });
+        let sparse = sparse.transpose().map_err(Failure::new)?;
         let argument = |(input, name): (usize, &String)| match entry.inputs.get(name) {
+            None if let Some((_, recipe)) = sparse.filter(|_| name == SPARSE_INPUT) => {
+                Ok(Argument::Matrix { rows: recipe.shape().0, cols: recipe.shape().1 })
+            }
             Some(&Declared::Number(number)) => Ok(Argument::Number(number)),
             Some(&Declared::Shape(rows, cols)) => Ok(Argument::Matrix { rows, cols }),
             None => Err(script.blame_input(
@@ -72,8 +97,22 @@ impl Workload {
             outputs: entry.outputs.clone(),
             graph,
             arguments,
+            sparse,
             traffic,
         })
+    }
+
+    pub fn pattern(&self) -> Result<Option<Pattern>> {
+        self.sparse.map(|(_, recipe)| Pattern::new(recipe, SPARSE_INPUT, 0)).transpose()
+    }
+
+    /// The bytes that must cross memory once. A sparse input counts as CSR with 32-bit indices.
+    pub fn floor_bytes(&self, pattern: Option<&Pattern>, precision: Precision) -> f64 {
+        let (cell, index) = (precision.storage().bytes(), size_of::<u32>() as u64);
+        let csr = |pattern: &Pattern| {
+            pattern.columns.len() as u64 * (cell + index) + pattern.recipe.shape().0 * index
+        };
+        self.traffic * cell as f64 + pattern.map_or(0, csr) as f64
     }
 
     /// Parses the script afresh, as a first call must.
@@ -99,13 +138,7 @@ pub fn read(path: &Path, names: &[String]) -> Result<Vec<Workload>> {
         return Err(fail(format!("no workload `{name}`; the suite has {}", known.join(", "))));
     }
     let is_picked = |entry: &&Entry| names.is_empty() || names.contains(&entry.name);
-    let skipped: Vec<&str> = suite.sparse.iter().filter(is_picked).map(|entry| entry.name.as_str()).collect();
-    if !skipped.is_empty() {
-        log::warn!("skipped, since sparse inputs are not supported: {}", skipped.join(", "));
-    }
-    let workload = |entry: &Entry| Workload::new(entry).map_err(|failure| failure.about(&entry.name));
-    match suite.dense.iter().filter(is_picked).map(workload).collect::<Result<Vec<_>>>()? {
-        workloads if workloads.is_empty() => Err(fail("no dense workload is left to run".into())),
-        workloads => Ok(workloads),
-    }
+    let workload =
+        |entry: &Entry| Workload::new(entry, &suite.patterns).map_err(|failure| failure.about(&entry.name));
+    suite.dense.iter().chain(&suite.sparse).filter(is_picked).map(workload).collect()
 }

@@ -16,7 +16,6 @@ fn explain_gives_text_json_and_graphviz() {
     assert!(folder.ok(&format!("explain {CHAIN}")).contains("t(X)"));
     assert!(folder.ok(&format!("explain {CHAIN} --graphviz")).starts_with("digraph"));
     folder.refuses("explain -e 'X + Y' X=2x3 Y=4x5", 1, "4 x 5");
-    folder.refuses("explain -e X X=csr:9x9", 1, "sparse");
 }
 
 #[test]

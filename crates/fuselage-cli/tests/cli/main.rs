@@ -3,6 +3,7 @@
 mod bench;
 mod inspect;
 mod run;
+mod sparse;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -82,7 +82,7 @@ fn wrong_usage_exits_with_2() {
 
 #[test]
 fn other_failures_exit_with_1_and_name_the_cause() {
-    let sparse = "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 1\n";
+    let sparse = "%%MatrixMarket matrix coordinate real general\n1 1 1\n1 2 1\n";
     let long = "x = 1\n".repeat(200_000);
     let folder = Folder::with(&[("bad.csv", "1,2\n3,x\n"), ("a.mtx", sparse), ("long.dml", &long)]);
     for (line, words) in [
@@ -91,7 +91,7 @@ fn other_failures_exit_with_1_and_name_the_cause() {
         ("run -e X X=none.npy", "none.npy"),
         ("run -e X X=x.xlsx", "unknown format"),
         ("run -e X X=bad.csv", "bad.csv, line 2, column 2"),
-        ("run -e X X=a.mtx", "sparse"),
+        ("run -e X X=a.mtx", "a.mtx, line 3, column 2"),
         ("run -e X X=rand:4294967296x4294967296", "overflows"),
         ("run -e X X=rand:100000000x1000000", "memory"),
         ("run -e 1 --device cuda:999", "error"),

@@ -42,11 +42,28 @@ impl Cell {
         Self::new(value, self.scale.max(other.scale * value.abs()) / other.value.abs())
     }
 
-    /// Any function. Its scale is how far it moves when an operand moves by its tolerance, jumps included.
-    pub fn apply(func: Func, operands: &[Cell], tolerance: f64) -> Self {
-        if let (Func::Pow, &[base, Cell { value: 2.0, .. }]) = (func, operands) {
-            return base.times(base);
+    /// This sum with one more term.
+    #[inline]
+    pub fn with_product(self, a: Self, b: Self) -> Self {
+        let term = a.times(b);
+        Self { value: self.value + term.value, scale: self.scale + term.scale }
+    }
+
+    /// Any function.
+    #[inline]
+    pub fn of(func: Func, operands: &[Cell], tolerance: f64) -> Self {
+        match (func, operands) {
+            (Func::Add, &[a, b]) => a.plus(b),
+            (Func::Sub, &[a, b]) => a.minus(b),
+            (Func::Mul, &[a, b]) => a.times(b),
+            (Func::Div, &[a, b]) => a.over(b),
+            (Func::Pow, &[base, Cell { value: 2.0, .. }]) => base.times(base),
+            _ => Self::probe(func, operands, tolerance),
         }
+    }
+
+    /// The scale is how far the function moves when an operand moves by its tolerance, jumps included.
+    fn probe(func: Func, operands: &[Cell], tolerance: f64) -> Self {
         let (eval, count) = (func.info().eval, operands.len());
         let mut values = [0.0; super::MAX_ARITY];
         values.iter_mut().zip(operands).for_each(|(value, operand)| *value = operand.value);
@@ -88,6 +105,18 @@ impl Partial {
         cells.iter().fold(Self::new(agg), |partial, &cell| partial.with(agg, cell))
     }
 
+    /// This aggregate, brought to `count` cells by copies of `rest`, if there is one.
+    pub fn padded(self, agg: Agg, rest: Option<Cell>, count: f64) -> Self {
+        let count = count - self.count;
+        let Some(rest) = rest.filter(|_| count > 0.0) else { return self };
+        let total = match agg {
+            Agg::Sum | Agg::Mean | Agg::Var => rest.times(Cell::exact(count)),
+            Agg::Prod => Cell::new(rest.value.powf(count), 0.0),
+            _ => rest,
+        };
+        self.join(agg, Self { count, total, squares: 0.0 })
+    }
+
     #[inline]
     pub fn with(self, agg: Agg, cell: Cell) -> Self {
         self.join(agg, Self { count: 1.0, total: cell, squares: 0.0 })
@@ -127,12 +156,9 @@ impl Partial {
     }
 }
 
-/// An aggregate of one row.
-pub fn aggregate(agg: Agg, row: &[Cell], tolerance: f64) -> Cell {
+/// An index aggregate of one row.
+pub fn index_of(agg: Agg, row: &[Cell], tolerance: f64) -> Cell {
     let best = Partial::of(agg, row).finish(agg);
-    if !agg.is_index() {
-        return best;
-    }
     let found = match agg {
         _ if best.value.is_nan() => row.iter().position(|cell| cell.value.is_nan()),
         Agg::LastIndexMin | Agg::LastIndexMax => row.iter().rposition(|cell| cell.value == best.value),

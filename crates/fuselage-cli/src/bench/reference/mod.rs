@@ -2,32 +2,49 @@
 //!
 //! Suites are far larger than is worth holding once for each operation. So only small values, and those that are
 //! needed whole, are kept; the others are worked out a few rows at a time, from inputs that are drawn again.
+//! What is the same wherever a sparse input has no entry is worked out at its entries alone.
 
 mod cell;
+mod entries;
 mod stream;
 
 use fuselage::Graph;
-use fuselage::ir::{Agg, Argument, Axis, NodeId, Op};
+use fuselage::ir::{Agg, Argument, Axis, InputId, NodeId, Op};
 use rayon::prelude::*;
 
 pub use self::cell::Cell;
 use self::cell::Partial;
+use self::entries::Line;
+pub use self::stream::Part;
 use self::stream::Stream;
 use crate::failure::Result;
+use crate::pattern::Pattern;
 use crate::random::Uniform;
 
 /// The most operands that a cellwise function has.
 const MAX_ARITY: usize = 3;
 
+/// The one sparse input that a workload may have.
+#[derive(Clone, Copy)]
+pub struct Sparse<'a> {
+    pub input: InputId,
+    pub pattern: &'a Pattern,
+}
+
 pub struct Reference<'a> {
     graph: &'a Graph,
     arguments: &'a [Argument],
     inputs: Vec<Uniform>,
+    sparse: Option<Sparse<'a>>,
     tolerance: f64,
     shapes: Vec<(usize, usize)>,
     constants: Vec<f64>,
     /// The values that are kept, row after row.
     whole: Vec<Option<Vec<Cell>>>,
+    /// For a product of the pattern's shape, its right side, column after column.
+    turned: Vec<Option<Vec<Cell>>>,
+    /// For the values that have one, their cell wherever the pattern has no entry.
+    rest: Vec<Option<Cell>>,
 }
 
 impl<'a> Reference<'a> {
@@ -35,32 +52,38 @@ impl<'a> Reference<'a> {
         graph: &'a Graph,
         arguments: &'a [Argument],
         inputs: Vec<Uniform>,
+        sparse: Option<Sparse<'a>>,
         tolerance: f64,
     ) -> Result<Self> {
         let typing = graph.infer(arguments)?;
         let count = |dim: fuselage::ir::Dim| dim.of(arguments) as usize;
         let shapes = typing.shapes.iter().map(|shape| (count(shape.rows), count(shape.cols))).collect();
-        let whole = vec![None; graph.nodes().len()];
+        let (whole, rest) = (vec![None; graph.nodes().len()], vec![None; graph.nodes().len()]);
+        let (turned, constants) = (whole.clone(), typing.constants);
         let mut this =
-            Self { graph, arguments, inputs, tolerance, shapes, constants: typing.constants, whole };
+            Self { graph, arguments, inputs, sparse, tolerance, shapes, constants, whole, turned, rest };
 
         // A transpose that only stands on the left of products is never formed.
         let mut read = vec![false; graph.nodes().len()];
         let readers = graph.nodes().iter().flat_map(|node| &node.args[usize::from(node.op == Op::MatMul)..]);
         readers.chain(graph.outputs().iter().map(|(_, node)| node)).for_each(|node| read[node.0] = true);
         for (id, node) in graph.nodes().iter().enumerate() {
+            this.rest[id] = this.find_rest(NodeId(id));
             this.whole[id] = match (node.op, &node.args[..]) {
                 (Op::Transpose, &[operand]) if read[id] => Some(this.transpose(operand)?),
                 (Op::Transpose, _) => None,
                 (Op::Aggregate(agg, axis @ (Axis::All | Axis::Columns)), &[operand]) => {
-                    Some(this.aggregate(agg, axis, operand))
+                    Some(this.aggregate(agg, axis, operand)?)
                 }
                 (Op::MatMul, &[left, right]) if graph.nodes()[left.0].op == Op::Transpose => {
-                    Some(this.cross(graph.nodes()[left.0].args[0], right))
+                    Some(this.cross(graph.nodes()[left.0].args[0], right)?)
                 }
                 (op, operands) => {
                     if let (Op::MatMul, &[_, right]) = (op, operands) {
                         this.keep(right)?;
+                        if this.has_patterns_shape(NodeId(id)) {
+                            this.turned[id] = Some(this.transpose(right)?);
+                        }
                     }
                     (this.shapes[id].0 == 1).then(|| this.gather(NodeId(id))).transpose()?
                 }
@@ -73,9 +96,9 @@ impl<'a> Reference<'a> {
         self.shapes[node.0]
     }
 
-    /// The rows of nodes that have the same row count.
-    pub fn stream(&self, nodes: &[NodeId]) -> Stream<'_> {
-        Stream::new(self, nodes)
+    /// The rows of parts that have the same row count.
+    pub fn stream(&self, parts: &[Part]) -> Result<Stream<'_>> {
+        Stream::new(self, parts)
     }
 
     fn keep(&mut self, node: NodeId) -> Result<()> {
@@ -85,73 +108,87 @@ impl<'a> Reference<'a> {
         Ok(())
     }
 
-    fn room(&self, node: NodeId) -> Result<Vec<Cell>> {
-        let (rows, cols) = self.shape(node);
+    fn room((rows, cols): (usize, usize)) -> Result<Vec<Cell>> {
         let pairs: Vec<[f64; 2]> = fuselage_io::zeroed(rows as u64, cols as u64)?;
         Ok(pairs.into_iter().map(|[value, scale]| Cell { value, scale }).collect())
     }
 
     fn gather(&self, node: NodeId) -> Result<Vec<Cell>> {
-        let (stream, mut cells) = (self.stream(&[node]), self.room(node)?);
+        let (stream, mut cells) = (self.stream(&[Part::rows(node)])?, Self::room(self.shape(node))?);
         let piece = (stream.step() * self.shape(node).1).max(1);
         cells
             .par_chunks_mut(piece)
             .zip(stream.pieces())
-            .for_each(|(cells, rows)| cells.copy_from_slice(&rows[0]));
+            .for_each(|(cells, (_, values))| cells.copy_from_slice(values.of(Part::rows(node))));
         Ok(cells)
     }
 
     fn transpose(&self, node: NodeId) -> Result<Vec<Cell>> {
-        let ((rows, cols), source, mut cells) = (self.shape(node), self.gather(node)?, self.room(node)?);
+        let ((rows, cols), source, mut cells) =
+            (self.shape(node), self.gather(node)?, Self::room(self.shape(node))?);
         cells.par_iter_mut().enumerate().for_each(|(at, cell)| *cell = source[at % rows * cols + at / rows]);
         Ok(cells)
     }
 
-    fn aggregate(&self, agg: Agg, axis: Axis, node: NodeId) -> Vec<Cell> {
-        let width = if axis == Axis::All { 1 } else { self.shape(node).1 };
-        let start = || vec![Partial::new(agg); width];
-        let step = |mut partials: Vec<Partial>, rows: &[Cell]| {
-            match &mut partials[..] {
-                [] => {}
-                [only] => *only = only.join(agg, Partial::of(agg, rows)),
-                columns => rows.chunks(width).for_each(|row| {
-                    columns.iter_mut().zip(row).for_each(|(column, &cell)| *column = column.with(agg, cell));
-                }),
+    /// Folds all rows of `parts` into one state for each thread, since a state may be as wide as a sparse matrix.
+    fn fold<T: Send>(
+        &self,
+        parts: &[Part],
+        start: impl Fn() -> Result<Vec<T>> + Sync,
+        step: impl Fn(&mut [T], &[Line]) + Sync,
+        join: impl Fn(T, T) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let stream = self.stream(parts)?;
+        let (rows, threads) = (self.shape(parts[0].node).0, rayon::current_num_threads());
+        let share = |thread: usize| {
+            let mut state = start()?;
+            for first in (0..rows).step_by(stream.step()).skip(thread).step_by(threads) {
+                let range = first..rows.min(first + stream.step());
+                let values = stream.rows(range.clone());
+                let mut lines = [Line { columns: None, cells: &[] }; 2];
+                for row in range {
+                    for (line, &part) in lines.iter_mut().zip(parts) {
+                        *line = self.line(part, values.of(part), first, row);
+                    }
+                    step(&mut state, &lines);
+                }
             }
-            partials
+            Ok(state)
         };
-        let join = |a: Vec<Partial>, b: Vec<Partial>| a.iter().zip(b).map(|(a, b)| a.join(agg, b)).collect();
-        let stream = self.stream(&[node]);
-        let partials =
-            stream.pieces().fold(start, |partials, rows| step(partials, &rows[0])).reduce(start, join);
-        partials.iter().map(|partial| partial.finish(agg)).collect()
+        let join = |a: Vec<T>, b: Vec<T>| Ok(a.into_iter().zip(b).map(|(a, b)| join(a, b)).collect());
+        (0..threads).into_par_iter().map(share).try_reduce_with(join).unwrap_or_else(&start)
+    }
+
+    fn aggregate(&self, agg: Agg, axis: Axis, node: NodeId) -> Result<Vec<Cell>> {
+        let (rows, cols) = self.shape(node);
+        let (width, count) =
+            if axis == Axis::All { (1, rows as f64 * cols as f64) } else { (cols, rows as f64) };
+        let step = |partials: &mut [Partial], lines: &[Line]| match partials {
+            [only] => *only = only.join(agg, Partial::of(agg, lines[0].cells)),
+            columns => lines[0].each(|col, cell| columns[col] = columns[col].with(agg, cell)),
+        };
+        let start = || Ok(vec![Partial::new(agg); width]);
+        let partials = self.fold(&[self.term(node)], start, step, |a, b| a.join(agg, b))?;
+        Ok(partials.iter().map(|partial| partial.padded(agg, self.rest[node.0], count).finish(agg)).collect())
     }
 
     /// `t(left) %*% right`, as a sum over their rows.
-    fn cross(&self, left: NodeId, right: NodeId) -> Vec<Cell> {
+    fn cross(&self, left: NodeId, right: NodeId) -> Result<Vec<Cell>> {
         let (height, width) = (self.shape(left).1, self.shape(right).1);
-        let start = || vec![Cell::default(); height * width];
-        if height * width == 0 {
-            return start();
-        }
-        let step = |mut sums: Vec<Cell>, left: &[Cell], right: &[Cell]| {
-            for (left, right) in left.chunks(height).zip(right.chunks(width)) {
-                sums.chunks_mut(width)
-                    .zip(left)
-                    .for_each(|(sums, &factor)| add_multiple(sums, factor, right));
-            }
-            sums
+        let step = |sums: &mut [Cell], lines: &[Line]| {
+            lines[0].each(|row, factor| {
+                let sums = &mut sums[row * width..][..width];
+                match lines[1] {
+                    Line { columns: None, cells } => add_multiple(sums, factor, cells),
+                    line => line.each(|col, cell| sums[col] = sums[col].with_product(factor, cell)),
+                }
+            });
         };
-        let join = |a: Vec<Cell>, b: Vec<Cell>| a.iter().zip(b).map(|(a, b)| a.plus(b)).collect();
-        let stream = self.stream(&[left, right]);
-        stream.pieces().fold(start, |sums, rows| step(sums, &rows[0], &rows[1])).reduce(start, join)
+        self.fold(&[self.factor(left), self.factor(right)], || Self::room((height, width)), step, Cell::plus)
     }
 }
 
 #[inline]
 fn add_multiple(sums: &mut [Cell], factor: Cell, row: &[Cell]) {
-    for (sum, &cell) in sums.iter_mut().zip(row) {
-        let term = factor.times(cell);
-        *sum = Cell { value: sum.value + term.value, scale: sum.scale + term.scale };
-    }
+    sums.iter_mut().zip(row).for_each(|(sum, &cell)| *sum = sum.with_product(factor, cell));
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use fuselage::ir::{Argument, Func, NodeId, Op};
 use rayon::prelude::*;
 
-use super::cell::{Cell, aggregate};
+use super::cell::{Cell, Partial, index_of};
 use super::{MAX_ARITY, Reference, add_multiple};
+use crate::failure::{Failure, Result};
 
 /// The cells of the widest value that are worked out at a time; few enough to stay in a core's cache.
 const PIECE_CELLS: usize = 4096;
@@ -15,46 +16,108 @@ const PIECE_CELLS: usize = 4096;
 /// Some rows of a value; the one row of a value that broadcasts.
 type Rows<'a> = Cow<'a, [Cell]>;
 
+/// The most cells that one value may have where each is worked out.
+const MOST_CELLS: u64 = 1 << 36;
+
+/// A node's rows, whole or only at the entries of the workload's pattern.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Part {
+    pub node: NodeId,
+    pub at_entries: bool,
+}
+
+impl Part {
+    pub fn rows(node: NodeId) -> Self {
+        Self { node, at_entries: false }
+    }
+
+    fn index(self) -> usize {
+        2 * self.node.0 + usize::from(self.at_entries)
+    }
+}
+
+/// The same rows of all the parts that a stream needs.
+pub struct Values<'a>(Vec<Rows<'a>>);
+
+impl Values<'_> {
+    pub fn of(&self, part: Part) -> &[Cell] {
+        &self.0[part.index()]
+    }
+}
+
 /// An operand of a cellwise function, which may broadcast either way.
 #[derive(Clone, Copy)]
-struct Operand<'a> {
-    cells: &'a [Cell],
+pub struct Operand<'a> {
+    pub cells: &'a [Cell],
     down: usize,
     across: usize,
 }
 
-impl Operand<'_> {
+impl<'a> Operand<'a> {
+    pub fn new(cells: &'a [Cell], (rows, cols): (usize, usize)) -> Self {
+        Self { cells, down: if rows == 1 { 0 } else { cols }, across: usize::from(cols != 1) }
+    }
+
     #[inline]
-    fn at(self, row: usize, col: usize) -> Cell {
+    pub fn at(self, row: usize, col: usize) -> Cell {
         self.cells[row * self.down + col * self.across]
     }
 }
 
 pub struct Stream<'a> {
     reference: &'a Reference<'a>,
-    targets: Vec<NodeId>,
-    /// The nodes whose rows the targets need, operands first.
-    needed: Vec<usize>,
+    rows: usize,
+    /// The parts that the targets need, operands first.
+    needed: Vec<Part>,
     step: usize,
 }
 
-impl<'a> Stream<'a> {
-    pub(super) fn new(reference: &'a Reference<'a>, targets: &[NodeId]) -> Self {
-        let nodes = reference.graph.nodes();
-        let mut is_needed = vec![false; nodes.len()];
-        targets.iter().for_each(|target| is_needed[target.0] = true);
-        for (id, node) in nodes.iter().enumerate().rev() {
-            let operands = match node.op {
-                _ if !is_needed[id] || reference.whole[id].is_some() => &[],
-                Op::Nrow | Op::Ncol => &[],
-                Op::MatMul | Op::Columns | Op::Seq | Op::Fill => &node.args[..1],
-                _ => &node.args[..],
-            };
-            operands.iter().for_each(|operand| is_needed[operand.0] = true);
+impl Reference<'_> {
+    /// What a part is made from, beside values that are kept.
+    fn needs(&self, part: Part) -> Vec<Part> {
+        let node = &self.graph.nodes()[part.node.0];
+        match node.op {
+            _ if part.at_entries => self.needs_at_entries(part.node),
+            _ if self.whole[part.node.0].is_some() => Vec::new(),
+            _ if self.rest[part.node.0].is_some() => vec![self.term(part.node)],
+            Op::Nrow | Op::Ncol => Vec::new(),
+            Op::MatMul => vec![self.factor(node.args[0])],
+            Op::Aggregate(agg, _) if !agg.is_index() => vec![self.term(node.args[0])],
+            Op::Columns | Op::Seq | Op::Fill => vec![Part::rows(node.args[0])],
+            _ => node.args.iter().copied().map(Part::rows).collect(),
         }
-        let needed: Vec<_> = (0..nodes.len()).filter(|&id| is_needed[id]).collect();
-        let widest = needed.iter().map(|&id| reference.shapes[id].1).fold(1, usize::max);
-        Self { reference, targets: targets.to_vec(), needed, step: (PIECE_CELLS / widest).max(1) }
+    }
+}
+
+impl<'a> Stream<'a> {
+    pub(super) fn new(reference: &'a Reference<'a>, targets: &[Part]) -> Result<Self> {
+        let mut is_needed = vec![false; 2 * reference.shapes.len()];
+        targets.iter().for_each(|target| is_needed[target.index()] = true);
+        let (mut needed, mut widest) = (Vec::new(), 1);
+        for node in (0..reference.shapes.len()).rev().map(NodeId) {
+            // One form of a node may be made from the other.
+            let (first, (rows, cols)) = (reference.term(node), reference.shape(node));
+            for part in [Part { at_entries: !first.at_entries, ..first }, first] {
+                if !is_needed[part.index()] {
+                    continue;
+                }
+                let cells = match reference.sparse {
+                    Some(sparse) if part.at_entries => sparse.pattern.columns.len(),
+                    _ => rows * cols,
+                };
+                if cells as u64 > MOST_CELLS {
+                    let message =
+                        format!("checking would take each cell of a {rows} x {cols} value; use --no-check");
+                    return Err(Failure::new(message));
+                }
+                widest = widest.max(cells / rows.max(1));
+                reference.needs(part).iter().for_each(|operand| is_needed[operand.index()] = true);
+                needed.push(part);
+            }
+        }
+        needed.reverse();
+        let rows = reference.shape(targets[0].node).0;
+        Ok(Self { reference, rows, needed, step: (PIECE_CELLS / widest).max(1) })
     }
 
     /// The rows that are best taken at a time.
@@ -62,38 +125,47 @@ impl<'a> Stream<'a> {
         self.step
     }
 
-    /// All rows of the targets, a step at a time.
-    pub(super) fn pieces(&self) -> impl IndexedParallelIterator<Item = Vec<Rows<'a>>> {
-        let rows = self.reference.shape(self.targets[0]).0;
-        (0..rows)
-            .into_par_iter()
-            .step_by(self.step)
-            .map(move |start| self.rows(start..rows.min(start + self.step)))
+    /// All rows, a step at a time.
+    pub(super) fn pieces(&self) -> impl IndexedParallelIterator<Item = (Range<usize>, Values<'a>)> {
+        let ranges = (0..self.rows).into_par_iter().step_by(self.step);
+        ranges
+            .map(|start| start..self.rows.min(start + self.step))
+            .map(|rows| (rows.clone(), self.rows(rows)))
     }
 
     /// These rows of each target.
-    pub fn rows(&self, range: Range<usize>) -> Vec<Rows<'a>> {
-        let mut values = vec![Rows::default(); self.reference.shapes.len()];
-        for &id in &self.needed {
-            values[id] = match (&self.reference.whole[id], self.reference.shapes[id]) {
-                (Some(whole), (1, _)) => whole.into(),
-                (Some(whole), (_, cols)) => whole[range.start * cols..range.end * cols].into(),
-                (None, _) => self.compute(id, range.clone(), &values).into(),
-            };
+    pub fn rows(&self, range: Range<usize>) -> Values<'a> {
+        let mut values = Values(vec![Rows::default(); 2 * self.reference.shapes.len()]);
+        for &part in &self.needed {
+            values.0[part.index()] =
+                match (&self.reference.whole[part.node.0], self.reference.shape(part.node)) {
+                    _ if part.at_entries => {
+                        self.reference.at_entries(part.node, range.clone(), &values).into()
+                    }
+                    (Some(whole), (1, _)) => whole.into(),
+                    (Some(whole), (_, cols)) => whole[range.start * cols..range.end * cols].into(),
+                    (None, _) => self.compute(part.node.0, range.clone(), &values).into(),
+                };
         }
-        self.targets.iter().map(|target| values[target.0].clone()).collect()
+        values
     }
 
-    fn compute(&self, id: usize, range: Range<usize>, values: &[Rows]) -> Vec<Cell> {
-        let Reference { graph, arguments, inputs, tolerance, shapes, constants, whole } = self.reference;
+    fn compute(&self, id: usize, range: Range<usize>, values: &Values) -> Vec<Cell> {
+        let Reference { graph, arguments, inputs, tolerance, shapes, constants, whole, rest, .. } =
+            self.reference;
         let node = &graph.nodes()[id];
         let (rows, cols) = (range.len(), shapes[id].1);
         let shape = |position: usize| shapes[node.args[position].0];
-        let operand = |position: usize| {
-            let (height, width) = shape(position);
-            let (down, across) = (if height == 1 { 0 } else { width }, usize::from(width != 1));
-            Operand { cells: &values[node.args[position].0], down, across }
+        let operand =
+            |position: usize| Operand::new(values.of(Part::rows(node.args[position])), shape(position));
+        let line = |part: Part, row: usize| {
+            self.reference.line(part, values.of(part), range.start, range.start + row)
         };
+        if let Some(rest) = rest[id] {
+            let (stored, mut cells) = (self.reference.term(NodeId(id)), vec![rest; rows * cols]);
+            (0..rows).for_each(|row| line(stored, row).each(|col, cell| cells[row * cols + col] = cell));
+            return cells;
+        }
         let row_of = |position: usize, row: usize| {
             let Operand { cells, down, .. } = operand(position);
             &cells[row * down..][..shape(position).1]
@@ -113,15 +185,21 @@ impl<'a> Stream<'a> {
                 let operands: Vec<_> = (0..node.args.len()).map(operand).collect();
                 map(func, &operands, (rows, cols), *tolerance)
             }
+            Op::Aggregate(agg, _) if agg.is_index() => {
+                (0..rows).map(|row| index_of(agg, row_of(0, row), *tolerance)).collect()
+            }
             Op::Aggregate(agg, _) => {
-                (0..rows).map(|row| aggregate(agg, row_of(0, row), *tolerance)).collect()
+                let (term, rest) = (self.reference.term(node.args[0]), rest[node.args[0].0]);
+                let partial =
+                    |row| Partial::of(agg, line(term, row).cells).padded(agg, rest, shape(0).1 as f64);
+                (0..rows).map(|row| partial(row).finish(agg)).collect()
             }
             Op::MatMul => {
                 let right = whole[node.args[1].0].as_deref().expect("the right side of a product is kept");
-                let mut sums = vec![Cell::default(); rows * cols];
+                let (left, mut sums) =
+                    (self.reference.factor(node.args[0]), vec![Cell::default(); rows * cols]);
                 for (row, sums) in sums.chunks_mut(cols.max(1)).enumerate() {
-                    let terms = row_of(0, row).iter().zip(right.chunks(cols));
-                    terms.for_each(|(&factor, right)| add_multiple(sums, factor, right));
+                    line(left, row).each(|inner, factor| add_multiple(sums, factor, &right[inner * cols..]));
                 }
                 sums
             }
@@ -159,7 +237,7 @@ fn map(func: Func, operands: &[Operand], shape: (usize, usize), tolerance: f64) 
         _ => table(shape, |row, col| {
             let mut cells = [Cell::default(); MAX_ARITY];
             cells.iter_mut().zip(operands).for_each(|(cell, operand)| *cell = operand.at(row, col));
-            Cell::apply(func, &cells[..operands.len()], tolerance)
+            Cell::of(func, &cells[..operands.len()], tolerance)
         }),
     }
 }
