@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 use std::{env, fs, thread};
 
-use fuselage::{Borrowed, Element, Engine, Matrix, Options, Order, Program, Value, bf16, f16};
+use fuselage::{Borrowed, Element, Engine, Format, Matrix, Options, Order, Program, Value, bf16, f16};
 use fuselage_ir::{Precision, Storage};
 use fuselage_plan::{Layout, Placement};
 use tempfile::TempDir;
@@ -12,29 +12,38 @@ use tempfile::TempDir;
 use crate::case::{Call, Case, check_all};
 use crate::data::{Cells, Data, Footprint, Input, Output, POISON};
 use crate::planning::Binding;
+use crate::sparse::{Form, Sparse};
 use crate::{Result, compare};
 
 /// Names the file in which a second process leaves the digest of its results.
 const DIGEST_FILE: &str = "FUSELAGE_TEST_DIGEST_FILE";
 
-/// An engine for each precision, over a kernel cache that starts empty.
+/// An engine for each precision, without atomics and with them, over a kernel cache that starts empty.
 pub struct Engines {
-    double: Engine,
-    single: Engine,
+    double: [Engine; 2],
+    single: [Engine; 2],
     _cache: TempDir,
 }
 
 impl Engines {
-    /// Opens both engines.
+    /// Opens the engines.
     pub fn open(options: Options) -> fuselage::Result<Self> {
         let cache = tempfile::tempdir().expect("a temporary folder");
-        let open =
-            |precision| Engine::with_options(&options.clone().precision(precision).cache_dir(cache.path()));
+        let open = |precision| -> fuselage::Result<_> {
+            let options = options.clone().precision(precision).cache_dir(cache.path());
+            Ok([Engine::with_options(&options)?, Engine::with_options(&options.allow_atomics(true))?])
+        };
         Ok(Self { double: open(Precision::F64)?, single: open(Precision::F32)?, _cache: cache })
     }
 
+    /// The engine without atomics of each precision.
+    pub fn deterministic(&self) -> impl Iterator<Item = &Engine> {
+        [&self.double[0], &self.single[0]].into_iter()
+    }
+
     fn compile(&self, case: &Case) -> Result<(&Engine, Program)> {
-        let engine = if case.precision == Precision::F64 { &self.double } else { &self.single };
+        let pair = if case.precision == Precision::F64 { &self.double } else { &self.single };
+        let engine = &pair[usize::from(case.atomics)];
         Ok((engine, engine.compile_graph(case.graph()?)))
     }
 
@@ -147,9 +156,35 @@ impl Placed {
     }
 }
 
+fn upload_sparse(engine: &Engine, sparse: &Sparse) -> Result<Matrix> {
+    fn upload<T: Element>(engine: &Engine, sparse: &Sparse, narrow: fn(f64) -> T) -> Result<Matrix> {
+        let format = match sparse.form {
+            Form::Csr => Format::Csr,
+            Form::Sell(chunk, sigma) => Format::Sell { chunk, sigma },
+            Form::Bcsr(height, width) => Format::Bcsr { height, width },
+            Form::Banded => Format::Banded,
+        };
+        let (rows, cols, entries) = (sparse.data.rows as u64, sparse.data.cols as u64, sparse.entries());
+        let values: Vec<T> = entries.values.iter().copied().map(narrow).collect();
+        if sparse.wide {
+            return Ok(engine.csr(rows, cols, &entries.starts, &entries.columns, &values, format)?);
+        }
+        let (starts, columns) = entries.narrow_indices();
+        Ok(engine.csr(rows, cols, &starts, &columns, &values, format)?)
+    }
+    match sparse.storage {
+        Storage::F64 => upload(engine, sparse, |value| value),
+        Storage::F32 => upload(engine, sparse, |value| value as f32),
+        Storage::F16 => upload(engine, sparse, f16::from_f64),
+        Storage::Bf16 => upload(engine, sparse, bf16::from_f64),
+        other => panic!("the tests do not know {other:?}"),
+    }
+}
+
 enum Held {
     Number(f64),
     Matrix(Placed),
+    Sparse(Matrix),
 }
 
 /// A call whose inputs are on the device.
@@ -165,7 +200,7 @@ impl<'a> Uploaded<'a> {
         let upload = |input: &Input| match input {
             Input::Number(value) => Ok(Held::Number(*value)),
             Input::Matrix(data, placement) => Placed::input(engine, data, *placement).map(Held::Matrix),
-            Input::Sparse(_) => Err("the engines take no sparse input".into()),
+            Input::Sparse(sparse) => upload_sparse(engine, sparse).map(Held::Sparse),
         };
         let inputs = call.inputs_of(program.graph())?.into_iter().map(upload).collect::<Result<_>>()?;
         Ok(Self { engine, program, call, inputs })
@@ -175,6 +210,7 @@ impl<'a> Uploaded<'a> {
         let values = self.inputs.iter().map(|held| match held {
             Held::Number(value) => Value::Number(*value),
             Held::Matrix(placed) => Value::Matrix(&placed.matrix),
+            Held::Sparse(matrix) => Value::Matrix(matrix),
         });
         let inputs: Vec<(&str, Value)> =
             self.program.inputs().iter().map(String::as_str).zip(values).collect();
@@ -183,7 +219,7 @@ impl<'a> Uploaded<'a> {
                 let cells = Cells::Listed(matrix.to_vec()?);
                 Ok(Output {
                     data: Data::new(matrix.rows() as usize, matrix.cols() as usize, cells),
-                    sparse: false,
+                    sparse: matrix.is_sparse(),
                 })
             };
             return self.program.run(&inputs)?.iter().map(read).collect();

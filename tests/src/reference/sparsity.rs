@@ -23,7 +23,8 @@ pub fn kind(op: Op, args: &[&Value], format: Format) -> Kind {
         (Op::Map(Func::Div) | Op::Transpose | Op::Columns, [first, ..]) => first.is_sparse(),
         (Op::Map(Func::Add | Func::Sub) | Op::Cbind, _) => args.iter().all(|arg| arg.is_sparse()),
         (Op::Map(func), _) => keeps_zero(func, args, format),
-        (Op::Diag, [x]) => x.rows != x.cols,
+        // A 1 x 1 operand counts as a column, so that the type does not hang on a column's length.
+        (Op::Diag, [x]) => x.cols == 1,
         _ => false,
     };
     if sparse { Kind::Sparse } else { Kind::Dense }

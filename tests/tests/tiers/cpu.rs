@@ -48,3 +48,8 @@ fn sparse_random_graphs_match_the_reference() {
 fn sparse_bits_are_the_same_for_every_run_thread_count_and_process() -> Result {
     check_bits("sparse_orders")
 }
+
+#[test]
+fn sparse_calls_give_the_right_values() -> Result {
+    engines(3).deterministic().try_for_each(crate::sparse_calls::check)
+}

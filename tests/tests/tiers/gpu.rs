@@ -71,3 +71,9 @@ fn sparse_bits_are_the_same_for_every_run_and_process() -> Result {
     let Some(engines) = engines() else { return Ok(()) };
     assert_same_in_another_process(engines.digest(&suite::file("sparse_orders"), 50)?)
 }
+
+#[test]
+fn sparse_calls_give_the_right_values() -> Result {
+    let Some(engines) = engines() else { return Ok(()) };
+    engines.deterministic().try_for_each(crate::sparse_calls::check)
+}

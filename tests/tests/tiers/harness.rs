@@ -19,7 +19,12 @@ fn run_block(body: &str, descending: bool) -> Result<Vec<f64>> {
         "FL_KERNEL({THREADS}, 1) probe(const float* in, double half, float* out) {{\n\
          const unsigned id = threadIdx.x; float* shared = (float*)fl::shared_memory();\n{body}\n}}"
     );
-    let passes = [Pass { entry: "probe".into(), threads: THREADS as u32, shared_bytes: 4 * THREADS as u32 }];
+    let passes = [Pass {
+        entry: "probe".into(),
+        threads: THREADS as u32,
+        shared_percent: 100,
+        shared_bytes: 4 * THREADS as u32,
+    }];
     let root = crate::host::build_folder();
     let workshop = Workshop::build(&root, &[], &[(&source, &passes)])?;
     let mut device = Device::start(&device_program(&root)?)?;
@@ -134,6 +139,14 @@ fn random_graphs_use_every_operation() {
 }
 
 #[test]
-fn sparse_random_graphs_use_every_operation() {
-    assert_use_every_operation(&graphs::cases(Half::Sparse, 0..1000));
+fn sparse_random_graphs_use_every_operation_and_kind_of_input() {
+    let cases = graphs::cases(Half::Sparse, 0..1000);
+    assert_use_every_operation(&cases);
+    let inputs = cases.iter().flat_map(|case| &case.calls[0].inputs);
+    let text: String =
+        inputs.map(|input| input.1.to_string()).filter(|text| text.contains("sparse")).collect();
+    let kinds =
+        "Density Lengths PowerLaw Band( Blocks Csr Sell Bcsr Banded u32 u64 F64 F32 F16 Bf16 =NaN =inf =-0";
+    let missing: Vec<&str> = kinds.split(' ').filter(|kind| !text.contains(kind)).collect();
+    assert!(missing.is_empty(), "no sparse input has {missing:?}");
 }

@@ -7,6 +7,7 @@ mod harness;
 mod host;
 mod nvrtc;
 mod reference;
+mod sparse_calls;
 
 use fuselage_tests::case::{Case, Tier};
 use fuselage_tests::suite::{self, Half};
