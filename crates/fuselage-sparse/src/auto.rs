@@ -17,6 +17,12 @@ const CHUNK: u32 = 32;
 const SIGMAS: [u32; 3] = [1, 256, 4096];
 
 impl Scheme {
+    /// The scheme for the transpose of a matrix for which this one was chosen. Even rows say nothing of the
+    /// columns, so those are sorted in the largest window.
+    pub fn chosen_transposed(self) -> Self {
+        Self { sigma: SIGMAS[SIGMAS.len() - 1], ..self.transposed() }
+    }
+
     /// The scheme in which a GPU should multiply fastest: banded if the diagonals are nearly full, else SELL if rows
     /// are short and need little padding, else CSR.
     pub fn choose(csr: &Csr) -> Self {

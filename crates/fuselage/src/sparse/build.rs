@@ -73,16 +73,19 @@ impl Engine {
         format: Format,
         check: impl FnOnce() -> fuselage_sparse::Result<(Csr, Cow<'a, [T]>)> + Send,
     ) -> Result<Matrix> {
-        let (core, chosen) = (&self.core, format.scheme()?);
+        let (core, named) = (&self.core, format.scheme()?);
         recording::refuse(core, "a transfer")?;
         let analyse = || {
             let (csr, values) = check()?;
             let auto = || core.gpu().map_or_else(Scheme::default, |_| Scheme::choose(&csr));
-            Ok((chosen.unwrap_or_else(auto), csr, values))
+            Ok((named.unwrap_or_else(auto), csr, values))
         };
         let (scheme, csr, values) = measured(core, || in_parallel(analyse))?;
         Geometry::check_counts(csr.rows(), csr.cols())?;
-        let stored = Values::new(Pattern::given(core, csr)?, upload(core, &values)?, scheme);
+        let mut stored = Values::new(Pattern::given(core, csr)?, upload(core, &values)?, scheme);
+        if named.is_none() {
+            stored.transposed_scheme = scheme.chosen_transposed();
+        }
         // A format that the caller asks for must fail now, if at all. The engine's choice can wait until it is used.
         if !matches!(format, Format::Auto | Format::Csr) {
             stored.convert_from(&values)?;

@@ -50,7 +50,7 @@ impl Sparse {
     }
 
     fn format(&self) -> fuselage_sparse::Scheme {
-        if self.transposed { self.stored.scheme.transposed() } else { self.stored.scheme }
+        if self.transposed { self.stored.transposed_scheme } else { self.stored.scheme }
     }
 
     pub fn transposed(&self) -> Self {

@@ -15,6 +15,7 @@ pub(super) struct Values {
     /// One column, in CSR order.
     pub cells: Matrix,
     pub scheme: Scheme,
+    pub transposed_scheme: Scheme,
     pub sparsity: Sparsity,
     converted: Cached<Converted>,
     transpose: Cached<Arc<Values>>,
@@ -33,7 +34,16 @@ impl Values {
     pub fn new(pattern: Arc<Pattern>, cells: Matrix, scheme: Scheme) -> Self {
         let (sparsity, (converted, transpose, original)) =
             (pattern.csr.sparsity(scheme.format), Default::default());
-        Self { pattern, cells, scheme, sparsity, converted, transpose, original }
+        Self {
+            pattern,
+            cells,
+            scheme,
+            transposed_scheme: scheme.transposed(),
+            sparsity,
+            converted,
+            transpose,
+            original,
+        }
     }
 
     pub fn transposed(self: &Arc<Self>) -> Result<Arc<Self>> {
@@ -46,7 +56,7 @@ impl Values {
                 })
             })?;
             core.totals.analysis_bytes.add(cells.geometry.bytes());
-            let transpose = Self::new(pattern.clone(), cells, self.scheme.transposed());
+            let transpose = Self::new(pattern.clone(), cells, self.transposed_scheme);
             Ok(Arc::new(Self { original: Arc::downgrade(self), ..transpose }))
         };
         self.original.upgrade().map_or_else(|| self.transpose.get(make).cloned(), Ok)
