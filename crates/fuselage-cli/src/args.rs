@@ -120,13 +120,13 @@ pub struct Files {
     #[arg(long, value_name = "yes|no", hide_possible_values = true)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     header: Option<bool>,
-    /// CSV: lines to pass over at the top
+    /// Lines to pass over at the top of text files
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip_lines: u64,
     /// CSV: columns to leave out, such as those of text, counted from 1
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     skip_columns: Vec<usize>,
-    /// CSV: the decimal mark [default: as the numbers show]
+    /// The decimal mark [default: in CSV, as the numbers show; else point]
     #[arg(long, value_enum)]
     decimal: Option<Decimal>,
     /// LIBSVM: the first index [default: 1, unless a 0 appears]

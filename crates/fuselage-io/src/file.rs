@@ -144,7 +144,7 @@ impl MatrixFile {
             Format::Npz => Ok(npz::read(source)?.into()),
             Format::Csv => csv::read(text(source), b',', options),
             Format::Tsv => csv::read(text(source), b'\t', options),
-            Format::MatrixMarket => Ok(market::read(text(source))?.into()),
+            Format::MatrixMarket => market::read(text(source), options),
             Format::Libsvm => libsvm::read(text(source), options),
         }
     }

@@ -6,7 +6,7 @@ use crate::assemble::{Entries, assemble};
 use crate::blocks::{Block, Blocks, Part};
 use crate::error::{Error, Result};
 use crate::print::{push_cell, push_index, write_items};
-use crate::scan::Words;
+use crate::scan::{Commas, Words, passed_over};
 use crate::{Cells, Contents, Csr, Dense, Order, ReadOptions, Value};
 
 const COMMENT: u8 = b'#';
@@ -29,11 +29,12 @@ impl Part for Rows {
 }
 
 fn parse(block: &Block, options: &ReadOptions) -> Result<Rows> {
-    let mut rows = Rows::default();
+    let (mut rows, mut room) = (Rows::default(), Vec::new());
     for (line, text) in block.lines() {
-        let mut words = Words::new(line, text);
+        let commas = Commas::of(Words::new(line, text).word(), |&byte| byte == b':', options);
+        let mut words = Words::new(line, commas.respell(text, &mut room));
         let more = |words: &mut Words| words.peek().is_some_and(|first| first != COMMENT);
-        if !more(&mut words) {
+        if !words.has_data(COMMENT) {
             continue;
         }
         rows.labels.push(words.number("one label")?);
@@ -76,7 +77,28 @@ impl Entries for Listed {
     }
 }
 
-pub(crate) fn read(blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+/// Whether a line is text that cannot be meant as a row, not even as one with a bad label.
+fn is_title(line: u64, text: &[u8]) -> bool {
+    let is_pair = |word: &[u8]| word.first().is_some_and(u8::is_ascii_digit) && word.contains(&b':');
+    let mut words = Words::new(line, text);
+    let starts_with_letter =
+        words.peek().is_some_and(|first| first.is_ascii_alphabetic() || !first.is_ascii());
+    let (first, second) = (words.word(), words.word());
+    starts_with_letter
+        && Words::new(line, first).number("").is_err()
+        && !first.split(|&byte| byte == b',').any(is_pair)
+        && !is_pair(second)
+        && !second.starts_with(b"qid:")
+}
+
+pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+    let mut titles = 0;
+    blocks.find(|line, text| {
+        let has_data = line > options.skip_lines && Words::new(line, text).has_data(COMMENT);
+        let is_title = has_data && is_title(line, text);
+        titles += u64::from(is_title);
+        Ok((has_data && !is_title).then_some(()))
+    })?;
     let parts = blocks.parse(|block| parse(block, options))?;
     let labels: Vec<f64> = parts.iter().flat_map(|part| part.labels.iter().copied()).collect();
     let rows = labels.len() as u64;
@@ -94,7 +116,7 @@ pub(crate) fn read(blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
     Ok(Contents {
         value: Value::Sparse(assemble((rows, cols), &Listed { parts, base })?),
         labels: Some(Dense::new(rows, 1, Order::RowMajor, Cells::F64(labels))?),
-        notes: Vec::new(),
+        notes: passed_over(titles),
     })
 }
 

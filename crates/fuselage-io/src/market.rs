@@ -10,10 +10,12 @@ use crate::blocks::{Block, Blocks};
 use crate::error::{Error, Result, quoted};
 use crate::memory::{admit, byte_size, zeroed};
 use crate::print::{push_cell, push_index, write_items};
-use crate::scan::Words;
-use crate::{Cells, Csr, Dense, Order, Value};
+use crate::scan::{Commas, Words, passed_over};
+use crate::{Cells, Contents, Csr, Dense, Order, ReadOptions, Value};
 
 const COMMENT: u8 = b'%';
+/// The banner is looked for in so many lines, since a title may stand above it.
+const BANNER_WITHIN: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Symmetry {
@@ -27,6 +29,7 @@ struct Banner {
     coordinate: bool,
     pattern: bool,
     symmetry: Symmetry,
+    commas: Commas,
 }
 
 struct Header {
@@ -36,17 +39,24 @@ struct Header {
     listed: u64,
     /// The line of the sizes.
     line: u64,
+    /// The lines of text above the banner.
+    titles: u64,
 }
 
 impl Banner {
-    fn parse(line: u64, text: &[u8]) -> Result<Self> {
-        let mut words = Words::new(line, text);
+    /// The banner, unless the line does not start like one.
+    fn parse(line: u64, text: &[u8], options: &ReadOptions) -> Result<Option<Self>> {
+        let unquoted: Vec<u8> = text.iter().copied().filter(|&byte| byte != b'"').collect();
+        let commas = Commas::of(Words::new(line, &unquoted).word(), u8::is_ascii_alphabetic, options);
+        let mut room = Vec::new();
+        let mut words =
+            Words::new(line, if commas == Commas::Gaps { commas.respell(text, &mut room) } else { text });
         let [magic, object, format, field, symmetry] = [(); 5].map(|()| words.word().to_ascii_lowercase());
         let unknown = |field: usize, word: &[u8], known: &str| {
             Err(Error::malformed(format!("expected {known}, found {}", quoted(word))).at_field(field))
         };
         if !matches!(&*magic, b"%%matrixmarket" | b"%matrixmarket") {
-            return unknown(0, text.trim_ascii(), "the banner `%%MatrixMarket matrix ...`");
+            return Ok(None);
         }
         if object != b"matrix" {
             return unknown(1, &object, "`matrix`");
@@ -68,10 +78,12 @@ impl Banner {
             b"skew-symmetric" => Symmetry::Skew,
             other => return unknown(4, other, "`general`, `symmetric` or `skew-symmetric`"),
         };
-        Ok(Self { coordinate, pattern, symmetry })
+        Ok(Some(Self { coordinate, pattern, symmetry, commas }))
     }
 
-    fn sizes(self, line: u64, mut words: Words) -> Result<Header> {
+    fn sizes(self, line: u64, text: &[u8], titles: u64) -> Result<Header> {
+        let mut room = Vec::new();
+        let mut words = Words::new(line, self.commas.respell(text, &mut room));
         let (rows, cols) = (words.index("the row count", false)?, words.index("the column count", false)?);
         if self.symmetry != Symmetry::General && rows != cols {
             return Err(words.error(format!("a symmetric matrix must be square, not {rows} x {cols}")));
@@ -88,34 +100,43 @@ impl Banner {
             }
         };
         words.finish(COMMENT)?;
-        Ok(Header { banner: self, shape: (rows, cols), listed, line })
+        Ok(Header { banner: self, shape: (rows, cols), listed, line, titles })
     }
 }
 
 impl Header {
-    fn read(blocks: &mut Blocks) -> Result<Self> {
-        let mut banner = None;
+    fn read(blocks: &mut Blocks, options: &ReadOptions) -> Result<Self> {
+        let (mut banner, mut titles, mut no_banner) = (None::<Banner>, 0, None);
         let header = blocks.find(|line, text| {
             let mut words = Words::new(line, text);
-            let step = match (words.peek(), banner) {
-                (None, _) | (Some(COMMENT), Some(_)) => Ok(None),
-                (_, None) => Banner::parse(line, text).map(|found| banner = Some(found)).map(|()| None),
-                (_, Some(banner)) => banner.sizes(line, words).map(Some),
-            };
-            step.map_err(|error| error.at_line(line))
+            match banner {
+                _ if line <= options.skip_lines || words.peek().is_none() => {}
+                Some(banner) if words.has_data(COMMENT) => {
+                    return banner.sizes(line, text, titles).map(Some).map_err(|error| error.at_line(line));
+                }
+                Some(_) => {}
+                None => {
+                    banner = Banner::parse(line, text, options).map_err(|error| error.at_line(line))?;
+                    titles += u64::from(banner.is_none());
+                    let found = quoted(text.trim_ascii());
+                    let message = format!("expected the banner `%%MatrixMarket matrix ...`, found {found}");
+                    no_banner.get_or_insert(Error::malformed(message).at_line(line).at_field(0));
+                }
+            }
+            no_banner.take_if(|_| titles >= BANNER_WITHIN).map_or(Ok(None), Err)
         })?;
         header.ok_or_else(|| match banner {
             Some(_) => Error::malformed("the file ends before its line of sizes"),
-            None => Error::malformed("the file is empty"),
+            None => no_banner.unwrap_or_else(|| Error::malformed("the file is empty")),
         })
     }
 
     /// Reads one entry from each line of a block that is neither blank nor a comment.
     fn body<T>(&self, block: &Block, entry: impl Fn(&mut Words) -> Result<T>) -> Result<Vec<T>> {
-        let mut entries = Vec::with_capacity(block.line_count());
+        let (mut entries, mut room) = (Vec::with_capacity(block.line_count()), Vec::new());
         for (line, text) in block.lines() {
-            let mut words = Words::new(line, text);
-            if line > self.line && words.peek().is_some_and(|first| first != COMMENT) {
+            let mut words = Words::new(line, self.banner.commas.respell(text, &mut room));
+            if line > self.line && words.has_data(COMMENT) {
                 entries.push(entry(&mut words)?);
                 words.finish(COMMENT)?;
             }
@@ -134,13 +155,14 @@ impl Header {
     }
 }
 
-pub(crate) fn read(mut blocks: Blocks) -> Result<Value> {
-    let header = Header::read(&mut blocks)?;
-    match (header.banner.coordinate, fits_u32(header.shape)) {
+pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+    let header = Header::read(&mut blocks, options)?;
+    let value = match (header.banner.coordinate, fits_u32(header.shape)) {
         (true, true) => read_coordinates::<u32>(blocks, &header).map(Value::Sparse),
         (true, false) => read_coordinates::<u64>(blocks, &header).map(Value::Sparse),
         (false, _) => read_array(blocks, &header).map(Value::Dense),
-    }
+    }?;
+    Ok(Contents { value, labels: None, notes: passed_over(header.titles) })
 }
 
 #[inline(always)]

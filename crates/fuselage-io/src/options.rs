@@ -18,11 +18,11 @@ pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 pub struct ReadOptions<'a> {
     /// CSV and TSV: whether the first row holds the names of the columns.
     pub header: Option<bool>,
-    /// CSV and TSV: lines to pass over before anything else.
+    /// Lines of a text file to pass over before anything else.
     pub skip_lines: u64,
     /// CSV and TSV: fields to leave out, counted from 1. They may hold any text.
     pub skip_columns: &'a [usize],
-    /// CSV and TSV: the decimal mark. The other mark may then group thousands.
+    /// The decimal mark. In CSV and TSV, the other mark may then group thousands.
     pub decimal: Option<Decimal>,
     /// LIBSVM: whether indices count from 0. By default they count from 1 unless a 0 appears.
     pub zero_based: Option<bool>,

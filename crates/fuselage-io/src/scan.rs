@@ -1,10 +1,58 @@
 //! The words of one line, for the formats that set numbers apart by blanks.
 
 use crate::error::{Error, Result, quoted};
+use crate::{Decimal, ReadOptions};
 
 /// Spreadsheets save such lines with separators and quotes between the words.
 fn is_gap(byte: u8) -> bool {
     byte <= b' ' || byte == b';' || byte == b'"'
+}
+
+/// The blank of text that was copied from a web page.
+const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+
+/// What the commas of a line stand for, where a spreadsheet has saved it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Commas {
+    Nothing,
+    Gaps,
+    DecimalMarks,
+}
+
+impl Commas {
+    /// Commas are gaps if `word`, which should have ended at the first gap, holds one and then `sign`.
+    pub fn of(word: &[u8], sign: impl Fn(&u8) -> bool, options: &ReadOptions) -> Self {
+        match word.iter().skip_while(|&&byte| byte != b',').any(sign) {
+            true => Self::Gaps,
+            false if options.decimal == Some(Decimal::Comma) => Self::DecimalMarks,
+            false => Self::Nothing,
+        }
+    }
+
+    /// The line in the format's own spelling. A comma within quotes is never a gap.
+    #[inline]
+    pub fn respell<'a>(self, line: &'a [u8], room: &'a mut Vec<u8>) -> &'a [u8] {
+        if self == Self::Nothing {
+            return line;
+        }
+        let mut is_quoted = false;
+        room.clear();
+        room.extend(line.iter().map(|&byte| {
+            is_quoted ^= byte == b'"';
+            match (byte, self) {
+                (b',', Self::DecimalMarks) => b'.',
+                (b',', _) if !is_quoted => b' ',
+                _ => byte,
+            }
+        }));
+        room
+    }
+}
+
+/// The note for lines of text above a file's matrix.
+pub(crate) fn passed_over(count: u64) -> Vec<String> {
+    let lines = if count == 1 { "line" } else { "lines" };
+    Vec::from_iter((count > 0).then(|| format!("passed over {count} {lines} of text at the top")))
 }
 
 /// Digits that always fit 64 bits.
@@ -42,11 +90,20 @@ impl<'a> Words<'a> {
         while let [first, rest @ ..] = self.rest {
             // A comma inside a word is left to be refused, since it may be a decimal mark.
             if !(is_gap(*first) || *first == b',' && rest.iter().all(|&byte| byte == b',' || is_gap(byte))) {
-                return Some(*first);
+                if first.is_ascii() || !self.eat(NO_BREAK_SPACE) {
+                    return Some(*first);
+                }
+            } else {
+                self.rest = rest;
             }
-            self.rest = rest;
         }
         None
+    }
+
+    /// Whether the line is neither blank, nor a comment that starts with `comment`, nor a Markdown fence.
+    #[inline(always)]
+    pub fn has_data(&mut self, comment: u8) -> bool {
+        self.peek().is_some_and(|first| first != comment) && !self.rest.starts_with(b"```")
     }
 
     /// Passes over `prefix` if it comes next.
@@ -57,7 +114,8 @@ impl<'a> Words<'a> {
     /// The next word, or nothing at the end of the line.
     pub fn word(&mut self) -> &'a [u8] {
         self.peek();
-        let end = self.rest.iter().position(|&byte| is_gap(byte) || byte == b'#');
+        let is_end = |rest: &[u8]| is_gap(rest[0]) || rest[0] == b'#' || rest.starts_with(NO_BREAK_SPACE);
+        let end = (0..self.rest.len()).find(|&at| is_end(&self.rest[at..]));
         let (word, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         self.rest = rest;
         &word[..word.iter().rposition(|&byte| byte != b',').map_or(0, |last| last + 1)]
@@ -117,7 +175,13 @@ impl<'a> Words<'a> {
     fn unusual_number(&mut self, what: &str) -> Result<f64> {
         let word = self.word();
         let plain = String::from_utf8_lossy(word).replace(['d', 'D'], "e").replace('\u{2212}', "-");
-        fast_float2::parse(plain).map_err(|_| self.expected(what, word))
+        fast_float2::parse(&plain).map_err(|_| match fast_float2::parse::<f64, _>(plain.replace(',', ".")) {
+            Ok(_) => self.error(format!(
+                "expected {what}, found {}; if the comma is a decimal mark, say so with --decimal comma",
+                quoted(word)
+            )),
+            Err(_) => self.expected(what, word),
+        })
     }
 
     /// Refuses anything but a comment that starts with `comment`.

@@ -122,6 +122,35 @@ fn libsvm_gives_labels_and_passes_over_queries_and_comments() {
 }
 
 #[test]
+fn files_as_spreadsheets_and_people_save_them_give_the_clean_values() {
+    let plain = "%%MatrixMarket matrix coordinate real general\n2 3 2\n1 1 0.5\n2 3 -7\n";
+    let mut with_commas = ReadOptions::default();
+    with_commas.decimal = Some(fuselage_io::Decimal::Comma);
+    for (name, plain) in [("a.mtx", plain), ("a.svm", "1 1:0.5\n-1 3:-7\n")] {
+        for (text, notes) in [
+            (plain.replace(' ', ",").replace('\n', ",,\r\n"), 0),
+            (plain.replace(' ', ", "), 0),
+            (plain.replace(' ', ";"), 0),
+            (plain.replace(' ', "\u{a0}"), 0),
+            (format!("Flow matrix, 2024\nExported: today\n\n{plain}"), 1),
+            (format!("sep=,\n{}", plain.replace(' ', ",")), 1),
+            (format!("Here it is:\n```\n{plain}```\n"), 1),
+        ] {
+            let contents = read(name, &text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+            assert_eq!((contents.notes.len(), &*shown(Ok(contents))), (notes, "0.5,0,0;0,0,-7"), "{text:?}");
+        }
+        let european = plain.replace(' ', ";").replace('.', ",");
+        assert_refused(read(name, &european), "--decimal comma");
+        assert_eq!(shown(read_with(name, &european, &with_commas)), "0.5,0,0;0,0,-7");
+    }
+    assert_refused(read("a.mtx", plain.replace(' ', ",").replace("0.5", "\"0,5\"")), "line 3, column 3");
+    assert_refused(read("a.mtx", plain.replace(' ', ",").replace("0.5", "0,5")), "line 3, column 4");
+    for first in ["cat 1:5", "cat,1:5", "cat qid:1 1:5"] {
+        assert_refused(read("a.svm", format!("{first}\n1 1:2\n")), "line 1, column 1: expected one label");
+    }
+}
+
+#[test]
 fn shuffled_entries_in_many_blocks_are_sorted_and_summed_in_the_files_order() {
     const COUNT: u64 = 60_000;
     for (side, symmetry) in [(700, "general"), (3001, "general"), (1500, "skew-symmetric")] {
