@@ -20,7 +20,7 @@ pub(crate) fn sparse_nodes(graph: &Graph, shapes: &[Shape], signature: &Signatur
             Op::Map(func) => {
                 args.filter(|&sparse| sparse).count() == 1 && keeps_zero(func, node, graph, &sparse)
             }
-            Op::Diag => shapes[sparse.len()].cols != Dim::ONE && shapes[node.args[0].0].cols == Dim::ONE,
+            Op::Diag => shapes[node.args[0].0].cols == Dim::ONE,
             _ => false,
         });
     }
@@ -117,6 +117,9 @@ impl Exprs<'_> {
     pub fn diagonal_matrix(&mut self, column: ExprId, shape: Shape) -> ExprId {
         let pattern = self.patterns.derive(Origin::Diagonal, shape);
 
+        if shape == Shape::SCALAR {
+            return self.supported(column, pattern);
+        }
         let row = self.intern(Kind::RowIndex, Vec::new(), self[column].shape);
         let col = self.intern(Kind::ColumnIndex, Vec::new(), self[column].shape.transposed());
         let (on_diagonal, zero) = (self.map(Func::Eq, &[row, col]), self.literal(0.0));
