@@ -94,13 +94,19 @@ impl Csr {
         Sparsity::new(self.rows(), self.cols, self.entries(), self.longest_row, self.is_wide(), format)
     }
 
-    /// For each piece of each long row, in order: the row, and the piece's number in it.
+    /// For each piece of each long row: the row, and the piece's number in it. Pieces are in the order of their first
+    /// columns, so those that run together fetch from the same part of a dense operand, which then stays in cache.
     pub fn pieces(&self) -> Vec<u64> {
         let rows = if self.longest_row > PIECE { self.rows() } else { 0 };
         let lengths = (0..rows).map(|row| (row, self.row(row as usize).len() as u64));
         let long = lengths.filter(|&(_, length)| length > PIECE);
-        long.flat_map(|(row, length)| (0..length.div_ceil(PIECE)).flat_map(move |piece| [row, piece]))
-            .collect()
+        let mut pieces: Vec<[u64; 2]> = long
+            .flat_map(|(row, length)| (0..length.div_ceil(PIECE)).map(move |piece| [row, piece]))
+            .collect();
+        pieces.sort_by_cached_key(|&[row, piece]| {
+            self.columns.get(self.row(row as usize).start + (piece * PIECE) as usize)
+        });
+        pieces.into_flattened()
     }
 }
 

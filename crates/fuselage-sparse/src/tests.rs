@@ -189,7 +189,7 @@ fn matrices_without_rows_or_entries_convert() {
 fn only_long_rows_have_pieces() {
     let lengths = [PIECE, 2 * PIECE + 1, 0, PIECE + 1];
     let all = (0..).zip(lengths).flat_map(|(row, length)| (0..length).map(move |col| (row, col)));
-    assert_eq!(pattern(4, 3 * PIECE, all).pieces(), [1, 0, 1, 1, 1, 2, 3, 0, 3, 1]);
+    assert_eq!(pattern(4, 3 * PIECE, all).pieces(), [1, 0, 3, 0, 1, 1, 3, 1, 1, 2]);
 }
 
 #[test]

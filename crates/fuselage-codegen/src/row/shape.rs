@@ -159,9 +159,7 @@ pub(super) fn choose(draft: &Draft) -> Shape {
 impl Shape {
     fn new(draft: &Draft, lanes: u64, threads: u64, most_registers: u64, persistent: bool) -> Self {
         let load = Load::new(draft, lanes);
-        let shared_sides =
-            (draft.registers(load.numbers + load.side_numbers) > most_registers).into()
-                > 0;
+        let shared_sides = draft.registers(load.numbers + load.side_numbers) > most_registers;
         let registers = draft.registers(
             load.numbers + if shared_sides { load.side_numbers.min(8) } else { load.side_numbers },
         );
@@ -200,8 +198,7 @@ fn staged(draft: &Draft, wide_lanes: Option<u64>, has_sides: bool, persistent: b
     let mut shape = Shape::new(draft, lanes, threads, 216, persistent);
 
     let resident = draft.arch.resident_blocks(threads, shape.registers, 0);
-    let tile =
-        (BYTES_IN_FLIGHT / resident).clamp(TILE_BYTES / 4, TILE_BYTES) >> 10 << 10;
+    let tile = (BYTES_IN_FLIGHT / resident).clamp(TILE_BYTES / 4, TILE_BYTES) >> 10 << 10;
     let groups = threads / lanes;
     // Tiles of a few more rows start at multiples of 16 bytes, whatever the width.
     let aligning = if lanes > WARP { 1 } else { (WIDEST_ACCESS / 2).div_ceil(groups) };
@@ -226,13 +223,7 @@ fn direct(draft: &Draft, width: u64, persistent: bool) -> Shape {
     };
     let mut sizes = [1, 2, 4, 8, 16].into_iter().chain((WARP..=MOST_LANES).step_by(WARP as usize));
     let lanes = sizes.find(fits).unwrap_or(MOST_LANES);
-    Shape::new(
-        draft,
-        lanes,
-        if lanes > WARP { lanes } else { DIRECT_THREADS },
-        144,
-        persistent,
-    )
+    Shape::new(draft, lanes, if lanes > WARP { lanes } else { DIRECT_THREADS }, 144, persistent)
 }
 
 fn sparse(draft: &Draft, entries: &Entries, persistent: bool) -> Shape {
