@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Write the suite that sweeps widths, side widths and ranks, or plot its figures."""
+
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from report import Json, Row, joined, load, matched
+
+CELLS = 10**8
+# The longest row that stays on the chip. Longer rows are read twice, and the floor counts that.
+ROW_BYTES = 64 << 10
+# Powers of two at which kernels change, the odd widths and primes beside them, and the extremes.
+WIDTHS = (1, 2, 3, 7, 16, 17, 31, 64, 101, 127, 128, 129, 257, 511, 513, 1031, 2048, 2053, 4096, 4099, 8192, 8209)
+WIDTHS_OFF_CHIP = (16384, 16411, 100003, 1000000)
+SIDE_WIDTHS = (1, 2, 4, 5, 8, 10, 16, 17, 32, 64)
+RANKS = (4, 8, 16, 32, 50, 64, 128, 256)
+DTYPES = {"f32": 4, "f64": 8}
+TITLES = {
+    "row_sum_narrow": "rowSums(X * Y), by width",
+    "col_var": "colSums((X - m) ^ 2), by width",
+    "softmax": "softmax, by width",
+    "mm_chain": "t(X) %*% (w * (X %*% v)), by width",
+    "mlogreg_hessian": "mlogreg_hessian, by side width",
+    "kmeans_cost": "kmeans_cost, by side width",
+    "outer_loss": "outer_loss, by rank",
+    "als_update": "als_update, by rank",
+}
+
+
+def suite() -> Json:
+    """Each workload is one of workloads.json at another size, and is named `WORKLOAD:SIZE`."""
+    base = json.loads(Path(__file__).with_name("workloads.json").read_text())
+    originals = {workload["name"]: workload for workload in base["dense"] + base["sparse"]}
+
+    def point(name: str, size: int, traffic: list[list[int]], **inputs: list[int]) -> Json:
+        return {**originals[name], "name": f"{name}:{size}", "peer": name, "inputs": inputs, "traffic": traffic}
+
+    def dense() -> Iterator[Json]:
+        for width in WIDTHS + WIDTHS_OFF_CHIP:
+            X, column = [CELLS // width, width], [CELLS // width, 1]
+            yield point("row_sum_narrow", width, [X, X, column], X=X, Y=X)
+            yield point("col_var", width, [X], X=X, m=[1, width])
+            yield point("softmax", width, [X, X], X=X)
+            yield point("mm_chain", width, [X, column], X=X, w=column, v=[width, 1])
+        for side in SIDE_WIDTHS:
+            X, P, V = [CELLS // 128, 128], [CELLS // 128, side], [128, side]
+            yield point("mlogreg_hessian", side, [X, P], X=X, P=P, V=V)
+            yield point("kmeans_cost", side, [X], X=X, Ct=V, n=[1, side])
+
+    def sparse() -> Iterator[Json]:
+        for rank in RANKS:
+            U, V = [ratings["rows"], rank], [ratings["cols"], rank]
+            yield point("outer_loss", rank, [U, V], U=U, V=V)
+            yield point("als_update", rank, [U, V, U], U=U, V=V)
+
+    ratings = base["patterns"]["ratings"]
+    return {"dense": list(dense()), "patterns": {"ratings": ratings}, "sparse": list(sparse())}
+
+
+def over_floor(name: str, size: int, row: Row) -> float:
+    """The time over the floor, with a second read of X where a row is needed twice and leaves the chip."""
+    second_read = {"softmax": 3 / 2, "mm_chain": 2}.get(name, 1) if size * DTYPES[row.dtype] > ROW_BYTES else 1
+    return row.over_floor / second_read
+
+
+def plot(ours: Json, peers: Json, picture: Path) -> None:
+    """Draw a panel for each workload, and print its worst points."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    curves: dict[str, dict[str, list[tuple[int, float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for pair in matched(ours, peers):
+        row = joined(*pair)
+        name, size = row.name.split(":")
+        curves[name][row.dtype].append((int(size), over_floor(name, int(size), row), row.over_peer))
+
+    print("| sweep | type | most time over the floor | at | least speed over the best peer | at |\n" + "|---" * 6 + "|")
+    figure = Figure(figsize=(11, 11), layout="constrained")
+    figure.suptitle(f"Time over the floor on an {peers['card']}; lower is better")
+    for axes, (name, title) in zip(figure.subplots(4, 2).flat, TITLES.items(), strict=True):
+        for colour, (dtype, points) in enumerate(curves[name].items()):
+            sizes, times, speeds = zip(*sorted(points), strict=True)
+            theirs = [time * speed for time, speed in zip(times, speeds, strict=True)]
+            axes.plot(sizes, times, f"C{colour}.-", label=f"Fuselage, {dtype}")
+            axes.plot(sizes, theirs, f"C{colour}:", label=f"best peer, {dtype}")
+            slowest, weakest = max(points, key=lambda at: at[1]), min(points, key=lambda at: at[2])
+            print(f"| {name} | {dtype} | {slowest[1]:.2f} | {slowest[0]} | {weakest[2]:.2f} | {weakest[0]} |")
+        axes.set(title=title, xscale="log", ylim=(0, None))
+        axes.grid(alpha=0.3)
+    figure.axes[0].legend()
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(picture)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("suite").add_argument("out", type=Path)
+    plotting = commands.add_parser("plot")
+    plotting.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
+    plotting.add_argument("peers", type=Path, help="written by peers.py or parallel_peers.py")
+    plotting.add_argument("picture", type=Path)
+    arguments = parser.parse_args()
+    if arguments.command == "suite":
+        arguments.out.write_text(json.dumps(suite()))
+    else:
+        plot(load(arguments.fuselage), load(arguments.peers), arguments.picture)
+
+
+if __name__ == "__main__":
+    main()
