@@ -29,6 +29,7 @@ fn options(env: &mut Env, settings: &JStrings) -> Result<Options> {
                 }
                 "threads" => options.threads(count()? as usize),
                 "memoryLimit" => options.memory_limit(count()?),
+                "allowAtomics" => options.allow_atomics(value == "true"),
                 "templates" => options.templates(value),
                 "cudaPath" => options.cuda_path(value),
                 "cacheDir" => options.cache_dir(value),
@@ -94,6 +95,9 @@ pub fn native_statistics<'a>(env: EnvUnowned<'a>, _: JObject, id: Id) -> JLongAr
             totals.download_bytes,
             totals.live_bytes,
             totals.peak_scratch_bytes,
+            totals.analyses,
+            totals.analysis_nanoseconds,
+            totals.analysis_bytes,
             engine.relatives(),
         ];
         convert::java_longs(env, &totals.map(|total| total as jlong))
@@ -167,7 +171,6 @@ pub fn native_zeros(env: EnvUnowned, _: JObject, id: Id, rows: jlong, cols: jlon
 
 /// A `pitch` below 0 stands for packed cells.
 #[jni_mangle("io.fuselage.Engine")]
-#[expect(clippy::too_many_arguments, reason = "they are the fields of a Java `Borrowed`")]
 pub fn native_borrow(
     env: EnvUnowned,
     _: JObject,

@@ -1,6 +1,6 @@
 //! The native methods of the Java package `io.fuselage`, over the public Rust API.
 //!
-//! [`engine`], [`program`] and [`matrix`] hold the methods of the Java classes. Each goes through
+//! [`engine`], [`program`], [`matrix`] and [`sparse`] hold the methods of the Java classes. Each goes through
 //! [`boundary::call`], and names Rust values by the ids of [`handles`].
 //!
 //! The library keeps no reference to a Java object between calls, so its class loader can be collected. Methods on
@@ -17,6 +17,7 @@ mod interrupt;
 mod logging;
 mod matrix;
 mod program;
+mod sparse;
 mod stack;
 
 /// A list with an item for each input or output. Usual programs keep it off the heap.

@@ -26,6 +26,7 @@ pub fn native_fact(env: EnvUnowned, _: JObject, id: Id, fact: jint) -> jlong {
             convert::ordinal(&ORDERS, matrix.order()),
             matrix.pitch() as jlong,
             matrix.address() as jlong,
+            matrix.entries().map_or(-1, |entries| entries as jlong),
         ];
         Ok(facts[fact as usize])
     })

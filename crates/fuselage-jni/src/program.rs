@@ -122,7 +122,8 @@ pub fn native_bind(env: EnvUnowned, _: JObject, id: Id, inputs: JLongArray, outp
     })
 }
 
-/// `shapes` has four numbers for each input that is given as a shape: its position, rows, columns and storage.
+/// `shapes` has six numbers for each input that is given as a shape: its position, rows, columns, storage, entries
+/// and longest row. `formats` has its format, which is empty if it is dense.
 /// Gives the text, the JSON, the drawing, the bytes moved and unfused, and then each operator's template.
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_explain<'a>(
@@ -131,16 +132,25 @@ pub fn native_explain<'a>(
     id: Id,
     inputs: JLongArray,
     shapes: JLongArray,
+    formats: JStrings,
 ) -> JStrings<'a> {
     call(env, |env| {
-        let shapes = convert::numbers(env, &shapes)?;
+        let (shapes, formats) = (convert::numbers(env, &shapes)?, convert::strings(env, &formats)?);
         let parts = with_inputs(env, id, &inputs, |program, inputs| {
             let mut inputs: Vec<_> =
                 inputs.iter().map(|&(name, value)| (name, Description::from(value))).collect();
-            for &[position, rows, cols, storage] in shapes.as_chunks().0 {
-                let (rows, cols) = convert::shape(rows, cols)?;
-                inputs[position as usize].1 =
-                    Description::matrix(rows, cols, convert::storage(storage as jint));
+            for (&[position, rows, cols, storage, entries, longest_row], format) in
+                shapes.as_chunks().0.iter().zip(&formats)
+            {
+                let ((rows, cols), storage) =
+                    (convert::shape(rows, cols)?, convert::storage(storage as jint));
+                inputs[position as usize].1 = match format.as_str() {
+                    "" => Description::matrix(rows, cols, storage),
+                    format => Description::sparse(rows, cols, storage)
+                        .entries(convert::count("the number of entries", entries)?)
+                        .longest_row(convert::count("the longest row", longest_row)?)
+                        .format(format.parse()?),
+                };
             }
             let plan = program.explain(&inputs)?;
             let mut parts = vec![plan.to_string(), plan.to_json(), plan.to_graphviz()];

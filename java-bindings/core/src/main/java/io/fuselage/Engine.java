@@ -1,5 +1,6 @@
 package io.fuselage;
 
+import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
@@ -180,6 +181,34 @@ public final class Engine extends Resource implements AutoCloseable {
         return matrix(rows, cols, Cells.of(cells, storage));
     }
 
+    /**
+     * {@return a sparse matrix on the device, stored as {@link Storage#F64}} The caller closes it.
+     *
+     * @param pattern its size, its format and the places of its entries
+     * @param values those of the entries, in the pattern's order
+     * @throws IllegalArgumentException if an index is out of range, or the arrays do not fit each other
+     */
+    public Matrix matrix(SparsePattern pattern, double[] values) {
+        return sparse(pattern, values);
+    }
+
+    /**
+     * {@return a sparse matrix on the device, stored as {@link Storage#F32}} The caller closes it.
+     *
+     * @param pattern its size, its format and the places of its entries
+     * @param values those of the entries, in the pattern's order
+     * @throws IllegalArgumentException if an index is out of range, or the arrays do not fit each other
+     */
+    public Matrix matrix(SparsePattern pattern, float[] values) {
+        return sparse(pattern, values);
+    }
+
+    private Matrix sparse(SparsePattern pattern, Object values) {
+        Objects.requireNonNull(values, "values");
+        String format = pattern.format.toString();
+        return new Matrix(this, nativeSparse(idForWait(), pattern, format, values, values instanceof float[]));
+    }
+
     private Matrix matrix(long rows, long cols, Cells cells) {
         return new Matrix(this, nativeMatrix(idForWait(), rows, cols, cells));
     }
@@ -211,6 +240,22 @@ public final class Engine extends Resource implements AutoCloseable {
         Shape shape = memory.shape;
         return new Matrix(this, nativeBorrow(id, memory.address, shape.rows(), shape.cols(), shape.storage().ordinal(),
                 memory.order.ordinal(), memory.pitch, memory.stream.isPresent(), memory.stream.orElse(0)));
+    }
+
+    /**
+     * Computes {@code r = a * (matrix %*% x) + b * y}.
+     *
+     * @param r the result, which may be {@code y} but never {@code x}
+     * @param a the factor of the product
+     * @param matrix a dense or sparse matrix; its {@link Matrix#transposed transpose} gives the transposed product
+     * @param x one column or several
+     * @param b the factor of {@code y}, which is not read if this is exactly 0
+     * @param y a matrix of the shape of {@code r}
+     */
+    public void multiplyAdd(Matrix r, double a, Matrix matrix, Matrix x, double b, Matrix y) {
+        List<Matrix> operands = List.of(r, matrix, x, y);
+        nativeMultiplyAdd(id, r.id, a, matrix.id, x.id, b, y.id);
+        Reference.reachabilityFence(operands);
     }
 
     /** Waits for all calls so far. */
@@ -271,6 +316,10 @@ public final class Engine extends Resource implements AutoCloseable {
     native long nativeCompileSteps(long id, String[] names, long[] code);
 
     private native long nativeMatrix(long id, long rows, long cols, Cells cells);
+
+    private native long nativeSparse(long id, SparsePattern pattern, String format, Object values, boolean narrow);
+
+    private native void nativeMultiplyAdd(long id, long r, double a, long matrix, long x, double b, long y);
 
     private native long nativeZeros(long id, long rows, long cols, int storage);
 

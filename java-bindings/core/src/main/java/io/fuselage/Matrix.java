@@ -4,18 +4,20 @@ import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.DoubleBuffer;
 import java.nio.FloatBuffer;
+import java.util.Optional;
+import java.util.OptionalLong;
 
 /**
  * A matrix on an engine's device. Its memory is freed when the last object that uses it is closed.
  *
  * <p>Reading waits for the calls that write the cells. Writing is done with the caller's memory when it returns; if it
- * is interrupted, some rows may have been written.
+ * is interrupted, some rows may have been written. A sparse matrix cannot be written.
  */
 public final class Matrix extends Resource implements AutoCloseable {
     /** The longest array that JVMs can make. */
     private static final int MAX_ARRAY_LENGTH = Integer.MAX_VALUE - 8;
 
-    private enum Fact { ROWS, COLS, STORAGE, ORDER, PITCH, ADDRESS }
+    private enum Fact { ROWS, COLS, STORAGE, ORDER, PITCH, ADDRESS, ENTRIES }
 
     Matrix(Engine engine, long id) {
         super(engine, id);
@@ -49,6 +51,22 @@ public final class Matrix extends Resource implements AutoCloseable {
     /** {@return the address of the first cell on the device, valid until this matrix is closed} */
     public long address() {
         return fact(Fact.ADDRESS);
+    }
+
+    /** {@return whether only some entries are stored} */
+    public boolean isSparse() {
+        return entries().isPresent();
+    }
+
+    /** {@return the number of stored entries, if it is sparse} */
+    public OptionalLong entries() {
+        long entries = fact(Fact.ENTRIES);
+        return entries < 0 ? OptionalLong.empty() : OptionalLong.of(entries);
+    }
+
+    /** {@return its format, if it is sparse} It is never {@link Format#AUTO}. */
+    public Optional<Format> format() {
+        return Optional.of(nativeFormat(id)).filter(text -> !text.isEmpty()).map(Format::new);
     }
 
     /** {@return another matrix over the same cells} The caller closes it, before or after this one. */
@@ -96,6 +114,40 @@ public final class Matrix extends Resource implements AutoCloseable {
         float[] cells = new float[arrayLength()];
         readRows(0, cells);
         return cells;
+    }
+
+    /**
+     * {@return the stored entries of a sparse matrix}
+     *
+     * @throws LimitException if no array can hold them, or a column may need more than an {@code int}
+     */
+    public Csr toCsr() {
+        long entries = storedEntries();
+        if (Math.max(rows() + 1, entries) > MAX_ARRAY_LENGTH) {
+            throw new LimitException(rows() + " rows with " + entries + " entries do not fit arrays");
+        }
+        if (cols() - 1 > Integer.MAX_VALUE) {
+            throw new LimitException(cols() + " columns cannot be counted by an int: use readCsr");
+        }
+        Csr csr = new Csr(new int[(int) rows() + 1], new int[(int) entries], new double[(int) entries]);
+        nativeReadCsr(idForWait(), csr.starts(), csr.columns(), csr.values(), false);
+        return csr;
+    }
+
+    /**
+     * Fills arrays as {@link #toCsr} does, with 64-bit indices.
+     *
+     * @param starts one longer than the number of rows
+     * @param columns as long as the number of {@link #entries}
+     * @param values as long too
+     */
+    public void readCsr(long[] starts, long[] columns, double[] values) {
+        long entries = storedEntries();
+        if (starts.length != rows() + 1 || columns.length != entries || values.length != entries) {
+            throw new ShapeException(rows() + " rows with " + entries + " entries do not fit " + starts.length
+                    + " starts, " + columns.length + " columns and " + values.length + " values");
+        }
+        nativeReadCsr(idForWait(), starts, columns, values, true);
     }
 
     /**
@@ -208,15 +260,23 @@ public final class Matrix extends Resource implements AutoCloseable {
         return nativeFact(id, fact.ordinal());
     }
 
+    private long storedEntries() {
+        return entries().orElseThrow(() ->
+                new IllegalArgumentException("a dense matrix has no compressed rows: read it with toDoubleArray"));
+    }
+
     private int arrayLength() {
-        long length = rows() * cols();
-        if (length > MAX_ARRAY_LENGTH) {
+        if (rows() > 0 && cols() > MAX_ARRAY_LENGTH / rows()) {
             throw new LimitException(rows() + " x " + cols() + " cells do not fit an array: use readRows for blocks");
         }
-        return (int) length;
+        return (int) (rows() * cols());
     }
 
     private native long nativeFact(long id, int fact);
+
+    private native String nativeFormat(long id);
+
+    private native void nativeReadCsr(long id, Object starts, Object columns, double[] values, boolean wide);
 
     private native long nativeShare(long id, boolean transposed);
 

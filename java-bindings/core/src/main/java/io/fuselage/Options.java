@@ -57,6 +57,16 @@ public final class Options {
     }
 
     /**
+     * {@return a copy that lets a GPU add up a sparse {@code t(A) %*% y} by atomics} That can be faster, but the last
+     * bits of a result may differ from run to run.
+     *
+     * @param allow by default false
+     */
+    public Options allowAtomics(boolean allow) {
+        return with("allowAtomics", allow);
+    }
+
+    /**
      * {@return a copy that replaces built-in templates and headers}
      *
      * @param folder where the files of the same names are

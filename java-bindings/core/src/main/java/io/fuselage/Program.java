@@ -1,6 +1,7 @@
 package io.fuselage;
 
 import java.lang.ref.Reference;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.LongStream;
@@ -82,18 +83,23 @@ public final class Program extends Resource implements AutoCloseable {
     /**
      * {@return the operators that {@link #run} uses for such inputs} Nothing is compiled or run.
      *
-     * @param inputs a matrix, a number or a {@link Shape} for each name
+     * @param inputs a matrix, a number, a {@link Shape} or a {@link SparseShape} for each name
      */
     public Explanation explain(Map<String, ?> inputs) {
         Object[] values = inputNames.arrange(inputs);
         LongStream.Builder shapes = LongStream.builder();
+        List<String> formats = new ArrayList<>();
         for (int position = 0; position < values.length; position++) {
-            if (values[position] instanceof Shape shape) {
+            SparseShape sparse = values[position] instanceof SparseShape given ? given : null;
+            if ((sparse == null ? values[position] : sparse.shape()) instanceof Shape shape) {
                 shapes.add(position).add(shape.rows()).add(shape.cols()).add(shape.storage().ordinal());
+                shapes.add(sparse == null ? 0 : sparse.entries()).add(sparse == null ? 0 : sparse.longestRow());
+                formats.add(sparse == null ? "" : sparse.format().toString());
                 values[position] = 0;
             }
         }
-        String[] parts = nativeExplain(id, encodeInputs(values), shapes.build().toArray());
+        String[] parts = nativeExplain(id, encodeInputs(values), shapes.build().toArray(),
+                formats.toArray(String[]::new));
         Reference.reachabilityFence(values);
         return new Explanation(parts);
     }
@@ -152,5 +158,5 @@ public final class Program extends Resource implements AutoCloseable {
 
     private native long nativeBind(long id, long[] inputs, long[] outputs);
 
-    private native String[] nativeExplain(long id, long[] inputs, long[] shapes);
+    private native String[] nativeExplain(long id, long[] inputs, long[] shapes, String[] formats);
 }

@@ -1,6 +1,6 @@
 package io.fuselage;
 
-/** The outputs of one run, on the device: packed, row-major matrices in the engine's precision. */
+/** The outputs of one run, on the device: packed row-major or sparse matrices, in the engine's precision. */
 public final class Results extends Resource implements AutoCloseable {
     private final Names names;
     /** The matrices that were asked for, by position. Null until the first is. */

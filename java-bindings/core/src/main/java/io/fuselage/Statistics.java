@@ -9,7 +9,7 @@ public final class Statistics {
     /** In the order in which the native side gives them. */
     private enum Total {
         PLANS, COMPILES, MEMORY_HITS, DISK_HITS, LAUNCHES, UPLOADS, UPLOAD_BYTES, DOWNLOADS, DOWNLOAD_BYTES,
-        LIVE_BYTES, PEAK_SCRATCH_BYTES, OPEN_HANDLES
+        LIVE_BYTES, PEAK_SCRATCH_BYTES, ANALYSES, ANALYSIS_NANOSECONDS, ANALYSIS_BYTES, OPEN_HANDLES
     }
 
     private final long[] totals;
@@ -71,6 +71,21 @@ public final class Statistics {
     /** {@return the most memory that one call has needed besides its inputs and outputs} */
     public long peakScratchBytes() {
         return total(Total.PEAK_SCRATCH_BYTES);
+    }
+
+    /** {@return the steps of the work that is done once for a sparse matrix, such as checking or transposing it} */
+    public long analyses() {
+        return total(Total.ANALYSES);
+    }
+
+    /** {@return the time that the analyses took} */
+    public long analysisNanoseconds() {
+        return total(Total.ANALYSIS_NANOSECONDS);
+    }
+
+    /** {@return the memory on the device that the analyses filled, beyond the matrices' own compressed rows} */
+    public long analysisBytes() {
+        return total(Total.ANALYSIS_BYTES);
     }
 
     /** {@return the number of the engine's objects that are not closed yet} */
