@@ -23,6 +23,8 @@ mod task;
 mod tests;
 mod workers;
 
+use std::ops::Range;
+
 use fuselage_ir::Precision;
 use fuselage_plan::{Frame, Pattern, Plan, Product, Work};
 
@@ -94,11 +96,21 @@ impl Cpu {
     /// describes it. Nothing else may write to a buffer, or read
     /// an output or a temporary, during the call. An output may overlap an input only as the plan allows.
     pub unsafe fn run(&self, executable: &Executable, frame: &Frame) -> Result<(), Error> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.run_some(0..executable.stages.len(), executable, frame) }
+    }
+
+    /// Runs some of the operators.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`], and the operators before them must have run.
+    pub unsafe fn run_some(&self, operators: Range<usize>, executable: &Executable, frame: &Frame) -> Result<(), Error> {
         // SAFETY: the caller's promises are passed on, and the kernels have the plan's precision.
         unsafe {
             match executable.precision {
-                Precision::F64 => self.run_in(&self.double, executable, frame),
-                Precision::F32 => self.run_in(&self.single, executable, frame),
+                Precision::F64 => self.run_in(&self.double, operators, executable, frame),
+                Precision::F32 => self.run_in(&self.single, operators, executable, frame),
             }
         }
     }
@@ -106,11 +118,12 @@ impl Cpu {
     unsafe fn run_in<T: Real>(
         &self,
         kernels: &Kernels<T>,
+        operators: Range<usize>,
         executable: &Executable,
         frame: &Frame,
     ) -> Result<(), Error> {
         // SAFETY: as for `run`.
-        executable.stages.iter().try_for_each(|stage| unsafe {
+        executable.stages[operators].iter().try_for_each(|stage| unsafe {
             match stage {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)

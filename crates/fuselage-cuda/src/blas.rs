@@ -20,6 +20,7 @@ use crate::{Error, Lane, Result, Version};
 const WANTED: Wanted = Wanted {
     title: "cuBLASLt",
     stem: "libcublasLt.so",
+    behind: 0,
     wheels: ["nvidia-cublas~=13.0", "nvidia-cublas-cu12"],
     setting_is_final: false,
 };
@@ -135,11 +136,33 @@ pub(crate) struct Blas {
     handle: Handle<c_void>,
 }
 
+/// The types of a product, and the alignment in bytes that its matrices have.
+#[derive(Clone, Copy)]
+pub(crate) struct Arithmetic {
+    pub compute: Compute,
+    pub operands: Type,
+    /// That of the scales too.
+    pub result: Type,
+    pub alignment: u32,
+}
+
+impl From<Precision> for Arithmetic {
+    /// It assumes no more alignment than a cell has, so that the order of a sum does not depend on where the
+    /// matrices lie.
+    fn from(precision: Precision) -> Self {
+        let (compute, cell) = match precision {
+            Precision::F64 => (Compute::CUBLAS_COMPUTE_64F, Type::CUDA_R_64F),
+            Precision::F32 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F),
+        };
+        Self { compute, operands: cell, result: cell, alignment: precision.storage().bytes() as u32 }
+    }
+}
+
 /// A product of given sizes and strides, with the algorithm chosen for it.
 pub(crate) struct Matmul {
     pub gemm: Gemm,
     pub workspace_bytes: u64,
-    precision: Precision,
+    scale: Type,
     algorithm: Algorithm,
     operation: Object,
     layouts: [Object; 3],
@@ -165,30 +188,26 @@ impl Blas {
         Ok(blas)
     }
 
-    /// Chooses an algorithm by sizes and strides alone. It assumes no more alignment than a cell has, so that the
-    /// order of a sum does not depend on where the matrices lie.
-    pub fn choose(&'static self, gemm: Gemm, precision: Precision) -> Result<Matmul> {
+    /// Chooses an algorithm by sizes, strides and types alone.
+    pub fn choose(&'static self, gemm: Gemm, arithmetic: Arithmetic) -> Result<Matmul> {
         let (library, _current) = (&self.library, self.context.enter()?);
-        let (compute, cell) = match precision {
-            Precision::F64 => (Compute::CUBLAS_COMPUTE_64F, Type::CUDA_R_64F),
-            Precision::F32 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F),
-        };
+        let Arithmetic { compute, operands, result, alignment } = arithmetic;
         // SAFETY: each object goes to the functions of its own kind, and all zeros is a valid suggestion.
         unsafe {
             let operation =
-                Object::new(|raw| (library.create_operation)(raw, compute, cell), library.destroy_operation)?;
+                Object::new(|raw| (library.create_operation)(raw, compute, result), library.destroy_operation)?;
             for (attribute, array) in
                 [(CUBLASLT_MATMUL_DESC_TRANSA, gemm.a), (CUBLASLT_MATMUL_DESC_TRANSB, gemm.b)]
             {
                 operation.set(library.set_operation, attribute as u32, i32::from(array.transposed))?;
             }
-            let layout = |Array { rows, cols, leading, .. }| {
+            let layout = |Array { rows, cols, leading, .. }, cell| {
                 Object::new(
                     |raw| (library.create_layout)(raw, cell, rows, cols, leading as i64),
                     library.destroy_layout,
                 )
             };
-            let layouts = [layout(gemm.a)?, layout(gemm.b)?, layout(gemm.c)?];
+            let layouts = [layout(gemm.a, operands)?, layout(gemm.b, operands)?, layout(gemm.c, result)?];
             let wish = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
             wish.set(
                 library.set_preference,
@@ -206,7 +225,7 @@ impl Blas {
                 CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
                 CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
             ] {
-                wish.set(library.set_preference, attribute as u32, precision.storage().bytes() as u32)?;
+                wish.set(library.set_preference, attribute as u32, alignment)?;
             }
             let ([a, b, c], mut best, mut found) =
                 (layouts.each_ref().map(Object::raw), std::mem::zeroed(), 0);
@@ -233,7 +252,7 @@ impl Blas {
             Ok(Matmul {
                 gemm,
                 workspace_bytes: workspace as u64,
-                precision,
+                scale: result,
                 algorithm,
                 operation,
                 layouts,
@@ -250,9 +269,11 @@ impl Matmul {
     pub unsafe fn launch(&self, lane: Lane, [left, right, target]: [u64; 3], workspace: u64) -> Result<()> {
         static F64: [f64; 2] = [1.0, 0.0];
         static F32: [f32; 2] = [1.0, 0.0];
-        let [one, zero]: [*const c_void; 2] = match self.precision {
-            Precision::F64 => F64.each_ref().map(|scale| ptr::from_ref(scale).cast()),
-            Precision::F32 => F32.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+        static I32: [i32; 2] = [1, 0];
+        let [one, zero]: [*const c_void; 2] = match self.scale {
+            Type::CUDA_R_32I => I32.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+            Type::CUDA_R_64F => F64.each_ref().map(|scale| ptr::from_ref(scale).cast()),
+            _ => F32.each_ref().map(|scale| ptr::from_ref(scale).cast()),
         };
         let [a, b, c] =
             if self.gemm.swapped { [right, left, target] } else { [left, right, target] }.map(|at| at as Raw);

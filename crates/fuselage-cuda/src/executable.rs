@@ -1,6 +1,7 @@
 //! A plan with its kernels loaded, and the launches of one call of it.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use fuselage_codegen::{Kernel, Launch};
@@ -82,7 +83,7 @@ impl Executable {
                         let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
                         let matmul = match &*latest {
                             Some(matmul) if matmul.gemm == gemm => matmul.clone(),
-                            _ => latest.insert(Arc::new(blas.choose(gemm, self.precision)?)).clone(),
+                            _ => latest.insert(Arc::new(blas.choose(gemm, self.precision.into())?)).clone(),
                         };
                         (matmul.workspace_bytes, 1, Sizes::Product(matmul))
                     }
@@ -101,7 +102,23 @@ impl Executable {
     /// `frame` must be a call that the plan admits, and `schedule` must have been made for it. Its buffers, and
     /// `schedule.scratch_bytes` at `scratch`, aligned to 256, must stay valid until the work is done.
     pub unsafe fn launch(&self, lane: Lane, frame: &Frame, schedule: &Schedule, scratch: u64) -> Result<()> {
-        for ((label, code), sizes) in self.operators.iter().zip(&schedule.operators) {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.launch_some(0..self.operators.len(), lane, frame, schedule, scratch) }
+    }
+
+    /// Queues some of the operators.
+    ///
+    /// # Safety
+    /// As for [`Self::launch`], and the operators before them must have been queued.
+    pub unsafe fn launch_some(
+        &self,
+        operators: Range<usize>,
+        lane: Lane,
+        frame: &Frame,
+        schedule: &Schedule,
+        scratch: u64,
+    ) -> Result<()> {
+        for ((label, code), sizes) in self.operators[operators.clone()].iter().zip(&schedule.operators[operators]) {
             let _range = PROFILED.then(|| nvtx::range!("{label}"));
             match (code, sizes) {
                 (Code::Kernel { kernel, functions }, Sizes::Kernel(launch)) => {

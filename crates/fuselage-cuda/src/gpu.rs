@@ -29,12 +29,12 @@ const REGISTRY_CAPACITY: usize = 1024;
 /// A GPU with one stream. Any thread may use it or drop it.
 pub struct Gpu {
     info: DeviceInfo,
-    stream: Arc<Stream>,
+    pub(crate) stream: Arc<Stream>,
     generator: Generator,
-    toolchain: Toolchain,
-    registry: Registry<Module>,
+    pub(crate) toolchain: Toolchain,
+    pub(crate) registry: Registry<Module>,
     staging: Staging,
-    library_path: Option<PathBuf>,
+    pub(crate) library_path: Option<PathBuf>,
 }
 
 impl Gpu {
@@ -130,7 +130,7 @@ impl Gpu {
         Ok(modules)
     }
 
-    fn blas(&self) -> Result<&'static Blas> {
+    pub(crate) fn blas(&self) -> Result<&'static Blas> {
         Blas::shared(self.stream.context, self.library_path.as_deref(), self.info.target.driver)
     }
 

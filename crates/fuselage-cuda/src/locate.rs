@@ -12,7 +12,7 @@ use crate::{Error, Result, Version};
 const MAJORS: [u32; 2] = [13, 12];
 
 /// The library folders of a toolkit or a conda environment, and of the folders that pip fills.
-const LAYOUTS: [&str; 12] = [
+const LAYOUTS: [&str; 15] = [
     "",
     "lib64",
     "lib",
@@ -21,10 +21,13 @@ const LAYOUTS: [&str; 12] = [
     "nvidia/cu13/lib",
     "nvidia/cuda_nvrtc/lib",
     "nvidia/cublas/lib",
+    "nvidia/cusolver/lib",
     "cu13/lib",
     "cuda_nvrtc/lib",
     "cublas/lib",
+    "cusolver/lib",
     "../../cublas/lib",
+    "../../cusolver/lib",
 ];
 
 /// A library to look for.
@@ -33,10 +36,18 @@ pub(crate) struct Wanted {
     pub title: &'static str,
     /// Its file name, up to the major version.
     pub stem: &'static str,
+    /// How far the version in its file name is behind CUDA's major version.
+    pub behind: u32,
     /// The pip requirements that install it for CUDA 13 and for CUDA 12.
     pub wheels: [&'static str; 2],
     /// Whether a caller's setting is the only place to look.
     pub setting_is_final: bool,
+}
+
+impl Wanted {
+    fn file_name(&self, major: u32) -> String {
+        format!("{}.{}", self.stem, major - self.behind)
+    }
 }
 
 /// An open library. It is never closed, since these libraries start threads and register exit handlers.
@@ -82,8 +93,8 @@ pub(crate) fn find<T>(
 ) -> Result<T> {
     let only = setting.filter(|_| wanted.setting_is_final);
     let given = setting.into_iter().flat_map(env::split_paths).filter(|root| !root.as_os_str().is_empty());
-    let given = given.flat_map(|root| files_under(&root, wanted.stem));
-    let usual = only.is_none().then(|| usual_files(wanted.stem)).into_iter().flatten();
+    let given = given.flat_map(|root| files_under(&root, wanted));
+    let usual = only.is_none().then(|| usual_files(wanted)).into_iter().flatten();
     let mut refusal = None;
     for (file, major) in given.chain(usual) {
         let on_loader_path = file.parent() == Some(Path::new(""));
@@ -124,16 +135,16 @@ pub(crate) fn find<T>(
 }
 
 /// The candidates when no setting decides. Python is started only if all the others fail.
-fn usual_files(stem: &str) -> impl Iterator<Item = (PathBuf, u32)> {
+fn usual_files(wanted: &Wanted) -> impl Iterator<Item = (PathBuf, u32)> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let roots = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(variable).into_iter().flatten();
     let roots =
         roots.chain(["/usr/local/cuda".into()]).chain(variable("HOME").map(|home| home.join(".local")));
-    let on_loader_path = MAJORS.map(|major| (PathBuf::from(format!("{stem}.{major}")), major));
+    let on_loader_path = MAJORS.map(|major| (PathBuf::from(wanted.file_name(major)), major));
     let of_python = std::iter::once_with(python_folders).flatten();
-    (roots.flat_map(move |root| files_under(&root, stem)))
+    (roots.flat_map(move |root| files_under(&root, wanted)))
         .chain(on_loader_path)
-        .chain(of_python.flat_map(move |root| files_under(&root, stem)))
+        .chain(of_python.flat_map(move |root| files_under(&root, wanted)))
 }
 
 /// The folders from which the `python3` on `PATH` imports.
@@ -149,7 +160,7 @@ fn python_folders() -> Vec<PathBuf> {
 }
 
 /// The copies of a library under one root, with their major versions.
-fn files_under(root: &Path, stem: &str) -> Vec<(PathBuf, u32)> {
+fn files_under(root: &Path, wanted: &Wanted) -> Vec<(PathBuf, u32)> {
     let Ok(mut root) = std::path::absolute(root) else { return Vec::new() };
     if root.is_file() {
         root.pop();
@@ -162,7 +173,7 @@ fn files_under(root: &Path, stem: &str) -> Vec<(PathBuf, u32)> {
     sites.insert(0, root);
     let folders: Vec<_> = sites.iter().flat_map(|site| LAYOUTS.map(|layout| site.join(layout))).collect();
     (MAJORS.into_iter())
-        .flat_map(|major| folders.iter().map(move |folder| (folder.join(format!("{stem}.{major}")), major)))
+        .flat_map(|major| folders.iter().map(move |folder| (folder.join(wanted.file_name(major)), major)))
         .filter(|(file, _)| file.is_file())
         .collect()
 }
@@ -174,6 +185,7 @@ mod tests {
     const WANTED: Wanted = Wanted {
         title: "NVRTC",
         stem: "libnvrtc.so",
+        behind: 0,
         wheels: ["new-wheel", "old-wheel"],
         setting_is_final: true,
     };
@@ -201,7 +213,7 @@ mod tests {
             "lib/python3.9/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
         ] {
             let root = root_with(file);
-            assert_eq!(files_under(root.path(), WANTED.stem)[0].0, root.path().join(file));
+            assert_eq!(files_under(root.path(), &WANTED)[0].0, root.path().join(file));
         }
     }
 

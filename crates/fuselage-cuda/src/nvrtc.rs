@@ -12,6 +12,7 @@ use crate::{Error, Result, Target, Version, signals};
 const WANTED: Wanted = Wanted {
     title: "NVRTC",
     stem: "libnvrtc.so",
+    behind: 0,
     wheels: ["nvidia-cuda-nvrtc==13.0.88", "nvidia-cuda-nvrtc-cu12"],
     setting_is_final: true,
 };

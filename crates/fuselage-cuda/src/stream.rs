@@ -79,10 +79,14 @@ impl Event {
     }
 
     /// Makes later work on `after` wait for the work so far on `before`. The event is free again at once.
-    fn order(&self, before: Lane, after: Lane) -> Result<()> {
-        self.record(before)?;
+    pub fn order(&self, before: Lane, after: Lane) -> Result<()> {
+        self.record(before).and_then(|()| self.precede(after))
+    }
+
+    /// Makes later work on `lane` wait for the last record.
+    pub fn precede(&self, lane: Lane) -> Result<()> {
         // SAFETY: both are live.
-        unsafe { driver!(cuStreamWaitEvent(after.raw, self.raw.0, 0)) }
+        unsafe { driver!(cuStreamWaitEvent(lane.raw, self.raw.0, 0)) }
     }
 
     /// Waits until the stream has passed the last record, if there was one, or until the thread is interrupted.
@@ -139,10 +143,16 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn new(context: Context) -> Result<Self> {
+        Self::with_urgency(context, 0)
+    }
+
+    /// The blocks of a more urgent stream's kernels are started first. The driver caps the urgency.
+    pub fn with_urgency(context: Context, urgency: u8) -> Result<Self> {
         let turn = Mutex::new(Event::new(context)?);
         let (_current, mut raw) = (context.enter()?, ptr::null_mut());
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the context is current.
-        unsafe { driver!(cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)) }?;
+        unsafe { driver!(cuStreamCreateWithPriority(&mut raw, flags, -i32::from(urgency))) }?;
         Ok(Self { context, raw: Handle(raw), turn })
     }
 

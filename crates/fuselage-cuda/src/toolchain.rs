@@ -45,27 +45,39 @@ impl Toolchain {
     }
 
     pub(crate) fn key(&self, kernel: &Kernel) -> Key {
-        self.setting.clone().chain_update(kernel.code()).finalize().into()
+        self.key_of(kernel.code())
+    }
+
+    pub(crate) fn key_of(&self, code: &str) -> Key {
+        self.setting.clone().chain_update(code).finalize().into()
     }
 
     /// The kernel's cubin, from the disk if it is there.
     pub fn cubin(&self, kernel: &Kernel) -> Result<Vec<u8>> {
-        match self.disk.as_ref().and_then(|disk| disk.load(&self.key(kernel))) {
+        self.cubin_of(&self.key(kernel), &kernel.name, &kernel.source)
+    }
+
+    pub(crate) fn cubin_of(&self, key: &Key, name: &str, source: &str) -> Result<Vec<u8>> {
+        match self.disk.as_ref().and_then(|disk| disk.load(key)) {
             Some(cubin) => {
                 self.counters.disk_hits.add(1);
                 Ok(cubin)
             }
-            None => Ok(self.compile(kernel)?.cubin),
+            None => Ok(self.compile_source(key, name, source)?.cubin),
         }
     }
 
     /// Compiles the kernel, and keeps its cubin on the disk.
     pub fn compile(&self, kernel: &Kernel) -> Result<Compiled> {
-        let compiled = self.nvrtc.compile(&kernel.name, &kernel.source, &self.headers, self.arch)?;
+        self.compile_source(&self.key(kernel), &kernel.name, &kernel.source)
+    }
+
+    fn compile_source(&self, key: &Key, name: &str, source: &str) -> Result<Compiled> {
+        let compiled = self.nvrtc.compile(name, source, &self.headers, self.arch)?;
         self.counters.compiles.add(1);
-        log::debug!("compiled {} for {}\n{}", kernel.name, self.arch, compiled.log);
+        log::debug!("compiled {name} for {}\n{}", self.arch, compiled.log);
         if let Some(disk) = &self.disk {
-            disk.store(&self.key(kernel), &compiled.cubin);
+            disk.store(key, &compiled.cubin);
         }
         Ok(compiled)
     }

@@ -11,7 +11,7 @@ use crate::backend::{Backend, Core};
 use crate::geometry::Geometry;
 use crate::plans::{Code, Prepared};
 use crate::sparse::Supplies;
-use crate::{Few, Matrix, Result, Value, recording};
+use crate::{Few, Matrix, Result, Value, profile, recording};
 
 /// The alignment of each temporary and of the scratch memory, which is what cuBLASLt asks for.
 const WORKSPACE_ALIGNMENT: u64 = 256;
@@ -23,8 +23,8 @@ pub(crate) struct Call {
     pub uses: Uses,
     memory: Few<Memory>,
     supplies: Supplies,
-    schedule: Schedule,
-    scratch: u64,
+    pub schedule: Schedule,
+    pub scratch: u64,
 }
 
 impl Call {
@@ -100,7 +100,7 @@ impl Call {
         Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, supplies, schedule, scratch })
     }
 
-    fn frame(&self) -> Frame<'_> {
+    pub fn frame(&self) -> Frame<'_> {
         Frame {
             arguments: &self.arguments,
             buffers: &self.prepared.plan.buffers,
@@ -123,6 +123,7 @@ impl Call {
             return Ok(());
         }
         match (&core.backend, &self.prepared.code) {
+            _ if profile::is_open(core) => profile::launch(core, self)?,
             (Backend::Cpu(cpu), Code::Cpu(code)) => {
                 // SAFETY: the plan admits the call, whose memory is alive, locked, and overlaps only as allowed.
                 self.uses.locked(|| unsafe { cpu.run(code, &self.frame()) })?;

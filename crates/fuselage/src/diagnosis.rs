@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fuselage_cuda::{BlasLibrary, Driver, Error, Nvrtc};
+use fuselage_cuda::{BlasLibrary, Driver, Error, Nvrtc, SolverLibrary};
 
 use crate::{Arch, Cache, Device, Options};
 
@@ -23,7 +23,7 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `driver`, `devices`, `NVRTC`, `builtins`, `cuBLASLt` or `cache`.
+    /// `driver`, `devices`, `NVRTC`, `builtins`, `cuBLASLt`, `cuSOLVER` or `cache`.
     pub name: &'static str,
     /// Whether it can be used.
     pub ok: bool,
@@ -80,8 +80,11 @@ pub fn diagnose(options: &Options) -> Diagnosis {
     }
     let gpu_ready = checks.iter().all(|check| check.ok);
 
-    let blas = BlasLibrary::find(path.as_deref(), version.ok());
+    let version = version.ok();
+    let blas = BlasLibrary::find(path.as_deref(), version);
     checks.push(Check::new("cuBLASLt", blas.map(|blas| blas.file().display().to_string()), REINSTALL));
+    let solver = SolverLibrary::find(path.as_deref(), version);
+    checks.push(Check::new("cuSOLVER", solver.map(|solver| solver.file().display().to_string()), REINSTALL));
     checks.push(check_cache(&Cache::new(options)));
     Diagnosis { checks, gpu_ready }
 }
@@ -115,7 +118,7 @@ fn check_cache(cache: &Cache) -> Check {
 }
 
 impl Diagnosis {
-    /// Whether fused operators can run on a GPU. They need neither cuBLASLt nor the cache.
+    /// Whether fused operators can run on a GPU. They do not need cuBLASLt, cuSOLVER or the cache.
     pub fn gpu_ready(&self) -> bool {
         self.gpu_ready
     }

@@ -31,11 +31,14 @@ mod error;
 mod explanation;
 mod geometry;
 mod host;
+#[doc(hidden)]
+pub mod internal;
 mod matrix;
 mod multiply;
 mod names;
 mod options;
 mod plans;
+mod profile;
 mod program;
 mod recording;
 mod sparse;

@@ -1,0 +1,31 @@
+//! What `fuselage-solvers` needs beyond the public API. It may change in any release.
+
+pub use fuselage_cuda as cuda;
+
+use crate::allocation::Access;
+use crate::backend::Backend;
+pub use crate::profile::{Measured, profile};
+use crate::{Engine, Matrix, Result, Storage};
+
+/// The engine's GPU, if it has one.
+pub fn gpu(engine: &Engine) -> Option<&cuda::Gpu> {
+    engine.core.gpu()
+}
+
+/// The threads that one call may use on the host, if the engine sets a bound.
+pub fn threads(engine: &Engine) -> Option<usize> {
+    match &engine.core.backend {
+        Backend::Cpu(cpu) => Some(cpu.threads()),
+        Backend::Gpu(_) => None,
+    }
+}
+
+/// A packed, row-major matrix whose cells have any values.
+pub fn allocate(engine: &Engine, rows: u64, cols: u64, storage: Storage) -> Result<Matrix> {
+    Matrix::allocate(&engine.core, rows, cols, storage)
+}
+
+/// Runs host code that reads a matrix of the CPU by its address, with writers kept out.
+pub fn reading<R>(matrix: &Matrix, work: impl FnOnce() -> R) -> R {
+    matrix.allocation.locked(Access::Read, work)
+}
