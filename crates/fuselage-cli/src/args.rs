@@ -26,6 +26,13 @@ pub enum Command {
     Compile(Compile),
     /// Check and time a suite of workloads
     Bench(Bench),
+    /// Solve a linear system
+    Solve {
+        #[command(subcommand)]
+        solver: crate::solve::Solver,
+    },
+    /// Multiply all pairs of vectors, in blocks
+    Pairs(crate::solve::AllPairs),
     /// Show or empty the disk cache of compiled kernels
     Cache {
         #[arg(value_enum, default_value_t)]
@@ -41,7 +48,7 @@ pub struct Common {
     /// Where to run; `cuda` never falls back to the CPU
     #[arg(long, global = true, default_value = "auto", value_name = "auto|cpu|cuda[:N]")]
     pub device: Device,
-    /// The type to compute in [default: f64; both for `bench`]
+    /// The type to compute in [default: f64; both for `bench`]. `pairs` takes f16, int8 or f32
     #[arg(long, global = true, value_enum)]
     pub dtype: Option<Dtype>,
     /// The storage format of sparse inputs: auto, csr, sell[:C[:SIGMA]], bcsr[:HxW] or banded
@@ -80,13 +87,15 @@ impl Common {
 pub enum Dtype {
     F64,
     F32,
+    F16,
+    Int8,
 }
 
 impl Dtype {
     pub fn precision(self) -> Precision {
         match self {
             Self::F64 => Precision::F64,
-            Self::F32 => Precision::F32,
+            Self::F32 | Self::F16 | Self::Int8 => Precision::F32,
         }
     }
 
@@ -94,6 +103,8 @@ impl Dtype {
         match self {
             Self::F64 => "f64",
             Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Int8 => "int8",
         }
     }
 }
@@ -175,6 +186,8 @@ pub struct Run {
     pub seed: u64,
     #[command(flatten)]
     pub call: Call,
+    #[command(flatten)]
+    pub roofline: crate::roofline::Request,
 }
 
 #[derive(Args)]

@@ -61,6 +61,12 @@ impl From<fuselage_io::Error> for Failure {
     }
 }
 
+impl From<fuselage_solvers::Error> for Failure {
+    fn from(error: fuselage_solvers::Error) -> Self {
+        Self::new(error)
+    }
+}
+
 /// Writes a line to standard error. If that fails there is nobody left to tell.
 pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", message.to_string().trim_end());

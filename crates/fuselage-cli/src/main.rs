@@ -9,8 +9,10 @@ mod inspect;
 mod pattern;
 mod random;
 mod results;
+mod roofline;
 mod run;
 mod script;
+mod solve;
 mod sparse;
 mod upkeep;
 
@@ -19,12 +21,17 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Arguments, Command};
+use crate::args::{Arguments, Command, Dtype};
 
 fn main() -> ExitCode {
     start_log();
     let Arguments { command, common } = Arguments::parse();
     let outcome = match command {
+        Command::Pairs(pairs) => solve::pairs(&pairs, &common),
+        _ if matches!(common.dtype, Some(Dtype::F16 | Dtype::Int8)) => {
+            Err(failure::Failure::Usage("--dtype must be f64 or f32; only `pairs` takes f16 and int8".into()))
+        }
+        Command::Solve { solver } => solve::solve(&solver, &common),
         Command::Run(run) => run::run(&run, &common),
         Command::Explain(explain) => inspect::explain(&explain, &common),
         Command::Compile(compile) => inspect::compile(&compile, &common),

@@ -14,6 +14,7 @@ pub fn run(run: &Run, common: &Common) -> Result<()> {
     let (script, words) = Script::of(&run.call)?;
     let given = binding::parse(words)?;
     let saved = destinations(&run.out)?;
+    run.roofline.check(&saved)?;
     let mut printed: Vec<&str> = run.print.iter().map(String::as_str).collect();
     let wanted: Vec<&str> = saved.iter().map(|&(name, _)| name).chain(printed.iter().copied()).collect();
     let graph = script.graph(&wanted)?;
@@ -24,11 +25,13 @@ pub fn run(run: &Run, common: &Common) -> Result<()> {
     let program = engine.compile_graph(graph);
     let loaded = inputs::load(&bindings, &engine, &run.call.files, common.format, run.seed)?;
     let results = program.run(&inputs::arguments(&loaded)).map_err(|error| script.blame(error))?;
+    let roofline = run.roofline.of_repeats(&engine, || program.run(&inputs::arguments(&loaded)).map(drop))?;
     drop(loaded);
 
     // No file is replaced until all are written.
     let stage = |(name, file): &(&str, MatrixFile)| results::stage(name, results.get(name)?, file);
-    saved.iter().map(stage).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
+    let staged = saved.iter().map(stage).chain(run.roofline.stage(roofline.as_ref()));
+    staged.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
     if wanted.is_empty() {
         printed.extend(program.outputs());
     }
@@ -46,7 +49,7 @@ pub fn run(run: &Run, common: &Common) -> Result<()> {
 }
 
 /// The variable and file of each `--out`, all known to be writable and distinct.
-fn destinations(words: &[String]) -> Result<Vec<(&str, MatrixFile)>> {
+pub fn destinations(words: &[String]) -> Result<Vec<(&str, MatrixFile)>> {
     let (mut saved, mut paths) = (Vec::new(), Vec::<PathBuf>::new());
     for word in words {
         let (name, file) = binding::split(word, "--out NAME=FILE")?;

@@ -105,7 +105,12 @@ impl Cpu {
     /// # Safety
     ///
     /// As for [`Self::run`], and the operators before them must have run.
-    pub unsafe fn run_some(&self, operators: Range<usize>, executable: &Executable, frame: &Frame) -> Result<(), Error> {
+    pub unsafe fn run_some(
+        &self,
+        operators: Range<usize>,
+        executable: &Executable,
+        frame: &Frame,
+    ) -> Result<(), Error> {
         // SAFETY: the caller's promises are passed on, and the kernels have the plan's precision.
         unsafe {
             match executable.precision {

@@ -194,8 +194,10 @@ impl Blas {
         let Arithmetic { compute, operands, result, alignment } = arithmetic;
         // SAFETY: each object goes to the functions of its own kind, and all zeros is a valid suggestion.
         unsafe {
-            let operation =
-                Object::new(|raw| (library.create_operation)(raw, compute, result), library.destroy_operation)?;
+            let operation = Object::new(
+                |raw| (library.create_operation)(raw, compute, result),
+                library.destroy_operation,
+            )?;
             for (attribute, array) in
                 [(CUBLASLT_MATMUL_DESC_TRANSA, gemm.a), (CUBLASLT_MATMUL_DESC_TRANSB, gemm.b)]
             {

@@ -46,7 +46,13 @@ impl Gear {
             Ok(Worker { blas: stream.queue(|lane| TileBlas::new(library, lane))?, stream })
         };
         let workers = Crew::URGENCIES.iter().map(worker).collect::<Result<_>>()?;
-        Ok(Self { context, path, workers, factorizer: Factorizer::new(library)?, handover: Event::new(context)? })
+        Ok(Self {
+            context,
+            path,
+            workers,
+            factorizer: Factorizer::new(library)?,
+            handover: Event::new(context)?,
+        })
     }
 }
 
@@ -105,7 +111,13 @@ impl Crew<'_> {
     /// # Safety
     /// The matrix, an i64 for each row at `pivots`, and the workspace, aligned to 256, must outlive the crew. The
     /// work must be ordered with all other work on them, and after the crew's last factorisation.
-    pub unsafe fn factor(&mut self, worker: usize, matrix: Panel, pivots: Option<u64>, workspace: u64) -> Result<()> {
+    pub unsafe fn factor(
+        &mut self,
+        worker: usize,
+        matrix: Panel,
+        pivots: Option<u64>,
+        workspace: u64,
+    ) -> Result<()> {
         let Gear { workers, factorizer, .. } = self.gear();
         let (mut host, addresses) = (Vec::new(), [pivots.unwrap_or(0), workspace, workspace + STATUS_BYTES]);
         let outcome = workers[worker].stream.queue(|lane| {
@@ -121,7 +133,13 @@ impl Crew<'_> {
     ///
     /// # Safety
     /// The panels must fit together and outlive the crew, and the work must be ordered with all other work on them.
-    pub unsafe fn divide(&self, worker: usize, triangle: Triangle, factors: Panel, target: Panel) -> Result<()> {
+    pub unsafe fn divide(
+        &self,
+        worker: usize,
+        triangle: Triangle,
+        factors: Panel,
+        target: Panel,
+    ) -> Result<()> {
         let Worker { stream, blas } = &self.gear().workers[worker];
         // SAFETY: the caller's promises are passed on.
         stream.queue(|_| unsafe { blas.divide(triangle, factors, target) })
@@ -149,7 +167,8 @@ impl Drop for Crew<'_> {
     fn drop(&mut self) {
         let Some(gear) = self.gear.take() else { return };
         for Worker { stream, .. } in &gear.workers {
-            let joined = stream.queue(|before| self.gpu.stream.queue(|after| gear.handover.order(before, after)));
+            let joined =
+                stream.queue(|before| self.gpu.stream.queue(|after| gear.handover.order(before, after)));
             if joined.is_err() || !self.host_workspaces.is_empty() {
                 released(stream.drain());
             }

@@ -118,7 +118,9 @@ impl Executable {
         schedule: &Schedule,
         scratch: u64,
     ) -> Result<()> {
-        for ((label, code), sizes) in self.operators[operators.clone()].iter().zip(&schedule.operators[operators]) {
+        for ((label, code), sizes) in
+            self.operators[operators.clone()].iter().zip(&schedule.operators[operators])
+        {
             let _range = PROFILED.then(|| nvtx::range!("{label}"));
             match (code, sizes) {
                 (Code::Kernel { kernel, functions }, Sizes::Kernel(launch)) => {

@@ -46,9 +46,15 @@ impl Gpu {
     /// Prepares for blocks of `height` vectors of `fields` cells. Tensor cores want multiples of 16 for both.
     pub fn pair_product(&self, operands: Operands, height: u64, fields: u64) -> Result<PairProduct> {
         let (compute, operands, result, entry) = match operands {
-            Operands::F16 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_16F, Type::CUDA_R_32F, "checksum_float"),
-            Operands::Int8 => (Compute::CUBLAS_COMPUTE_32I, Type::CUDA_R_8I, Type::CUDA_R_32I, "checksum_int"),
-            Operands::F32 => (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F, Type::CUDA_R_32F, "checksum_float"),
+            Operands::F16 => {
+                (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_16F, Type::CUDA_R_32F, "checksum_float")
+            }
+            Operands::Int8 => {
+                (Compute::CUBLAS_COMPUTE_32I, Type::CUDA_R_8I, Type::CUDA_R_32I, "checksum_int")
+            }
+            Operands::F32 => {
+                (Compute::CUBLAS_COMPUTE_32F, Type::CUDA_R_32F, Type::CUDA_R_32F, "checksum_float")
+            }
         };
         // To BLAS each vector is a column. This is the one arrangement that int8 has on tensor cores.
         let block = Array { rows: fields, cols: height, leading: fields, transposed: false };
@@ -62,7 +68,8 @@ impl Gpu {
             Some(module) => module,
             None => in_parallel(&[key], |&key| self.registry.get_or_build(key, build))?.remove(0),
         };
-        let pass = Pass { entry: entry.into(), threads: CHECKSUM_THREADS, shared_percent: 0, shared_bytes: 0 };
+        let pass =
+            Pass { entry: entry.into(), threads: CHECKSUM_THREADS, shared_percent: 0, shared_bytes: 0 };
         let most_blocks = self.info().multiprocessors * CHECKSUM_BLOCKS_A_MULTIPROCESSOR;
         Ok(PairProduct { matmul, checksum: module.function(&pass)?, most_blocks })
     }
@@ -94,5 +101,24 @@ impl PairProduct {
             self.matmul.launch(lane, [left.address, right.address, products], workspace)?;
             self.checksum.launch(lane, rows.min(self.most_blocks.into()) as u32, &mut parameters)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    use fuselage_codegen::Arch;
+
+    use crate::Nvrtc;
+
+    #[test]
+    fn the_checksum_kernel_compiles_without_warnings() {
+        let path = std::env::var_os("FUSELAGE_CUDA_PATH").map(PathBuf::from);
+        let Ok(nvrtc) = Nvrtc::find(path.as_deref(), None) else {
+            return eprintln!("skipped: there is no NVRTC");
+        };
+        let compiled = nvrtc.compile("checksum", super::CHECKSUM, &[], Arch(90)).unwrap();
+        assert!(compiled.ptx.contains("checksum_int") && compiled.log.is_empty(), "{}", compiled.log);
     }
 }

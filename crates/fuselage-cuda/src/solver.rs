@@ -34,7 +34,8 @@ type Create = unsafe extern "C" fn(*mut Raw) -> c_int;
 type SetStream = unsafe extern "C" fn(Raw, Raw) -> c_int;
 /// The handle and options; rows, columns, type, cells and pitch; the type to compute in; then the bytes that
 /// are needed on the device and on the host.
-type Measure = unsafe extern "C" fn(Raw, Raw, i64, i64, Type, Raw, i64, Type, *mut usize, *mut usize) -> c_int;
+type Measure =
+    unsafe extern "C" fn(Raw, Raw, i64, i64, Type, Raw, i64, Type, *mut usize, *mut usize) -> c_int;
 /// The same, with the pivots before the second type; then both workspaces with their sizes, and the status.
 #[rustfmt::skip]
 type Factor = unsafe extern "C" fn(
@@ -273,7 +274,9 @@ impl TileBlas {
         let (handle, a, b) = (self.handle.0, factors.address as Raw, target.address as Raw);
         let divide = self.library.divide[form];
         // SAFETY: the caller vouches for the panels, and the function is that of their type.
-        check_blas(unsafe { divide(handle, side, half, PLAIN, diagonal, rows, cols, one, a, factor_pitch, b, pitch) })
+        check_blas(unsafe {
+            divide(handle, side, half, PLAIN, diagonal, rows, cols, one, a, factor_pitch, b, pitch)
+        })
     }
 
     /// # Safety

@@ -13,7 +13,9 @@ pub enum Error {
     #[error(transparent)]
     Engine(#[from] fuselage::Error),
     /// CG met a direction whose curvature is not positive, or such an entry of the diagonal.
-    #[error("the matrix is not positive definite: CG stopped after {iterations} iterations at a residual of {residual:.3e}")]
+    #[error(
+        "the matrix is not positive definite: CG stopped after {iterations} iterations at a residual of {residual:.3e}"
+    )]
     NotPositiveDefinite {
         /// The iterations before that.
         iterations: u64,

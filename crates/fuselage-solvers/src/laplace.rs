@@ -24,7 +24,8 @@ pub fn laplace(engine: &Engine, nx: u64, ny: u64, format: Format) -> Result<Matr
 
 fn build<I: Index, T: Element>(engine: &Engine, nx: u64, ny: u64, format: Format) -> Result<Matrix> {
     let (points, entries) = (nx * ny, 5 * nx * ny - 2 * (nx + ny));
-    let (mut values, mut columns, mut starts) = (zeroed::<T>(entries)?, zeroed::<I>(entries)?, zeroed::<I>(points + 1)?);
+    let (mut values, mut columns, mut starts) =
+        (zeroed::<T>(entries)?, zeroed::<I>(entries)?, zeroed::<I>(points + 1)?);
     let mut entry = 0;
     for (y, x) in (0..ny).flat_map(|y| (0..nx).map(move |x| (y, x))) {
         let point = y * nx + x;
@@ -36,7 +37,8 @@ fn build<I: Index, T: Element>(engine: &Engine, nx: u64, ny: u64, format: Format
             (y + 1 < ny).then_some(point + nx),
         ];
         for column in neighbours.into_iter().flatten() {
-            (columns[entry], values[entry]) = (I::of(column), T::narrow(if column == point { 4.0 } else { -1.0 }));
+            (columns[entry], values[entry]) =
+                (I::of(column), T::narrow(if column == point { 4.0 } else { -1.0 }));
             entry += 1;
         }
         starts[point as usize + 1] = I::of(entry as u64);

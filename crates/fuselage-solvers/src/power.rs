@@ -8,14 +8,21 @@ use crate::{Progress, Result, system};
 const BATCH: u64 = 64;
 
 /// `A^exponent x`, by so many products. `a` is square, dense or sparse, and `x` may have several columns.
-pub fn power(engine: &Engine, a: &Matrix, x: &Matrix, exponent: u64, mut progress: impl FnMut(Progress)) -> Result<Matrix> {
+pub fn power(
+    engine: &Engine,
+    a: &Matrix,
+    x: &Matrix,
+    exponent: u64,
+    mut progress: impl FnMut(Progress),
+) -> Result<Matrix> {
     system::check_rows("x", x, system::side(a)?)?;
     engine.synchronize()?;
     let buffer = || internal::allocate(engine, x.rows(), x.cols(), engine.precision().storage());
     let (even, odd) = (buffer()?, buffer()?);
     engine.compile("y = dense(x)")?.run_into(&[("x", x.into())], &[("y", &even)])?;
     let product = engine.compile("y = A %*% x")?;
-    let bind = |from: &Matrix, to: &Matrix| product.bind(&[("A", a.into()), ("x", from.into())], &[("y", to)]);
+    let bind =
+        |from: &Matrix, to: &Matrix| product.bind(&[("A", a.into()), ("x", from.into())], &[("y", to)]);
     let products = [bind(&even, &odd)?, bind(&odd, &even)?];
     for done in 1..=exponent {
         products[(done - 1) as usize % 2].launch()?;

@@ -85,7 +85,9 @@ impl Recording {
     /// Runs the calls again, on what their matrices hold now.
     pub fn replay(&self) -> Result<()> {
         refuse(&self.core, "a replay")?;
-        let (Some(gpu), Some(graph)) = (self.core.gpu().filter(|_| !profile::is_open(&self.core)), &self.graph) else {
+        let (Some(gpu), Some(graph)) =
+            (self.core.gpu().filter(|_| !profile::is_open(&self.core)), &self.graph)
+        else {
             return self.calls.iter().try_for_each(|call| call.launch(&self.core, Lifetime::Call));
         };
         // SAFETY: the calls keep the streams, memory and kernels alive, and those are freed in the stream's order.

@@ -4,7 +4,7 @@ mod check;
 mod latency;
 mod reference;
 mod suite;
-mod timing;
+pub mod timing;
 
 use std::path::Path;
 use std::time::Instant;

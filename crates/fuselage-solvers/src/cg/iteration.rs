@@ -73,7 +73,8 @@ impl Scope {
     /// Binds each name to its matrix, or else to its value in `given`.
     fn bind(&self, program: &Program, given: &[(&str, Value)]) -> Result<Bound> {
         let known = program.inputs().iter().filter_map(|name| self.matrices.get_key_value(name.as_str()));
-        let inputs: Vec<_> = known.map(|(&name, matrix)| (name, matrix.into())).chain(given.iter().copied()).collect();
+        let inputs: Vec<_> =
+            known.map(|(&name, matrix)| (name, matrix.into())).chain(given.iter().copied()).collect();
         let outputs: Vec<_> = program.outputs().map(|name| (name, &self.matrices[name])).collect();
         Ok(program.bind(&inputs, &outputs)?)
     }
@@ -86,7 +87,10 @@ impl Scope {
     fn sweeps(&mut self, degree: u32) -> Result<Vec<Bound>> {
         let rows = self.matrices["r"].rows();
         let (mut from, mut spare) = ("w0", ["w1", "w2"]);
-        ["w0", "w1", "w2"].into_iter().take(degree as usize + 1).try_for_each(|name| self.add(name, rows, 1))?;
+        ["w0", "w1", "w2"]
+            .into_iter()
+            .take(degree as usize + 1)
+            .try_for_each(|name| self.add(name, rows, 1))?;
         self.add("z", rows, 1)?;
         let lower = self.compile(&["w = w0 - lower %*% v"], &["w"])?;
         let upper = self.compile(&["w = u - upper %*% v"], &["w"])?;
@@ -152,7 +156,9 @@ impl Iteration {
 
         let is_small = a.entries().unwrap_or(a.rows().saturating_mul(a.cols())) < SMALL_ENTRIES;
         let (batch_steps, replays) = match internal::gpu(engine) {
-            Some(_) => (GRAPH_STEPS, (if is_small { LEAST_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MOST_REPLAYS)),
+            Some(_) => {
+                (GRAPH_STEPS, (if is_small { LEAST_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MOST_REPLAYS))
+            }
             None => (1, (1, 1)),
         };
         let batch = engine.capture(|| {
@@ -161,7 +167,8 @@ impl Iteration {
         })?;
 
         let first = made.map(|made| scope.step(&[along], &[made])).transpose()?;
-        let begin = scope.compile(&[recall, BEGIN], &["p", "rho", "running", "steps", "curvature", "goal", "limit"])?;
+        let begin = scope
+            .compile(&[recall, BEGIN], &["p", "rho", "running", "steps", "curvature", "goal", "limit"])?;
         Ok(Self {
             largest: engine.compile("max(abs(b))")?,
             load: scope.compile(&[LOAD], &["b", "x", "r", "rr"])?,
@@ -198,7 +205,8 @@ impl Iteration {
         let mut seen = 0;
         loop {
             let replays = (seen / 4 / self.batch_steps).clamp(self.replays.0, self.replays.1);
-            (0..replays.min((limit - seen).div_ceil(self.batch_steps))).try_for_each(|_| self.batch.replay())?;
+            (0..replays.min((limit - seen).div_ceil(self.batch_steps)))
+                .try_for_each(|_| self.batch.replay())?;
             let mut cells = [0f64; 4];
             self.scope.matrices["state"].read_rows(0, &mut cells)?;
             let [running, steps, squares, curvature] = cells;

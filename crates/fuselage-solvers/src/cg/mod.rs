@@ -109,10 +109,16 @@ impl Cg {
     fn check(&self, b: &Matrix) -> Result<()> {
         system::check_rows("b", b, self.rows)?;
         if b.cols() > 1 {
-            return Err(Error::new(ErrorKind::Shape, format!("CG solves for one column, but b has {}", b.cols())));
+            return Err(Error::new(
+                ErrorKind::Shape,
+                format!("CG solves for one column, but b has {}", b.cols()),
+            ));
         }
         if self.tolerance.is_nan() || self.tolerance < 0.0 {
-            return Err(Error::new(ErrorKind::Argument, format!("the tolerance cannot be {}", self.tolerance)));
+            return Err(Error::new(
+                ErrorKind::Argument,
+                format!("the tolerance cannot be {}", self.tolerance),
+            ));
         }
         Ok(())
     }

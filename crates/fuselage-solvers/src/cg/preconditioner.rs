@@ -15,7 +15,8 @@ use crate::{Error, Result};
 const HIGHEST_DEGREE: u32 = 100;
 
 const DIAGONAL: &str = "D = dense(diag(A)); d = 1 / D; least = min(D); most = max(D)";
-const DENSE_TRIANGLES: &str = "i = seq(1, nrow(A)); lower = ifelse(i > t(i), d * A, 0); upper = ifelse(i < t(i), d * A, 0)";
+const DENSE_TRIANGLES: &str =
+    "i = seq(1, nrow(A)); lower = ifelse(i > t(i), d * A, 0); upper = ifelse(i < t(i), d * A, 0)";
 
 /// What CG multiplies residuals by. It is written `none`, `jacobi` or `neumann:K`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,7 +93,14 @@ fn sparse_triangles<I: Index, T: Element>(engine: &Engine, a: &Matrix, d: &Matri
             }
             kept_starts.push(I::of(kept_columns.len() as u64));
         }
-        engine.csr(a.rows(), a.cols(), &kept_starts, &kept_columns, &kept_values, a.format().unwrap_or_default())
+        engine.csr(
+            a.rows(),
+            a.cols(),
+            &kept_starts,
+            &kept_columns,
+            &kept_values,
+            a.format().unwrap_or_default(),
+        )
     };
     Ok([triangle(std::cmp::Ordering::Less)?, triangle(std::cmp::Ordering::Greater)?])
 }

@@ -80,8 +80,16 @@ fn eliminate<T: Real>(matrix: MatMut<T>, first: usize, rows: &mut [u64], threads
     let (mut left, rest) = matrix.subrows_mut(first, height).split_at_col_mut(first);
     let (mut panel, mut right) = rest.split_at_col_mut(width);
     let (mut order, mut inverse) = (vec![0usize; height], vec![0usize; height]);
-    let mut scratch = MemBuffer::new(lu_in_place_scratch::<usize, T>(height, width, threads, Default::default()));
-    lu_in_place(panel.rb_mut(), &mut order, &mut inverse, threads, MemStack::new(&mut scratch), Default::default());
+    let mut scratch =
+        MemBuffer::new(lu_in_place_scratch::<usize, T>(height, width, threads, Default::default()));
+    lu_in_place(
+        panel.rb_mut(),
+        &mut order,
+        &mut inverse,
+        threads,
+        MemStack::new(&mut scratch),
+        Default::default(),
+    );
 
     let moves: Vec<_> = order.into_iter().enumerate().filter(|(to, from)| to != from).collect();
     let moved: Vec<_> = moves.iter().map(|&(_, from)| rows[first + from]).collect();
@@ -92,7 +100,8 @@ fn eliminate<T: Real>(matrix: MatMut<T>, first: usize, rows: &mut [u64], threads
             moves.iter().zip(moved.drain(..)).for_each(|(&(to, _), cell)| column[to] = cell);
         });
     }
-    let ((corner, below), (mut beside, trailing)) = (panel.rb().split_at_row(width), right.split_at_row_mut(width));
+    let ((corner, below), (mut beside, trailing)) =
+        (panel.rb().split_at_row(width), right.split_at_row_mut(width));
     solve_unit_lower_triangular_in_place(corner, beside.rb_mut(), threads);
     subtract(trailing, below, beside.rb(), threads);
 }
@@ -204,9 +213,18 @@ impl Shop {
 ///
 /// # Safety
 /// As for [`pivoted`], and `tiling` must be the matrix's.
-pub(super) unsafe fn tiled(engine: &Engine, matrix: Panel, tiling: Tiling, progress: &mut dyn FnMut(u64)) -> Result<Tasks> {
+pub(super) unsafe fn tiled(
+    engine: &Engine,
+    matrix: Panel,
+    tiling: Tiling,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Tasks> {
     let pool = host::threads(engine)?;
-    let board = Board { queue: Queue::new(tiling), tasks: Tasks::new(tiling, pool.current_num_threads()), stopped: false };
+    let board = Board {
+        queue: Queue::new(tiling),
+        tasks: Tasks::new(tiling, pool.current_num_threads()),
+        stopped: false,
+    };
     let shop = Shop { board: Mutex::new(board), changed: Condvar::new(), ended: Condvar::new() };
     let run = match matrix.precision {
         Precision::F64 => run::<f64>,
@@ -214,7 +232,9 @@ pub(super) unsafe fn tiled(engine: &Engine, matrix: Panel, tiling: Tiling, progr
     };
     pool.in_place_scope(|scope| {
         // SAFETY: the queue hands out one task of a tile at a time, once the tiles that it reads are finished.
-        scope.spawn_broadcast(|_, thread| shop.work(thread.index(), |task| unsafe { run(task, tiling, matrix) }));
+        scope.spawn_broadcast(|_, thread| {
+            shop.work(thread.index(), |task| unsafe { run(task, tiling, matrix) })
+        });
         shop.watch(|steps| progress(tiling.columns(steps)))
     })?;
     Ok(shop.board().tasks.clone())

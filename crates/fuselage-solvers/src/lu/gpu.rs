@@ -17,7 +17,9 @@ const STEPS_AHEAD: usize = 2;
 /// Room for cuSOLVER's work on the largest of some matrices. It is not touched on the engine's stream.
 fn workspace(engine: &Engine, gpu: &Gpu, matrices: &[Panel]) -> Result<Matrix> {
     let crew = gpu.crew()?;
-    let bytes = matrices.iter().try_fold(0, |most, &matrix| crew.workspace_bytes(matrix).map(|bytes| bytes.max(most)))?;
+    let bytes = matrices
+        .iter()
+        .try_fold(0, |most, &matrix| crew.workspace_bytes(matrix).map(|bytes| bytes.max(most)))?;
     Ok(internal::allocate(engine, bytes.div_ceil(8), 1, Storage::F64)?)
 }
 
@@ -66,8 +68,11 @@ pub(super) unsafe fn tiled(
         }
         for task in tiling.step(step) {
             let (worker, target) = (worker_of(task), cells(task.tile));
-            let needed = task.sources().chain([task.tile]).filter_map(|tile| writes[tiling.index(tile)].as_ref());
-            needed.filter(|(writer, _)| *writer != worker).try_for_each(|(_, mark)| crew.follow(worker, mark))?;
+            let needed =
+                task.sources().chain([task.tile]).filter_map(|tile| writes[tiling.index(tile)].as_ref());
+            needed
+                .filter(|(writer, _)| *writer != worker)
+                .try_for_each(|(_, mark)| crew.follow(worker, mark))?;
             let (left, right) = (cells((task.tile.0, step)), cells((step, task.tile.1)));
             // SAFETY: the tiles are the matrix's, and the crew is dropped before the workspace. The task follows the
             // last write of each tile that it uses, and a tile is read by others only once it is finished.

@@ -58,7 +58,12 @@ impl Lu {
 
     fn new(engine: &Engine, method: Method) -> Self {
         let compile = |script| engine.compile(script).expect("the script is valid");
-        Self { engine: engine.clone(), method, copy: compile("dense(A)"), diagonal: compile("dense(diag(LU))") }
+        Self {
+            engine: engine.clone(),
+            method,
+            copy: compile("dense(A)"),
+            diagonal: compile("dense(diag(LU))"),
+        }
     }
 
     /// Factorises a dense copy of `a`, which may be sparse, in the engine's precision.
@@ -83,7 +88,9 @@ impl Lu {
         unsafe {
             match (device, tiling) {
                 (Some(device), None) => gpu::pivoted(engine, device, cells, &mut rows)?,
-                (Some(device), Some(tiling)) => tasks = Some(gpu::tiled(engine, device, cells, tiling, &mut report)?),
+                (Some(device), Some(tiling)) => {
+                    tasks = Some(gpu::tiled(engine, device, cells, tiling, &mut report)?)
+                }
                 (None, None) => cpu::pivoted(engine, cells, &mut rows, &mut report)?,
                 (None, Some(tiling)) => tasks = Some(cpu::tiled(engine, cells, tiling, &mut report)?),
             }
@@ -103,14 +110,19 @@ impl Lu {
         let tiny = pivots[..usable].iter().fold(0.0, |most, pivot| pivot.abs().max(most)) * epsilon.sqrt();
         let mut failed = usable;
         if pivots[..usable].iter().any(|pivot| pivot.abs() <= tiny) {
-            let cancelled: Vec<f64> = self.engine.compile(CANCELLED)?.run(&inputs)?.get("result")?.to_vec()?;
-            let noise = |column: usize| ROUNDING_ERRORS * (column as f64).sqrt() * epsilon * cancelled[column];
-            failed = (0..usable).find(|&column| pivots[column].abs() <= noise(column).min(tiny)).unwrap_or(usable);
+            let cancelled: Vec<f64> =
+                self.engine.compile(CANCELLED)?.run(&inputs)?.get("result")?.to_vec()?;
+            let noise =
+                |column: usize| ROUNDING_ERRORS * (column as f64).sqrt() * epsilon * cancelled[column];
+            failed =
+                (0..usable).find(|&column| pivots[column].abs() <= noise(column).min(tiny)).unwrap_or(usable);
         }
         let column = failed as u64 + 1;
         match pivots.get(failed) {
             None => Ok(()),
-            Some(pivot) if !pivot.is_finite() => Err(Error::NotFinite(format!("the pivot of column {column}"))),
+            Some(pivot) if !pivot.is_finite() => {
+                Err(Error::NotFinite(format!("the pivot of column {column}")))
+            }
             Some(_) if self.method == Method::Pivoted => Err(Error::Singular { column }),
             Some(_) => Err(Error::ZeroPivot { column }),
         }

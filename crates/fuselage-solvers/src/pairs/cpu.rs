@@ -47,7 +47,9 @@ pub(super) unsafe fn multiply(
         // SAFETY: the caller vouches for the block, which never changes.
         let bytes = unsafe { std::slice::from_raw_parts(*address as *const u8, length) };
         let strips = bytes.chunks(TILE * vectors.pitch as usize).zip(all.clone().step_by(TILE));
-        Vec::from_iter(strips.map(|(bytes, first)| Strip { bytes, vectors: first..all.end.min(first + TILE as u64) }))
+        Vec::from_iter(
+            strips.map(|(bytes, first)| Strip { bytes, vectors: first..all.end.min(first + TILE as u64) }),
+        )
     });
     let (count, round) = (left.len() * right.len(), pool.current_num_threads() * TILES_A_ROUND);
     let (is_diagonal, mut checksum) = (blocks[0].vectors == blocks[1].vectors, 0u64);
@@ -58,7 +60,8 @@ pub(super) unsafe fn multiply(
             let tile = products(vectors, &left[index / right.len()], &right[index % right.len()]);
             (checksum_of(&tile, is_diagonal), tile)
         };
-        let (sums, tiles): (Vec<u64>, Vec<Tile>) = pool.install(|| (first..end).into_par_iter().map(work).unzip());
+        let (sums, tiles): (Vec<u64>, Vec<Tile>) =
+            pool.install(|| (first..end).into_par_iter().map(work).unzip());
         checksum = sums.into_iter().fold(checksum, u64::wrapping_add);
         tiles.into_iter().for_each(|(rows, cols, cells)| deliver(Products { rows, cols, cells: &cells }));
         progress(end as f64 / count as f64);
@@ -71,7 +74,8 @@ fn products(vectors: &Vectors, left: &Strip, right: &Strip) -> Tile {
     let (mut sums, mut part) = (vec![0f64; rows * cols], vec![0f32; rows * cols]);
     let (mut left_run, mut right_run, fields) = (Vec::new(), Vec::new(), vectors.fields as usize);
     for run in (0..fields).step_by(RUN).map(|first| first..fields.min(first + RUN)) {
-        let (left, right) = (widen(vectors, left, &run, &mut left_run), widen(vectors, right, &run, &mut right_run));
+        let (left, right) =
+            (widen(vectors, left, &run, &mut left_run), widen(vectors, right, &run, &mut right_run));
         let target = MatMut::from_column_major_slice_mut(&mut part, cols, rows);
         matmul(target, Accum::Replace, right, left.transpose(), 1.0, Par::Seq);
         sums.iter_mut().zip(&part).for_each(|(sum, &term)| *sum += f64::from(term));
@@ -83,7 +87,12 @@ fn products(vectors: &Vectors, left: &Strip, right: &Strip) -> Tile {
 }
 
 /// Some fields of a strip's vectors in f32, a row for each vector.
-fn widen<'a>(vectors: &Vectors, strip: &Strip, fields: &Range<usize>, room: &'a mut Vec<f32>) -> MatRef<'a, f32> {
+fn widen<'a>(
+    vectors: &Vectors,
+    strip: &Strip,
+    fields: &Range<usize>,
+    room: &'a mut Vec<f32>,
+) -> MatRef<'a, f32> {
     let lines = strip.bytes.chunks(vectors.pitch as usize);
     let (rows, width) = (lines.len(), fields.len());
     room.resize(rows * width, 0.0);
@@ -91,7 +100,9 @@ fn widen<'a>(vectors: &Vectors, strip: &Strip, fields: &Range<usize>, room: &'a 
         match vectors.cell {
             Cell::F16 => cast_slice::<u8, f16>(line)[fields.clone()].convert_to_f32_slice(row),
             Cell::F32 => row.copy_from_slice(&cast_slice(line)[fields.clone()]),
-            Cell::Int8 => row.iter_mut().zip(&line[fields.clone()]).for_each(|(to, &from)| *to = f32::from(from as i8)),
+            Cell::Int8 => {
+                row.iter_mut().zip(&line[fields.clone()]).for_each(|(to, &from)| *to = f32::from(from as i8))
+            }
         }
     }
     MatRef::from_row_major_slice(room, rows, width)

@@ -55,7 +55,9 @@ impl Multiplier {
     /// Hands `sink` the latest products, which are those of these blocks, some rows at a time.
     pub fn deliver(&self, [left, right]: [&Placed; 2], sink: &mut dyn FnMut(Products)) -> Result<()> {
         let (pitch, cols) = (self.products.cols(), (right.vectors.end - right.vectors.start) as usize);
-        let widen = |cell: &f32| if self.cell == Cell::Int8 { f64::from(cell.to_bits() as i32) } else { f64::from(*cell) };
+        let widen = |cell: &f32| {
+            if self.cell == Cell::Int8 { f64::from(cell.to_bits() as i32) } else { f64::from(*cell) }
+        };
         let piece = PIECE_CELLS.div_ceil(pitch);
         for first in left.vectors.clone().step_by(piece as usize) {
             let rows = first..left.vectors.end.min(first + piece);

@@ -78,11 +78,16 @@ impl Pairs {
     /// The rows of a dense or sparse matrix, in so many blocks, or as [`Schedule::new`] chooses.
     pub fn of_rows(engine: &Engine, matrix: &Matrix, blocks: Option<u64>, cell: Cell) -> Result<Self> {
         let schedule = Schedule::new(matrix.rows(), blocks)?;
-        Self::new(engine, schedule, Vectors::new(Some(matrix.clone()), matrix.cols(), cell, schedule.height())?)
+        Self::new(
+            engine,
+            schedule,
+            Vectors::new(Some(matrix.clone()), matrix.cols(), cell, schedule.height())?,
+        )
     }
 
     fn new(engine: &Engine, schedule: Schedule, vectors: Vectors) -> Result<Self> {
-        let multiplier = internal::gpu(engine).map(|gpu| Multiplier::new(engine, gpu, &vectors)).transpose()?;
+        let multiplier =
+            internal::gpu(engine).map(|gpu| Multiplier::new(engine, gpu, &vectors)).transpose()?;
         let (engine, pool) = (engine.clone(), host::threads(engine)?);
         Ok(Self { engine, schedule, vectors, blocks: HashMap::new(), multiplier, pool })
     }
@@ -103,7 +108,11 @@ impl Pairs {
     }
 
     /// Multiplies all pairs once, and hands `sink` their products.
-    pub fn products(&mut self, mut sink: impl FnMut(Products), mut progress: impl FnMut(Progress)) -> Result<Tally> {
+    pub fn products(
+        &mut self,
+        mut sink: impl FnMut(Products),
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Tally> {
         let pairs = self.schedule.pairs();
         let count = pairs.len() as u64;
         self.load(0..self.schedule.blocks())?;
@@ -140,7 +149,8 @@ impl Pairs {
         let device = internal::gpu(&self.engine).zip(self.multiplier.as_ref());
         self.multiplier.iter().try_for_each(Multiplier::clear)?;
         self.engine.synchronize()?;
-        let mut report = |pairs: f64| progress(Progress::new((pairs * 1e3) as u64, count.saturating_mul(1000)));
+        let mut report =
+            |pairs: f64| progress(Progress::new((pairs * 1e3) as u64, count.saturating_mul(1000)));
         let (start, mut checksum, mut operations, mut awaited) = (Instant::now(), 0u64, 0.0, 0.0);
         for (done, (left, right)) in (0u64..).zip(pairs) {
             let blocks = [left, right].map(|block| &self.blocks[&block].1);
@@ -158,7 +168,10 @@ impl Pairs {
             unsafe { multiplier.multiply(gpu, blocks) }?;
             sink.iter_mut().try_for_each(|sink| multiplier.deliver(blocks, sink))?;
             let done = done + 1;
-            if sink.is_some() || operations - awaited >= OPERATIONS_A_WAIT || done.is_multiple_of(PRODUCTS_A_WAIT) {
+            if sink.is_some()
+                || operations - awaited >= OPERATIONS_A_WAIT
+                || done.is_multiple_of(PRODUCTS_A_WAIT)
+            {
                 self.engine.synchronize()?;
                 awaited = operations;
                 report(done as f64);

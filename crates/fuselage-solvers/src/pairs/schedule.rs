@@ -45,7 +45,8 @@ impl Schedule {
     /// The vectors of a block. Both count from 0.
     pub fn block(&self, block: u64) -> Result<Range<u64>> {
         if block >= self.blocks {
-            let why = format!("there is no block {block}: blocks count from 0, and there are {}", self.blocks);
+            let why =
+                format!("there is no block {block}: blocks count from 0, and there are {}", self.blocks);
             return Err(Error::new(ErrorKind::Argument, why));
         }
         Ok(block * self.vectors / self.blocks..(block + 1) * self.vectors / self.blocks)

@@ -52,13 +52,17 @@ impl Cell {
     fn pack(self, values: &[f64], bytes: &mut [u8]) -> Result<(), usize> {
         fn each<T>(values: &[f64], cells: &mut [T], narrow: impl Fn(f64) -> Option<T>) -> Result<(), usize> {
             let mut pairs = values.iter().zip(cells).enumerate();
-            pairs.try_for_each(|(field, (&value, cell))| narrow(value).map(|narrow| *cell = narrow).ok_or(field))
+            pairs.try_for_each(|(field, (&value, cell))| {
+                narrow(value).map(|narrow| *cell = narrow).ok_or(field)
+            })
         }
         match self {
             Self::F16 => each(values, cast_slice_mut(bytes), |value| {
                 Some(f16::from_f64(value)).filter(|cell| cell.is_finite() || !value.is_finite())
             }),
-            Self::Int8 => each(values, cast_slice_mut(bytes), |value| Some(value as i8).filter(|&cell| f64::from(cell) == value)),
+            Self::Int8 => each(values, cast_slice_mut(bytes), |value| {
+                Some(value as i8).filter(|&cell| f64::from(cell) == value)
+            }),
             Self::F32 => each(values, cast_slice_mut(bytes), |value| {
                 Some(value as f32).filter(|cell| cell.is_finite() || !value.is_finite())
             }),
@@ -118,7 +122,8 @@ impl Vectors {
             fill_zeroes(padding);
             let lines = cast_slice_mut(used).par_chunks_mut(self.pitch as usize).enumerate();
             match &self.matrix {
-                None => pool.install(|| lines.for_each(|(index, line)| self.self_check(first + index as u64, line))),
+                None => pool
+                    .install(|| lines.for_each(|(index, line)| self.self_check(first + index as u64, line))),
                 Some(_) if count == 0 => {}
                 Some(matrix) => {
                     let values = &mut values[..count * self.fields as usize];

@@ -71,7 +71,8 @@ impl Roofline {
     }
 
     fn title(&self) -> String {
-        let peak = self.roof.flops_per_second.map_or(String::new(), |peak| format!(", {:.1} GFLOP/s", peak / 1e9));
+        let peak =
+            self.roof.flops_per_second.map_or(String::new(), |peak| format!(", {:.1} GFLOP/s", peak / 1e9));
         format!("Roofline of {}: {:.1} GB/s{peak}", self.device, self.roof.bytes_per_second / 1e9)
     }
 }
@@ -81,8 +82,19 @@ impl KernelReport {
         let Measured { template, text, calls, time, loaded_bytes, stored_bytes, flops } = measured;
         // A clock may be too coarse for the smallest kernels.
         let (seconds, bytes) = (time.as_secs_f64().max(1e-9), loaded_bytes as f64 + stored_bytes as f64);
-        let (gigabytes_per_second, roofline_share) = (bytes / seconds / 1e9, roof.seconds(bytes, flops as f64) / seconds);
-        Self { template, text, calls, seconds, loaded_bytes, stored_bytes, flops, gigabytes_per_second, roofline_share }
+        let (gigabytes_per_second, roofline_share) =
+            (bytes / seconds / 1e9, roof.seconds(bytes, flops as f64) / seconds);
+        Self {
+            template,
+            text,
+            calls,
+            seconds,
+            loaded_bytes,
+            stored_bytes,
+            flops,
+            gigabytes_per_second,
+            roofline_share,
+        }
     }
 
     /// Its kind and its expression on one line, cut short.
@@ -97,13 +109,23 @@ impl KernelReport {
 
 impl fmt::Display for Roofline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n  #    calls    time ms   loaded MB   stored MB       MFLOP      GB/s   roof  kernel", self.title())?;
+        write!(
+            f,
+            "{}\n  #    calls    time ms   loaded MB   stored MB       MFLOP      GB/s   roof  kernel",
+            self.title()
+        )?;
         for (number, kernel) in (1..).zip(&self.kernels) {
             write!(f, "\n{number:>3} {:>8} {:>10.3}", kernel.calls, kernel.seconds * 1e3)?;
             for count in [kernel.loaded_bytes, kernel.stored_bytes, kernel.flops] {
                 write!(f, " {:>11.2}", count as f64 / 1e6)?;
             }
-            write!(f, " {:>9.1} {:>5.0}%  {}", kernel.gigabytes_per_second, kernel.roofline_share * 100.0, kernel.label())?;
+            write!(
+                f,
+                " {:>9.1} {:>5.0}%  {}",
+                kernel.gigabytes_per_second,
+                kernel.roofline_share * 100.0,
+                kernel.label()
+            )?;
         }
         Ok(())
     }

@@ -44,7 +44,8 @@ impl Axis {
 /// A text element. Whatever `content` holds stays text.
 fn text(x: f64, y: f64, attributes: &str, content: &str) -> String {
     let is_forbidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-    let content = content.replace(is_forbidden, " ").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let content =
+        content.replace(is_forbidden, " ").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     format!(r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{content}</text>"#)
 }
 
@@ -53,18 +54,23 @@ pub(super) fn svg(report: &Roofline) -> String {
     // Each kernel's number, operations a byte and 10^9 operations a second. One without operations has no place.
     let points: Vec<_> = ((1..).zip(&report.kernels).filter(|(_, kernel)| kernel.flops > 0))
         .map(|(number, kernel)| {
-            let (flops, bytes) = (kernel.flops as f64, kernel.loaded_bytes as f64 + kernel.stored_bytes as f64);
+            let (flops, bytes) =
+                (kernel.flops as f64, kernel.loaded_bytes as f64 + kernel.stored_bytes as f64);
             (number, flops / bytes.max(1.0), flops / kernel.seconds / 1e9)
         })
         .collect();
-    let (slope, peak) = (report.roof.bytes_per_second / 1e9, report.roof.flops_per_second.map(|peak| peak / 1e9));
-    let (roof, ridge) = (|intensity: f64| (slope * intensity).min(peak.unwrap_or(f64::MAX)), peak.map(|peak| peak / slope));
+    let (slope, peak) =
+        (report.roof.bytes_per_second / 1e9, report.roof.flops_per_second.map(|peak| peak / 1e9));
+    let (roof, ridge) =
+        (|intensity: f64| (slope * intensity).min(peak.unwrap_or(f64::MAX)), peak.map(|peak| peak / slope));
     let x = Axis::around(points.iter().map(|point| point.1).chain(ridge).chain([1.0]), (LEFT, RIGHT));
     let y = Axis::around(points.iter().map(|point| point.2).chain(x.ends().map(roof)), (BOTTOM, TOP));
 
     let height = LEGEND_TOP + LINE_HEIGHT * report.kernels.len() as f64;
     let mut lines = vec![
-        format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="12">"#),
+        format!(
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="12">"#
+        ),
         r#"<rect width="100%" height="100%" fill="white"/>"#.into(),
         text(LEFT, TOP - 20.0, r#"font-size="15""#, &report.title()),
         text((LEFT + RIGHT) / 2.0, BOTTOM + 40.0, CENTRED, "FLOP per byte"),
@@ -79,15 +85,24 @@ pub(super) fn svg(report: &Roofline) -> String {
         lines.push(text(LEFT - 8.0, at + 4.0, r#"text-anchor="end""#, &label));
     }
     let corners = [x.ends()[0]].into_iter().chain(ridge).chain([x.ends()[1]]);
-    let corners = Vec::from_iter(corners.map(|at| format!("{:.1},{:.1}", x.place(at), y.place(roof(at))))).join(" ");
+    let corners =
+        Vec::from_iter(corners.map(|at| format!("{:.1},{:.1}", x.place(at), y.place(roof(at))))).join(" ");
     lines.push(format!(r#"<polyline points="{corners}" fill="none" stroke="black" stroke-width="2"/>"#));
     for (number, intensity, speed) in points {
         let (across, down) = (x.place(intensity), y.place(speed));
-        lines.push(format!(r#"<circle cx="{across:.1}" cy="{down:.1}" r="8" fill="steelblue" stroke="white"/>"#));
-        lines.push(text(across, down + 3.5, &format!(r#"{CENTRED} font-size="10" fill="white""#), &format!("{number}")));
+        lines.push(format!(
+            r#"<circle cx="{across:.1}" cy="{down:.1}" r="8" fill="steelblue" stroke="white"/>"#
+        ));
+        lines.push(text(
+            across,
+            down + 3.5,
+            &format!(r#"{CENTRED} font-size="10" fill="white""#),
+            &format!("{number}"),
+        ));
     }
     for (index, kernel) in report.kernels.iter().enumerate() {
-        let entry = format!("{}. {:.0}% of the roof, {}", index + 1, kernel.roofline_share * 100.0, kernel.label());
+        let entry =
+            format!("{}. {:.0}% of the roof, {}", index + 1, kernel.roofline_share * 100.0, kernel.label());
         lines.push(text(20.0, LEGEND_TOP + LINE_HEIGHT * index as f64, r#"font-family="monospace""#, &entry));
     }
     lines.join("\n") + "\n</svg>\n"

@@ -39,13 +39,14 @@ impl Roof {
             }
         };
         let fitting = (bytes / 2 / engine.precision().storage().bytes()).isqrt();
-        let flops_per_second = match arithmetic(engine, fitting.min(if on_gpu { GPU_PRODUCT_SIDE } else { CPU_PRODUCT_SIDE })) {
-            Err(error) if error.kind() == ErrorKind::MissingLibrary => {
-                log::warn!("the roofline has no limit of arithmetic: {error}");
-                None
-            }
-            outcome => Some(outcome?),
-        };
+        let flops_per_second =
+            match arithmetic(engine, fitting.min(if on_gpu { GPU_PRODUCT_SIDE } else { CPU_PRODUCT_SIDE })) {
+                Err(error) if error.kind() == ErrorKind::MissingLibrary => {
+                    log::warn!("the roofline has no limit of arithmetic: {error}");
+                    None
+                }
+                outcome => Some(outcome?),
+            };
         Ok(Self { bytes_per_second, flops_per_second })
     }
 
@@ -65,7 +66,9 @@ fn varied(engine: &Engine, rows: u64, cols: u64) -> fuselage::Result<Matrix> {
 fn seconds(engine: &Engine, script: &str, x: &Matrix, y: &Matrix) -> fuselage::Result<f64> {
     let bound = engine.compile(script)?.bind(&[("X", x.into())], &[("Y", y)])?;
     let calls = if internal::gpu(engine).is_some() { GPU_CALLS } else { 1 };
-    let trial = |best: Duration, _| engine.time(|| (0..calls).try_for_each(|_| bound.launch())).map(|time| time.min(best));
+    let trial = |best: Duration, _| {
+        engine.time(|| (0..calls).try_for_each(|_| bound.launch())).map(|time| time.min(best))
+    };
     Ok((0..TRIALS).try_fold(Duration::MAX, trial)?.as_secs_f64() / f64::from(calls))
 }
 

@@ -1,11 +1,14 @@
 //! The bytes and the arithmetic of one call of an operator. Unlike a plan's estimates, they use the real counts of
 //! stored entries.
 
-use fuselage_plan::{EntryOp, Format, Frame, Fused, Operator, Plan, Role, SinkKind, StepId, StepOp, View, Work};
+use fuselage_plan::{
+    EntryOp, Format, Frame, Fused, Operator, Plan, Role, SinkKind, StepId, StepOp, View, Work,
+};
 
 /// The bytes that it loads and that it stores, with each cell and index counted once.
 pub(super) fn bytes(plan: &Plan, operator: &Operator, frame: &Frame) -> (u64, u64) {
-    let formatted = matches!(&operator.work, Work::Fused(Fused { entries: Some(walk), .. }) if walk.formatted);
+    let formatted =
+        matches!(&operator.work, Work::Fused(Fused { entries: Some(walk), .. }) if walk.formatted);
     let (mut loaded, mut patterns) = (0, Vec::new());
     let reads = distinct(operator.reads(), frame);
     for (view, cells) in reads {
@@ -23,7 +26,8 @@ pub(super) fn bytes(plan: &Plan, operator: &Operator, frame: &Frame) -> (u64, u6
         if !patterns.contains(&id) {
             patterns.push(id);
             let format = if formatted { pattern.format } else { Format::Csr };
-            loaded += indices(format, frame.count(pattern.shape.rows), entries) * if pattern.wide { 8 } else { 4 };
+            loaded +=
+                indices(format, frame.count(pattern.shape.rows), entries) * if pattern.wide { 8 } else { 4 };
         }
     }
     let stored = distinct(operator.writes(), frame).into_iter().map(|(view, cells)| {
@@ -38,7 +42,10 @@ fn distinct(views: Vec<View>, frame: &Frame) -> Vec<(View, u64)> {
     let mut kept: Vec<(View, u64)> = Vec::new();
     for view in views {
         let cells = frame.count(view.shape.rows).saturating_mul(frame.count(view.shape.cols));
-        if !kept.iter().any(|&(seen, count)| (seen.buffer, seen.origin, count) == (view.buffer, view.origin, cells)) {
+        if !kept
+            .iter()
+            .any(|&(seen, count)| (seen.buffer, seen.origin, count) == (view.buffer, view.origin, cells))
+        {
             kept.push((view, cells));
         }
     }

@@ -127,7 +127,9 @@ impl Profile {
                 unsafe {
                     gpu.queue(&call.uses.streams(), Lifetime::Call, |lane| {
                         operators.try_for_each(|index| {
-                            let work = || code.launch_some(index..index + 1, lane, &frame, &call.schedule, call.scratch);
+                            let work = || {
+                                code.launch_some(index..index + 1, lane, &frame, &call.schedule, call.scratch)
+                            };
                             self.pending.push_back((first + index, gpu.lap(lane, work)?));
                             Ok(())
                         })

@@ -1,0 +1,110 @@
+//! `fuselage solve bench`: the jobs that `benchmarks/peers.py` gives to other libraries, on the same kind of data.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use fuselage::{Engine, Matrix};
+use fuselage_io::Staged;
+use fuselage_solvers::{Cell, Cg, Error, Lu, Pairs, laplace, residual};
+use serde_json::{Map, json};
+
+use crate::args::Common;
+use crate::bench::timing::{median, once, rounded};
+use crate::failure::{Failure, Result, print};
+use crate::random::Uniform;
+
+const BATCHES: usize = 5;
+const CG_ITERATIONS: u64 = 200;
+const PAIRS_ITERATIONS: u64 = 3;
+
+/// Normal numbers from uniform ones, by Box and Muller. The low bits of each give its angle.
+const NORMAL: &str = "X = sqrt(-2 * log(1 - U)) * cos(6.283185307179586 * ((U * 4096) %% 1))";
+const DOMINANT: &str = "U + diag(matrix(2 * nrow(U), nrow(U), 1))";
+
+#[derive(Args)]
+pub struct Sizes {
+    /// The sides of CG's grids
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "200,4000")]
+    grids: Vec<u64>,
+    /// The side of LU's matrix
+    #[arg(long, value_name = "N", default_value_t = 16384)]
+    side: u64,
+    /// Tiles to time beside the default one
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    tiles: Vec<u64>,
+    /// The vectors of all pairs
+    #[arg(long, value_name = "V", default_value_t = 8000)]
+    vectors: u64,
+    /// Their length
+    #[arg(long, value_name = "K", default_value_t = 90112)]
+    fields: u64,
+    /// Save the figures
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+/// The median time of some calls, after one that loads and compiles, and what that one gave.
+fn warm<T>(engine: &Engine, mut call: impl FnMut() -> Result<T>) -> Result<(f64, T)> {
+    let first = call()?;
+    call()?;
+    let times = (0..BATCHES).map(|_| Ok(once(engine, &mut call)?.0)).collect::<Result<_>>()?;
+    Ok((median(times), first))
+}
+
+/// The only result of a script on uniform numbers `U` from `low` on.
+fn made(engine: &Engine, script: &str, low: f64, rows: u64, cols: u64) -> Result<Matrix> {
+    let uniform = Uniform::new("U", 0, low, engine.precision()).matrix(engine, rows, cols)?;
+    Ok(engine.compile(script)?.run(&[("U", (&uniform).into())])?.get("result")?.clone())
+}
+
+pub fn bench(sizes: &Sizes, common: &Common) -> Result<()> {
+    sizes.json.iter().try_for_each(|path| Staged::probe(path).map(drop))?;
+    let (engine, mut figures) = (&Engine::with_options(&common.options())?, Map::new());
+    let dtype = common.dtype.map_or("f64", |dtype| dtype.name());
+    let mut note = |name: String, ms: f64, remark: String| {
+        figures.insert(name.clone(), rounded(ms, 4).into());
+        print(format!("{name:<36} {ms:>10.4} ms  {remark}"))
+    };
+    print(super::device_line(engine))?;
+
+    for &side in &sizes.grids {
+        let a = laplace(engine, side, side, common.format)?;
+        let (b, mut cg) = (made(engine, "U", 0.0, a.rows(), 1)?, Cg::new(engine, &a, Default::default())?);
+        cg.tolerance(1e-5).max_iterations(CG_ITERATIONS);
+        let (ms, (iterations, residual)) = warm(engine, || match cg.solve(&b) {
+            Ok(solution) => Ok((solution.iterations, solution.residual)),
+            Err(Error::NotConverged { iterations, residual }) => Ok((iterations, residual)),
+            Err(error) => Err(Failure::from(error)),
+        })?;
+        let remark = format!("{iterations} iterations, residual {residual:.2e}");
+        note(format!("cg iteration, laplace {side}"), ms / iterations as f64, remark)?;
+    }
+
+    let (a, b) =
+        (made(engine, DOMINANT, 0.5, sizes.side, sizes.side)?, made(engine, "U", 0.0, sizes.side, 1)?);
+    let tiled =
+        sizes.tiles.iter().map(|&tile| (format!(", no pivot, tile {tile}"), Lu::tiled(engine, Some(tile))));
+    for (name, lu) in [(String::new(), Lu::pivoted(engine)), (", no pivot".into(), Lu::tiled(engine, None))]
+        .into_iter()
+        .chain(tiled)
+    {
+        let (ms, factors) = warm(engine, || Ok(lu.factor(&a)?))?;
+        let residual = residual(engine, &a, &factors.solve(&b)?, &b)?;
+        note(format!("lu {dtype}{name}"), ms, format!("residual {residual:.2e}"))?;
+    }
+    drop(a);
+
+    for (cell, last) in [(Cell::F16, "X"), (Cell::Int8, "trunc(X)")] {
+        let vectors = made(engine, &format!("{NORMAL}; {last}"), 0.0, sizes.vectors, sizes.fields)?;
+        let mut pairs = Pairs::of_rows(engine, &vectors, Some(1), cell)?;
+        let (ms, tally) = warm(engine, || Ok(pairs.run(PAIRS_ITERATIONS, |_| {})?))?;
+        note(
+            format!("all pairs {cell}"),
+            ms / PAIRS_ITERATIONS as f64,
+            format!("{:.1} GOP/s", tally.operations / ms / 1e6),
+        )?;
+    }
+
+    let text = format!("{:#}\n", json!({"card": engine.device_name(), "ms": figures}));
+    sizes.json.iter().try_for_each(|path| Ok(Staged::new(path, text.as_bytes())?.commit()?))
+}

@@ -1,0 +1,199 @@
+//! Conjugate gradients and the matrix power.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use fuselage_solvers::Preconditioner::{self, Jacobi, Neumann};
+use fuselage_solvers::{Cg, Error, Result, Solution, laplace, power, residual};
+
+use crate::*;
+
+const PLAIN: Preconditioner = Preconditioner::None;
+
+fn solve(engine: &Engine, a: &Matrix, preconditioner: Preconditioner) -> Result<Solution> {
+    Cg::new(engine, a, preconditioner)?.solve(&ones(engine, a.rows()))
+}
+
+#[test]
+fn the_laplacian_has_its_stencil() {
+    for engine in engines() {
+        let a = laplace(&engine, 3, 2, Format::Auto).unwrap();
+        assert_eq!(cells(&a)[6..12], [-1.0, 4.0, -1.0, 0.0, -1.0, 0.0]);
+        assert_eq!(cells(&a)[12..18], [0.0, -1.0, 4.0, 0.0, 0.0, -1.0]);
+        assert_eq!(cells(&laplace(&engine, 1, 1, Format::Auto).unwrap()), [4.0]);
+        assert_fails(laplace(&engine, 0, 5, Format::Auto), "no points");
+        assert_fails(laplace(&engine, 1 << 40, 1 << 40, Format::Auto), "too large");
+        assert_fails(laplace(&engine, 1 << 25, 1 << 25, Format::Auto), "memory");
+    }
+}
+
+#[test]
+fn every_format_and_preconditioner_finds_the_solution() {
+    for engine in engines() {
+        let x = noise(1, 63);
+        let stencil = cells(&laplace(&engine, 9, 7, Format::Csr).unwrap());
+        let b = column(&engine, &product(&stencil, &x, 63));
+        let sparse = ["csr", "sell:4:8", "bcsr:2x3", "banded"]
+            .map(|name| laplace(&engine, 9, 7, name.parse().unwrap()).unwrap());
+        for a in sparse.iter().chain([&square(&engine, &stencil)]) {
+            for preconditioner in [PLAIN, Jacobi, Neumann(2)] {
+                let solution =
+                    Cg::new(&engine, a, preconditioner).unwrap().tolerance(1e-12).solve(&b).unwrap();
+                assert_near(&cells(&solution.x), &x, 1e-10);
+                assert_near(&[residual(&engine, a, &solution.x, &b).unwrap()], &[solution.residual], 0.01);
+            }
+        }
+    }
+}
+
+/// SciPy 1.17's counts for `cg(A, ones, rtol=1e-8)`, without and with the inverse diagonal.
+#[test]
+fn real_matrices_take_as_many_iterations_as_in_scipy() {
+    for engine in engines() {
+        for (name, counts) in
+            [("1138_bus.mtx", [2596, 1043]), ("494_bus.mtx", [1416, 410]), ("ani4.mtx", [396, 396])]
+        {
+            let Some(a) = real(&engine, name) else { return };
+            for (preconditioner, count) in [PLAIN, Jacobi].into_iter().zip(counts) {
+                let Solution { x, iterations, .. } = solve(&engine, &a, preconditioner).unwrap();
+                assert!(iterations.abs_diff(count) <= count / 10, "{name}, {preconditioner}: {iterations}");
+                assert!(residual(&engine, &a, &x, &ones(&engine, a.rows())).unwrap() <= 1e-8, "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn neumann_1_about_halves_the_iterations_on_a_laplacian() {
+    for engine in engines() {
+        let a = laplace(&engine, 50, 45, Format::Auto).unwrap();
+        let [plain, first] =
+            [PLAIN, Neumann(1)].map(|kind| solve(&engine, &a, kind).unwrap().iterations as f64);
+        assert!((0.4..0.6).contains(&(first / plain)), "{first} of {plain}");
+    }
+}
+
+/// The first iterate is a multiple of `S p(U) p(L) S b`, where p(M) = I + M + ... + M^k.
+#[test]
+fn the_neumann_preconditioner_is_the_sum_of_powers() {
+    const N: usize = 6;
+    let off = noise(2, 36);
+    let cell = |i: usize, j: usize| if i == j { 5.0 + 3.0 * i as f64 } else { off[i.min(j) * N + i.max(j)] };
+    let matrix =
+        |cell: &dyn Fn(usize, usize) -> f64| Vec::from_iter((0..N * N).map(|at| cell(at / N, at % N)));
+    let s = matrix(&|i, j| if i == j { cell(i, i).powf(-0.5) } else { 0.0 });
+    let scaled = |i: usize, j: usize| -cell(i, j) / (cell(i, i) * cell(j, j)).sqrt();
+    let lower = matrix(&|i, j| if i > j { scaled(i, j) } else { 0.0 });
+    let upper = matrix(&|i, j| if i < j { scaled(i, j) } else { 0.0 });
+    for (engine, degree) in engines().iter().flat_map(|engine| (0..5).map(move |degree| (engine, degree))) {
+        let series = |triangle: &[f64], v: Vec<f64>| -> Vec<f64> {
+            let terms = std::iter::successors(Some(v), |term| Some(product(triangle, term, N)));
+            terms
+                .take(degree + 1)
+                .reduce(|sum, term| sum.iter().zip(term).map(|(a, b)| a + b).collect())
+                .unwrap()
+        };
+        let z = product(&s, &series(&upper, series(&lower, product(&s, &[1.0; N], N))), N);
+        let step = z.iter().sum::<f64>() / product(&z, &product(&matrix(&cell), &z, N), N)[0];
+        let mut cg = Cg::new(engine, &square(engine, &matrix(&cell)), Neumann(degree as u32)).unwrap();
+        let solution = cg.tolerance(0.9).solve(&ones(engine, N as u64)).unwrap();
+        assert_near(&cells(&solution.x), &Vec::from_iter(z.iter().map(|z| z * step)), 1e-13);
+    }
+}
+
+#[test]
+fn twice_the_identity_takes_one_step_at_any_scale_of_b() {
+    for engine in engines() {
+        for a in [square(&engine, &[2.0, 0.0, 0.0, 2.0]), square(&engine, &[2.0])] {
+            let mut cg = Cg::new(&engine, &a, PLAIN).unwrap();
+            for (cell, steps) in [(1.0, 1), (1e-200, 1), (-3e200, 1), (0.0, 0)] {
+                let solution = cg.solve(&column(&engine, &vec![cell; a.rows() as usize])).unwrap();
+                assert_eq!((solution.iterations, solution.residual), (steps, 0.0));
+                assert_eq!(cells(&solution.x), vec![cell / 2.0; a.rows() as usize]);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_failure_gives_the_residual_reached() {
+    for engine in engines() {
+        let indefinite = square(&engine, &[3.0, 0.0, 0.0, -1.0]);
+        let outcome = solve(&engine, &indefinite, PLAIN);
+        assert!(
+            matches!(outcome, Err(Error::NotPositiveDefinite { iterations: 1, residual: 2.0 })),
+            "{outcome:?}"
+        );
+        assert_fails(solve(&engine, &indefinite, Jacobi), "not positive definite");
+        assert_fails(solve(&engine, &square(&engine, &[0.0; 4]), PLAIN), "not positive definite");
+
+        let (a, b) = (laplace(&engine, 20, 20, Format::Auto).unwrap(), ones(&engine, 400));
+        let (mut cg, mut last) = (Cg::new(&engine, &a, PLAIN).unwrap(), None);
+        let outcome = cg.max_iterations(11).solve_with(&b, |progress| last = Some(progress));
+        let (Err(Error::NotConverged { iterations: 11, residual }), Some(last)) = (&outcome, last) else {
+            panic!("{outcome:?}")
+        };
+        assert_eq!((last.done, last.total), (11, 11));
+        assert_near(&[last.residual.unwrap()], &[*residual], 1e-9);
+        assert!(cg.max_iterations(100).solve(&b).unwrap().residual <= 1e-8);
+    }
+}
+
+#[test]
+fn f32_never_claims_a_residual_that_it_did_not_reach() {
+    for engine in single_engines() {
+        let (a, b) = (laplace(&engine, 20, 20, Format::Auto).unwrap(), ones(&engine, 400));
+        let mut cg = Cg::new(&engine, &a, Neumann(1)).unwrap();
+        assert_fails(cg.solve(&b), "raise the tolerance");
+        assert_fails(cg.tolerance(0.0).solve(&b), "raise the tolerance");
+        assert!(residual(&engine, &a, &cg.tolerance(1e-4).solve(&b).unwrap().x, &b).unwrap() <= 1e-4);
+    }
+}
+
+#[test]
+fn wrong_systems_are_refused() {
+    for engine in engines() {
+        let a = square(&engine, &[2.0, 0.0, 0.0, 2.0]);
+        let mut cg = Cg::new(&engine, &a, PLAIN).unwrap();
+        assert_fails(Cg::new(&engine, &ones(&engine, 3), PLAIN), "square");
+        assert_fails(Cg::new(&engine, &a, Neumann(101)), "over 100");
+        assert_fails(cg.solve(&ones(&engine, 3)), "b is 3 x 1");
+        assert_fails(cg.solve(&a), "one column");
+        assert_fails(cg.solve(&column(&engine, &[1.0, f64::NAN])), "b is not finite");
+        assert_fails(cg.tolerance(f64::NAN).solve(&ones(&engine, 2)), "tolerance");
+        for (cell, preconditioner) in [(f64::NAN, PLAIN), (f64::INFINITY, PLAIN), (f64::NAN, Jacobi)] {
+            assert_fails(
+                solve(&engine, &square(&engine, &[1.0, 0.0, 0.0, cell]), preconditioner),
+                "not finite",
+            );
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_solver_can_be_used_again() {
+    for engine in engines() {
+        let (a, b) = (laplace(&engine, 30, 30, Format::Auto).unwrap(), ones(&engine, 900));
+        let (mut cg, seen) = (Cg::new(&engine, &a, PLAIN).unwrap(), Rc::new(Cell::new(false)));
+        let poll = seen.clone();
+        assert_fails(
+            fuselage::interruptible(move || poll.get(), || cg.solve_with(&b, |_| seen.set(true))),
+            "interrupted",
+        );
+        assert_eq!(cells(&cg.solve(&b).unwrap().x), cells(&solve(&engine, &a, PLAIN).unwrap().x));
+    }
+}
+
+#[test]
+fn a_power_is_so_many_products() {
+    for engine in engines() {
+        let a = laplace(&engine, 3, 2, Format::Auto).unwrap();
+        let mut wanted = Vec::from_iter((0..12).map(f64::from));
+        let x = engine.matrix(6, 2, &wanted).unwrap();
+        for exponent in 0..4 {
+            assert_eq!(cells(&power(&engine, &a, &x, exponent, |_| {}).unwrap()), wanted);
+            wanted = product(&cells(&a), &wanted, 6);
+        }
+        assert_fails(power(&engine, &a, &x.transposed(), 1, |_| {}), "x is 2 x 6");
+    }
+}
