@@ -214,7 +214,7 @@ pub fn native_release_memory(env: EnvUnowned, _: JObject, id: Id) {
     });
 }
 
-fn run(env: &mut Env, runnable: &JObject) -> fuselage::Result<()> {
+pub fn run(env: &mut Env, runnable: &JObject) -> fuselage::Result<()> {
     env.call_method(runnable, jni_str!("run"), jni_sig!("()V"), &[]).map(drop).map_err(stop)
 }
 

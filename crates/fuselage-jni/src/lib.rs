@@ -17,6 +17,7 @@ mod interrupt;
 mod logging;
 mod matrix;
 mod program;
+mod solvers;
 mod sparse;
 mod stack;
 

@@ -11,7 +11,7 @@ use fuselage::ErrorKind;
 use crate::boundary::{Failure, Result};
 
 /// That of a main thread on Linux, which is what libraries are tested with.
-const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static STACK: RefCell<Option<DefaultStack>> = const { RefCell::new(None) };

@@ -94,16 +94,12 @@ fn gather(pairs: &mut Pairs, cell: Cell) -> Result<(Tally, Dense)> {
     let side = pairs.schedule().vectors();
     let mut all =
         if cell == Cell::Int8 { Cells::F64(zeroed(side, side)?) } else { Cells::F32(zeroed(side, side)?) };
-    let place = |Products { rows, cols, cells, .. }: Products| {
-        for ((i, j), &product) in rows.flat_map(|i| cols.clone().map(move |j| (i, j))).zip(cells) {
-            for index in [i * side + j, j * side + i] {
-                match &mut all {
-                    Cells::F64(all) => all[index as usize] = product,
-                    Cells::F32(all) => all[index as usize] = product as f32,
-                    Cells::F16(_) => unreachable!("products are never f16"),
-                }
-            }
-        }
+    let place = |products: Products| {
+        products.mirrored().for_each(|(i, j, product)| match &mut all {
+            Cells::F64(all) => all[(i * side + j) as usize] = product,
+            Cells::F32(all) => all[(i * side + j) as usize] = product as f32,
+            Cells::F16(_) => unreachable!("products are never f16"),
+        });
     };
     let tally = pairs.products(place, progress::bar("pairs"))?;
     Ok((tally, Dense::new(side, side, Order::RowMajor, all)?))

@@ -3,6 +3,7 @@
 mod bench;
 mod inspect;
 mod run;
+mod solve;
 mod sparse;
 
 use std::path::PathBuf;

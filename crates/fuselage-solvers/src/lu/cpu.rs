@@ -230,11 +230,10 @@ pub(super) unsafe fn tiled(
         Precision::F64 => run::<f64>,
         Precision::F32 => run::<f32>,
     };
+    // SAFETY: the queue hands out one task of a tile at a time, once the tiles that it reads are finished.
+    let run = |task| unsafe { run(task, tiling, matrix) };
     pool.in_place_scope(|scope| {
-        // SAFETY: the queue hands out one task of a tile at a time, once the tiles that it reads are finished.
-        scope.spawn_broadcast(|_, thread| {
-            shop.work(thread.index(), |task| unsafe { run(task, tiling, matrix) })
-        });
+        scope.spawn_broadcast(|_, thread| shop.work(thread.index(), run));
         shop.watch(|steps| progress(tiling.columns(steps)))
     })?;
     Ok(shop.board().tasks.clone())

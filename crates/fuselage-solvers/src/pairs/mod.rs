@@ -69,6 +69,14 @@ pub struct Products<'a> {
     pub cells: &'a [f64],
 }
 
+impl Products<'_> {
+    /// Each product with its two vectors, in both of their orders.
+    pub fn mirrored(&self) -> impl Iterator<Item = (u64, u64, f64)> {
+        let pairs = self.rows.clone().flat_map(|i| self.cols.clone().map(move |j| (i, j)));
+        pairs.zip(self.cells).flat_map(|((i, j), &product)| [(i, j, product), (j, i, product)])
+    }
+}
+
 impl Pairs {
     /// The vectors of the self-check. Field f of vector i is 1 where 1 + i mod 499 divides f, and else 0.
     pub fn self_check(engine: &Engine, schedule: Schedule, fields: u64, cell: Cell) -> Result<Self> {

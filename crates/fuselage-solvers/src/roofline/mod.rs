@@ -97,11 +97,11 @@ impl KernelReport {
         }
     }
 
-    /// Its kind and its expression on one line, cut short.
+    /// Its kind and its expression on one line. A long one loses its start, since the results come last.
     fn label(&self) -> String {
         let text = self.text.trim_end().replace('\n', "; ").replace(char::is_control, " ");
-        match text.char_indices().nth(LABEL_CHARS) {
-            Some((end, _)) => format!("{}: {}...", self.template, &text[..end]),
+        match text.char_indices().nth_back(LABEL_CHARS) {
+            Some((start, _)) => format!("{}: ...{}", self.template, &text[start..]),
             None => format!("{}: {text}", self.template),
         }
     }

@@ -15,8 +15,8 @@ use fuselage_io::{MatrixFile, ReadOptions, Value};
 
 /// Unlike `eprintln!`, this is shown for a test that passes.
 fn say_skipped(what: &str) {
-    writeln!(std::io::stderr(), "{}: skipped {what}", std::thread::current().name().unwrap_or("a test"))
-        .unwrap();
+    let line = format!("{}: skipped {what}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn engines_with(options: Options) -> Vec<Engine> {

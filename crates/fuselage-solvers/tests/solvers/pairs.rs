@@ -16,11 +16,8 @@ fn self_check(engine: &Engine, vectors: u64, fields: u64, blocks: u64, cell: Cel
 fn gather(mut pairs: Pairs) -> fuselage_solvers::Result<Vec<f64>> {
     let side = pairs.schedule().vectors();
     let mut all = vec![f64::NAN; (side * side) as usize];
-    let sink = |Products { rows, cols, cells, .. }: Products| {
-        for ((i, j), &cell) in rows.flat_map(|i| cols.clone().map(move |j| (i, j))).zip(cells) {
-            (all[(i * side + j) as usize], all[(j * side + i) as usize]) = (cell, cell);
-        }
-    };
+    let sink =
+        |products: Products| products.mirrored().for_each(|(i, j, cell)| all[(i * side + j) as usize] = cell);
     pairs.products(sink, |_| {}).map(|_| all)
 }
 
