@@ -240,6 +240,9 @@ pub struct Bench {
     /// Time without first checking the results
     #[arg(long)]
     pub no_check: bool,
+    /// The most calls in a timed batch
+    #[arg(long, value_name = "N", default_value = "50", conflicts_with = "latency")]
+    pub calls: std::num::NonZeroU32,
     /// Time first calls and small warm calls instead
     #[arg(long)]
     pub latency: bool,

@@ -38,6 +38,7 @@ pub fn bench(bench: &Bench, common: &Common) -> Result<()> {
         json: bench.json.as_deref(),
         format: common.format,
         allow_atomics: common.allow_atomics,
+        calls: bench.calls.get(),
         workloads,
         engine,
     };
@@ -51,6 +52,7 @@ struct Session<'a> {
     dtypes: Vec<Dtype>,
     format: Format,
     allow_atomics: bool,
+    calls: u32,
     json: Option<&'a Path>,
 }
 
@@ -102,7 +104,8 @@ impl Session<'_> {
     }
 
     fn measure(&self, check: bool) -> Result<()> {
-        let (card, bandwidth) = (self.engine.device_name(), timing::copy_bytes_per_ms(&self.engine)?);
+        let (card, bandwidth) =
+            (self.engine.device_name(), timing::copy_bytes_per_ms(&self.engine, self.calls)?);
         self.engine.release_memory();
         self.show(format!("{card}: copies at {:.3} TB/s", bandwidth / 1e9))?;
         let mut heading =
@@ -184,7 +187,7 @@ impl Session<'_> {
             log::info!("{}: checked in {checking_ms:.0} ms", workload.name);
         }
         drop(results);
-        let ms = timing::per_call_ms(&engine, timing::CALLS, || program.run(&arguments))?;
+        let ms = timing::per_call_ms(&engine, self.calls, || program.run(&arguments))?;
         Ok(Figures { ms, first_call_ms, scratch_bytes: engine.statistics().peak_scratch_bytes, analysis })
     }
 }

@@ -8,8 +8,6 @@ use super::suite;
 use crate::failure::Result;
 
 const BATCHES: usize = 5;
-/// Calls in a batch.
-pub const CALLS: u32 = 50;
 /// A batch has fewer calls if it would take longer than this.
 const BATCH_MS: f64 = 500.0;
 /// The arrays that the copy is timed on lie far beyond any cache.
@@ -48,7 +46,7 @@ pub fn median(mut times: Vec<f64>) -> f64 {
 }
 
 /// Bytes read and written in a millisecond by a copy within the device's memory.
-pub fn copy_bytes_per_ms(engine: &Engine) -> Result<f64> {
+pub fn copy_bytes_per_ms(engine: &Engine, calls: u32) -> Result<f64> {
     const COLS: u64 = 1 << 12;
     let precision: Precision = engine.precision();
     let mut bytes = if engine.device() == Device::Cpu { CPU_COPY_BYTES } else { GPU_COPY_BYTES };
@@ -61,7 +59,7 @@ pub fn copy_bytes_per_ms(engine: &Engine) -> Result<f64> {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > LEAST_COPY_BYTES => bytes /= 2,
             pair => {
                 let (source, target) = pair?;
-                return Ok(2.0 * bytes as f64 / per_call_ms(engine, CALLS, || target.copy_from(&source))?);
+                return Ok(2.0 * bytes as f64 / per_call_ms(engine, calls, || target.copy_from(&source))?);
             }
         }
     }

@@ -56,7 +56,8 @@ fn a_sparse_workload_reports_its_format_its_analysis_and_the_floor_of_csr() {
         r#"{"patterns": {"cube": {"kind": "stencil", "side": 50}}, "sparse": [
             {"name": "w", "pattern": "cube", "script": "t(A) %*% x", "inputs": {"x": [125000, 1]}, "traffic": [[125000, 2]]}]}"#,
     )]);
-    let table = folder.ok("bench suite.json --dtype f64 --format sell:8:64 --allow-atomics --json out.json");
+    let table = folder
+        .ok("bench suite.json --dtype f64 --format sell:8:64 --allow-atomics --calls 1 --json out.json");
     let report: Value = serde_json::from_str(&folder.text("out.json")).unwrap();
     let (row, entries) = (&report["rows"][0], 7 * 125_000 - 6 * 2500);
     let sparse = &row["sparse"];
