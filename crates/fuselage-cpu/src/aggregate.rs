@@ -5,6 +5,7 @@ use fuselage_ir::Agg;
 
 use crate::kernels::{Ahead, FoldJob, Kernels, Monoid};
 use crate::real::Real;
+use crate::split::parts;
 
 /// The most cells that are joined in the program's own precision before they go into a state.
 const RUN: usize = 4096;
@@ -72,15 +73,27 @@ impl Partial {
         Self { count: count as f64, value, anchor, squares }
     }
 
-    /// Takes in further cells.
-    pub fn step<T: Real>(&mut self, agg: Agg, cells: &[T], kernels: &Kernels<T>, mut ahead: Ahead) {
-        let share = if cells.len() > RUN { ahead.bytes / cells.len().div_ceil(RUN) } else { ahead.bytes };
-        for run in cells.chunks(RUN) {
-            self.merge(agg, &Self::over(agg, run, kernels, ahead.take(share)));
+    /// Takes in further cells: the first row of a job, whose `out` is not used.
+    ///
+    /// # Safety
+    ///
+    /// The job must be valid for that row.
+    #[inline]
+    pub unsafe fn step<T: Real>(&mut self, agg: Agg, job: &FoldJob<T>, kernels: &Kernels<T>) {
+        let mut ahead = job.ahead;
+        let share = if job.cols > RUN { ahead.bytes / job.cols.div_ceil(RUN) } else { ahead.bytes };
+        for run in parts(0..job.cols, RUN) {
+            let run =
+                FoldJob { rows: 1, cols: run.len(), ahead: ahead.take(share), ..job.from(0, run.start) };
+            // SAFETY: the caller's promise.
+            self.merge(agg, &unsafe { Self::over(agg, &run, kernels) });
         }
     }
 
-    fn over<T: Real>(agg: Agg, cells: &[T], kernels: &Kernels<T>, ahead: Ahead) -> Self {
+    #[inline]
+    unsafe fn over<T: Real>(agg: Agg, run: &FoldJob<T>, kernels: &Kernels<T>) -> Self {
+        // SAFETY: the caller vouches for the run.
+        let (cells, ahead) = (unsafe { std::slice::from_raw_parts(run.cells.start, run.cols) }, run.ahead);
         let count = cells.len() as f64;
         if agg == Agg::Var {
             // The mean is found from the first cell, so that equal cells give exactly 0 however large they are.
@@ -91,7 +104,10 @@ impl Partial {
             let squares = if squares.is_finite() { (squares - sum * value).max(0.0) } else { squares };
             return Self { count, value, anchor: anchor.wide(), squares };
         }
-        let value = kernels.fold(monoid(agg), cells, ahead).wide();
+        let mut fold = T::of(0.0);
+        // SAFETY: the job reads the run, and writes one cell.
+        unsafe { kernels.fold_rows(monoid(agg), &FoldJob { out: &raw mut fold, ..*run }) };
+        let value = fold.wide();
         let anchor = if agg.is_index() { position(agg, cells, value) } else { 0.0 };
         Self { anchor, ..Self::folded(value, cells.len()) }
     }
@@ -128,6 +144,35 @@ impl Partial {
         self.count = count;
     }
 
+    /// The number of f64 that hold all that merging and finishing need of a state.
+    pub fn words(agg: Agg) -> usize {
+        if matches!(agg, Agg::Sum | Agg::Prod | Agg::Min | Agg::Max) { 1 } else { 4 }
+    }
+
+    /// Writes each state as its [`Self::words`].
+    pub fn pack(agg: Agg, states: &[Self], words: &mut [f64]) {
+        if Self::words(agg) == 1 {
+            words.iter_mut().zip(states).for_each(|(word, state)| *word = state.value);
+        } else {
+            for (words, state) in words.as_chunks_mut().0.iter_mut().zip(states) {
+                *words = [state.count, state.value, state.anchor, state.squares];
+            }
+        }
+    }
+
+    /// Merges into each state the one that [`Self::pack`] wrote at its position.
+    pub fn merge_packed(agg: Agg, states: &mut [Self], words: &[f64]) {
+        if agg == Agg::Sum {
+            states.iter_mut().zip(words).for_each(|(state, word)| state.value += word);
+        } else if Self::words(agg) == 1 {
+            states.iter_mut().zip(words).for_each(|(state, &word)| state.merge(agg, &Self::folded(word, 1)));
+        } else {
+            for (state, &[count, value, anchor, squares]) in states.iter_mut().zip(words.as_chunks().0) {
+                state.merge(agg, &Self { count, value, anchor, squares });
+            }
+        }
+    }
+
     pub fn finish(&self, agg: Agg) -> f64 {
         match agg {
             Agg::Sum | Agg::Prod | Agg::Min | Agg::Max => self.value,
@@ -145,12 +190,12 @@ impl Partial {
 ///
 /// The job must be valid for its counts, with `out` apart from the cells.
 pub(crate) unsafe fn reduce_rows<T: Real>(agg: Agg, job: &FoldJob<T>, kernels: &Kernels<T>) {
-    let FoldJob { cells, out, rows, cols, mut ahead } = *job;
+    let FoldJob { cells, out, rows, cols, .. } = *job;
     let folds = agg != Agg::Var && cols <= RUN;
     // SAFETY: the caller's promise.
     let (out, row) = unsafe {
         if folds {
-            (kernels.folds(monoid(agg)).rows)(job);
+            kernels.fold_rows(monoid(agg), job);
         }
         (std::slice::from_raw_parts_mut(out, rows), |row| std::slice::from_raw_parts(cells.row(row), cols))
     };
@@ -158,10 +203,10 @@ pub(crate) unsafe fn reduce_rows<T: Real>(agg: Agg, job: &FoldJob<T>, kernels: &
     if agg == Agg::Var && cols <= SHORT_VARIANCE {
         results.enumerate().for_each(|(index, result)| *result = T::of(short_variance(row(index))));
     } else if !folds {
-        let share = ahead.bytes / rows;
         for (index, result) in results.enumerate() {
             let mut state = Partial::init(agg);
-            state.step(agg, row(index), kernels, ahead.take(share));
+            // SAFETY: the caller's promise.
+            unsafe { state.step(agg, &job.row(index), kernels) };
             *result = T::of(state.finish(agg));
         }
     } else if agg.is_index() {

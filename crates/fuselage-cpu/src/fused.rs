@@ -6,7 +6,7 @@ use crate::Error;
 use crate::kernels::Kernels;
 use crate::program::Program;
 use crate::real::Real;
-use crate::scratch::{grow, with_scratch};
+use crate::scratch::with_scratch;
 use crate::sinks;
 use crate::sparse::Indices;
 use crate::split::{Load, Split};
@@ -44,24 +44,26 @@ pub(crate) unsafe fn run<T: Real>(
         if tasks == 1 {
             return with_scratch(|scratch| {
                 call.run_task(0, scratch)?;
-                sinks::finish_shared(&call, &mut scratch.states[..shared], &[]);
+                sinks::finish_shared(&call, &mut scratch.states, &[]);
                 Ok(())
             });
         }
         if shared == 0 {
             return workers.each(0..tasks, |task| with_scratch(|scratch| call.run_task(task, scratch)));
         }
-        let mut states = Vec::new();
-        grow(&mut states, tasks * shared)?;
-        workers.each(states.chunks_mut(shared).enumerate(), |(task, states)| {
+        // Each task allocates what it hands on, so that the threads share the page faults.
+        let mut packed = vec![Vec::new(); tasks];
+        workers.each(packed.iter_mut().enumerate(), |(task, packed)| {
             with_scratch(|scratch| {
                 call.run_task(task, scratch)?;
-                states.copy_from_slice(&scratch.states[..shared]);
+                *packed = sinks::pack_shared(&call, &scratch.states)?;
                 Ok(())
             })
         })?;
-        let (first, later) = states.split_at_mut(shared);
-        sinks::finish_shared(&call, first, later);
+        with_scratch(|scratch| {
+            sinks::init(&call, scratch)?;
+            sinks::finish_shared(&call, &mut scratch.states, &packed);
+            Ok(())
+        })
     }
-    Ok(())
 }

@@ -10,6 +10,7 @@ mod error;
 mod fused;
 mod kernels;
 mod lower;
+mod places;
 mod product;
 mod program;
 mod real;
@@ -58,6 +59,10 @@ enum Stage {
 }
 
 impl Cpu {
+    /// The `Signature::atomic_bytes` to plan with. Each task adds to a table of its own, and the tables are merged
+    /// in a fixed order, so the CPU needs no atomics for such plans and stays deterministic.
+    pub const TABLE_BYTES: u64 = 256 << 10;
+
     /// A back end whose calls use up to `threads` threads, the caller's included. The default is one a core.
     pub fn new(threads: Option<usize>) -> Result<Self, Error> {
         Self::with_level(threads, Level::best())

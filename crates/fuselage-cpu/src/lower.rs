@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Dim, Func};
-use fuselage_plan::{Entries, EntryOp, Fused, Sink, SinkKind, Step, StepOp, Template, View};
+use fuselage_plan::{Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, Template, View};
 
 use crate::costs;
 use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
-use crate::sparse::{Total, Walk};
+use crate::sparse::{Scatter, Total, Walk};
 
 pub(crate) fn lower(fused: &Fused) -> Program {
     let sink_width =
@@ -18,6 +18,8 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         fused,
         tiled,
         values: Vec::new(),
+        factors: HashMap::new(),
+        only_summed: only_summed(fused),
         instructions: Vec::new(),
         stores: Vec::new(),
         aggregates: Vec::new(),
@@ -42,9 +44,9 @@ pub(crate) fn lower(fused: &Fused) -> Program {
     });
     let registers = allocate(&mut instructions, [&hoisted, &body], &stores);
     let is_last_map = |value| body.last() == Some(&value) && matches!(instructions[value].op, Op::Map(_));
-    let direct = stores.iter().copied().find(|store| is_last_map(store.value));
-    let profile = costs::profile(&instructions, &registers, &stores);
-    costs::share_fetches(&mut instructions, &body, &stores);
+    let direct = stores.iter().position(|store| is_last_map(store.value));
+    let profile = costs::profile(&instructions, &registers, &stores, &aggregates);
+    costs::share_fetches(&mut instructions, &body, &stores, &aggregates);
     Program {
         rows: fused.rows,
         tiled,
@@ -60,11 +62,36 @@ pub(crate) fn lower(fused: &Fused) -> Program {
     }
 }
 
+/// A count that the planner has fixed.
+fn fixed(dim: Dim) -> usize {
+    dim.fixed().expect("the widths beside stored entries are fixed") as usize
+}
+
+fn only_summed(fused: &Fused) -> Vec<bool> {
+    let sums = |agg| matches!(agg, Agg::Sum | Agg::Mean);
+    let steps = fused.steps.iter().flat_map(|step| {
+        step.args.iter().map(|&arg| (arg, matches!(step.op, StepOp::Reduce(agg) if sums(agg))))
+    });
+    let sinks = fused.sinks.iter().flat_map(|sink| {
+        let is_sum = matches!(sink.kind, SinkKind::Rows(agg, _) | SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) if sums(agg));
+        sink.kind.steps().map(move |step| (step, is_sum))
+    });
+    let mut verdicts = vec![None; fused.steps.len()];
+    for (step, is_sum) in steps.chain(sinks) {
+        verdicts[step.0] = Some(is_sum && verdicts[step.0].is_none());
+    }
+    verdicts.into_iter().map(|verdict| verdict == Some(true)).collect()
+}
+
 struct Lowering<'a> {
     fused: &'a Fused,
     tiled: Option<Dim>,
     /// The value of each step so far.
     values: Vec<Value>,
+    /// The second factor of each product that is left to the sum that reads it. Its first is among `values`.
+    factors: HashMap<StepId, Value>,
+    /// Whether a step's only reader is a sum.
+    only_summed: Vec<bool>,
     instructions: Vec<Instruction>,
     stores: Vec<Store>,
     aggregates: Vec<Aggregate>,
@@ -74,8 +101,14 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn push(&mut self, op: Op, args: Vec<Value>, width: Width, per_row: bool) -> Value {
         let size = Register { width, per_row, planes: 1 };
-        self.instructions.push(Instruction { op, args, size, register: 0, fetch: None });
+        let single = Register { width: Width::ONE, per_row: false, planes: 1 };
+        let flat = per_row && args.iter().all(|&arg| [size, single].contains(&self.size(arg)));
+        self.instructions.push(Instruction { op, args, size, flat, register: 0, fetch: None });
         self.instructions.len() - 1
+    }
+
+    fn operands(&self, steps: impl Iterator<Item = StepId>) -> Vec<Value> {
+        steps.flat_map(|id| [Some(self.values[id.0]), self.factors.get(&id).copied()]).flatten().collect()
     }
 
     fn size(&self, value: Value) -> Register {
@@ -84,15 +117,7 @@ impl Lowering<'_> {
 
     /// Adds the walk that comes before all steps, and returns the value of each step that is one of its totals.
     fn walk(&mut self, entries: &Entries) -> Vec<Option<Value>> {
-        let (fused, mut args, mut totals) = (self.fused, Vec::new(), Vec::new());
-        let fixed = |width: Dim| width.fixed().unwrap_or(1) as usize;
-        let rows = entries.steps.iter().map(|step| {
-            let EntryOp::Dot(left, _) = step.op else { return None };
-            let width = fixed(left.shape.cols);
-            args.push(self.push(Op::Load(left), vec![], Width::Fixed(width), true));
-            args.last().map(|&value| (value, width))
-        });
-        let rows = rows.collect();
+        let (fused, mut totals) = (self.fused, Vec::new());
         let values = fused.steps.iter().map(|&Step { op, width, .. }| {
             let (agg, step, side) = match op {
                 StepOp::EntryReduce(agg, step) => (agg, step, None),
@@ -108,10 +133,44 @@ impl Lowering<'_> {
             SinkKind::Entries(step) => Some((step, sink.target.buffer)),
             _ => None,
         });
-        args.extend(totals.iter().map(|total| total.value));
-        self.push(Op::Walk(self.walks.len()), args, Width::ONE, true);
-        self.walks.push(Walk::new(entries, rows, totals, stores.collect()));
+        let (stores, mut args): (Vec<_>, Vec<_>) =
+            (stores.collect(), totals.iter().map(|total| total.value).collect());
+        if !(totals.is_empty() && stores.is_empty()) {
+            let walk = Walk::new(entries, totals, stores, None, |view, width| {
+                self.load_into(&mut args, view, width)
+            });
+            self.push(Op::Walk(self.walks.len()), args, Width::ONE, true);
+            self.walks.push(walk);
+        }
         values
+    }
+
+    /// Adds a load of a block's rows, as one more of `args`.
+    fn load_into(&mut self, args: &mut Vec<Value>, view: View, width: usize) -> Value {
+        let value = self.push(Op::Load(view), vec![], Width::Fixed(width), true);
+        args.push(value);
+        value
+    }
+
+    /// Adds an aggregate that walks the block's entries once more, now that each row's vector is known.
+    fn scatter(&mut self, step: EntryId, rows: Value, target: View) {
+        let Some(entries) = &self.fused.entries else { unreachable!("only entries are scattered") };
+        let (width, mut args) = (self.size(rows).width.of(0), vec![rows]);
+        let mut walk = Walk::new(
+            entries,
+            vec![],
+            vec![],
+            Some(Scatter { step, rows, width, table: 0 }),
+            |view, width| self.load_into(&mut args, view, width),
+        );
+        let cells = fixed(target.shape.rows) * width;
+        let value = self.push(Op::Gather(self.aggregates.len()), args, Width::Fixed(cells), false);
+        // Two planes hold f64 in either precision.
+        self.instructions[value].size.planes = 2;
+        walk.scatter.iter_mut().for_each(|scatter| scatter.table = value);
+        let reach = Reach::Scatter { walk: self.walks.len(), cells, width };
+        self.aggregates.push(Aggregate { agg: Agg::Sum, reach, value, target });
+        self.walks.push(walk);
     }
 
     fn step(&mut self, step: &Step) -> Value {
@@ -119,7 +178,7 @@ impl Lowering<'_> {
             Dim::Fixed(width) if width == 1 || self.tiled.is_none() => Width::Fixed(width as usize),
             _ => Width::Tile,
         };
-        let mut args: Vec<Value> = step.args.iter().map(|id| self.values[id.0]).collect();
+        let mut args: Vec<Value> = self.operands(step.args.iter().copied());
         // With a single row there is nothing to hoist out of.
         let per_row = (self.fused.rows == Dim::ONE && width != Width::ONE)
             || args.iter().any(|&arg| self.size(arg).per_row)
@@ -154,16 +213,24 @@ impl Lowering<'_> {
                 Op::Project
             }
         };
+        let (id, size) = (StepId(self.values.len()), Register { width, per_row: true, planes: 1 });
+        if matches!(op, Op::Map(Func::Mul))
+            && self.only_summed[id.0]
+            && args.iter().all(|&arg| self.size(arg) == size)
+        {
+            self.factors.insert(id, args[1]);
+            return args[0];
+        }
         self.push(op, args, width, per_row)
     }
 
     fn sink(&mut self, sink: &Sink) {
-        let mut args: Vec<Value> = sink.kind.steps().map(|id| self.values[id.0]).collect();
+        let mut args: Vec<Value> = self.operands(sink.kind.steps());
         let (first, target) = (args[0], sink.target);
         let width = self.size(first).width;
         let (agg, reach) = match sink.kind {
             SinkKind::Entries(_) => unreachable!("the walk stores its entries"),
-            SinkKind::Scatter(..) => unreachable!("the CPU plans without atomics"),
+            SinkKind::Scatter(step, _) => return self.scatter(step, first, target),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);
@@ -181,6 +248,7 @@ impl Lowering<'_> {
             Reach::Full | Reach::Rows => Width::ONE,
             Reach::Columns(width) => width,
             Reach::Cross(left, right) => Width::Fixed(left * right),
+            Reach::Scatter { cells, .. } => Width::Fixed(cells),
         };
         let value = self.push(Op::Gather(self.aggregates.len()), args, running, reach == Reach::Rows);
         if agg == Agg::Var && matches!(reach, Reach::Columns(_)) {

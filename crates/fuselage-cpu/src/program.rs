@@ -45,6 +45,8 @@ pub(crate) struct Instruction {
     pub args: Vec<Value>,
     pub size: Register,
     pub register: usize,
+    /// Whether each operand is a single number or has the result's size, so that a block is one long row.
+    pub flat: bool,
     pub fetch: Option<Fetch>,
 }
 
@@ -52,6 +54,8 @@ pub(crate) struct Instruction {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fetch {
     pub view: View,
+    /// A second matrix of that width, which no other instruction is left to fetch.
+    pub twin: Option<View>,
     pub width: Width,
     /// Where the part starts and ends, in units of which the block has `Fetch::WHOLE`.
     pub part: (usize, usize),
@@ -78,6 +82,7 @@ pub(crate) enum Op {
     /// The operand from this column on, broadcast to the result's size.
     Copy(usize),
     Concat,
+    /// An aggregate of each row. A sum may have a second operand, and is then of their products.
     Reduce(Agg),
     /// The whole of a view, laid out for `Project`.
     Pack {
@@ -87,7 +92,8 @@ pub(crate) enum Op {
     },
     /// The first operand times the second, a `Pack`.
     Project,
-    /// Takes the operands into the aggregate at this position. The register holds its running values.
+    /// Takes the operands into the aggregate at this position, as `Reduce` does unless it is a `Cross`. The
+    /// register holds its running values.
     Gather(usize),
 }
 
@@ -99,6 +105,12 @@ pub(crate) enum Reach {
     Columns(Width),
     /// The sum of outer products of two operands of these widths.
     Cross(usize, usize),
+    /// A table of so many cells, in rows of this width, that the walk at this position adds to.
+    Scatter {
+        walk: usize,
+        cells: usize,
+        width: usize,
+    },
 }
 
 /// A result that takes more than one block to compute.
@@ -131,8 +143,8 @@ pub(crate) struct Program {
     pub body: Vec<Value>,
     /// These run after the body, because a target may lie on a view that the body reads.
     pub stores: Vec<Store>,
-    /// The store whose value is computed last, cell by cell, and so may be computed in its target.
-    pub direct: Option<Store>,
+    /// The position of the store whose value is computed last, cell by cell, and so may be computed in its target.
+    pub direct: Option<usize>,
     pub aggregates: Vec<Aggregate>,
     /// The programs over stored entries, all of one pattern.
     pub walks: Vec<Walk>,
@@ -144,6 +156,8 @@ pub(crate) struct Program {
 pub(crate) struct Profile {
     /// The width of the widest value of fixed width that differs from row to row.
     pub widest: usize,
+    /// The same without the loads, which are mostly read in place.
+    pub widest_computed: usize,
     /// The cells in one row of all registers: so many, and so many for each column of a tile.
     pub held: (usize, usize),
     /// The rough cost of one row: so much, and so much for each tiled column.

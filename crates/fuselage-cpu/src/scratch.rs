@@ -5,6 +5,7 @@ use std::cell::Cell;
 use crate::Error;
 use crate::aggregate::Partial;
 use crate::block::Block;
+use crate::places::Places;
 use crate::sinks::Progress;
 use crate::sparse::WalkScratch;
 
@@ -26,6 +27,10 @@ pub(crate) struct Scratch {
     pub lines: Vec<Line>,
     /// The first line of each register.
     pub registers: Vec<usize>,
+    /// By instruction.
+    pub places: Vec<Places>,
+    /// The matrix of each store.
+    pub targets: Vec<Block<()>>,
     /// Where each value lies now.
     pub values: Vec<Block<()>>,
     /// The states of the aggregates.

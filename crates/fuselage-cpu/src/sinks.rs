@@ -4,7 +4,6 @@
 //! vector instructions, and are moved into their f64 states every so many blocks.
 
 use std::ops::Range;
-use std::slice::from_raw_parts;
 
 use fuselage_ir::Agg;
 
@@ -12,7 +11,7 @@ use crate::Error;
 use crate::aggregate::{Partial, monoid, reduce_rows};
 use crate::block::Block;
 use crate::kernels::{FoldJob, MultiplyJob};
-use crate::program::{Aggregate, Instruction, Reach};
+use crate::program::{Aggregate, Reach, Value};
 use crate::real::Real;
 use crate::scratch::{Scratch, grow};
 use crate::task::{Call, Task, Window};
@@ -49,19 +48,25 @@ pub(crate) fn init<T>(call: &Call<T>, scratch: &mut Scratch) -> Result<(), Error
     Ok(())
 }
 
-/// Merges the states of the `later` tasks into those of the first, in order, and writes the results.
+/// The states that the tasks share, as a task hands them on.
+pub(crate) fn pack_shared<T>(call: &Call<T>, states: &[Partial]) -> Result<Vec<f64>, Error> {
+    let mut words = Vec::new();
+    grow(&mut words, call.split.shared_words(call.program))?;
+    for (sink, own, first) in call.split.shared(call.program) {
+        Partial::pack(sink.agg, &states[own], &mut words[first..]);
+    }
+    Ok(words)
+}
+
+/// Merges what `tasks` handed on into the shared `states`, in order, and writes the results.
 ///
 /// # Safety
 ///
 /// The call's frame must be valid, and all of its tasks must have ended.
-pub(crate) unsafe fn finish_shared<T: Real>(call: &Call<T>, first: &mut [Partial], later: &[Partial]) {
-    let (each, mut start) = (first.len(), 0);
-    for sink in call.program.aggregates.iter().filter(|sink| call.split.is_shared(sink.reach)) {
-        let states = &mut first[start..start + call.split.states(sink.reach)];
-        for task in later.chunks(each.max(1)) {
-            states.iter_mut().zip(&task[start..]).for_each(|(state, next)| state.merge(sink.agg, next));
-        }
-        start += states.len();
+pub(crate) unsafe fn finish_shared<T: Real>(call: &Call<T>, states: &mut [Partial], tasks: &[Vec<f64>]) {
+    for (sink, own, first) in call.split.shared(call.program) {
+        let states = &mut states[own];
+        tasks.iter().for_each(|words| Partial::merge_packed(sink.agg, states, &words[first..]));
         // SAFETY: shared states cover the whole of their target.
         unsafe { finish(call, sink, states, 0) };
     }
@@ -75,7 +80,7 @@ unsafe fn finish<T: Real>(call: &Call<T>, sink: &Aggregate, states: &mut [Partia
             Reach::Full | Reach::Rows => (index, 0),
             Reach::Columns(_) => (0, index),
             Reach::Cross(left, right) if left > right => (index % left, index / left),
-            Reach::Cross(_, right) => (index / right, index % right),
+            Reach::Cross(_, width) | Reach::Scatter { width, .. } => (index / width, index % width),
         };
         // SAFETY: the caller vouches for these results.
         unsafe { *target.at(row, col) = T::of(state.finish(sink.agg)) };
@@ -88,30 +93,27 @@ impl<T: Real> Task<'_, T> {
     ///
     /// # Safety
     ///
-    /// `instruction` is the aggregate's, and its operands have been computed for `window`.
-    pub unsafe fn gather(&mut self, aggregate: usize, instruction: &Instruction, window: Window) {
+    /// `args` are the aggregate's operands, and have been computed for `window`.
+    pub unsafe fn gather(&mut self, aggregate: usize, args: &[Value], window: &Window) {
         let Call { program, kernels, split, .. } = *self.call;
-        let Aggregate { agg, reach, .. } = program.aggregates[aggregate];
-        let (operand, register) = (instruction.args[0], self.register(instruction));
-        let (cells, rows, cols) = (self.value(operand), window.rows, self.width(operand, window));
+        let Aggregate { agg, reach, value, .. } = program.aggregates[aggregate];
+        let fold = self.fold_job(value, args, window);
+        let FoldJob { cells, out: register, rows, cols, ahead, .. } = fold;
         let Progress { first, blocks, rows: seen } = self.scratch.progress[aggregate];
-        let mut ahead = self.ahead(instruction, window);
-        let fold = FoldJob { cells, out: register, rows, cols, ahead };
         // SAFETY: operands are valid for the window, with contiguous rows, and that of a full aggregate is
         // packed. The register has a cell for each running value.
         unsafe {
             match reach {
                 Reach::Full => self.scratch.states[first].step(
                     agg,
-                    from_raw_parts(cells.start, rows * cols),
+                    &FoldJob { rows: 1, cols: rows * cols, ..fold },
                     kernels,
-                    ahead,
                 ),
                 Reach::Rows if split.has_whole_rows() => reduce_rows(agg, &fold, kernels),
                 Reach::Rows => {
-                    let (first, share) = (first + seen, ahead.bytes / rows);
+                    let first = first + seen;
                     for (row, state) in self.scratch.states[first..first + rows].iter_mut().enumerate() {
-                        state.step(agg, from_raw_parts(cells.row(row), cols), kernels, ahead.take(share));
+                        state.step(agg, &fold.row(row), kernels);
                     }
                     self.scratch.progress[aggregate].rows += rows;
                 }
@@ -123,12 +125,19 @@ impl<T: Real> Task<'_, T> {
                     if blocks == 0 {
                         std::slice::from_raw_parts_mut(register, cols).fill(T::of(monoid(agg).identity()));
                     }
-                    (kernels.folds(monoid(agg)).columns)(&fold);
+                    kernels.fold_columns(monoid(agg), &fold);
+                    self.count_block(aggregate, window);
+                }
+                Reach::Scatter { walk, cells, .. } => {
+                    if blocks == 0 {
+                        std::slice::from_raw_parts_mut(register.cast::<f64>(), cells).fill(0.0);
+                    }
+                    self.run_walk(walk, window);
                     self.count_block(aggregate, window);
                 }
                 Reach::Cross(left, right) => {
                     // Vectors run along the wider operand, so the sums are transposed if that is the left one.
-                    let other = self.value(instruction.args[1]);
+                    let other = self.value(args[1]);
                     let (narrow, wide) = if left > right { (other, cells) } else { (cells, other) };
                     kernels.axpy(&MultiplyJob {
                         left: narrow.transposed(),
@@ -147,14 +156,14 @@ impl<T: Real> Task<'_, T> {
     }
 
     /// The states of an aggregate down columns, or of a cross product, that the window adds to.
-    fn running_states(&mut self, aggregate: usize, window: Window) -> &mut [Partial] {
+    fn running_states(&mut self, aggregate: usize, window: &Window) -> &mut [Partial] {
         let Call { program, split, .. } = self.call;
         let first = self.scratch.progress[aggregate].first + if split.by_columns { 0 } else { window.col };
         let count = self.width(program.aggregates[aggregate].value, window);
         &mut self.scratch.states[first..first + count]
     }
 
-    fn count_block(&mut self, aggregate: usize, window: Window) {
+    fn count_block(&mut self, aggregate: usize, window: &Window) {
         let progress = &mut self.scratch.progress[aggregate];
         progress.blocks += 1;
         progress.rows += window.rows;
@@ -165,9 +174,9 @@ impl<T: Real> Task<'_, T> {
     }
 
     /// Moves an aggregate's running values into its states.
-    fn flush(&mut self, aggregate: usize, window: Window) {
-        let Aggregate { agg, value, .. } = self.call.program.aggregates[aggregate];
-        let register = self.register(&self.call.program.instructions[value]);
+    fn flush(&mut self, aggregate: usize, window: &Window) {
+        let Aggregate { agg, reach, value, .. } = self.call.program.aggregates[aggregate];
+        let register = self.register(value);
         let Progress { first, blocks, rows } = self.scratch.progress[aggregate];
         self.scratch.progress[aggregate] = Progress { first, ..Progress::default() };
         if blocks == 0 {
@@ -178,8 +187,12 @@ impl<T: Real> Task<'_, T> {
         for (index, state) in states.iter_mut().enumerate() {
             // SAFETY: each plane of the register has a running value for each of these states.
             let plane = |plane: usize| unsafe { *register.add(plane * count + index) }.wide();
-            let running = match agg {
-                Agg::Var => Partial::spread([0, 1, 2].map(plane), rows),
+            let running = match (agg, reach) {
+                // SAFETY: such a register has an f64 for each state.
+                (_, Reach::Scatter { .. }) => {
+                    Partial::folded(unsafe { *register.cast::<f64>().add(index) }, rows)
+                }
+                (Agg::Var, _) => Partial::spread([0, 1, 2].map(plane), rows),
                 _ => Partial::folded(plane(0), rows),
             };
             state.merge(agg, &running);
@@ -191,7 +204,7 @@ impl<T: Real> Task<'_, T> {
     /// # Safety
     ///
     /// The call's frame must be valid, and `window` must be that group and that tile.
-    pub unsafe fn end_tile(&mut self, window: Window) {
+    pub unsafe fn end_tile(&mut self, window: &Window) {
         let call = self.call;
         for (aggregate, sink) in call.program.aggregates.iter().enumerate() {
             self.flush(aggregate, window);

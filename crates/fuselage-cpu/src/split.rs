@@ -1,16 +1,16 @@
 //! Cuts an operator's cells into tasks, and tasks into blocks that stay in cache.
 //!
-//! Every size here follows from the program, the shapes and the pattern. The thread count plays no part, so neither does it
-//! in the order of any sum.
+//! Every size here follows from the program, the shapes and the pattern. The thread count plays no part, so
+//! neither does it in the order of any sum.
 
 use std::ops::Range;
 
 use crate::aggregate::Partial;
-use crate::program::{Program, Reach};
+use crate::program::{Aggregate, Program, Reach};
 use crate::sparse::Indices;
 
-/// The size of one value's block: a few of them fit the first-level cache.
-const BLOCK_BYTES: usize = 8 << 10;
+/// The size of one value's block: enough to pay for a kernel's call, while two fit the first-level cache.
+const BLOCK_BYTES: usize = 16 << 10;
 /// The size that all of a task's registers should stay under: they fit the second-level cache.
 const REGISTER_BYTES: usize = 512 << 10;
 /// The number of cells that tiles and blocks are multiples of, where they can be: the longest vector.
@@ -19,6 +19,9 @@ const GRANULE: usize = 16;
 const TRANSPOSED_BLOCK: (usize, usize) = (64, 32);
 /// The least rows of a block that is multiplied, so that register tiles are full.
 const MULTIPLIED_ROWS: usize = 16;
+/// How many times larger than a block the loaded operand of a product may be. The steps after the product are
+/// narrow, and need many rows to pay for their calls.
+const LOADED_BLOCKS: usize = 3;
 /// The most rows that are added up one after another in the program's own precision.
 const SUMMED_ROWS: usize = 256;
 /// The number of blocks over which the hoisted work of a tile is spread.
@@ -78,12 +81,14 @@ impl Split {
 
         let mut block = block_cells / tile.max(profile.widest);
         if profile.multiplies {
-            block = block.max(MULTIPLIED_ROWS);
+            block = block
+                .max(MULTIPLIED_ROWS)
+                .max((block * LOADED_BLOCKS).min(block_cells / profile.widest_computed));
         }
         if profile.transposes {
             block = block.max(TRANSPOSED_BLOCK.0);
         }
-        if program.aggregates.iter().any(|sink| matches!(sink.reach, Reach::Columns(_) | Reach::Cross(..))) {
+        if program.aggregates.iter().any(|sink| !matches!(sink.reach, Reach::Full | Reach::Rows)) {
             block = block.min(SUMMED_ROWS);
         }
         block = block.min(register_cells / (profile.held.0 + profile.held.1 * tile).max(1)).max(1);
@@ -107,7 +112,9 @@ impl Split {
             let mut tasks = (cost / TASK_COST).min(MAX_TASKS);
             let states = split.shared_states(program);
             if states > program.aggregates.len() {
-                tasks = tasks.min(length / CELLS_PER_STATE).min(STATE_BYTES / size_of::<Partial>() / states);
+                tasks = tasks
+                    .min(length.min(cost / states) / CELLS_PER_STATE)
+                    .min(STATE_BYTES / size_of::<f64>() / split.shared_words(program));
             }
             split.span =
                 length.div_ceil(tasks.max(1)).next_multiple_of(if load.is_some() { 1 } else { unit });
@@ -169,7 +176,7 @@ impl Split {
     /// Whether several tasks add to each result of such an aggregate. If not, the task writes the result.
     pub fn is_shared(&self, reach: Reach) -> bool {
         match reach {
-            Reach::Full | Reach::Cross(..) => true,
+            Reach::Full | Reach::Cross(..) | Reach::Scatter { .. } => true,
             Reach::Rows => self.by_columns,
             Reach::Columns(_) => !self.by_columns,
         }
@@ -183,13 +190,32 @@ impl Split {
             Reach::Rows => self.group.min(self.rows),
             Reach::Columns(width) => width.of(if self.by_columns { self.tile } else { self.cols }),
             Reach::Cross(left, right) => left * right,
+            Reach::Scatter { cells, .. } => cells,
         }
+    }
+
+    /// The aggregates that tasks share, each with the positions of its states and of its first word once packed.
+    pub fn shared<'a>(
+        &self,
+        program: &'a Program,
+    ) -> impl Iterator<Item = (&'a Aggregate, Range<usize>, usize)> {
+        let (mut state, mut word) = (0, 0);
+        program.aggregates.iter().filter(|sink| self.is_shared(sink.reach)).map(move |sink| {
+            let count = self.states(sink.reach);
+            let place = (sink, state..state + count, word);
+            (state, word) = (state + count, word + count * Partial::words(sink.agg));
+            place
+        })
     }
 
     /// The number of states that each task hands on.
     pub fn shared_states(&self, program: &Program) -> usize {
-        let reaches = program.aggregates.iter().map(|sink| sink.reach);
-        reaches.filter(|&reach| self.is_shared(reach)).map(|reach| self.states(reach)).sum()
+        self.shared(program).map(|(_, states, _)| states.len()).sum()
+    }
+
+    /// The number of f64 that those states are packed into.
+    pub fn shared_words(&self, program: &Program) -> usize {
+        self.shared(program).map(|(sink, states, _)| states.len() * Partial::words(sink.agg)).sum()
     }
 }
 

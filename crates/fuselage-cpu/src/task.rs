@@ -8,7 +8,8 @@ use crate::Error;
 use crate::aggregate::reduce_rows;
 use crate::block::{self, Block};
 use crate::kernels::{Ahead, FoldJob, Kernels, MapJob, MultiplyJob};
-use crate::program::{Fetch, Instruction, Op, Program, Reach, Value, Width};
+use crate::places::{Fetched, Places};
+use crate::program::{Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
 use crate::sinks;
@@ -43,8 +44,6 @@ impl Window {
 pub(crate) struct Task<'a, T> {
     pub call: &'a Call<'a, T>,
     pub scratch: &'a mut Scratch,
-    /// The start of `scratch.lines`, which are reached through this alone.
-    lines: *mut Line,
 }
 
 impl<T: Real> Call<'_, T> {
@@ -62,13 +61,13 @@ impl<T: Real> Call<'_, T> {
         unsafe {
             for group in parts(rows, split.group) {
                 for tile in parts(cols.clone(), split.tile) {
-                    task.execute(&program.hoisted, Window::new(&(0..1), &tile));
+                    task.execute(&program.hoisted, &Window::new(&(0..1), &tile));
                     for block in parts(group.clone(), split.block) {
-                        let window = Window::new(&block, &tile);
+                        let window = &Window::new(&block, &tile);
                         task.execute(&program.body, window);
                         task.store(window);
                     }
-                    task.end_tile(Window::new(&group, &tile));
+                    task.end_tile(&Window::new(&group, &tile));
                 }
                 task.end_group(group);
             }
@@ -79,7 +78,7 @@ impl<T: Real> Call<'_, T> {
 
 impl<'a, T: Real> Task<'a, T> {
     fn new(call: &'a Call<'a, T>, scratch: &'a mut Scratch) -> Result<Self, Error> {
-        let Call { program, split, .. } = call;
+        let Call { program, frame, split, .. } = call;
         let mut lines = 0;
         scratch.registers.clear();
         scratch.registers.extend(program.registers.iter().map(|size| {
@@ -94,12 +93,34 @@ impl<'a, T: Real> Task<'a, T> {
             scratch.walk.get_or_insert_default().prepare::<T>(walk, split.block)?;
         }
         sinks::init(call, scratch)?;
-        Ok(Self { call, lines: scratch.lines.as_mut_ptr(), scratch })
+
+        let Scratch { lines, registers, places, targets, .. } = scratch;
+        targets.clear();
+        targets.extend(program.stores.iter().map(|store| Block::of(&store.target, frame)));
+        places.clear();
+        places.extend(program.instructions.iter().map(|Instruction { op, register, fetch, .. }| {
+            Places {
+                register: lines.as_mut_ptr().wrapping_add(registers[*register]).cast(),
+                matrix: match op {
+                    Op::Load(view) if frame.buffers[view.buffer.0].storage == T::STORAGE => {
+                        Some(Block::of(view, frame))
+                    }
+                    _ => None,
+                },
+                fetched: (fetch.as_ref())
+                    .filter(|_| split.has_several_blocks())
+                    .map(|fetch| Fetched::new(fetch, frame, split)),
+            }
+        }));
+        if let Some(store) = program.direct {
+            places[program.stores[store].value].matrix = Some(targets[store]);
+        }
+        Ok(Self { call, scratch })
     }
 
     /// The memory of an instruction's register.
-    pub fn register(&self, instruction: &Instruction) -> *mut T {
-        self.lines.wrapping_add(self.scratch.registers[instruction.register]).cast()
+    pub fn register(&self, value: Value) -> *mut T {
+        self.scratch.places[value].register.cast()
     }
 
     /// Where a value lies now.
@@ -107,35 +128,38 @@ impl<'a, T: Real> Task<'a, T> {
         self.scratch.values[value].cast()
     }
 
-    pub fn width(&self, value: Value, window: Window) -> usize {
+    pub fn width(&self, value: Value, window: &Window) -> usize {
         self.call.program.instructions[value].size.width.of(window.cols)
     }
 
-    /// What an instruction fetches of the block after this one, if that lies in one piece.
-    #[inline]
-    pub fn ahead(&self, instruction: &Instruction, window: Window) -> Ahead {
-        let Call { frame, split, .. } = self.call;
-        let Some(Fetch { view, width, part }) =
-            instruction.fetch.as_ref().filter(|_| split.has_several_blocks())
-        else {
-            return Ahead::NONE;
-        };
-        let (matrix, cols) = (Block::<u8>::of(view, frame), width.of(window.cols));
-        if !matrix.is_packed(window.rows, cols) {
-            return Ahead::NONE;
+    /// What an instruction fetches of the block after this one.
+    #[inline(always)]
+    pub fn ahead(&self, value: Value, window: &Window) -> Ahead {
+        self.scratch.places[value].fetched.as_ref().map_or(Ahead::NONE, |fetched| fetched.ahead(window))
+    }
+
+    /// Where the window's cells of an instruction's matrix start, if they lie one after another.
+    #[inline(always)]
+    fn in_place(&self, value: Value, window: &Window, cols: usize) -> Option<*mut T> {
+        let matrix = self.scratch.places[value].matrix?.cast::<T>();
+        matrix.is_packed(window.rows, cols).then(|| matrix.at(window.row, window.col))
+    }
+
+    /// The cells that an instruction folds, over the window.
+    #[inline(always)]
+    pub fn fold_job(&self, value: Value, args: &[Value], window: &Window) -> FoldJob<T> {
+        FoldJob {
+            cells: self.value(args[0]),
+            factors: args.get(1).map(|&factors| self.value(factors).start.cast_const()),
+            out: self.register(value),
+            rows: window.rows,
+            cols: self.width(args[0], window),
+            ahead: self.ahead(value, window),
         }
-        let next = if split.group.min(split.rows) > split.block {
-            (window.row + window.rows) * matrix.row_stride + window.col * matrix.col_stride
-        } else {
-            window.row * matrix.row_stride + (window.col + cols) * matrix.col_stride
-        };
-        let cell = frame.buffers[view.buffer.0].storage.bytes() as usize;
-        let [start, end] = [part.0, part.1].map(|share| window.rows * cols * cell * share / Fetch::WHOLE);
-        Ahead { start: matrix.start.wrapping_add(next * cell + start), bytes: end - start }
     }
 
     /// Runs instructions whose operands have been computed for this window.
-    unsafe fn execute(&mut self, values: &[Value], window: Window) {
+    unsafe fn execute(&mut self, values: &[Value], window: &Window) {
         for &value in values {
             let instruction = &self.call.program.instructions[value];
             // SAFETY: the caller's promise.
@@ -149,11 +173,11 @@ impl<'a, T: Real> Task<'a, T> {
 
     /// Runs one instruction, and returns the start of its packed result.
     #[inline(always)]
-    unsafe fn compute(&mut self, value: Value, instruction: &Instruction, window: Window) -> *mut T {
-        let Call { program, frame, kernels, .. } = *self.call;
+    unsafe fn compute(&mut self, value: Value, instruction: &Instruction, window: &Window) -> *mut T {
+        let Call { frame, kernels, .. } = *self.call;
         let Instruction { op, args, size, .. } = instruction;
         let (rows, cols) = (window.rows, size.width.of(window.cols));
-        let mut out = Block::packed(self.register(instruction), cols);
+        let mut out = Block::packed(self.register(value), cols);
         // SAFETY: a register holds a block of its size, apart from the operands' registers. Operands are valid
         // for the window, and views have the operator's rows and the step's width, or broadcast.
         unsafe {
@@ -167,9 +191,8 @@ impl<'a, T: Real> Task<'a, T> {
                     (0..rows).for_each(|i| fill(out.row(i), cols, |j| (first + j) as f64));
                 }
                 Op::Load(ref view) => {
-                    let source = Block::<T>::of(view, frame);
-                    if frame.buffers[view.buffer.0].storage == T::STORAGE && source.is_packed(rows, cols) {
-                        return source.at(window.row, window.col);
+                    if let Some(start) = self.in_place(value, window, cols) {
+                        return start;
                     }
                     block::load((view, frame), (window.row, window.col), out, rows, cols);
                 }
@@ -178,29 +201,17 @@ impl<'a, T: Real> Task<'a, T> {
                     Sparse::new(view, self.call.patterns, frame).load(row..row + rows, col..col + cols, out);
                 }
                 Op::Total => {}
-                Op::Walk(walk) => {
-                    let mut scratch = self.scratch.walk.take().unwrap_or_default();
-                    self.walk(&program.walks[walk], window, &mut scratch);
-                    self.scratch.walk = Some(scratch);
-                }
+                Op::Walk(walk) => self.run_walk(walk, window),
                 Op::Map(func) => {
-                    if let Some(store) = program.direct.as_ref().filter(|store| store.value == value) {
-                        let target = Block::of(&store.target, frame);
-                        if target.is_packed(rows, cols) {
-                            out.start = target.at(window.row, window.col);
-                        }
-                    }
-                    let arg = |position: usize| self.value(*args.get(position).unwrap_or(&args[0]));
-                    kernels.map(
-                        func,
-                        MapJob {
-                            args: [arg(0), arg(1), arg(2)],
-                            out,
-                            rows,
-                            cols,
-                            ahead: self.ahead(instruction, window),
-                        },
-                    );
+                    out.start = self.in_place(value, window, cols).unwrap_or(out.start);
+                    let (flat, ahead) = (instruction.flat, self.ahead(value, window));
+                    let arg = |position: usize| {
+                        let block = self.value(*args.get(position).unwrap_or(&args[0]));
+                        let col_stride = if flat { block.row_stride.min(1) } else { block.col_stride };
+                        Block { col_stride, ..block }
+                    };
+                    let (rows, cols) = if flat { (1, rows * cols) } else { (rows, cols) };
+                    kernels.map(func, &MapJob { args: [arg(0), arg(1), arg(2)], out, rows, cols, ahead });
                 }
                 Op::Copy(start) => block::copy(self.value(args[0]).from(0, start), out, rows, cols),
                 Op::Concat => {
@@ -211,22 +222,18 @@ impl<'a, T: Real> Task<'a, T> {
                         col += width;
                     }
                 }
-                Op::Reduce(agg) => {
-                    let (cells, cols) = (self.value(args[0]), self.width(args[0], window));
-                    let ahead = self.ahead(instruction, window);
-                    reduce_rows(agg, &FoldJob { cells, out: out.start, rows, cols, ahead }, kernels);
-                }
+                Op::Reduce(agg) => reduce_rows(agg, &self.fold_job(value, args, window), kernels),
                 Op::Pack { ref view, inner, cols } => {
                     block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
                 }
                 Op::Project => {
                     let (left, inner) = (self.value(args[0]), self.width(args[0], window));
                     let right = self.packing(self.value(args[1]).start, inner, cols);
-                    let ahead = self.ahead(instruction, window);
+                    let ahead = self.ahead(value, window);
                     let job = MultiplyJob { left, right, out, rows, inner, cols, accumulate: false, ahead };
                     if kernels.prefers_dots(inner, cols) { kernels.dots(&job) } else { kernels.axpy(&job) }
                 }
-                Op::Gather(aggregate) => self.gather(aggregate, instruction, window),
+                Op::Gather(aggregate) => self.gather(aggregate, args, window),
             }
         }
         out.start
@@ -242,21 +249,26 @@ impl<'a, T: Real> Task<'a, T> {
     }
 
     /// Writes the results that a block completes. The body has run, so nothing reads its cells again.
-    unsafe fn store(&self, window: Window) {
-        let Call { program, frame, split, .. } = *self.call;
-        let stores = program.stores.iter().map(|store| (store.value, &store.target));
-        let rows =
-            program.aggregates.iter().filter(|sink| sink.reach == Reach::Rows && split.has_whole_rows());
-        for (value, target) in stores.chain(rows.map(|sink| (sink.value, &sink.target))) {
-            let (from, to) = (self.value(value), Block::of(target, frame).from(window.row, window.col));
-            let cols = self.width(value, window);
-            if from.start != to.start
-                || !to.is_packed(window.rows, cols)
-                || !from.is_packed(window.rows, cols)
-            {
+    unsafe fn store(&self, window: &Window) {
+        let Call { program, frame, split, .. } = self.call;
+        let write = |value: Value, matrix: Block<()>| {
+            let (from, to) = (self.value(value), matrix.cast::<T>().from(window.row, window.col));
+            let (rows, cols) = (window.rows, self.width(value, window));
+            let are_packed = from.is_packed(rows, cols) && to.is_packed(rows, cols);
+            if !are_packed || from.start != to.start {
                 // SAFETY: the value is valid for the window, and the target has the value's width.
-                unsafe { block::copy(from, to, window.rows, cols) };
+                unsafe { block::copy(from, to, rows, cols) };
             }
+        };
+        program
+            .stores
+            .iter()
+            .zip(&self.scratch.targets)
+            .for_each(|(store, &target)| write(store.value, target));
+        for sink in
+            program.aggregates.iter().filter(|sink| sink.reach == Reach::Rows && split.has_whole_rows())
+        {
+            write(sink.value, Block::of(&sink.target, frame));
         }
     }
 }

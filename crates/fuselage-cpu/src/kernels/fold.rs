@@ -38,25 +38,82 @@ impl Monoid {
 /// A fold of `rows` x `cols` cells, with a column stride of 1, into the packed vector `out`.
 pub(crate) struct FoldJob<T> {
     pub cells: Block<T>,
+    /// For a sum, the start of factors for the cells, which lie as the cells do.
+    pub factors: Option<*const T>,
     pub out: *mut T,
     pub rows: usize,
     pub cols: usize,
     pub ahead: Ahead,
 }
 
-/// The kernels of one monoid.
-pub(crate) struct Folds<T> {
-    /// Writes the fold of each row.
-    pub rows: Entry<FoldJob<T>>,
-    /// Joins the fold of each column to what `out` holds.
-    pub columns: Entry<FoldJob<T>>,
+impl<T> FoldJob<T> {
+    /// The job that starts at this cell. The counts stay as they are.
+    #[inline(always)]
+    pub fn from(&self, row: usize, col: usize) -> Self {
+        let factors = self.factors.map(|start| start.wrapping_add(row * self.cells.row_stride + col));
+        Self { cells: Block { start: self.cells.row(row).wrapping_add(col), ..self.cells }, factors, ..*self }
+    }
+
+    /// One row, with its share of the fetching.
+    #[inline]
+    pub fn row(&self, row: usize) -> Self {
+        let bytes = self.ahead.bytes / self.rows;
+        let ahead = Ahead { start: self.ahead.start.wrapping_add(row * bytes), bytes, ..self.ahead };
+        Self { rows: 1, ahead, ..self.from(row, 0) }
+    }
 }
 
-pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 4] {
-    fn of<V: Vector, J: Join>() -> Folds<V::Cell> {
-        Folds { rows: V::enter::<Rows<J>>, columns: V::enter::<Columns<J>> }
+/// The kernels of one monoid.
+pub(super) struct Folds<T> {
+    rows: Entry<FoldJob<T>>,
+    columns: Entry<FoldJob<T>>,
+}
+
+/// The folds by `Monoid`, and then the sums of products.
+pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 5] {
+    fn of<V: Vector, J: Join, const DOT: bool>() -> Folds<V::Cell> {
+        Folds { rows: V::enter::<Rows<J, DOT>>, columns: V::enter::<Columns<J, DOT>> }
     }
-    [of::<V, Sum>(), of::<V, Prod>(), of::<V, Min>(), of::<V, Max>()]
+    [
+        of::<V, Sum, false>(),
+        of::<V, Prod, false>(),
+        of::<V, Min, false>(),
+        of::<V, Max, false>(),
+        of::<V, Sum, true>(),
+    ]
+}
+
+/// What a fold joins: the job's cells, times their factors if `DOT`.
+#[derive(Clone, Copy)]
+struct Terms<T, const DOT: bool> {
+    cells: *const T,
+    factors: *const T,
+}
+
+impl<T: Real, const DOT: bool> Terms<T, DOT> {
+    #[inline(always)]
+    fn of(job: &FoldJob<T>, row: usize) -> Self {
+        let factors = job.factors.unwrap_or(job.cells.start);
+        Self { cells: job.cells.row(row), factors: factors.wrapping_add(row * job.cells.row_stride) }
+    }
+
+    #[inline(always)]
+    unsafe fn load<V: Vector<Cell = T>>(self, col: usize) -> V {
+        // SAFETY: the caller vouches for a vector at `col`.
+        unsafe {
+            let cells = V::load(self.cells.add(col));
+            if DOT { cells * V::load(self.factors.add(col)) } else { cells }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_where<V: Vector<Cell = T>>(self, mask: V::Mask, col: usize) -> V {
+        // SAFETY: the caller vouches for the masked lanes at `col`.
+        unsafe {
+            let cells = V::load_where(mask, self.cells.add(col));
+            if DOT { cells * V::load_where(mask, self.factors.add(col)) } else { cells }
+        }
+    }
 }
 
 pub(super) trait Join {
@@ -108,14 +165,15 @@ macro_rules! joins {
 
 joins!(Sum V::add, Prod V::mul, Min least, Max greatest);
 
-struct Rows<J>(PhantomData<J>);
+struct Rows<J, const DOT: bool>(PhantomData<J>);
 
-impl<T: Real, J: Join> Kernel<T> for Rows<J> {
+impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Rows<J, DOT> {
     type Job = FoldJob<T>;
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &FoldJob<T>) {
-        let FoldJob { cells, out, rows, cols, ahead } = *job;
+        let job = &FoldJob { ..*job };
+        let FoldJob { out, rows, cols, ahead, .. } = *job;
         let mut ahead = ahead.over(rows * (cols / V::LANES + 1));
         let identity = V::of(J::MONOID.identity());
         let whole = cols - cols % V::LANES;
@@ -125,20 +183,20 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
         // SAFETY: rows are clamped to the last one; whole vectors end at `whole`, and the mask covers the rest.
         unsafe {
             while short && row < rows {
-                let mut starts = [cells.start; 4];
+                let mut starts = [Terms::<T, DOT>::of(job, row); 4];
                 let mut folds = [identity; 4];
                 for i in 0..4 {
-                    ahead.tick();
-                    starts[i] = cells.row((row + i).min(rows - 1));
-                    let last = V::select(tail, V::load_where(tail, starts[i].add(whole)), identity);
+                    ahead.tick_with::<DOT>();
+                    starts[i] = Terms::of(job, (row + i).min(rows - 1));
+                    let last = V::select(tail, starts[i].load_where(tail, whole), identity);
                     // Adding 0 turns a sum of -0 into 0, as it is for every other width.
                     folds[i] = if J::MONOID == Monoid::Sum { last + identity } else { last };
                 }
                 let mut col = 0;
                 while col < whole {
                     for i in 0..4 {
-                        ahead.tick();
-                        folds[i] = J::join(folds[i], V::load(starts[i].add(col)));
+                        ahead.tick_with::<DOT>();
+                        folds[i] = J::join(folds[i], starts[i].load(col));
                     }
                     col += V::LANES;
                 }
@@ -146,20 +204,20 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
                 row += 4;
             }
             while row < rows {
-                let start = cells.row(row);
-                let last = V::select(tail, V::load_where(tail, start.add(whole)), identity);
+                let start = Terms::<T, DOT>::of(job, row);
+                let last = V::select(tail, start.load_where(tail, whole), identity);
                 let mut folds = [identity, identity, identity, last];
                 let mut col = 0;
                 while col + 4 * V::LANES <= whole {
                     for fold in &mut folds {
-                        ahead.tick();
-                        *fold = J::join(*fold, V::load(start.add(col)));
+                        ahead.tick_with::<DOT>();
+                        *fold = J::join(*fold, start.load(col));
                         col += V::LANES;
                     }
                 }
                 while col < whole {
-                    ahead.tick();
-                    folds[0] = J::join(folds[0], V::load(start.add(col)));
+                    ahead.tick_with::<DOT>();
+                    folds[0] = J::join(folds[0], start.load(col));
                     col += V::LANES;
                 }
                 *out.add(row) = J::one(J::join(J::join(folds[0], folds[1]), J::join(folds[2], folds[3])));
@@ -169,9 +227,9 @@ impl<T: Real, J: Join> Kernel<T> for Rows<J> {
     }
 }
 
-struct Columns<J>(PhantomData<J>);
+struct Columns<J, const DOT: bool>(PhantomData<J>);
 
-impl<J: Join> Columns<J> {
+impl<J: Join, const DOT: bool> Columns<J, DOT> {
     /// Folds `N` vectors of columns from `col`, of which the last is masked.
     #[inline(always)]
     unsafe fn strip<V: Vector, const N: usize>(
@@ -184,10 +242,12 @@ impl<J: Join> Columns<J> {
         // SAFETY: the caller vouches for these columns.
         unsafe {
             for row in 0..job.rows {
-                let cells = load_strip::<V, N>(job.cells.row(row).add(col), tail);
-                for i in 0..N {
-                    ahead.tick();
-                    folds[i] = J::join(folds[i], cells[i]);
+                let terms = Terms::<V::Cell, DOT>::of(job, row);
+                for (i, fold) in folds.iter_mut().enumerate() {
+                    ahead.tick_with::<DOT>();
+                    let col = col + i * V::LANES;
+                    *fold =
+                        J::join(*fold, if i + 1 < N { terms.load(col) } else { terms.load_where(tail, col) });
                 }
             }
             let before = load_strip::<V, N>(job.out.add(col), tail);
@@ -199,7 +259,7 @@ impl<J: Join> Columns<J> {
     }
 }
 
-impl<T: Real, J: Join> Kernel<T> for Columns<J> {
+impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Columns<J, DOT> {
     type Job = FoldJob<T>;
 
     #[inline(always)]
@@ -247,12 +307,30 @@ pub(super) unsafe fn store_strip<V: Vector, const N: usize>(strip: [V; N], to: *
 }
 
 impl<T: Real> Kernels<T> {
-    /// The fold of some cells.
-    pub fn fold(&self, monoid: Monoid, cells: &[T], ahead: Ahead) -> T {
-        let (mut out, cols) = (T::of(0.0), cells.len());
-        let cells = Block::packed(cells.as_ptr().cast_mut(), cols);
-        // SAFETY: the job reads the slice and writes `out`.
-        unsafe { (self.folds(monoid).rows)(&FoldJob { cells, out: &raw mut out, rows: 1, cols, ahead }) };
-        out
+    fn folds(&self, monoid: Monoid, job: &FoldJob<T>) -> &Folds<T> {
+        let [.., dots] = &self.folds;
+        if job.factors.is_some() { dots } else { &self.folds[monoid as usize] }
+    }
+
+    /// Writes the fold of each row.
+    ///
+    /// # Safety
+    ///
+    /// The job must be valid for its counts.
+    #[inline]
+    pub unsafe fn fold_rows(&self, monoid: Monoid, job: &FoldJob<T>) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.folds(monoid, job).rows)(job) }
+    }
+
+    /// Joins the fold of each column to what `out` holds.
+    ///
+    /// # Safety
+    ///
+    /// The job must be valid for its counts.
+    #[inline]
+    pub unsafe fn fold_columns(&self, monoid: Monoid, job: &FoldJob<T>) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.folds(monoid, job).columns)(job) }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::ahead::prefetch;
 use super::fold::{Join, Sum, load_strip, store_strip};
-use super::{Kernels, Segments};
+use super::{Ahead, Kernels, Segments};
 use crate::block::Block;
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
@@ -21,6 +21,7 @@ pub(crate) struct GatheredJob<T> {
     pub rows: Block<T>,
     /// A cell for each entry.
     pub entries: *mut T,
+    pub ahead: Ahead,
 }
 
 impl<T> GatheredJob<T> {
@@ -64,12 +65,16 @@ impl<T: Real> Kernel<T> for Dots {
         let job = &GatheredJob { ..*job };
         let last = (job.width - 1) / V::LANES * V::LANES;
         let tail = V::first(job.width - last);
+        let ticks = job.segments.entries.div_ceil(4);
+        let mut ahead = [job.ahead.over(ticks), job.segments.next_columns().over(ticks)];
         for row in 0..job.segments.rows {
             // SAFETY: whole vectors end at `last`, and the mask covers the rest. Entries beyond the row's are
             // computed, from rows that exist, but not stored.
             unsafe {
                 let (left, Range { mut start, end }) = (job.rows.row(row), job.segments.of(row));
                 while start < end {
+                    ahead[0].tick();
+                    ahead[1].tick();
                     let (mut rights, mut later) = ([job.side.start.cast_const(); 4], [std::ptr::null(); 4]);
                     let (mut sums, cells) = ([V::of(0.0); 4], V::load_where(tail, left.add(last)));
                     for i in 0..4 {
@@ -103,11 +108,13 @@ impl Axpy {
     /// Computes `N` vectors of every row, of which the last is masked.
     #[inline(always)]
     unsafe fn strip<V: Vector, const N: usize>(job: &GatheredJob<V::Cell>, col: usize, tail: V::Mask) {
+        let mut ahead = job.ahead.over(job.segments.entries);
         for row in 0..job.segments.rows {
             let mut sums = [V::of(0.0); N];
             // SAFETY: the caller vouches for these columns.
             unsafe {
                 for entry in job.segments.of(row) {
+                    ahead.tick();
                     let later = job.side_row(entry + LEAD).add(col);
                     for i in 0..N {
                         prefetch(later.add(i * V::LANES));

@@ -30,18 +30,12 @@ impl<T: Real> Kernels<T> {
     ///
     /// The job's blocks must be valid for its counts, which are not 0.
     #[inline]
-    pub unsafe fn map(&self, func: Func, mut job: MapJob<T>) {
-        let MapJob { rows, cols, .. } = job;
-        let uniform = |block: &Block<T>| block.row_stride == 0 && block.col_stride == 0;
-        if rows > 1 && job.args.iter().all(|arg| arg.is_packed(rows, cols) || uniform(arg)) {
-            job.args.iter_mut().for_each(|arg| arg.col_stride = usize::from(!uniform(arg)));
-            (job.rows, job.cols) = (1, rows * cols);
-        }
-        // SAFETY: the same cells as the caller vouches for, perhaps as one long row.
+    pub unsafe fn map(&self, func: Func, job: &MapJob<T>) {
+        // SAFETY: the caller's promise.
         unsafe {
             match self.maps[func as usize] {
-                Some(entry) => entry(&job),
-                None => by_definition(func, &job),
+                Some(entry) => entry(job),
+                None => by_definition(func, job),
             }
         }
     }

@@ -6,13 +6,14 @@ mod gathered;
 mod map;
 mod math;
 mod multiply;
+pub(crate) mod scalar;
 mod segments;
 mod variance;
 
 use fuselage_ir::Func;
 
 pub(crate) use ahead::Ahead;
-pub(crate) use fold::{FoldJob, Folds, Monoid};
+pub(crate) use fold::{FoldJob, Monoid};
 pub(crate) use gathered::GatheredJob;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
@@ -29,13 +30,12 @@ pub(crate) struct Kernels<T> {
     lanes: usize,
     /// By `Func`. Rare functions have none, and go cell by cell.
     maps: Vec<Option<Entry<MapJob<T>>>>,
-    /// By `Monoid`.
-    folds: [Folds<T>; 4],
+    folds: [fold::Folds<T>; 5],
     deviations: Entry<FoldJob<T>>,
     welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,
     dots: Entry<MultiplyJob<T>>,
-    segments: [Entry<SegmentJob<T>>; 5],
+    segments: [Entry<SegmentJob<T>>; 4],
     gathered_axpy: Entry<GatheredJob<T>>,
     gathered_dots: Entry<GatheredJob<T>>,
 }
@@ -54,9 +54,5 @@ impl<T: Real> Kernels<T> {
             gathered_axpy: V::enter::<gathered::Axpy>,
             gathered_dots: V::enter::<gathered::Dots>,
         }
-    }
-
-    pub fn folds(&self, monoid: Monoid) -> &Folds<T> {
-        &self.folds[monoid as usize]
     }
 }

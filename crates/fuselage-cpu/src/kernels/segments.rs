@@ -28,6 +28,12 @@ impl Segments {
         Self { bounds: bounds.as_ptr(), rows, entries: bounds[rows] as usize, columns, listed }
     }
 
+    /// The columns that follow these, if there are as many.
+    #[inline(always)]
+    pub fn next_columns(&self) -> Ahead {
+        Ahead::new(self.columns.from(self.entries).address(), self.entries * self.columns.bytes())
+    }
+
     /// The entries of a row.
     ///
     /// # Safety
@@ -44,21 +50,12 @@ impl Segments {
 pub(crate) struct SegmentJob<T> {
     pub segments: Segments,
     pub cells: *const T,
-    /// For [`Kernels::dot_segments`], a factor for each cell.
-    pub factors: *const T,
     pub out: *mut T,
     pub ahead: Ahead,
 }
 
-/// The folds by `Monoid`, and then the sum of products.
-pub(super) fn entries<V: Vector>() -> [Entry<SegmentJob<V::Cell>>; 5] {
-    [
-        V::enter::<Fold<Sum, false>>,
-        V::enter::<Fold<Prod, false>>,
-        V::enter::<Fold<Min, false>>,
-        V::enter::<Fold<Max, false>>,
-        V::enter::<Fold<Sum, true>>,
-    ]
+pub(super) fn entries<V: Vector>() -> [Entry<SegmentJob<V::Cell>>; 4] {
+    [V::enter::<Fold<Sum>>, V::enter::<Fold<Prod>>, V::enter::<Fold<Min>>, V::enter::<Fold<Max>>]
 }
 
 impl<T: Real> Kernels<T> {
@@ -69,67 +66,38 @@ impl<T: Real> Kernels<T> {
         // SAFETY: the caller's promise.
         unsafe { self.segments[monoid as usize](job) }
     }
-
-    /// Sums each cell times its factor. A cell that is 0 adds nothing, whatever its factor.
-    ///
-    /// # Safety
-    ///
-    /// The job must be valid for its counts.
-    pub unsafe fn dot_segments(&self, job: &SegmentJob<T>) {
-        let [.., dot] = self.segments;
-        // SAFETY: the caller's promise.
-        unsafe { dot(job) }
-    }
 }
 
-struct Fold<J, const DOT: bool>(PhantomData<J>);
+struct Fold<J>(PhantomData<J>);
 
-impl<J: Join, const DOT: bool> Fold<J, DOT> {
-    /// Joins the entries from `first` on, in the lanes of `mask`, to `fold`.
-    #[inline(always)]
-    unsafe fn take<V: Vector>(job: &SegmentJob<V::Cell>, fold: V, first: usize, mask: V::Mask) -> V {
-        // SAFETY: the caller vouches for those entries.
-        unsafe {
-            let cells = V::load_where(mask, job.cells.add(first));
-            if DOT {
-                let factors = V::load_where(mask, job.factors.add(first));
-                V::select(cells.ne(V::of(0.0)), cells.mul_add(factors, fold), fold)
-            } else {
-                V::select(mask, J::join(fold, cells), fold)
-            }
-        }
-    }
-
+impl<J: Join> Fold<J> {
     /// The fold of a row, in lanes.
     #[inline(always)]
-    unsafe fn row<V: Vector>(job: &SegmentJob<V::Cell>, row: usize, ahead: &mut [Cursor; 2]) -> V {
+    unsafe fn row<V: Vector>(job: &SegmentJob<V::Cell>, row: usize, ahead: &mut Cursor) -> V {
         let mut fold = V::of(J::MONOID.identity());
-        // SAFETY: the caller vouches for the row, and each mask ends within it.
+        // SAFETY: the caller vouches for the row, and the mask ends within it.
         unsafe {
             let Range { mut start, end } = job.segments.of(row);
-            loop {
-                ahead[0].tick();
-                ahead[1].tick();
-                if end - start <= V::LANES {
-                    return Self::take(job, fold, start, V::first(end - start));
-                }
-                fold = Self::take(job, fold, start, V::first(V::LANES));
+            while end - start > V::LANES {
+                ahead.tick();
+                fold = J::join(fold, V::load(job.cells.add(start)));
                 start += V::LANES;
             }
+            ahead.tick();
+            let tail = V::first(end - start);
+            V::select(tail, J::join(fold, V::load_where(tail, job.cells.add(start))), fold)
         }
     }
 }
 
-impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Fold<J, DOT> {
+impl<T: Real, J: Join> Kernel<T> for Fold<J> {
     type Job = SegmentJob<T>;
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &SegmentJob<T>) {
         let job = &SegmentJob { ..*job };
-        let Segments { rows, entries, columns, .. } = job.segments;
-        let next = Ahead { start: columns.from(entries).address(), bytes: entries * columns.bytes() };
-        let ticks = rows.max(entries / V::LANES);
-        let ahead = &mut [job.ahead.over(ticks), if DOT { next } else { Ahead::NONE }.over(ticks)];
+        let Segments { rows, entries, .. } = job.segments;
+        let ahead = &mut job.ahead.over(rows.max(entries / V::LANES));
         let mut row = 0;
         // SAFETY: each row is below `rows`.
         unsafe {

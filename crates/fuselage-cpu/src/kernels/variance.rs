@@ -47,7 +47,7 @@ impl<T: Real> Kernel<T> for Welford {
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &WelfordJob<T>) {
-        let WelfordJob { fold: FoldJob { cells, out, rows, cols, ahead }, seen } = *job;
+        let WelfordJob { fold: FoldJob { cells, out, rows, cols, ahead, .. }, seen } = *job;
         let mut ahead = ahead.over(rows * cols.div_ceil(V::LANES));
         for vector in 0..cols.div_ceil(V::LANES) {
             let col = vector * V::LANES;
@@ -83,7 +83,9 @@ impl<T: Real> Kernels<T> {
         let (mut sums, cols) = ([centre; 2], cells.len());
         let cells = Block::packed(cells.as_ptr().cast_mut(), cols);
         // SAFETY: the job reads the slice, and reads and writes `sums`.
-        unsafe { (self.deviations)(&FoldJob { cells, out: sums.as_mut_ptr(), rows: 1, cols, ahead }) };
+        unsafe {
+            (self.deviations)(&FoldJob { cells, factors: None, out: sums.as_mut_ptr(), rows: 1, cols, ahead })
+        };
         sums
     }
 

@@ -3,6 +3,8 @@
 //! The x86 types are named nowhere outside this module, and [`Level::kernels`] checks the processor before it
 //! hands out code that uses them. That is what makes their methods safe.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -19,7 +21,10 @@ pub(crate) enum Level {
     Avx512,
     #[cfg(target_arch = "x86_64")]
     Avx2,
-    /// Whatever the build's target always has: SSE2 on x86-64, NEON on AArch64.
+    /// Every AArch64 processor has it.
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    /// Whatever the compiler makes of plain loops.
     Portable,
 }
 
@@ -28,7 +33,9 @@ impl Level {
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "x86_64")]
         let special = [(Self::Avx512, x86::has_avx512()), (Self::Avx2, x86::has_avx2())];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let special = [(Self::Neon, true)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let special: [(Self, bool); 0] = [];
         special.into_iter().filter_map(|(level, present)| present.then_some(level)).chain([Self::Portable])
     }
@@ -43,6 +50,8 @@ impl Level {
             Self::Avx512 => "AVX-512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => "NEON",
             Self::Portable => "portable",
         }
     }
@@ -54,6 +63,8 @@ impl Level {
             Self::Avx512 if x86::has_avx512() => (Kernels::of::<x86::F64x8>(), Kernels::of::<x86::F32x16>()),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 if x86::has_avx2() => (Kernels::of::<x86::F64x4>(), Kernels::of::<x86::F32x8>()),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => (Kernels::of::<neon::F64x4>(), Kernels::of::<neon::F32x8>()),
             _ => (Kernels::of::<portable::Four<f64>>(), Kernels::of::<portable::Four<f32>>()),
         }
     }
@@ -91,9 +102,9 @@ pub(crate) trait Vector:
     unsafe fn store(self, to: *mut Self::Cell);
     /// True in the first `count` lanes, where `count <= LANES`.
     fn first(count: usize) -> Self::Mask;
-    /// Reads only the lanes that are true, and gives 0 in the others.
+    /// Reads only the lanes that are true in a mask from [`Self::first`], and gives 0 in the others.
     unsafe fn load_where(mask: Self::Mask, from: *const Self::Cell) -> Self;
-    /// Writes only the lanes that are true.
+    /// Writes only the lanes that are true in a mask from [`Self::first`].
     unsafe fn store_where(self, mask: Self::Mask, to: *mut Self::Cell);
 
     fn lt(self, other: Self) -> Self::Mask;

@@ -124,11 +124,7 @@ macro_rules! vector {
             }
             #[inline(always)]
             fn mul_add(self, factor: Self, term: Self) -> Self {
-                if cfg!(target_arch = "aarch64") {
-                    Self(lanes!(i => self.0[i].mul_add(factor.0[i], term.0[i])))
-                } else {
-                    self * factor + term
-                }
+                self * factor + term
             }
             #[inline(always)]
             fn unzip(self, other: Self) -> (Self, Self) {

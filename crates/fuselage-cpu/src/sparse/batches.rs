@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fuselage_plan::Format;
+use fuselage_plan::{Format, PIECE};
 
 use super::formats::{Formatted, SLOTTED_ROWS, Slots};
 use super::pattern::{Csr, Indices};
@@ -32,7 +32,9 @@ pub(super) struct Batch {
 /// Where the entries of a batch lie in a buffer of values.
 #[derive(Clone, Copy)]
 pub(super) enum Places {
+    /// One after another, in CSR order.
     From(usize),
+    /// In the second format.
     Listed(Indices),
 }
 
@@ -65,12 +67,15 @@ impl WalkScratch {
 }
 
 impl<T: Real> Task<'_, T> {
-    /// Runs a walk over a block's rows.
+    /// Runs the walk at this position over a block's rows.
     ///
     /// # Safety
     ///
-    /// The frame must be valid, `scratch` prepared, and the walk's operands computed for the window.
-    pub unsafe fn walk(&self, walk: &Walk, window: Window, scratch: &mut WalkScratch) {
+    /// The frame must be valid, and the walk's operands computed for the window.
+    #[inline(never)]
+    pub unsafe fn run_walk(&mut self, position: usize, window: &Window) {
+        let (walk, mut scratch) =
+            (&self.call.program.walks[position], self.scratch.walk.take().unwrap_or_default());
         let (patterns, frame) = (self.call.patterns, self.call.frame);
         let (pattern, csr) = (&patterns[walk.pattern.0], Csr::new(walk.pattern, patterns, frame));
         // SAFETY: the caller's promise.
@@ -78,39 +83,45 @@ impl<T: Real> Task<'_, T> {
             if walk.formatted && pattern.format != Format::Csr {
                 let memory = &frame.patterns[walk.pattern.0].format;
                 let formatted = Formatted::new(pattern.format, pattern.wide, csr, memory);
-                self.walk_formatted(walk, &formatted, window, scratch);
+                self.walk_formatted(walk, &formatted, csr, window, &mut scratch);
             } else {
-                self.walk_csr(walk, csr, window, scratch);
+                self.walk_csr(walk, csr, 0..window.rows, window, &mut scratch);
             }
         }
+        self.scratch.walk = Some(scratch);
     }
 
-    unsafe fn walk_csr(&self, walk: &Walk, csr: Csr, window: Window, scratch: &mut WalkScratch) {
+    /// Walks some of a block's rows.
+    unsafe fn walk_csr(
+        &self,
+        walk: &Walk,
+        csr: Csr,
+        rows: Range<usize>,
+        window: &Window,
+        scratch: &mut WalkScratch,
+    ) {
         let WalkScratch { registers, carried, bounds, .. } = scratch;
         let (starts, longest) = (csr.starts.from(window.row), walk.batch());
         let batch = |row, bounds: &[u32], first: usize, skipped| {
             let segments = Segments::new(bounds, csr.columns.from(first), csr.entries - first);
             Batch { row, segments, skipped, places: Places::From(first) }
         };
-        let mut row = 0;
-        while row < window.rows {
+        let mut first = rows.start;
+        while first < rows.end {
             // SAFETY: the rows are the block's, and each batch lists entries of those rows.
             unsafe {
-                let Range { start, end } = starts.span(row);
-                let rows = starts.search(row + 1..window.rows + 1, start + longest + 1) - (row + 1);
-                if rows == 0 {
+                let Range { start, end } = starts.span(first);
+                let taken = starts.from(first).offsets(longest, &mut bounds[..=rows.end - first]) - 1;
+                if taken == 0 {
                     for piece in parts(start..end, longest) {
                         let bounds = [0, piece.len() as u32];
-                        let batch = batch(row, &bounds, piece.start, piece.start - start);
+                        let batch = batch(first, &bounds, piece.start, piece.start - start);
                         self.run_piece(walk, window, &batch, registers, carried);
                     }
                 } else {
-                    for (bound, row) in bounds[..=rows].iter_mut().zip(row..) {
-                        *bound = (starts.at(row) - start) as u32;
-                    }
-                    self.run_batch(walk, window, &batch(row, &bounds[..=rows], start, 0), registers);
+                    self.run_batch(walk, window, &batch(first, &bounds[..=taken], start, 0), registers);
                 }
-                row += rows.max(1);
+                first += taken.max(1);
             }
         }
     }
@@ -119,30 +130,40 @@ impl<T: Real> Task<'_, T> {
         &self,
         walk: &Walk,
         pattern: &Formatted,
-        window: Window,
+        csr: Csr,
+        window: &Window,
         scratch: &mut WalkScratch,
     ) {
-        let WalkScratch { registers, carried, bounds, columns, places, slots } = scratch;
         let batch = |row, bounds: &[u32], columns: &[u64], places: &[u64], skipped| {
             let segments = Segments::new(bounds, Indices::of(columns), columns.len());
             Batch { row, segments, skipped, places: Places::Listed(Indices::of(places)) }
         };
         let (mut first, longest) = (0, walk.batch());
-        bounds[0] = 0;
         while first < window.rows {
+            let WalkScratch { registers, carried, bounds, columns, places, slots } = scratch;
             // SAFETY: the rows are the block's, and each batch lists entries of those rows.
             unsafe {
-                let (mut rows, mut count) = (0, 0);
-                while first + rows < window.rows {
-                    let row = pattern.row(window.row + first + rows, slots);
+                // SELL leaves long rows out.
+                let is_left_to_csr = |row| {
+                    walk.csr_values.is_some() && csr.starts.span(window.row + row).len() > PIECE as usize
+                };
+                let (mut taken, mut count) = (0, 0);
+                bounds[0] = 0;
+                while first + taken < window.rows && !is_left_to_csr(first + taken) {
+                    let row = pattern.row(window.row + first + taken, slots);
                     if count + row.length > longest {
                         break;
                     }
                     pattern.list(row, 0, &mut columns[count..count + row.length], &mut places[count..]);
-                    (rows, count) = (rows + 1, count + row.length);
-                    bounds[rows] = count as u32;
+                    (taken, count) = (taken + 1, count + row.length);
+                    bounds[taken] = count as u32;
                 }
-                if rows == 0 {
+                if taken > 0 {
+                    let batch = batch(first, &bounds[..=taken], &columns[..count], places, 0);
+                    self.run_batch(walk, window, &batch, registers);
+                } else if is_left_to_csr(first) {
+                    self.walk_csr(walk, csr, first..first + 1, window, scratch);
+                } else {
                     let row = pattern.row(window.row + first, slots);
                     for piece in parts(0..row.length, longest) {
                         let (columns, bounds) = (&mut columns[..piece.len()], [0, piece.len() as u32]);
@@ -150,11 +171,8 @@ impl<T: Real> Task<'_, T> {
                         let batch = batch(first, &bounds, columns, places, piece.start);
                         self.run_piece(walk, window, &batch, registers, carried);
                     }
-                } else {
-                    let batch = batch(first, &bounds[..=rows], &columns[..count], places, 0);
-                    self.run_batch(walk, window, &batch, registers);
                 }
-                first += rows.max(1);
+                first += taken.max(1);
             }
         }
     }
@@ -163,7 +181,7 @@ impl<T: Real> Task<'_, T> {
     unsafe fn run_piece(
         &self,
         walk: &Walk,
-        window: Window,
+        window: &Window,
         batch: &Batch,
         registers: &mut Registers,
         carried: &mut [Partial],

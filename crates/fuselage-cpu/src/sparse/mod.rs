@@ -14,4 +14,4 @@ mod walk;
 pub(crate) use batches::WalkScratch;
 pub(crate) use lookup::Sparse;
 pub(crate) use pattern::Indices;
-pub(crate) use walk::{Total, Walk};
+pub(crate) use walk::{Scatter, Total, Walk};

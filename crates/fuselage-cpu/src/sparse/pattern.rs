@@ -29,6 +29,13 @@ impl Indices {
         if self.wide { size_of::<u64>() } else { size_of::<u32>() }
     }
 
+    /// The same array, with a width that the compiler knows.
+    #[inline(always)]
+    pub fn with_width<const WIDE: bool>(self) -> Self {
+        debug_assert_eq!(self.wide, WIDE);
+        Self { wide: WIDE, ..self }
+    }
+
     #[inline(always)]
     pub fn address(self) -> *const u8 {
         self.start
@@ -64,6 +71,31 @@ impl Indices {
     pub unsafe fn span(self, position: usize) -> Range<usize> {
         // SAFETY: the caller's promise.
         unsafe { self.at(position)..self.at(position + 1) }
+    }
+
+    /// Writes how far each index lies beyond the first, for as long as that is at most `limit` and `offsets` has
+    /// room, and returns how many those are.
+    ///
+    /// # Safety
+    ///
+    /// The array must be as long as `offsets`, and ascend.
+    pub unsafe fn offsets(self, limit: usize, offsets: &mut [u32]) -> usize {
+        /// So many are written at once, by vector instructions, if the last of them is within the limit.
+        const STRIDE: usize = 16;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (first, mut count) = (self.at(0), 0);
+            while count + STRIDE <= offsets.len() && self.at(count + STRIDE - 1) - first <= limit {
+                let stride: [u32; STRIDE] = std::array::from_fn(|i| (self.at(count + i) - first) as u32);
+                offsets[count..count + STRIDE].copy_from_slice(&stride);
+                count += STRIDE;
+            }
+            while count < offsets.len() && self.at(count) - first <= limit {
+                offsets[count] = (self.at(count) - first) as u32;
+                count += 1;
+            }
+            count
+        }
     }
 
     /// The first position in `range` whose index is at least `least`, or the range's end.

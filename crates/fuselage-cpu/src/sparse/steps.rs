@@ -2,15 +2,15 @@
 
 use std::slice::from_raw_parts_mut;
 
-use fuselage_plan::{EntryId, EntryOp, Side, View};
+use fuselage_plan::{BufferId, EntryId, EntryOp, Side, View};
 
 use super::batches::{Batch, Places};
-use super::walk::{EntryInstruction, Total, Walk};
+use super::walk::{EntryInstruction, Scatter, Total, Walk};
 use super::{Indices, Sparse};
 use crate::Error;
 use crate::aggregate::monoid;
 use crate::block::{self, Block, Cells};
-use crate::kernels::{Ahead, GatheredJob, MapJob, SegmentJob, Segments};
+use crate::kernels::{Ahead, GatheredJob, MapJob, SegmentJob, Segments, scalar};
 use crate::real::Real;
 use crate::scratch::{Line, grow};
 use crate::task::{Task, Window};
@@ -55,7 +55,7 @@ impl<T: Real> Task<'_, T> {
     pub(super) unsafe fn run_batch(
         &self,
         walk: &Walk,
-        window: Window,
+        window: &Window,
         batch: &Batch,
         registers: &mut Registers,
     ) {
@@ -65,11 +65,15 @@ impl<T: Real> Task<'_, T> {
         let run = &mut Run { task: self, walk, batch, row, cells, values, ascending };
         // SAFETY: the caller's promise. Steps come before their readers.
         unsafe {
-            for (position, step) in walk.steps.iter().enumerate() {
+            for (position, step) in walk.steps.iter().enumerate().filter(|(_, step)| step.needed) {
                 let start = run.compute(step).cast();
                 run.values[position] = Block { start, row_stride: 0, col_stride: usize::from(!step.uniform) };
             }
             walk.totals.iter().for_each(|total| run.add_up(total));
+            if let Some(Scatter { step, rows, width, table }) = walk.scatter {
+                let (rows, table) = (self.value(rows).from(batch.row, 0), self.register(table).cast());
+                scalar::scatter(batch.segments, run.each_entry(step), rows, width, table);
+            }
             for &(step, buffer) in &walk.stores {
                 let Places::From(first) = batch.places else { unreachable!("entries are stored from CSR") };
                 let target = Cells::of_buffer(buffer, self.call.frame).start::<T>().add(first);
@@ -124,7 +128,7 @@ impl<T: Real> Run<'_, T> {
                     T::of((skipped + entry - segments.of(row - self.row).start) as f64)
                 }),
                 EntryOp::Value(buffer) => {
-                    let values = Cells::of_buffer(buffer, frame);
+                    let values = self.values_of(buffer);
                     match *places {
                         Places::From(first) if values.storage == T::STORAGE => {
                             return values.start::<T>().add(first);
@@ -159,7 +163,7 @@ impl<T: Real> Run<'_, T> {
                     let arg =
                         |position| self.values[step.args.get(position).unwrap_or(&step.args[0]).0].cast();
                     let (args, out) = ([arg(0), arg(1), arg(2)], Block::packed(out, count));
-                    call.kernels.map(func, MapJob { args, out, rows: 1, cols: count, ahead: Ahead::NONE });
+                    call.kernels.map(func, &MapJob { args, out, rows: 1, cols: count, ahead: Ahead::NONE });
                 }
             }
         }
@@ -170,30 +174,50 @@ impl<T: Real> Run<'_, T> {
     unsafe fn gathered(&self, view: &View, width: usize, rows: Block<T>, entries: *mut T) -> GatheredJob<T> {
         let frame = self.task.call.frame;
         let (segments, side) = (self.batch.segments, Block::of(view, frame));
-        let job = GatheredJob { segments, side, width, rows, entries };
-        if frame.buffers[view.buffer.0].storage == T::STORAGE && side.is_packed(1, width) {
+        let job = GatheredJob { segments, side, width, rows, entries, ahead: self.ahead() };
+        let is_contiguous = if width == 1 { side.row_stride <= 1 } else { side.col_stride == 1 };
+        if frame.buffers[view.buffer.0].storage == T::STORAGE && is_contiguous {
             return job;
         }
         let copies = Block::packed(self.register(self.walk.registers + 1), width);
-        for entry in 0..segments.entries {
-            // SAFETY: the view has a row for each column, and there is room for a row for each entry.
-            unsafe {
-                block::load((view, frame), (segments.columns.at(entry), 0), copies.from(entry, 0), 1, width)
-            };
+        // SAFETY: the view has a row for each column, and there is room for a row for each entry.
+        unsafe {
+            if width == 1 {
+                Cells::of_view(view, frame).gather(
+                    segments.columns,
+                    side.row_stride,
+                    copies.start,
+                    segments.entries,
+                );
+            } else {
+                for entry in 0..segments.entries {
+                    block::load(
+                        (view, frame),
+                        (segments.columns.at(entry), 0),
+                        copies.from(entry, 0),
+                        1,
+                        width,
+                    );
+                }
+            }
         }
         let segments = Segments { columns: self.ascending, listed: segments.entries, ..segments };
         GatheredJob { segments, side: copies, ..job }
     }
 
-    /// What the next batch will read of a step's buffer.
-    fn ahead(&self, step: EntryId) -> Ahead {
-        let (value, entries) = (self.values[step.0].cast::<T>(), self.batch.segments.entries);
-        match (self.walk.steps[step.0].op, self.batch.places) {
-            (EntryOp::Value(_), Places::From(_)) => {
-                Ahead { start: value.start.wrapping_add(entries).cast(), bytes: entries * size_of::<T>() }
-            }
-            _ => Ahead::NONE,
-        }
+    /// The cells of a `Value` step, in the order of the batch's places.
+    fn values_of(&self, buffer: BufferId) -> Cells {
+        let in_csr_order = self.walk.csr_values.filter(|_| matches!(self.batch.places, Places::From(_)));
+        Cells::of_buffer(in_csr_order.unwrap_or(buffer), self.task.call.frame)
+    }
+
+    /// What the next batch will read of the first `Value` step.
+    fn ahead(&self) -> Ahead {
+        let (Some(buffer), Places::From(first)) = (self.walk.first_values, self.batch.places) else {
+            return Ahead::NONE;
+        };
+        let (values, entries) = (self.values_of(buffer), self.batch.segments.entries);
+        Ahead::new(values.from(first + entries).start(), entries * values.storage.bytes() as usize)
     }
 
     /// Writes a total for each of the batch's rows.
@@ -204,19 +228,13 @@ impl<T: Real> Run<'_, T> {
         // SAFETY: the total's register has the batch's rows, and a side has a row for each column.
         unsafe {
             let cells = self.each_entry(step);
-            let job = SegmentJob { segments, cells, factors: cells, out: out.start, ahead: self.ahead(step) };
             match total.side {
-                None => call.kernels.fold_segments(monoid(agg), &job),
+                None => {
+                    let job = SegmentJob { segments, cells, out: out.start, ahead: self.ahead() };
+                    call.kernels.fold_segments(monoid(agg), &job);
+                }
                 Some(Side::Dense(ref view)) if width == 1 => {
-                    let factors = self.register(self.walk.registers + 1);
-                    let stride = Block::<T>::of(view, call.frame).row_stride;
-                    Cells::of_view(view, call.frame).gather(
-                        segments.columns,
-                        stride,
-                        factors,
-                        segments.entries,
-                    );
-                    call.kernels.dot_segments(&SegmentJob { factors, ..job });
+                    scalar::weighted_sums(&self.gathered(view, 1, out, cells))
                 }
                 Some(Side::Dense(ref view)) => {
                     call.kernels.gathered_axpy(&self.gathered(view, width, out, cells))

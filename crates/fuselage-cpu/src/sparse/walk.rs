@@ -1,7 +1,7 @@
 //! The entry steps of an operator as the CPU runs them.
 
 use fuselage_ir::{Agg, Dim, Func};
-use fuselage_plan::{BufferId, Entries, EntryId, EntryOp, PatternId, Side};
+use fuselage_plan::{BufferId, Entries, EntryId, EntryOp, PatternId, Side, View};
 
 use crate::costs::MEMORY_COST;
 use crate::program::Value;
@@ -20,10 +20,15 @@ const SEARCH_COST: usize = 32;
 pub(crate) struct Walk {
     pub pattern: PatternId,
     pub formatted: bool,
+    /// As in [`Entries`].
+    pub csr_values: Option<BufferId>,
+    /// The buffer of the first `Value` step, which is fetched ahead.
+    pub first_values: Option<BufferId>,
     pub steps: Vec<EntryInstruction>,
     pub totals: Vec<Total>,
     /// The steps that are written out, each to a buffer of the pattern.
     pub stores: Vec<(EntryId, BufferId)>,
+    pub scatter: Option<Scatter>,
     /// The number of registers, each with a cell for every entry of a batch.
     pub registers: usize,
     /// The width of the widest dense row that is fetched for each entry.
@@ -40,6 +45,8 @@ pub(crate) struct EntryInstruction {
     pub rows: Option<(Value, usize)>,
     /// Whether all entries have the same number, so that it is computed once for a batch.
     pub uniform: bool,
+    /// Whether a result of this walk depends on it.
+    pub needed: bool,
     pub register: usize,
 }
 
@@ -55,16 +62,36 @@ pub(crate) struct Total {
     pub width: usize,
 }
 
+/// The adding of each row's vector, weighed by a step, to a table's row for the entry's column.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scatter {
+    pub step: EntryId,
+    /// The value that holds the vectors.
+    pub rows: Value,
+    pub width: usize,
+    /// The instruction whose register holds the table, in f64.
+    pub table: Value,
+}
+
 impl Walk {
-    /// `rows` gives [`EntryInstruction::rows`] for each step.
+    /// `load` gives the value that holds a block's rows of a view.
     pub fn new(
         entries: &Entries,
-        rows: Vec<Option<(Value, usize)>>,
         totals: Vec<Total>,
         stores: Vec<(EntryId, BufferId)>,
+        scatter: Option<Scatter>,
+        mut load: impl FnMut(View, usize) -> Value,
     ) -> Self {
+        let results = totals.iter().map(|total| total.step).chain(stores.iter().map(|store| store.0));
+        let results = results.chain(scatter.map(|scatter| scatter.step));
+        let mut needed = vec![false; entries.steps.len()];
+        results.clone().for_each(|result| needed[result.0] = true);
+        for (position, step) in entries.steps.iter().enumerate().rev() {
+            step.args.iter().for_each(|arg| needed[arg.0] |= needed[position]);
+        }
+
         let mut steps: Vec<EntryInstruction> = Vec::new();
-        for (step, rows) in entries.steps.iter().zip(rows) {
+        for (step, needed) in entries.steps.iter().zip(needed) {
             let (mut op, mut args) = (step.op, step.args.clone());
             if op == EntryOp::Map(Func::Pow) && steps[args[1].0].op == EntryOp::Literal(2.0) {
                 (op, args[1]) = (EntryOp::Map(Func::Mul), args[0]);
@@ -75,22 +102,45 @@ impl Walk {
                 EntryOp::Map(_) => args.iter().all(|arg| steps[arg.0].uniform),
                 _ => false,
             };
-            steps.push(EntryInstruction { op, args, rows, uniform, register: 0 });
+            let rows = match op {
+                EntryOp::Dot(left, _) if needed => {
+                    let width = left.shape.cols.fixed().unwrap_or(1) as usize;
+                    Some((load(left, width), width))
+                }
+                _ => None,
+            };
+            steps.push(EntryInstruction { op, args, rows, uniform, needed, register: 0 });
         }
-        let results = totals.iter().map(|total| total.step).chain(stores.iter().map(|store| store.0));
         let registers = allocate(&mut steps, results);
 
         let dotted = steps.iter().filter_map(|step| Some(step.rows?.1));
         let widths = dotted.chain(totals.iter().map(|total| total.width));
-        let each = steps.iter().filter(|step| !step.uniform).map(|step| match step.op {
+        let each = steps.iter().filter(|step| step.needed && !step.uniform).map(|step| match step.op {
             EntryOp::Map(func) => func.info().cost as usize,
             EntryOp::Lookup(_) => SEARCH_COST,
             _ => MEMORY_COST,
         });
-        let cost = each.chain(widths.clone()).sum::<usize>() + MEMORY_COST * (1 + stores.len());
+        let cost = each.chain(widths.clone()).sum::<usize>()
+            + MEMORY_COST * (1 + stores.len())
+            + scatter.map_or(0, |scatter| scatter.width);
         let widest = widths.max().unwrap_or(1);
-        let Entries { pattern, formatted, .. } = *entries;
-        Self { pattern, formatted, steps, totals, stores, registers, widest, cost }
+        let first_values = steps
+            .iter()
+            .find_map(|step| if let EntryOp::Value(buffer) = step.op { Some(buffer) } else { None });
+        let Entries { pattern, formatted, csr_values, .. } = *entries;
+        Self {
+            pattern,
+            formatted,
+            csr_values,
+            first_values,
+            steps,
+            totals,
+            stores,
+            scatter,
+            registers,
+            widest,
+            cost,
+        }
     }
 
     /// The most entries of a batch.

@@ -29,7 +29,7 @@ fn outcomes<T: Real>(kernels: &Kernels<T>, func: Func, cases: &[[f64; 3]]) -> Ve
     unsafe {
         kernels.map(
             func,
-            MapJob {
+            &MapJob {
                 args,
                 out: Block::packed(results.as_mut_ptr(), cols),
                 rows: 1,
