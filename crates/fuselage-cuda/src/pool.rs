@@ -148,6 +148,11 @@ impl Pool {
         }
     }
 
+    /// The most bytes that it holds.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
     /// The size of the blocks that are taken.
     pub fn live_bytes(&self) -> u64 {
         self.ledger().live_bytes

@@ -1,6 +1,6 @@
 //! What all solvers of `A x = b` share: its shapes, and the measure of a solution.
 
-use fuselage::{Engine, ErrorKind, Matrix, Precision};
+use fuselage::{Engine, ErrorKind, Matrix, Precision, Program};
 
 use crate::{Error, Result};
 
@@ -19,6 +19,20 @@ pub fn residual(engine: &Engine, a: &Matrix, x: &Matrix, b: &Matrix) -> Result<f
     }
     let inputs = [("A", a.into()), ("x", x.into()), ("b", b.into())];
     Ok(engine.compile(RESIDUAL)?.run(&inputs)?.scalar("result")?)
+}
+
+/// Finds the largest magnitude among cells that must be finite.
+pub(crate) struct Largest(Program);
+
+impl Largest {
+    pub fn new(engine: &Engine) -> Result<Self> {
+        Ok(Self(engine.compile("max(abs(X))")?))
+    }
+
+    pub fn of(&self, name: &str, matrix: &Matrix) -> Result<f64> {
+        let largest = self.0.run(&[("X", matrix.into())])?.scalar("result")?;
+        if largest.is_finite() { Ok(largest) } else { Err(Error::NotFinite(name.into())) }
+    }
 }
 
 /// The side of a square matrix that is not empty.

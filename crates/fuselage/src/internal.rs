@@ -20,6 +20,11 @@ pub fn threads(engine: &Engine) -> Option<usize> {
     }
 }
 
+/// The most bytes that the engine's matrices may take.
+pub fn memory_limit(engine: &Engine) -> u64 {
+    engine.core.pool.limit()
+}
+
 /// A packed, row-major matrix whose cells have any values.
 pub fn allocate(engine: &Engine, rows: u64, cols: u64, storage: Storage) -> Result<Matrix> {
     Matrix::allocate(&engine.core, rows, cols, storage)

@@ -18,6 +18,9 @@ use crate::args::Common;
 use crate::failure::{Result, print};
 use crate::roofline;
 
+/// LU has no tolerance, but a residual above this gets a note.
+const DOUBTFUL_RESIDUAL: f64 = 1e-3;
+
 #[derive(Subcommand)]
 pub enum Solver {
     /// Conjugate gradients, for a symmetric positive definite A; --out takes x
@@ -122,6 +125,10 @@ fn lu(options: &LuOptions, common: &Common) -> Result<()> {
     let factors = factors?;
     let x = factors.solve(b)?;
     let residual = fuselage_solvers::residual(engine, a, &x, b)?;
+    if residual > DOUBTFUL_RESIDUAL {
+        let remedy = if options.no_pivot { "needs pivoting, or is" } else { "is" };
+        log::warn!("the residual is large: the matrix {remedy} nearly singular in this precision");
+    }
     let staged = system::stage(&saved, |name| match name {
         "x" => Ok(x.clone()),
         "LU" => Ok(factors.packed().clone()),

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use fuselage::{Bound, Engine, Matrix, Program, Recording, Value, internal};
 
 use super::preconditioner::{Parts, Preconditioner};
-use crate::{Error, Result};
+use crate::Result;
+use crate::system::Largest;
 
 const PRODUCT: &str = "q = A %*% p; pq = sum(p * q)";
 const GO: &str = "go = running & pq > 0 & pq < Inf; alpha = rho / pq";
@@ -113,7 +114,7 @@ impl Scope {
 
 pub(super) struct Iteration {
     scope: Scope,
-    largest: Program,
+    largest: Largest,
     load: Program,
     unscale: Program,
     /// From `x` to its true residual.
@@ -170,7 +171,7 @@ impl Iteration {
         let begin = scope
             .compile(&[recall, BEGIN], &["p", "rho", "running", "steps", "curvature", "goal", "limit"])?;
         Ok(Self {
-            largest: engine.compile("max(abs(b))")?,
+            largest: Largest::new(engine)?,
             load: scope.compile(&[LOAD], &["b", "x", "r", "rr"])?,
             unscale: engine.compile("x * scale")?,
             residual: scope.step(&[RESIDUAL], &["r", "rr"])?,
@@ -185,10 +186,7 @@ impl Iteration {
 
     /// Takes `b`, divided by a power of two that keeps its squares in range. Gives that scale and the new norm.
     pub fn load(&self, b: &Matrix) -> Result<(f64, f64)> {
-        let largest = self.largest.run(&[("b", b.into())])?.scalar("result")?;
-        if !largest.is_finite() {
-            return Err(Error::NotFinite("b".into()));
-        }
+        let largest = self.largest.of("b", b)?;
         let exponent_bits = f64::INFINITY.to_bits();
         let scale = f64::from_bits(largest.to_bits() & exponent_bits).max(f64::MIN_POSITIVE);
         let scale = if largest == 0.0 { 1.0 } else { scale };
@@ -228,7 +226,8 @@ impl Iteration {
     /// A copy of `x` for the `b` that was loaded with this scale.
     pub fn solution(&self, scale: f64) -> Result<Matrix> {
         let inputs = [("x", (&self.scope.matrices["x"]).into()), ("scale", scale.into())];
-        Ok(self.unscale.run(&inputs)?.get("result")?.clone())
+        let x = self.unscale.run(&inputs)?.get("result")?.clone();
+        self.largest.of("the solution", &x).map(|_| x)
     }
 }
 

@@ -14,7 +14,7 @@ const BULK_WORKERS: [usize; 2] = [4, 5];
 /// The host queues so many steps beyond the last diagonal tile that it knows to be done.
 const STEPS_AHEAD: usize = 2;
 
-/// Room for cuSOLVER's work on the largest of some matrices. It is not touched on the engine's stream.
+/// Room for cuSOLVER's work on the largest of some matrices. It must be made before the crew that uses it.
 fn workspace(engine: &Engine, gpu: &Gpu, matrices: &[Panel]) -> Result<Matrix> {
     let crew = gpu.crew()?;
     let bytes = matrices

@@ -163,9 +163,7 @@ impl Factors {
                 None => internal::reading(&self.packed, || cpu::substitute(engine, factors, target))?,
             }
         }
-        if !engine.compile("max(abs(x))")?.run(&[("x", (&x).into())])?.scalar("result")?.is_finite() {
-            return Err(Error::NotFinite("the solution".into()));
-        }
+        system::Largest::new(engine)?.of("the solution", &x)?;
         Ok(x)
     }
 }

@@ -111,7 +111,7 @@ impl Pairs {
         let count = (schedule.pairs().len() as u64).checked_mul(iterations).filter(|&count| count > 0);
         let why = || Error::new(ErrorKind::Argument, format!("there cannot be {iterations} iterations"));
         let (count, pairs) = (count.ok_or_else(why)?, (0..iterations).flat_map(|_| schedule.pairs()));
-        self.load(0..schedule.blocks())?;
+        self.load_all()?;
         self.multiply(pairs, count, None, &mut progress)
     }
 
@@ -123,7 +123,7 @@ impl Pairs {
     ) -> Result<Tally> {
         let pairs = self.schedule.pairs();
         let count = pairs.len() as u64;
-        self.load(0..self.schedule.blocks())?;
+        self.load_all()?;
         self.multiply(pairs, count, Some(&mut sink), &mut progress)
     }
 
@@ -132,6 +132,17 @@ impl Pairs {
     pub fn run_pair(&mut self, left: u64, right: u64) -> Result<Tally> {
         self.load([left, right])?;
         self.multiply([(left, right)].into_iter(), 1, None, &mut |_| {})
+    }
+
+    /// Fails at once, and not after filling the memory, if the blocks cannot fit.
+    fn load_all(&mut self) -> Result<()> {
+        let (blocks, limit) = (self.schedule.blocks(), internal::memory_limit(&self.engine));
+        let bytes = (blocks * self.vectors.height).saturating_mul(self.vectors.pitch);
+        if bytes > limit {
+            let why = format!("out of memory: the vectors need {bytes} bytes, and the limit is {limit}");
+            return Err(Error::new(ErrorKind::OutOfMemory, why));
+        }
+        self.load(0..blocks)
     }
 
     fn load(&mut self, blocks: impl IntoIterator<Item = u64>) -> Result<()> {

@@ -167,6 +167,8 @@ fn wrong_systems_are_refused() {
         assert_fails(cg.solve(&a), "one column");
         assert_fails(cg.solve(&column(&engine, &[1.0, f64::NAN])), "b is not finite");
         assert_fails(cg.tolerance(f64::NAN).solve(&ones(&engine, 2)), "tolerance");
+        let mut tiny = Cg::new(&engine, &square(&engine, &[1e-100]), PLAIN).unwrap();
+        assert_fails(tiny.solve(&column(&engine, &[1e300])), "the solution is not finite");
         for (cell, preconditioner) in [(f64::NAN, PLAIN), (f64::INFINITY, PLAIN), (f64::NAN, Jacobi)] {
             assert_fails(
                 solve(&engine, &square(&engine, &[1.0, 0.0, 0.0, cell]), preconditioner),

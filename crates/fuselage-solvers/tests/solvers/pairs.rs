@@ -135,6 +135,10 @@ fn what_does_not_fit_is_refused() {
         );
         assert_fails(self_check(&engine, 4, 4, 2, Cell::F32).run_pair(0, 2), "no block 2");
         assert_fails(self_check(&engine, 4, 4, 2, Cell::F32).run(0, |_| {}), "0 iterations");
+        assert_fails(
+            self_check(&engine, 1 << 30, 1 << 20, 1 << 26, Cell::F32).run(1, |_| {}),
+            "the vectors need",
+        );
     }
     assert_fails(Schedule::new(0, None), "not 0");
     assert_fails(Schedule::new(3, Some(4)), "from 1 to 3 blocks");
