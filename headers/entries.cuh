@@ -38,6 +38,12 @@ template <int LANES, int COUNT, class Line> FL_INLINE Batch<LANES, COUNT, Line> 
     return {line, first};
 }
 
+// Asks for the part of `array` that holds a line's entries, a sector for each lane.
+template <int LANES, class Line, class S> FL_INLINE void prefetch_line(Line line, const S* array, int lane) {
+    const int at = lane * (32 / sizeof(S));
+    if (line.length > 0) prefetch(array + line.place(lesser(at, line.length - 1)));
+}
+
 // The longest line of the warp. A loop that shuffles must run that far in every lane.
 template <int LANES> FL_INLINE int longest_in_warp(int length) {
 #pragma unroll
@@ -48,13 +54,13 @@ template <int LANES> FL_INLINE int longest_in_warp(int length) {
     return length;
 }
 
-// What each of LANES lanes holds.
-template <class T, int LANES> struct Shared {
-    T of[LANES];
+// What each of the first TAKERS of a group's LANES holds.
+template <class T, int LANES, int TAKERS> struct Shared {
+    T of[TAKERS];
 
     FL_INLINE explicit Shared(T own) {
         if constexpr (LANES == 1) of[0] = own;
-        else FL_FOR(lane, LANES) of[lane] = read_lane(own, threadIdx.x % WARP / LANES * LANES + lane);
+        else FL_FOR(lane, TAKERS) of[lane] = read_lane(own, threadIdx.x % WARP / LANES * LANES + lane);
     }
 };
 
@@ -68,26 +74,28 @@ template <int HALF, class T, int LANES> FL_INLINE void sum_for_owners(T (&sums)[
 }
 
 // The dot product of `left` and the row of `right` for this lane's entry.
-template <int PACK, class T, int COUNT, class Layout, class S, class I, int LANES>
+template <int PACK, class T, int COUNT, class Layout, class S, class I, int LANES, int TAKERS>
 FL_INLINE T dot(const T (&left)[COUNT], Layout layout, const S* right, u64 row_stride, u64 col_stride,
-                const Shared<I, LANES>& columns) {
-    T sums[LANES];
-    FL_FOR(j, LANES) {
+                const Shared<I, LANES, TAKERS>& columns) {
+    T sums[TAKERS];
+    FL_FOR(j, TAKERS) {
         T cells[COUNT];
         load<PACK>(cells, layout, right + columns.of[j] * row_stride, col_stride);
         sums[j] = 0;
         FL_FOR(i, COUNT) if (layout.holds(i)) sums[j] = fma(left[i], cells[i], sums[j]);
     }
-    sum_for_owners<LANES / 2>(sums);
-    return sums[0];
+    sum_for_owners<TAKERS / 2>(sums);
+    Sum<T> total{sums[0]};
+    merge_in_warp<TAKERS, LANES>(total);
+    return total.value;
 }
 
 // Adds each lane's `factor` times the row of `side` for its entry. A factor of 0 adds nothing.
-template <int PACK, class T, int COUNT, class Layout, class S, class I, int LANES>
+template <int PACK, class T, int COUNT, class Layout, class S, class I, int LANES, int TAKERS>
 FL_INLINE void add_rows(Sum<T> (&sums)[COUNT], T factor, Layout layout, const S* side, u64 row_stride, u64 col_stride,
-                        const Shared<I, LANES>& columns) {
-    const Shared<T, LANES> factors(factor);
-    FL_FOR(j, LANES) {
+                        const Shared<I, LANES, TAKERS>& columns) {
+    const Shared<T, LANES, TAKERS> factors(factor);
+    FL_FOR(j, TAKERS) {
         T cells[COUNT];
         load<PACK>(cells, layout, side + columns.of[j] * row_stride, col_stride);
         FL_FOR(i, COUNT) sums[i].value = factors.of[j] != 0 ? fma(factors.of[j], cells[i], sums[i].value) : sums[i].value;

@@ -28,18 +28,20 @@ struct Row : Spread<LANES, RUN, (WIDTH / RUN + LANES - 1) / LANES, WIDTH / RUN /
 // A piece of a row, at most CAPACITY wide.
 template <int LANES, int RUN, int ROUNDS> using Span = Spread<LANES, RUN, ROUNDS, 0>;
 
+template <int PACK, class S> FL_INLINE Pack<S, PACK> pack_at(const S* from) { return *(const Pack<S, PACK>*)from; }
+
 // Loads a lane's cells, PACK to an instruction. If PACK is over 1, `stride` is 1 and each run is aligned.
-template <int PACK, class T, int COUNT, class Layout, class S>
-FL_INLINE void load(T (&cells)[COUNT], Layout layout, const S* from, u64 stride) {
+template <int PACK, class T, int COUNT, class Layout, class Pointer>
+FL_INLINE void load(T (&cells)[COUNT], Layout layout, Pointer from, u64 stride) {
     FL_FOR(p, COUNT / PACK) {
-        const Pack<S, PACK> pack = *(const Pack<S, PACK>*)(from + layout.column(p * PACK) * stride);
+        const auto pack = pack_at<PACK>(from + layout.column(p * PACK) * stride);
         FL_FOR(i, PACK) cells[p * PACK + i] = convert<T>(pack.at[i]);
     }
 }
 
 // Stores a lane's cells, on the same terms as `load`.
-template <int PACK, class T, int COUNT, class Layout>
-FL_INLINE void store(const T (&cells)[COUNT], Layout layout, T* to, u64 stride) {
+template <int PACK, class T, int COUNT, class Layout, class Pointer>
+FL_INLINE void store(const T (&cells)[COUNT], Layout layout, Pointer to, u64 stride) {
     FL_FOR(p, COUNT / PACK) {
         Pack<T, PACK> pack;
         FL_FOR(i, PACK) pack.at[i] = cells[p * PACK + i];

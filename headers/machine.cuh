@@ -9,9 +9,9 @@
 
 namespace fl {
 
-// The block's dynamic shared memory, aligned to 16.
+// The block's dynamic shared memory, aligned to 128.
 FL_INLINE unsigned char* shared_memory() {
-    extern __shared__ __align__(16) unsigned char fl_shared[];
+    extern __shared__ __align__(128) unsigned char fl_shared[];
     return fl_shared;
 }
 
@@ -26,6 +26,9 @@ template <class T> FL_INLINE T read_lane(T value, int lane) { return __shfl_sync
 
 // Loads a value that will not be needed again, so that the caches give it up first.
 template <class T> FL_INLINE T load_once(const T* from) { return __ldcs(from); }
+
+// Starts to bring a value into the device's shared cache.
+FL_INLINE void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
 
 template <class T> FL_INLINE void add_atomically(T* to, T value) { atomicAdd(to, value); }
 

@@ -2,7 +2,7 @@
 {% if long_rows -%}
 // The first pass works on the pieces of long rows, and leaves their states in scratch memory.
 FL_KERNEL({{ piece_threads }}, {{ piece_blocks }}) {{ name }}_pieces({{ parameters }}) {
-    constexpr int LANES = {{ piece_lanes }}, BATCH = {{ piece_batch }};
+    constexpr int LANES = {{ piece_lanes }}, TAKERS = {{ piece_takers }}, BATCH = {{ piece_batch }};
     const int lane = threadIdx.x % LANES;
 {%- for line in gathers %}
     {{ line }}
@@ -16,8 +16,8 @@ FL_KERNEL({{ piece_threads }}, {{ piece_blocks }}) {{ name }}_pieces({{ paramete
 {%- for line in piece_start %}
     {{ line }}
 {%- endfor %}
-    for (int k = 0; k < length; k += LANES * BATCH) {
-        const auto batch = fl::batch<LANES, BATCH>(line, k + lane);
+    for (int k = 0; k < length; k += TAKERS * BATCH) {
+        const auto batch = fl::batch<TAKERS, BATCH>(line, lane < TAKERS ? k + lane : length);
 {%- for line in piece_entries %}
         {{ line }}
 {%- endfor %}
@@ -29,7 +29,9 @@ FL_KERNEL({{ piece_threads }}, {{ piece_blocks }}) {{ name }}_pieces({{ paramete
 
 {% endif -%}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
-    constexpr int THREADS = {{ threads }}, LANES = {{ lanes }}, TILE_ROWS = {{ tile_rows }}, BATCH = {{ batch }};
+    constexpr int THREADS = {{ threads }}, TILE_ROWS = {{ tile_rows }};
+    // Of the LANES of a row, the first TAKERS take BATCH entries at a time.
+    constexpr int LANES = {{ lanes }}, TAKERS = {{ takers }}, BATCH = {{ batch }};
     const int lane = threadIdx.x % LANES, group = threadIdx.x / LANES;
 {%- for line in gathers %}
     {{ line }}
@@ -53,8 +55,8 @@ FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
         {{ line }}
 {%- endfor %}
 #pragma unroll 1
-        for (int k = 0; k < length; k += LANES * BATCH) {
-            const auto batch = fl::batch<LANES, BATCH>(line, k + lane);
+        for (int k = 0; k < length; k += TAKERS * BATCH) {
+            const auto batch = fl::batch<TAKERS, BATCH>(line, lane < TAKERS ? k + lane : length);
 {%- for line in row_entries %}
             {{ line }}
 {%- endfor %}
@@ -64,8 +66,8 @@ FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
 {%- endfor %}
 {%- if scattered %}
 #pragma unroll 1
-        for (int k = 0; k < length; k += LANES * BATCH) {
-            const auto batch = fl::batch<LANES, BATCH>(line, k + lane);
+        for (int k = 0; k < length; k += TAKERS * BATCH) {
+            const auto batch = fl::batch<TAKERS, BATCH>(line, lane < TAKERS ? k + lane : length);
 {%- for line in scattered %}
             {{ line }}
 {%- endfor %}

@@ -7,7 +7,8 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch(pub u32);
 
-const REGISTERS: u64 = 65_536;
+/// The registers of a multiprocessor.
+pub(crate) const REGISTERS: u64 = 65_536;
 /// The most registers that a thread can have.
 pub(crate) const THREAD_REGISTERS: u64 = 255;
 /// The shared memory that the driver keeps for itself in each block.

@@ -15,13 +15,18 @@ pub const NARROW: u64 = 16;
 /// The longest row that stays on the chip.
 const ROW_BYTES: u64 = 64 << 10;
 /// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers.
-const RESIDENT_BYTES: u64 = 192 << 10;
+const RESIDENT_BYTES: u64 = 193 << 10;
 /// The accumulators of an operator's column aggregates and crosses.
 const ACCUMULATOR_BYTES: u64 = 64 << 10;
 /// The side inputs of several columns, which may have to lie in shared memory.
 const SIDE_BYTES: u64 = 32 << 10;
 
-/// The same for an operator that walks stored entries, where a row belongs to one warp at most.
+/// A side input of more than a few columns must fit one warp's registers, and half of them if its rows are long.
+const FEW_COLUMNS: u64 = 4;
+const WARP_SIDE_BYTES: u64 = 8 << 10;
+const WARP_SIDE_ROW_BYTES: u64 = 64;
+
+/// All that an operator holds if it walks stored entries, where a row belongs to one warp at most.
 const WARP_BYTES: u64 = 16 << 10;
 
 /// Compile time grows faster than a body's length, so long bodies are cut.
@@ -38,12 +43,21 @@ pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
 /// Whether rows of `inner` cells can be multiplied by a side input of `cols` columns.
 pub(crate) fn projection_fits(inner: Dim, cols: Dim, precision: Precision) -> bool {
     let limit = if cols == Dim::ONE { ROW_BYTES } else { SIDE_BYTES };
-    is_narrow(cols) && bytes(inner, cols, precision) <= limit
+    beats_library(inner, cols, precision) && bytes(inner, cols, precision) <= limit
 }
 
 /// Whether the outer products of rows of these widths can be summed on the chip.
 pub(crate) fn cross_fits(left: Dim, right: Dim, precision: Precision) -> bool {
     (is_narrow(left) || is_narrow(right)) && bytes(left, right, precision) <= ACCUMULATOR_BYTES
+}
+
+/// Whether a fused product with a side input of `wide` x `narrow` cells is faster than a library's and the pass that it costs.
+/// Lanes exchange a number for each of the narrow side's columns, which is cheap only within a warp, and libraries
+/// have tensor cores for f64.
+fn beats_library(wide: Dim, narrow: Dim, precision: Precision) -> bool {
+    let narrow_bytes = bytes(Dim::ONE, narrow, precision);
+    let most_bytes = if narrow_bytes <= WARP_SIDE_ROW_BYTES { WARP_SIDE_BYTES } else { WARP_SIDE_BYTES / 2 };
+    is_narrow(narrow) && (narrow.fixed() <= Some(FEW_COLUMNS) || bytes(wide, narrow, precision) <= most_bytes)
 }
 
 /// The size of a matrix; far over every limit, yet safe to add, if it is huge or not fixed.
@@ -158,7 +172,8 @@ impl Body {
                 _ => 0,
             })
             .sum();
-        let widest = self.computed.iter().chain(&self.loaded).map(row).max().unwrap_or(0);
+        let temporary = self.computed.iter().map(row).max().unwrap_or(0);
+        let widest = self.loaded.iter().map(row).fold(temporary, u64::max);
         let loads: u64 = self.loaded.iter().map(row).sum();
         if self.patterns(exprs).next().is_some() {
             let fetched = self.computed.iter().map(|id| match exprs[*id].kind {
@@ -180,7 +195,7 @@ impl Body {
             && accumulators <= ACCUMULATOR_BYTES
             && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()
                 <= SIDE_BYTES
-            && widest + loads + accumulators + sides().map(whole).sum::<u64>() <= RESIDENT_BYTES
+            && temporary + loads + accumulators + sides().map(whole).sum::<u64>() <= RESIDENT_BYTES
     }
 }
 

@@ -11,6 +11,8 @@ use crate::{Csr, Scheme};
 const MOST_CELLS_PER_ENTRY: f64 = 1.25;
 /// SELL gives each row one thread, which suits rows up to this mean length.
 const LONGEST_MEAN_ROW: u64 = 16;
+/// So many rows fill a GPU with threads, and may be longer if none is cut into pieces.
+const MANY_ROWS: u64 = 1 << 18;
 /// A warp.
 const CHUNK: u32 = 32;
 /// The windows to try. Small ones keep neighbouring rows together, and large ones pad less.
@@ -24,7 +26,7 @@ impl Scheme {
     }
 
     /// The scheme in which a GPU should multiply fastest: banded if the diagonals are nearly full, else SELL if rows
-    /// are short and need little padding, else CSR.
+    /// are short or many, and need little padding, else CSR.
     pub fn choose(csr: &Csr) -> Self {
         if csr.entries() == 0 {
             return Self::default();
@@ -35,7 +37,8 @@ impl Scheme {
         if csr.longest_row() <= most_diagonals && banded::offsets(csr, most_diagonals).is_some() {
             return Self { format: Format::Banded, sigma: 1 };
         }
-        if csr.entries().div_ceil(csr.rows()) > LONGEST_MEAN_ROW {
+        let fills_device = csr.rows() >= MANY_ROWS && csr.longest_row() <= PIECE;
+        if csr.entries().div_ceil(csr.rows()) > LONGEST_MEAN_ROW && !fills_device {
             return Self::default();
         }
         let lengths = each(csr.rows() as usize).map(|row| csr.row(row).len() as u64);

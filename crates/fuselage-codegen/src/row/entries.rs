@@ -13,9 +13,6 @@ use crate::pattern::Field;
 use crate::recipe::Parameter;
 use crate::text;
 
-/// The most bytes of fetched rows that a lane keeps from a dot product for a product with the same rows.
-const KEPT_BYTES: u64 = 256;
-
 /// One loop over entries, and the sections of the template that it fills.
 #[derive(Clone, Copy)]
 pub(super) struct Walk {
@@ -112,6 +109,9 @@ impl<'a, 'b> Walker<'a, 'b> {
         self.draft.line("last", "fl::sync_block();".to_owned());
         self.draft.line("last", format!("{each} {gather}.put(blockIdx.x, at, {{table[at]}});"));
 
+        if !self.entries.formatted && true {
+            self.prefetch();
+        }
         self.steps(false);
         let (factor, term) = (&self.values[entry.0].cell, row.cell.replace("[i]", "[j]"));
         let add = format!("fl::add_atomically(table + batch.column[i] * {width} + j, {factor} * {term});");
@@ -122,15 +122,31 @@ impl<'a, 'b> Walker<'a, 'b> {
         count * width * self.draft.real_bytes()
     }
 
+    /// Asks for the entries of the group's next row. A block with a table has no neighbours to hide its waiting.
+    fn prefetch(&mut self) {
+        let next = "const auto next = pattern.line(fl::lesser(slot + u64(gridDim.x) * TILE_ROWS, rows - 1));";
+        self.draft.line("row_start", next.to_owned());
+        let mut arrays = vec!["next.columns".to_owned()];
+        for step in &self.entries.steps {
+            if let EntryOp::Value(buffer) = step.op {
+                arrays.push(self.draft.values(buffer, false).pointer);
+            }
+        }
+        for array in arrays {
+            self.draft.line("each_row", format!("fl::prefetch_line<LANES>(next, {array}, lane);"));
+        }
+    }
+
     /// The name of the columns of a batch, as `lanes` lanes share them.
     fn columns(&mut self, lanes: u64) -> String {
         if lanes == 1 {
-            return "fl::Shared<decltype(batch)::Index, 1>(batch.column[i])".to_owned();
+            return "fl::Shared<decltype(batch)::Index, 1, 1>(batch.column[i])".to_owned();
         }
         if self.shared.insert(lanes) {
             self.draft.line(
                 self.walk.inside,
-                "const fl::Shared<decltype(batch)::Index, LANES> columns(batch.column[0]);".to_owned(),
+                "const fl::Shared<decltype(batch)::Index, LANES, TAKERS> columns(batch.column[0]);"
+                    .to_owned(),
             );
         }
         "columns".to_owned()
@@ -219,9 +235,6 @@ impl<'a, 'b> Walker<'a, 'b> {
         let step = match side {
             None => format!("if (batch.live[i]) {states}[0].step({cell}, 0);"),
             Some(Side::Dense(view)) => {
-                if form.lanes * form.count(self.draft) * self.draft.real_bytes() > KEPT_BYTES {
-                    self.draft.line(inside, "fl::read_again();".to_owned());
-                }
                 let (pack, arguments) = self.fetch(view, form);
                 format!("fl::add_rows<{pack}>({states}, {factor}, {arguments});")
             }

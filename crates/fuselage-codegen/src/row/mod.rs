@@ -1,11 +1,12 @@
 //! Kernels in which a group of lanes owns a row and keeps it in registers.
 //!
-//! `needs` finds which vectors are spread over the group and which every lane holds whole, `shape` sizes the
-//! group and its tiles, `statements` writes the body, and `entries` its loops over a sparse row.
+//! `needs` finds which vectors are spread over the group and which every lane holds whole, `shape` and
+//! `sparse_shape` size the group and its tiles, `statements` writes the body, and `entries` its loops over a sparse row.
 
 mod entries;
 mod needs;
 mod shape;
+mod sparse_shape;
 mod statements;
 
 use crate::draft::{Draft, Outline};
@@ -29,6 +30,7 @@ pub(crate) fn write(draft: &mut Draft) -> Outline {
         ("tile_rows", shape.tile_rows()),
         ("stages", shape.stages),
         ("unroll", shape.unroll),
+        ("takers", shape.takers),
         ("batch", shape.batch),
         ("long_rows", shape.pieces.is_some().into()),
     ];
@@ -36,6 +38,7 @@ pub(crate) fn write(draft: &mut Draft) -> Outline {
         numbers.extend([
             ("piece_threads", pieces.threads),
             ("piece_lanes", pieces.lanes),
+            ("piece_takers", pieces.takers),
             ("piece_batch", pieces.batch),
             ("piece_blocks", draft.arch.resident_blocks(pieces.threads, pieces.registers, 0)),
         ]);
@@ -47,7 +50,10 @@ pub(crate) fn write(draft: &mut Draft) -> Outline {
         headers: ["rows.cuh", header].into(),
         threads: shape.threads,
         shared_bytes,
-        resident: draft.arch.resident_blocks(shape.threads, shape.registers, shared_bytes),
+        resident: draft
+            .arch
+            .resident_blocks(shape.threads, shape.registers, shared_bytes)
+            .min(shape.most_resident),
         persistent: shape.persistent,
         items: Items::Rows { rows: shape.tile_rows(), turns: shape.turns },
         pieces,

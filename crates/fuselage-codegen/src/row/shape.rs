@@ -1,6 +1,6 @@
 //! Sizes a row kernel: the lanes of a group, the block, and the tiles that bring rows through shared memory.
 
-use fuselage_plan::{Entries, EntryOp, Format, PIECE, SinkKind, StepId, StepOp};
+use fuselage_plan::{SinkKind, StepId, StepOp};
 
 use super::needs::{Form, Needs};
 use crate::draft::Draft;
@@ -10,6 +10,8 @@ use crate::text;
 
 /// The widest row of a cellwise operator for which a kernel of its own width beats a sweep.
 const WIDEST_CELLWISE_BYTES: u64 = 16 << 10;
+/// The same with column aggregates, of which each block leaves a whole row.
+const WIDEST_GATHERED_BYTES: u64 = 4 << 10;
 /// The widest row that comes through shared memory.
 const WIDEST_STAGED_BYTES: u64 = 2048;
 /// The narrowest row that its lanes load well by themselves.
@@ -17,12 +19,11 @@ const NARROWEST_DIRECT_BYTES: u64 = 512;
 /// The largest tile, and what the tiles of a multiprocessor should have on their way.
 const TILE_BYTES: u64 = 36 << 10;
 const BYTES_IN_FLIGHT: u64 = 72 << 10;
-/// The stored entries of a usual row that one lane takes, and its share of each dense row that they bring.
-const ENTRIES_OF_A_LANE: u64 = 4;
-const FETCHED_BYTES: u64 = 16;
 const STAGED_THREADS: u64 = 128;
 const DIRECT_THREADS: u64 = 256;
 const MOST_LANES: u64 = 512;
+/// The registers with which two blocks of the most lanes share a multiprocessor.
+const PAIRED_REGISTERS: u64 = 64;
 
 pub(super) struct Shape {
     pub lanes: u64,
@@ -35,10 +36,12 @@ pub(super) struct Shape {
     pub shared_sides: bool,
     /// The turns that are interleaved.
     pub unroll: u64,
-    /// The stored entries that a lane takes at a time.
+    /// The lanes that take stored entries, and how many each takes at a time.
+    pub takers: u64,
     pub batch: u64,
     pub pieces: Option<Pieces>,
     pub registers: u64,
+    pub most_resident: u64,
     pub persistent: bool,
 }
 
@@ -46,6 +49,7 @@ pub(super) struct Shape {
 pub(super) struct Pieces {
     pub lanes: u64,
     pub threads: u64,
+    pub takers: u64,
     pub batch: u64,
     pub registers: u64,
 }
@@ -120,6 +124,8 @@ pub(crate) fn suits_cellwise(draft: &Draft) -> bool {
     let Some(width) = draft.fused.width().fixed() else { return false };
     let widest = if draft.loads().any(|(_, facts)| facts.runs_down()) {
         WIDEST_STAGED_BYTES
+    } else if draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Columns(..))) {
+        WIDEST_GATHERED_BYTES
     } else {
         WIDEST_CELLWISE_BYTES
     };
@@ -139,7 +145,7 @@ pub(super) fn choose(draft: &Draft) -> Shape {
     let has_sides = Load::new(draft, WARP).side_numbers > 0;
     let persistent = gathers || has_sides;
     if let Some(entries) = &fused.entries {
-        return sparse(draft, entries, persistent);
+        return super::sparse_shape::choose(draft, entries, persistent);
     }
 
     let stores = fused.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store(_)));
@@ -157,7 +163,7 @@ pub(super) fn choose(draft: &Draft) -> Shape {
 }
 
 impl Shape {
-    fn new(draft: &Draft, lanes: u64, threads: u64, most_registers: u64, persistent: bool) -> Self {
+    pub fn new(draft: &Draft, lanes: u64, threads: u64, most_registers: u64, persistent: bool) -> Self {
         let load = Load::new(draft, lanes);
         let shared_sides = draft.registers(load.numbers + load.side_numbers) > most_registers;
         let registers = draft.registers(
@@ -170,7 +176,9 @@ impl Shape {
             turns: 1,
             shared_sides,
             unroll: 1,
+            takers: lanes,
             batch: 1,
+            most_resident: u64::MAX,
             pieces: None,
             registers,
             persistent,
@@ -195,14 +203,13 @@ fn staged(draft: &Draft, wide_lanes: Option<u64>, has_sides: bool, persistent: b
         _ if STAGED_THREADS / lanes * row_bytes > TILE_BYTES => STAGED_THREADS / 2,
         _ => STAGED_THREADS,
     };
-    let mut shape = Shape::new(draft, lanes, threads, 216, persistent);
+    let mut shape = Shape::new(draft, lanes, threads, 248, persistent);
 
     let resident = draft.arch.resident_blocks(threads, shape.registers, 0);
     let tile = (BYTES_IN_FLIGHT / resident).clamp(TILE_BYTES / 4, TILE_BYTES) >> 10 << 10;
     let groups = threads / lanes;
-    // Tiles of a few more rows start at multiples of 16 bytes, whatever the width.
-    let aligning = if lanes > WARP { 1 } else { (WIDEST_ACCESS / 2).div_ceil(groups) };
-    shape.turns = (tile / (groups * row_bytes)).clamp(1, 16).next_multiple_of(aligning);
+
+    shape.turns = (tile / (groups * row_bytes)).clamp(1, 16);
     shape.unroll = if resident * threads <= 256 && !shape.shared_sides { shape.turns.min(2) } else { 1 };
     shape.stages = if persistent { 2 } else { 1 };
     let needed = super::statements::write(&mut Draft::new(draft.plan, draft.fused, draft.arch), &shape);
@@ -223,44 +230,16 @@ fn direct(draft: &Draft, width: u64, persistent: bool) -> Shape {
     };
     let mut sizes = [1, 2, 4, 8, 16].into_iter().chain((WARP..=MOST_LANES).step_by(WARP as usize));
     let lanes = sizes.find(fits).unwrap_or(MOST_LANES);
-    Shape::new(draft, lanes, if lanes > WARP { lanes } else { DIRECT_THREADS }, 144, persistent)
-}
+    let threads = if lanes > WARP { lanes } else { DIRECT_THREADS };
+    let shape = Shape::new(draft, lanes, threads, 144, persistent);
 
-fn sparse(draft: &Draft, entries: &Entries, persistent: bool) -> Shape {
-    let pattern = &draft.plan.patterns[entries.pattern.0];
-    let fetched = Needs::new(draft, WARP).fetched();
-    let together = fetched.iter().filter(|form| form.lanes > 1).map(|form| form.width).max();
-    let most_batch = (draft.most_cells() / 2).clamp(1, 8)
-        / fetched.iter().map(|form| form.width.div_ceil(4)).max().unwrap_or(1);
-    let most_batch = if together.is_some() { 1 } else { most_batch.max(1) };
-
-    // Neighbouring rows are neighbours in memory in SELL and banded, so there a thread takes a row.
-    let by_entries = match together {
-        Some(width) => (width * draft.real_bytes()).div_ceil(FETCHED_BYTES).max(2),
-        None if entries.formatted && matches!(pattern.format, Format::Sell { .. } | Format::Banded) => 1,
-        None => pattern.per_row / ENTRIES_OF_A_LANE,
-    };
-    let by_width = draft.fused.width().fixed().unwrap_or(1).div_ceil(64 / draft.real_bytes());
-    let lanes = by_entries.max(by_width).next_power_of_two().min(WARP);
-    let batch = (pattern.per_row / lanes).clamp(1, most_batch);
-
-    let scatters = draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scatter(..)));
-    let threads = if scatters { MOST_LANES } else { STAGED_THREADS };
-    let mut shape = Shape::new(draft, lanes, threads, 128, persistent);
-    let streams =
-        entries.steps.iter().filter(|step| matches!(step.op, EntryOp::Value(_) | EntryOp::Gather(_))).count()
-            as u64;
-    let numbers = |batch: u64| {
-        let rows = Needs::new(draft, lanes).fetched().into_iter();
-        let in_flight =
-            rows.map(|form| (form.count(draft) * form.lanes * batch).min(32) + form.count(draft)).max();
-        batch * streams + in_flight.unwrap_or(0) + together.map_or(0, |_| lanes.min(16))
-    };
-    let words = draft.real_bytes() / 4;
-    shape.pieces = pattern.may_have_long_rows.then(|| {
-        let lanes = if together.is_some() { lanes } else { WARP };
-        let batch = most_batch.min(PIECE / lanes);
-        Pieces { lanes, threads: STAGED_THREADS, batch, registers: draft.registers(numbers(batch)) + batch }
-    });
-    Shape { batch, registers: shape.registers + numbers(batch) * words + batch, ..shape }
+    // While one block computes, only other blocks keep memory busy. If there is room for few, two of the largest
+    // do best, and are worth making the compiler save registers.
+    if lanes >= DIRECT_THREADS && !persistent && draft.arch.resident_blocks(lanes, shape.registers, 0) <= 2 {
+        let largest = Shape::new(draft, MOST_LANES, MOST_LANES, 144, persistent);
+        if largest.registers <= PAIRED_REGISTERS * 9 / 8 {
+            return Shape { registers: PAIRED_REGISTERS, ..largest };
+        }
+    }
+    shape
 }

@@ -14,7 +14,7 @@ use crate::operand::{Operand, WIDEST_ACCESS};
 use crate::text;
 
 /// The bytes that the banks of shared memory serve at once.
-const BANK_BYTES: u64 = 128;
+const LINE_BYTES: u64 = 128;
 
 struct Writer<'a, 'b> {
     draft: &'a mut Draft<'b>,
@@ -65,8 +65,8 @@ pub(super) fn write(draft: &mut Draft, shape: &Shape) -> u64 {
 
 impl Writer<'_, '_> {
     fn reserve(&mut self, bytes: u64) -> u64 {
-        let offset = self.loop_bytes;
-        self.loop_bytes += bytes.next_multiple_of(WIDEST_ACCESS);
+        let offset = self.loop_bytes.next_multiple_of(LINE_BYTES);
+        self.loop_bytes = offset + bytes;
         offset
     }
 
@@ -121,7 +121,7 @@ impl Writer<'_, '_> {
                         let tile = tile.get_or_insert_with(|| {
                             self.fetch(&name, &operand, *forms.last().unwrap_or(&form))
                         });
-                        (format!("{tile}.row(stage * TILE_ROWS + slot)"), "1", self.tile_pack(&operand, form))
+                        (format!("{tile}.at(stage, first).row(slot)"), "1", self.tile_pack(&operand, form))
                     } else {
                         (
                             operand.at("row", ""),
@@ -228,33 +228,28 @@ impl Writer<'_, '_> {
         let facts = operand.facts;
         let (width, pack) = (form.width, self.tile_pack(operand, form));
         let piece_cells = WIDEST_ACCESS / facts.cell_bytes;
-        let flat = facts.flat_pack(piece_cells) == piece_cells
-            && (self.shape.tile_rows() * width).is_multiple_of(piece_cells);
+        let flat = facts.flat_pack(piece_cells) == piece_cells;
 
-        // The groups of a warp meet in no bank if their rows start an odd number of a group's packs apart.
-        let group_cells =
-            if facts.runs_down() { pack } else { (form.lanes * pack).min(BANK_BYTES / facts.cell_bytes) };
-        let padded = ((width.div_ceil(group_cells)) | 1) * group_cells;
-        let keeps_pieces = width.is_multiple_of(piece_cells) && padded.is_multiple_of(piece_cells);
-        let group_bytes = group_cells * facts.cell_bytes;
-        let conflicts = if flat {
-            keeps_pieces && 2 * group_bytes < BANK_BYTES
-                || width.is_multiple_of(2 * group_cells) && keeps_pieces && group_bytes < BANK_BYTES
-        } else {
-            group_bytes < BANK_BYTES
-        };
-        let pitch = if conflicts { padded } else { width };
+        // The groups of a warp meet in no bank if their rows start an odd number of a group's packs apart. Padding
+        // slows wide copies down, so rows of whole pieces are swizzled instead.
+        let line_cells = LINE_BYTES / facts.cell_bytes;
+        let group_cells = if facts.runs_down() { pack } else { (form.lanes * pack).min(line_cells) };
+        let crowded = group_cells < line_cells && width.is_multiple_of(2 * group_cells);
+        let in_pieces = facts.pack(piece_cells) == piece_cells && width.is_multiple_of(piece_cells);
+        let swizzle = if crowded && in_pieces { group_cells.div_ceil(piece_cells) } else { 0 };
+        let pads = !flat && !in_pieces && group_cells < line_cells;
+        let pitch = if pads { (width.div_ceil(group_cells) | 1) * group_cells } else { width };
+        let as_run = flat && swizzle == 0;
+        let cells = self.shape.tile_rows() * pitch;
+        let shifts = as_run && !cells.is_multiple_of(line_cells);
 
-        let offset = self.reserve(copies * self.shape.tile_rows() * pitch * facts.cell_bytes);
-        self.draft.line(
-            "once",
-            format!(
-                "const fl::Tile<{}, THREADS, TILE_ROWS, {width}, {pitch}> {name}({offset});",
-                operand.cell_type
-            ),
-        );
+        let lines = cells.div_ceil(line_cells) + u64::from(shifts);
+        let offset = self.reserve(copies * lines * LINE_BYTES);
+        let kind =
+            format!("{}, THREADS, TILE_ROWS, {width}, {pitch}, {swizzle}, {shifts}", operand.cell_type);
+        self.draft.line("once", format!("const fl::Tile<{kind}> {name}({offset});"));
         let address = operand.at(first, "");
-        if flat && pitch == width {
+        if as_run {
             return format!("_packed({address}, count);");
         }
         let pack = facts.pack(1 << (width | pitch | piece_cells).trailing_zeros());
@@ -270,7 +265,7 @@ impl Writer<'_, '_> {
     fn fetch(&mut self, step: &str, operand: &Operand, form: Form) -> String {
         let name = format!("{step}_tiles");
         let call = self.tile(&name, operand, form, self.shape.stages, "ahead");
-        self.draft.line("fetches", format!("{name}.next(filling).fetch{call}"));
+        self.draft.line("fetches", format!("{name}.at(filling, ahead).fetch{call}"));
         name
     }
 
@@ -295,8 +290,8 @@ impl Writer<'_, '_> {
                 let (address, stride, pack) = if self.shape.stages > 0 {
                     let tile = format!("stored_tile{index}");
                     let call = self.tile(&tile, &operand, form, 1, "first");
-                    self.draft.line("flushes", format!("{tile}.flush{call}"));
-                    (format!("{tile}.row(slot)"), "1", self.tile_pack(&operand, form))
+                    self.draft.line("flushes", format!("{tile}.at(0, first).flush{call}"));
+                    (format!("{tile}.at(0, first).row(slot)"), "1", self.tile_pack(&operand, form))
                 } else {
                     (
                         operand.at("row", ""),
