@@ -1,0 +1,141 @@
+package io.fuselage.systemds;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
+
+/** What the agent takes, moves and says. */
+@Timeout(600)
+class AgentTest {
+    private static final String CUT = "\nwhile (FALSE) {}\n";
+    private static final String SMALL = "X = rand(rows=50, cols=4, min=1, max=1.5, seed=1)" + CUT
+            + "print('= ' + (sum(exp(X) * X + 1) > 200))";
+
+    @TempDir
+    Path folder;
+
+    @Test
+    void aLoopMovesItsInputOnceAndOnlyNumbersBack() throws Exception {
+        String loop = script("X = rand(rows=1000, cols=20, seed=1)" + CUT + """
+                v = rowSums(X)
+                for (i in 1:30) {
+                  v = X %*% (t(X) %*% v) + i
+                  v = v / max(v)
+                }
+                print('= ' + max(v))
+                """);
+        String pooling = script("X = rand(rows=8, cols=16, seed=1)" + CUT + """
+                P = max_pool(X, stride=[1,1], padding=[0,0], input_shape=[8,1,4,4], pool_size=[2,2])
+                print('= ' + ncol(P) + ' ' + (sum(P >= 0) == 72))
+                """);
+        String mistake = script("X = rand(rows=4, cols=3); n = as.integer(sum(X > -1))" + CUT
+                + "print(sum(cumsum(X %*% rand(rows=n, cols=2))))");
+        List<String> scripts =
+                List.of(loop, pooling + configured(true), script(SMALL) + configured(false), mistake, pooling);
+        List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.sync",
+                "-Xcheck:jni").outputs();
+
+        Run.Output looped = outputs.get(0).succeeded();
+        assertEquals(List.of("= 1.0"), looped.results());
+        assertEquals(1000 * 20 * Double.BYTES, looped.count("# up"));
+        assertEquals(31 * Double.BYTES, looped.count("# down"));
+        assertTrue(looped.count("for # plans") < 10, looped.text());
+        assertEquals(0, looped.count("memory: # bytes"));
+
+        Run.Output pooled = outputs.get(1).succeeded();
+        assertEquals(List.of("= 9 TRUE"), pooled.results());
+        assertEquals(1, pooled.count("run, # left"));
+        assertEquals(1, pooled.count("left # instructions: convolution or pooling"));
+
+        Run.Output unfused = outputs.get(2).succeeded();
+        assertTrue(unfused.text().contains("Fuselage fused operators: 0 run, 0 left\n"), unfused.text());
+        assertTrue(unfused.count("# plain") > 0);
+
+        assertTrue(outputs.get(3).text().contains(Batch.FAILED) && !outputs.get(3).text().contains("ShapeException"),
+                outputs.get(3).text());
+
+        assertEquals(pooled.results(), outputs.get(4).succeeded().results());
+        assertEquals(1, outputs.get(4).count("left # blocks unfused"));
+    }
+
+    /** SystemDS sums Inf and -Inf to whichever comes last. */
+    @Test
+    void aCheckStopsAtADifferenceAndNamesBothValues() throws Exception {
+        String infinities = script("X = matrix('1 -1', rows=2, cols=1) / 0" + CUT + "print(sum(X))");
+        String text = new Run(folder, List.of(infinities), Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.check")
+                .text(0);
+        assertTrue(text.contains("Fuselage has NaN in row 1, column 1, and SystemDS has -Infinity"), text);
+    }
+
+    @Test
+    void valuesSurviveAFullDevice() throws Exception {
+        String crowd = script("""
+                X = matrix(seq(1, 20000), rows=200, cols=100)
+                all = list()
+                for (i in 1:20)
+                  all = append(all, X + i)
+                total = 0
+                for (i in 1:20)
+                  total = total + max(as.matrix(all[i]))
+                print('= ' + total)
+                print('= ' + sum(cumsum(matrix(2, rows=1000, cols=1000)) == 2000))
+                """);
+        Run.Output output = new Run(folder, List.of(crowd), Run.AGENT, Run.FORCE, Run.DEVICE,
+                "-Dfuselage.memoryLimit=2m").outputs().get(0).succeeded();
+        assertEquals(List.of("= 1000.0", "= 400210.0"), output.results());
+        assertTrue(output.count("# evictions") > 0, output.text());
+        assertTrue(output.text().contains("too large for the device's memory"), output.text());
+    }
+
+    @Test
+    void unforcedOnlyLargeWorkIsFusedAndTaken() throws Exception {
+        String large = script("X = matrix(3, rows=3000, cols=2400)" + CUT + "print('= ' + max(abs(X) * 2 + 1))");
+        List<Run.Output> outputs = new Run(folder, List.of(script(SMALL), script(SMALL) + configured(true), large),
+                Run.AGENT, "-Dfuselage.device=cpu").outputs();
+        for (Run.Output small : outputs.subList(0, 2)) {
+            assertEquals(List.of("= TRUE"), small.succeeded().results());
+            assertTrue(small.text().contains("Fuselage device: not needed"), small.text());
+        }
+        assertEquals(0, outputs.get(0).count("run, # left"));
+        assertEquals(1, outputs.get(1).count("run, # left"));
+
+        assertEquals(List.of("= 7.0"), outputs.get(2).succeeded().results());
+        assertTrue(outputs.get(2).count("fused operators: # run") > 0, outputs.get(2).text());
+    }
+
+    @Test
+    void anotherVersionIsNamedOnceAndLeftAlone() throws Exception {
+        Path other = Files.createDirectories(folder.resolve("META-INF/maven/org.apache.systemds/systemds"));
+        Files.writeString(other.resolve("pom.properties"), "version=9.1.0");
+        String text = new Run(folder, List.of(script(SMALL)), Run.AGENT, Run.FORCE).text(0);
+        List<String> said = text.lines().filter(line -> line.contains("Fuselage")).toList();
+        assertEquals(1, said.size(), text);
+        assertTrue(said.get(0).contains("9.1.0") && text.contains("= TRUE"), text);
+        assertFalse(text.contains("Codegen"), text);
+    }
+
+    @Test
+    void aWrongSettingIsNamed() throws Exception {
+        for (String setting : List.of("force=yes", "device=tpu", "memoryLimit=-1")) {
+            String text = new Run(folder, List.of(), Run.AGENT, "-Dfuselage." + setting).text(2);
+            assertTrue(text.contains("-Dfuselage." + setting.split("=")[0] + " must be"), text);
+        }
+    }
+
+    private String script(String text) throws IOException {
+        return Files.writeString(Files.createTempFile(folder, "script", ".dml"), text).toString();
+    }
+
+    private String configured(boolean generates) throws IOException {
+        return "\n-config\n" + Files.writeString(Files.createTempFile(folder, "config", ".xml"),
+                "<root><sysds.codegen.enabled>" + generates + "</sysds.codegen.enabled></root>");
+    }
+}

@@ -1,0 +1,92 @@
+package io.fuselage.systemds;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.File;
+import java.io.IOException;
+import java.net.URISyntaxException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** A JVM in which the real SystemDS runs some scripts. It starts at once, so that several can run side by side. */
+final class Run {
+    static final String AGENT = "-javaagent:" + System.getProperty("systemds.agent");
+    static final String FORCE = "-Dfuselage.force=true";
+    /** Where forced work goes: the GPU if there is one, and no other place if the tests need one. */
+    static final String DEVICE =
+            "-Dfuselage.device=" + ("1".equals(System.getenv("FUSELAGE_REQUIRE_GPU")) ? "cuda" : "auto");
+    /** The JVM's optimising compiler takes longer than small scripts do, but SystemDS needs it for large matrices. */
+    static final String FULL_COMPILER = "-XX:TieredStopAtLevel=4";
+    private static final String QUICK_COMPILER = "-XX:TieredStopAtLevel=1";
+
+    /** What one script printed. */
+    record Output(String text) {
+        Output succeeded() {
+            assertFalse(text.contains(Batch.FAILED), text);
+            return this;
+        }
+
+        /** The number in the place of {@code #} in a pattern. */
+        long count(String pattern) {
+            Matcher number = Pattern.compile(pattern.replace("#", "(\\d+)")).matcher(text);
+            assertTrue(number.find(), () -> "no `" + pattern + "` in " + text);
+            return Long.parseLong(number.group(1));
+        }
+
+        /** The lines that start with {@code =}, as the project's scripts print their results, sorted. */
+        List<String> results() {
+            return text.lines().filter(line -> line.startsWith("= ")).sorted().toList();
+        }
+    }
+
+    private final Process process;
+    private final Path log;
+
+    /** Each of {@code scripts} is an argument of {@link Batch}. The folder is first on the class path. */
+    Run(Path folder, List<String> scripts, String... flags) throws IOException, URISyntaxException {
+        Path work = Files.createTempDirectory(folder, "run");
+        log = work.resolve("output");
+        Path home = Path.of(System.getProperty("systemds.home"));
+        String path = String.join(File.pathSeparator, folder.toString(), home + "/SystemDS.jar", home + "/lib/*",
+                Path.of(Run.class.getProtectionDomain().getCodeSource().getLocation().toURI()).toString());
+        List<String> command = new ArrayList<>(List.of(System.getProperty("java.home") + "/bin/java", "-Xmx2g",
+                "-XX:+UseSerialGC", QUICK_COMPILER, "--add-modules", "jdk.incubator.vector", "-cp", path));
+        command.addAll(List.of(flags));
+        command.add(Batch.class.getName());
+        command.addAll(scripts);
+        process = new ProcessBuilder(command).directory(work.toFile()).redirectErrorStream(true)
+                .redirectOutput(log.toFile()).start();
+    }
+
+    /** The scripts in a folder, by name. */
+    static List<String> scriptsIn(String folder) throws IOException {
+        try (Stream<Path> files = Files.list(Path.of(folder).toAbsolutePath())) {
+            List<String> scripts = files.map(Path::toString).filter(name -> name.endsWith(".dml")).sorted().toList();
+            assertFalse(scripts.isEmpty(), "no script in " + folder);
+            return scripts;
+        }
+    }
+
+    /** All that it printed. It must end with this status. */
+    String text(int status) throws IOException, InterruptedException {
+        try {
+            process.waitFor();
+        } finally {
+            process.destroyForcibly();
+        }
+        String text = Files.readString(log);
+        assertEquals(status, process.exitValue(), text);
+        return text;
+    }
+
+    List<Output> outputs() throws IOException, InterruptedException {
+        return Stream.of(text(0).split(Batch.START)).skip(1).map(Output::new).toList();
+    }
+}

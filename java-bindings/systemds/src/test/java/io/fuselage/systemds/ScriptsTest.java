@@ -1,0 +1,89 @@
+package io.fuselage.systemds;
+
+import static org.junit.jupiter.api.Assertions.assertAll;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Assumptions;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Whole scripts, with all their work forced onto Fuselage. */
+@Timeout(900)
+class ScriptsTest {
+    private static final String MORE_SCRIPTS = "FUSELAGE_TEST_DML";
+    private static final String CHECK = "-Dfuselage.check=true";
+
+    @TempDir
+    Path folder;
+
+    /** A check reads every value on the host, so only a run without it shows that values may stay away. */
+    @Test
+    void ourScriptsPassTheCheckAndPrintWhatSystemDsPrints() throws Exception {
+        List<String> scripts = Run.scriptsIn(System.getProperty("systemds.scripts"));
+        Run checked = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, CHECK);
+        Run unchecked = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
+        Run alone = new Run(folder, scripts);
+        List<Run.Output> wanted = alone.outputs();
+        List<Run.Output> got = unchecked.outputs();
+        assertChecked(checked.outputs());
+        assertAll(IntStream.range(0, scripts.size()).mapToObj(at ->
+                () -> assertSameResults(scripts.get(at), wanted.get(at).succeeded(), got.get(at).succeeded())));
+    }
+
+    @Test
+    void furtherScriptsPassTheCheck() throws Exception {
+        String more = System.getenv(MORE_SCRIPTS);
+        if (more == null) {
+            System.err.println("skipped: further SystemDS scripts, since " + MORE_SCRIPTS + " names no folder");
+            Assumptions.abort();
+        }
+        List<String> scripts = Run.scriptsIn(more);
+        // SystemDS's compiler uses one core.
+        int jvms = Math.min(scripts.size(), Math.max(1, Runtime.getRuntime().availableProcessors() / 2));
+        List<Run> runs = new ArrayList<>();
+        for (int jvm = 0; jvm < jvms; jvm++) {
+            List<String> share =
+                    IntStream.iterate(jvm, at -> at < scripts.size(), at -> at + jvms).mapToObj(scripts::get).toList();
+            runs.add(new Run(folder, share, Run.AGENT, Run.FORCE, Run.DEVICE, CHECK, Run.FULL_COMPILER));
+        }
+        List<Run.Output> outputs = new ArrayList<>();
+        for (Run run : runs) {
+            outputs.addAll(run.outputs());
+        }
+        assertEquals(scripts.size(), outputs.size());
+        assertChecked(outputs);
+    }
+
+    private static void assertChecked(List<Run.Output> outputs) {
+        assertAll(outputs.stream().map(output -> () -> assertEquals(
+                output.succeeded().count("# fused") + output.count("# plain"), output.count("# checked"))));
+        long run = outputs.stream().mapToLong(output -> output.count("fused operators: # run")).sum();
+        long left = outputs.stream().mapToLong(output -> output.count("run, # left")).sum();
+        String counts = outputs.size() + " scripts, " + run + " fused operators run and " + left + " left";
+        System.err.println(counts);
+        assertTrue(run > 0 && run >= 0.98 * (run + left), () -> counts + outputs.stream()
+                .flatMap(output -> output.text().lines()).filter(line -> line.startsWith("Fuselage left")).toList());
+    }
+
+    /** A result is a line of {@code =}, a label and a number. */
+    private static void assertSameResults(String script, Run.Output wanted, Run.Output got) {
+        assertFalse(wanted.results().isEmpty(), script);
+        assertEquals(wanted.results().size(), got.results().size(), script);
+        for (int at = 0; at < wanted.results().size(); at++) {
+            String line = wanted.results().get(at);
+            String ours = got.results().get(at);
+            String label = line.substring(0, line.lastIndexOf(' ') + 1);
+            assertTrue(ours.startsWith(label), script + " " + ours);
+            double number = Double.parseDouble(line.substring(label.length()));
+            assertEquals(number, Double.parseDouble(ours.substring(label.length())),
+                    Double.isFinite(number) ? 1e-8 * Math.abs(number) : 0, script + " " + label);
+        }
+    }
+}
