@@ -28,7 +28,8 @@ final class Generation {
     private static final long LEAST_CELLS = 1 << 21;
     /** Given an input itself, these read cells of its first row in place of the current one. */
     private static final Set<String> READING_FIRST_ROW = Set.of("VECT_SIGMOID", "VECT_SPROP", "ROW_COUNTNNZS");
-    private static final Set<String> WINDOWS = Set.of("VECT_MAX_POOL", "VECT_AVG_POOL", "VECT_IM2COL");
+    /** These overrun their output from the second row on. */
+    private static final Set<String> POOLING = Set.of("VECT_MAX_POOL", "VECT_AVG_POOL");
 
     private static final ThreadLocal<CNodeTpl> LATEST = new ThreadLocal<>();
     private static final Map<Class<?>, CNodeTpl> TEMPLATES = Collections.synchronizedMap(new WeakHashMap<>());
@@ -50,7 +51,7 @@ final class Generation {
 
     /** Whether only the agent asked for code generation, and the block has no matrix that is known to be large. */
     static boolean isNeedless(List<Hop> roots) {
-        if (!isOnByDefault()) {
+        if (ConfigurationManager.getDMLConfig().getTextValue(DMLConfig.CODEGEN) != ON_BY_DEFAULT) {
             return false;
         }
         Set<Long> seen = new HashSet<>();
@@ -85,17 +86,10 @@ final class Generation {
         LATEST.set(template);
     }
 
-    private static boolean isOnByDefault() {
-        return ConfigurationManager.getDMLConfig().getTextValue(DMLConfig.CODEGEN) == ON_BY_DEFAULT;
-    }
-
     private static boolean isMiscompiled(CNodeRow row) {
         boolean addsNothing = row.getRowType().isColumnAgg() && !Template.typeOf(row.getOutput()).endsWith("_ADD");
-        // Some of these overrun their vectors, and Fuselage could not take the others.
-        boolean slidesWindow = isOnByDefault()
-                && Template.hasNode(row.getOutput(), node -> WINDOWS.contains(Template.typeOf(node)));
-        return addsNothing || slidesWindow || Template.hasNode(row.getOutput(), node ->
-                READING_FIRST_ROW.contains(Template.typeOf(node)) && node.getInput().get(0) instanceof CNodeData);
+        return addsNothing || Template.hasNode(row.getOutput(), node -> POOLING.contains(Template.typeOf(node))
+                || READING_FIRST_ROW.contains(Template.typeOf(node)) && node.getInput().get(0) instanceof CNodeData);
     }
 
     static void noteClass(Class<?> type) {

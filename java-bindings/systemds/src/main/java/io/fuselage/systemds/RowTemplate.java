@@ -113,7 +113,7 @@ final class RowTemplate extends Template {
         if (in.size() == 1) {
             return functions.unary(name, row(in.get(0)));
         }
-        Left.unless(in.size() == 2, "convolution or pooling");
+        Left.unless(in.size() == 2, "a convolution");
         if (in.get(1).getDataType().isScalar()) {
             return binary(name, row(in.get(0)), in.get(1));
         }

@@ -36,10 +36,12 @@ class AgentTest {
                 P = max_pool(X, stride=[1,1], padding=[0,0], input_shape=[8,1,4,4], pool_size=[2,2])
                 print('= ' + ncol(P) + ' ' + (sum(P >= 0) == 72))
                 """);
+        String products = script("X = diag(seq(1, 40)); Y = rand(rows=40, cols=40)" + CUT
+                + "P = rowProds(X * abs(Y))" + CUT + "print('= ' + max(P))");
         String mistake = script("X = rand(rows=4, cols=3); n = as.integer(sum(X > -1))" + CUT
                 + "print(sum(cumsum(X %*% rand(rows=n, cols=2))))");
         List<String> scripts =
-                List.of(loop, pooling + configured(true), script(SMALL) + configured(false), mistake, pooling);
+                List.of(loop, products, script(SMALL) + configured(false), mistake, pooling);
         List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.sync",
                 "-Xcheck:jni").outputs();
 
@@ -50,10 +52,10 @@ class AgentTest {
         assertTrue(looped.count("for # plans") < 10, looped.text());
         assertEquals(0, looped.count("memory: # bytes"));
 
-        Run.Output pooled = outputs.get(1).succeeded();
-        assertEquals(List.of("= 9 TRUE"), pooled.results());
-        assertEquals(1, pooled.count("run, # left"));
-        assertEquals(1, pooled.count("left # instructions: convolution or pooling"));
+        Run.Output multiplied = outputs.get(1).succeeded();
+        assertEquals(List.of("= 0.0"), multiplied.results());
+        assertEquals(1, multiplied.count("run, # left"));
+        assertEquals(1, multiplied.count("left # instructions: a product"));
 
         Run.Output unfused = outputs.get(2).succeeded();
         assertTrue(unfused.text().contains("Fuselage fused operators: 0 run, 0 left\n"), unfused.text());
@@ -62,7 +64,7 @@ class AgentTest {
         assertTrue(outputs.get(3).text().contains(Batch.FAILED) && !outputs.get(3).text().contains("ShapeException"),
                 outputs.get(3).text());
 
-        assertEquals(pooled.results(), outputs.get(4).succeeded().results());
+        assertEquals(List.of("= 9 TRUE"), outputs.get(4).succeeded().results());
         assertEquals(1, outputs.get(4).count("left # blocks unfused"));
     }
 
