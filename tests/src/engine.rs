@@ -41,7 +41,7 @@ impl Engines {
         [&self.double[0], &self.single[0]].into_iter()
     }
 
-    fn compile(&self, case: &Case) -> Result<(&Engine, Program)> {
+    pub(crate) fn compile(&self, case: &Case) -> Result<(&Engine, Program)> {
         let pair = if case.precision == Precision::F64 { &self.double } else { &self.single };
         let engine = &pair[usize::from(case.atomics)];
         Ok((engine, engine.compile_graph(case.graph()?)))
@@ -188,7 +188,7 @@ enum Held {
 }
 
 /// A call whose inputs are on the device.
-struct Uploaded<'a> {
+pub(crate) struct Uploaded<'a> {
     engine: &'a Engine,
     program: &'a Program,
     call: &'a Call,
@@ -196,7 +196,7 @@ struct Uploaded<'a> {
 }
 
 impl<'a> Uploaded<'a> {
-    fn new(engine: &'a Engine, program: &'a Program, call: &'a Call) -> Result<Self> {
+    pub fn new(engine: &'a Engine, program: &'a Program, call: &'a Call) -> Result<Self> {
         let upload = |input: &Input| match input {
             Input::Number(value) => Ok(Held::Number(*value)),
             Input::Matrix(data, placement) => Placed::input(engine, data, *placement).map(Held::Matrix),
@@ -206,14 +206,17 @@ impl<'a> Uploaded<'a> {
         Ok(Self { engine, program, call, inputs })
     }
 
-    fn run(&self, case: &Case) -> Result<Vec<Output>> {
+    pub fn values(&self) -> Vec<(&str, Value<'_>)> {
         let values = self.inputs.iter().map(|held| match held {
             Held::Number(value) => Value::Number(*value),
             Held::Matrix(placed) => Value::Matrix(&placed.matrix),
             Held::Sparse(matrix) => Value::Matrix(matrix),
         });
-        let inputs: Vec<(&str, Value)> =
-            self.program.inputs().iter().map(String::as_str).zip(values).collect();
+        self.program.inputs().iter().map(String::as_str).zip(values).collect()
+    }
+
+    fn run(&self, case: &Case) -> Result<Vec<Output>> {
+        let inputs = self.values();
         if self.call.targets.is_empty() {
             let read = |(_, matrix): (&str, &Matrix)| {
                 let cells = Cells::Listed(matrix.to_vec()?);

@@ -11,6 +11,7 @@ pub mod random;
 pub mod reference;
 pub mod settings;
 pub mod sparse;
+pub mod streaming;
 pub mod suite;
 
 /// Why a case failed, for a person to read.

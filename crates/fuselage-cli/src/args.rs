@@ -60,6 +60,9 @@ pub struct Common {
     /// A folder of templates and headers that replace the built-in ones, file by file
     #[arg(long, global = true, value_name = "DIR")]
     templates: Option<PathBuf>,
+    /// The most memory for matrices, such as 64MiB; what is larger goes through in blocks of rows [default: what is free]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = crate::size::parse)]
+    pub memory_limit: Option<u64>,
     /// Threads of the CPU back end [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
@@ -79,7 +82,15 @@ impl Common {
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
         }
+        if let Some(bytes) = self.memory_limit {
+            options = options.memory_limit(bytes);
+        }
         options
+    }
+
+    /// The memory of the host that inputs may fill.
+    pub fn host_memory(&self) -> u64 {
+        fuselage_io::free_memory().min(self.memory_limit.unwrap_or(u64::MAX))
     }
 }
 
@@ -246,6 +257,9 @@ pub struct Bench {
     /// Time first calls and small warm calls instead
     #[arg(long)]
     pub latency: bool,
+    /// Time the dense workloads from host memory, under --memory-limit or 64MiB, beside a plain upload
+    #[arg(long, conflicts_with = "latency")]
+    pub streaming: bool,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -31,6 +31,14 @@ impl Failure {
         }
     }
 
+    /// What it says.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Usage(text) | Self::Message(text) | Self::Drawn(text) => text,
+            Self::OutputClosed => "standard output is closed",
+        }
+    }
+
     /// Tells the user, and gives the exit status.
     pub fn report(self) -> ExitCode {
         match &self {

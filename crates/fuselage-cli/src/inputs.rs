@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use fuselage::{Description, Engine, Format, Matrix, Order, Precision, Storage};
-use fuselage_io::{Cells, Contents, Csr, Dense, MatrixFile, Value};
+use fuselage_io::{Cells, Contents, Csr, Dense, MatrixFile, ReadOptions, Value};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::Files;
@@ -141,7 +141,7 @@ fn each<'a, T>(
     Ok(made)
 }
 
-fn engine_order(order: fuselage_io::Order) -> Order {
+pub fn engine_order(order: fuselage_io::Order) -> Order {
     match order {
         fuselage_io::Order::RowMajor => Order::RowMajor,
         fuselage_io::Order::ColumnMajor => Order::ColumnMajor,
@@ -149,7 +149,7 @@ fn engine_order(order: fuselage_io::Order) -> Order {
 }
 
 /// Cells stay as they are stored, unless that is wider than the program can use.
-fn storage(cells: &Cells, precision: Precision) -> Storage {
+pub fn storage(cells: &Cells, precision: Precision) -> Storage {
     match cells {
         Cells::F64(_) => precision.storage(),
         Cells::F32(_) => Storage::F32,
@@ -176,7 +176,7 @@ fn upload(dense: &Dense, engine: &Engine) -> fuselage::Result<Matrix> {
     }
 }
 
-fn upload_sparse(matrix: &Csr, engine: &Engine, format: Format) -> Result<Matrix> {
+pub fn upload_sparse(matrix: &Csr, engine: &Engine, format: Format) -> Result<Matrix> {
     let places = Places::of_file(matrix)?;
     match matrix.values() {
         Cells::F64(cells) if engine.precision() == Precision::F32 => {
@@ -189,6 +189,19 @@ fn upload_sparse(matrix: &Csr, engine: &Engine, format: Format) -> Result<Matrix
 }
 
 fn read(file: &MatrixFile, files: &Files) -> Result<Contents> {
+    watched(file, files, |options| file.read(options)).inspect(|contents| note(file, &contents.notes))
+}
+
+pub fn note(file: &MatrixFile, notes: &[String]) {
+    notes.iter().for_each(|note| log::warn!("{}: {note}", file.path().display()));
+}
+
+/// Reads a file in some way, with the user's options and under a progress bar.
+pub fn watched<T>(
+    file: &MatrixFile,
+    files: &Files,
+    read: impl FnOnce(&ReadOptions) -> std::result::Result<T, fuselage_io::Error>,
+) -> Result<T> {
     let path = file.path().display();
     let bar = match file.path().metadata() {
         Ok(metadata) if metadata.len() >= PROGRESS_FROM_BYTES => ProgressBar::new(metadata.len()),
@@ -200,8 +213,5 @@ fn read(file: &MatrixFile, files: &Files) -> Result<Contents> {
     let advance = move |done, _| bar.set_position(done);
     let mut options = files.options();
     options.progress = Some(&advance);
-    let contents = file.read(&options)?;
-    drop(advance);
-    contents.notes.iter().for_each(|note| log::warn!("{path}: {note}"));
-    Ok(contents)
+    Ok(read(&options)?)
 }

@@ -6,8 +6,8 @@ use fuselage_io::Staged;
 use crate::args::{Call, Common, Compile, Explain};
 use crate::binding::{self, Binding};
 use crate::failure::{Failure, Result, print};
-use crate::inputs;
 use crate::script::Script;
+use crate::sources;
 
 fn prepare(call: &Call, outputs: &[String]) -> Result<(Script, Graph, Vec<Binding>)> {
     let (script, words) = Script::of(call)?;
@@ -22,7 +22,7 @@ fn describe<'a>(
     call: &Call,
     common: &Common,
 ) -> Result<Vec<(&'a str, Description)>> {
-    inputs::describe(bindings, common.precision(), &call.files, common.format)
+    sources::describe(bindings, &call.files, common)
 }
 
 pub fn explain(explain: &Explain, common: &Common) -> Result<()> {

@@ -12,7 +12,10 @@ mod results;
 mod roofline;
 mod run;
 mod script;
+mod signals;
+mod size;
 mod solve;
+mod sources;
 mod sparse;
 mod upkeep;
 

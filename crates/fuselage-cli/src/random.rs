@@ -67,6 +67,11 @@ impl Uniform {
         Self { key: key(name, seed), low, bits, unit: 0.5f64.powi(bits as i32) }
     }
 
+    /// The numbers that follow so many cells.
+    pub fn after(self, cells: u64) -> Self {
+        Self { key: self.key.wrapping_add(cells.wrapping_mul(STEP)), ..self }
+    }
+
     #[inline]
     pub fn at(self, cell: u64) -> f64 {
         let drawn = mix(self.key.wrapping_add(cell.wrapping_mul(STEP))) >> (u64::BITS - self.bits);

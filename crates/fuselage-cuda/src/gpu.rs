@@ -13,10 +13,12 @@ use fuselage_plan::{Plan, Work};
 use crate::blas::Blas;
 use crate::context::Context;
 use crate::disk::Key;
+use crate::error::driver;
 use crate::executable::Code;
 use crate::memory::DeviceMemory;
 use crate::module::Module;
 use crate::registry::Registry;
+use crate::side::Side;
 use crate::staging::Staging;
 use crate::stream::{Event, Stream, not_capturable};
 use crate::{
@@ -34,6 +36,7 @@ pub struct Gpu {
     pub(crate) toolchain: Toolchain,
     pub(crate) registry: Registry<Module>,
     staging: Staging,
+    side: Side,
     pub(crate) library_path: Option<PathBuf>,
 }
 
@@ -47,7 +50,16 @@ impl Gpu {
     ) -> Result<Self> {
         let stream = Arc::new(Stream::new(Context::retain(&info)?)?);
         let (staging, registry) = (Staging::new(stream.clone())?, Registry::new(REGISTRY_CAPACITY));
-        Ok(Self { info, stream, generator, toolchain, registry, staging, library_path })
+        Ok(Self {
+            info,
+            stream,
+            generator,
+            toolchain,
+            registry,
+            staging,
+            side: Side::default(),
+            library_path,
+        })
     }
 
     /// The facts about the device.
@@ -63,6 +75,14 @@ impl Gpu {
     /// The source for a pool of memory that is used on this stream.
     pub fn memory(&self) -> Box<dyn Source> {
         Box::new(DeviceMemory(self.stream.clone()))
+    }
+
+    /// The memory of the device that no process holds.
+    pub fn free_bytes(&self) -> Result<u64> {
+        let (_current, mut free, mut total) = (self.stream.context.enter()?, 0, 0);
+        // SAFETY: the context is current, and the driver writes two sizes.
+        unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(free as u64)
     }
 
     /// Whether kernels can use this address, as far as the driver knows.
@@ -178,6 +198,19 @@ impl Gpu {
         unsafe { self.staging.upload(pieces, foreign, fill) }
     }
 
+    /// As [`Self::upload`], but work that other threads queue meanwhile runs beside the copies, not between them.
+    ///
+    /// # Safety
+    /// As for [`Self::upload`].
+    pub unsafe fn upload_beside<P, E: From<Error>>(
+        &self,
+        pieces: impl Iterator<Item = (P, Region)>,
+        fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // SAFETY: the caller vouches for the regions.
+        unsafe { self.side.upload(&self.stream, pieces, fill) }
+    }
+
     /// Hands `drain` the bytes of each region, packed.
     ///
     /// # Safety
@@ -195,6 +228,7 @@ impl Gpu {
     /// Frees the pinned buffers that no transfer is using.
     pub fn release_staging(&self) {
         self.staging.release();
+        self.side.release();
     }
 
     /// Waits for the work so far.

@@ -22,6 +22,7 @@ mod pairs;
 mod pool;
 mod product;
 mod registry;
+mod side;
 mod signals;
 mod solver;
 mod staging;

@@ -83,13 +83,23 @@ impl Pool {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A block of at least `bytes`, with any content.
-    pub fn take(&self, bytes: u64) -> Result<Block> {
-        let size = match bytes {
-            _ if self.exact => bytes.max(1),
+    /// The size of the new block that serves a request.
+    pub fn rounded(bytes: u64) -> u64 {
+        match bytes {
             ..=GRANULE => bytes.max(SMALLEST_BLOCK).next_power_of_two(),
             _ => bytes.checked_next_multiple_of(GRANULE).unwrap_or(u64::MAX),
-        };
+        }
+    }
+
+    /// The bytes that could still be taken, if the source has so many free.
+    pub fn room(&self, free: u64) -> u64 {
+        let ledger = self.ledger();
+        (self.limit - ledger.live_bytes).min(free.saturating_add(ledger.spare_bytes))
+    }
+
+    /// A block of at least `bytes`, with any content.
+    pub fn take(&self, bytes: u64) -> Result<Block> {
+        let size = if self.exact { bytes.max(1) } else { Self::rounded(bytes) };
         let mut ledger = self.ledger();
         let slack = if self.exact { 0 } else { size / SLACK_DIVISOR };
         let fitting = (size, 0)..=(size.saturating_add(slack), u64::MAX);

@@ -102,6 +102,15 @@ impl Staging {
         Ok(Self { spare: Mutex::new([Stage::new(&stream)?].into()), stream })
     }
 
+    /// Makes sure of a full ring, so that transfers of one piece each overlap as the pieces of a long one do.
+    pub fn fill_ring(&self) -> Result<()> {
+        let mut spare = self.spare();
+        while spare.len() < STAGES_IN_FLIGHT {
+            spare.push_back(Stage::new(&self.stream)?);
+        }
+        Ok(())
+    }
+
     fn spare(&self) -> MutexGuard<'_, VecDeque<Stage>> {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -204,6 +204,13 @@ impl Stream {
         outcome.and_then(|value| ordered.map(|()| value))
     }
 
+    /// Makes later work on this stream wait for the work so far on `other`.
+    pub fn follow(&self, other: &Self) -> Result<()> {
+        let _current = self.context.enter()?;
+        let event = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        event.order(Lane::new(other.raw.0), Lane::new(self.raw.0))
+    }
+
     /// Waits for the work so far, or until the thread is interrupted.
     pub fn wait(&self) -> Result<()> {
         if !interrupt::is_armed() {

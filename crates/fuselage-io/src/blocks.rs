@@ -12,6 +12,8 @@ use crate::memory;
 
 /// Small enough to stay in a core's cache from reading to parsing.
 const BLOCK_BYTES: usize = 256 << 10;
+/// The blocks that are parsed side by side where memory is bounded.
+const BATCH: usize = 8;
 
 /// Whole lines, each ending in a line feed.
 pub(crate) struct Block {
@@ -125,6 +127,27 @@ impl<'a> Blocks<'a> {
             .collect();
         parts.sort_by_key(|&(index, _)| index);
         parts.into_iter().map(|(_, part)| part).collect()
+    }
+
+    /// As [`parse`](Self::parse), but hands each part to `consume`, so that only a few are held at once.
+    pub fn parse_each<T: Send>(
+        mut self,
+        parse: impl Fn(&Block) -> Result<T> + Sync,
+        mut consume: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        let (mut blocks, mut parts) = (Vec::<Result<Block>>::new(), Vec::<Result<T>>::new());
+        loop {
+            let take_and_read = || -> Result<Vec<_>> {
+                parts.drain(..).try_for_each(|part| consume(part?))?;
+                Ok(std::iter::from_fn(|| self.next().transpose()).take(BATCH).collect())
+            };
+            let (read, parsed) =
+                rayon::join(take_and_read, || blocks.into_par_iter().map(|block| parse(&block?)).collect());
+            (blocks, parts) = (read?, parsed);
+            if blocks.is_empty() && parts.is_empty() {
+                return Ok(());
+            }
+        }
     }
 }
 

@@ -11,10 +11,14 @@ use flate2::write::GzEncoder;
 use crate::assemble::{to_dense, to_sparse};
 use crate::blocks::Blocks;
 use crate::error::{Error, Result};
-use crate::{Dense, Progress, ReadOptions, Staged, Value, csv, libsvm, market, npy, npz, write_delimited};
+use crate::stored::Array;
+use crate::{
+    Dense, Opened, Progress, ReadOptions, Staged, Stored, Value, csv, libsvm, market, npy, npz,
+    write_delimited,
+};
 
 /// A file format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// One NumPy array.
@@ -132,13 +136,44 @@ impl MatrixFile {
         (self.format == Format::Npy).then(header).transpose().map_err(|error| error.in_file(&self.path))
     }
 
+    /// Leaves the matrix on disk, to be read some rows at a time. A format other than `.npy` is first decoded into
+    /// temporary files, in the folder of `TMPDIR`.
+    pub fn open(&self, options: &ReadOptions) -> Result<Opened> {
+        self.store(options).map_err(|error| error.in_file(&self.path))
+    }
+
+    /// Whether it is compressed, or may be, so that its size says little of its matrix's.
+    pub fn may_be_compressed(&self) -> bool {
+        self.format == Format::Npz || is_gzip(&self.path)
+    }
+
+    fn blocks<'a>(&self, source: Source<'a>) -> Blocks<'a> {
+        if is_gzip(&self.path) { Blocks::new(MultiGzDecoder::new(source)) } else { Blocks::new(source) }
+    }
+
+    fn store(&self, options: &ReadOptions) -> Result<Opened> {
+        let mut source = Source::open(&self.path, options.progress)?;
+        match (self.format, source.size) {
+            (Format::Npy, size) => {
+                let header = npy::Header::read(&mut source, size)?;
+                let cells = match size {
+                    Some(_) => Array { offset: source.done, file: source.file, header },
+                    None => Array::copied(header, &mut source)?,
+                };
+                Ok(Stored::of_array(cells)?.into())
+            }
+            (Format::Npz, _) => Ok(npz::store(source)?.into()),
+            (Format::Csv, _) => csv::store(self.blocks(source), b',', options),
+            (Format::Tsv, _) => csv::store(self.blocks(source), b'\t', options),
+            (Format::MatrixMarket, _) => market::store(self.blocks(source), options),
+            (Format::Libsvm, _) => libsvm::store(self.blocks(source), options),
+        }
+    }
+
     fn decode(&self, options: &ReadOptions) -> Result<Contents> {
         let source = Source::open(&self.path, options.progress)?;
         let size = source.size;
-        let text = |source| match is_gzip(&self.path) {
-            true => Blocks::new(MultiGzDecoder::new(source)),
-            false => Blocks::new(source),
-        };
+        let text = |source| self.blocks(source);
         match self.format {
             Format::Npy => Ok(Value::Dense(npy::read(source, size)?).into()),
             Format::Npz => Ok(npz::read(source)?.into()),
@@ -156,25 +191,34 @@ impl MatrixFile {
 
     /// Writes `value` beside the path, so that several files can all be written before any is replaced.
     pub fn stage(&self, value: &Value) -> Result<Staged> {
-        Staged::with(&self.path, |out| match (self.format, value) {
-            (Format::Npy, _) => npy::write(out, &*to_dense(value)?),
-            (Format::Npz, _) => npz::write(out, &*to_sparse(value)?),
-            _ if is_gzip(&self.path) => {
-                let mut zipped = GzEncoder::new(out, Compression::fast());
-                self.write_text(&mut zipped, value)?;
-                Ok(zipped.try_finish()?)
-            }
-            _ => self.write_text(out, value),
-        })
+        Staged::with(&self.path, |out| self.encode(out, value))
     }
 
-    fn write_text(&self, out: &mut dyn Write, value: &Value) -> Result<()> {
+    pub(crate) fn encode(&self, out: &mut (impl Write + Seek), value: &Value) -> Result<()> {
         let separator = if self.format == Format::Tsv { '\t' } else { ',' };
-        Ok(match self.format {
-            Format::MatrixMarket => market::write_market(out, value),
-            Format::Libsvm => libsvm::write(out, &*to_sparse(value)?),
-            _ => write_delimited(out, &*to_dense(value)?, separator),
-        }?)
+        match self.format {
+            Format::Npy => npy::write(out, &*to_dense(value)?),
+            Format::Npz => npz::write(out, &*to_sparse(value)?),
+            Format::MatrixMarket => self.text(out, |out| Ok(market::write_market(out, value)?)),
+            Format::Libsvm => self.text(out, |out| Ok(libsvm::write(out, &*to_sparse(value)?, true)?)),
+            Format::Csv | Format::Tsv => {
+                self.text(out, |out| Ok(write_delimited(out, &*to_dense(value)?, separator)?))
+            }
+        }
+    }
+
+    /// Adds text, as a gzip member of its own if the file is compressed.
+    pub(crate) fn text(
+        &self,
+        out: &mut dyn Write,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        if !is_gzip(&self.path) {
+            return write(out);
+        }
+        let mut zipped = GzEncoder::new(out, Compression::fast());
+        write(&mut zipped)?;
+        Ok(zipped.try_finish()?)
     }
 }
 

@@ -7,7 +7,8 @@ use crate::blocks::{Block, Blocks, Part};
 use crate::error::{Error, Result};
 use crate::print::{push_cell, push_index, write_items};
 use crate::scan::{Commas, Words, passed_over};
-use crate::{Cells, Contents, Csr, Dense, Order, ReadOptions, Value};
+use crate::stored::{Compressor, Spool};
+use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Stored, Value};
 
 const COMMENT: u8 = b'#';
 
@@ -91,7 +92,8 @@ fn is_title(line: u64, text: &[u8]) -> bool {
         && !second.starts_with(b"qid:")
 }
 
-pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+/// Passes over the text at the top, and counts its titles.
+fn skip_titles(blocks: &mut Blocks, options: &ReadOptions) -> Result<u64> {
     let mut titles = 0;
     blocks.find(|line, text| {
         let has_data = line > options.skip_lines && Words::new(line, text).has_data(COMMENT);
@@ -99,32 +101,82 @@ pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents
         titles += u64::from(is_title);
         Ok((has_data && !is_title).then_some(()))
     })?;
+    Ok(titles)
+}
+
+/// What the rows so far show of the matrix's size.
+#[derive(Default)]
+struct Extent {
+    rows: u64,
+    has_zero: bool,
+    largest: Option<(u64, u64)>,
+}
+
+impl Extent {
+    fn add(&mut self, part: &Rows) {
+        self.rows += part.labels.len() as u64;
+        self.has_zero |= part.has_zero;
+        self.largest = part.largest.into_iter().chain(self.largest).max_by_key(|&(index, _)| index);
+    }
+
+    /// The shape, and the first index.
+    fn conclude(&self, options: &ReadOptions) -> Result<((u64, u64), u64)> {
+        if self.rows == 0 {
+            return Err(Error::malformed("the file holds no rows"));
+        }
+        let base = u64::from(!options.zero_based.unwrap_or(self.has_zero));
+        let needed = self.largest.map_or(0, |(index, _)| index + 1 - base);
+        let cols = options.width.unwrap_or(needed);
+        if let Some((index, line)) = self.largest.filter(|_| needed > cols) {
+            let message = format!("the index {index}, counted from {base}, lies beyond the width {cols}");
+            return Err(Error::malformed(message).at_line(line));
+        }
+        Ok(((self.rows, cols), base))
+    }
+}
+
+pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
+    let (titles, mut extent) = (skip_titles(&mut blocks, options)?, Extent::default());
     let parts = blocks.parse(|block| parse(block, options))?;
-    let labels: Vec<f64> = parts.iter().flat_map(|part| part.labels.iter().copied()).collect();
-    let rows = labels.len() as u64;
-    if rows == 0 {
-        return Err(Error::malformed("the file holds no rows"));
-    }
-    let base = u64::from(!options.zero_based.unwrap_or_else(|| parts.iter().any(|part| part.has_zero)));
-    let largest = parts.iter().rev().filter_map(|part| part.largest).max_by_key(|&(index, _)| index);
-    let needed = largest.map_or(0, |(index, _)| index + 1 - base);
-    let cols = options.width.unwrap_or(needed);
-    if let Some((index, line)) = largest.filter(|_| needed > cols) {
-        let message = format!("the index {index}, counted from {base}, lies beyond the width {cols}");
-        return Err(Error::malformed(message).at_line(line));
-    }
+    parts.iter().for_each(|part| extent.add(part));
+    let (shape, base) = extent.conclude(options)?;
+    let labels = parts.iter().flat_map(|part| part.labels.iter().copied()).collect();
     Ok(Contents {
-        value: Value::Sparse(assemble((rows, cols), &Listed { parts, base })?),
-        labels: Some(Dense::new(rows, 1, Order::RowMajor, Cells::F64(labels))?),
+        value: Value::Sparse(assemble(shape, &Listed { parts, base })?),
+        labels: Some(Dense::new(shape.0, 1, Order::RowMajor, Cells::F64(labels))?),
+        notes: passed_over(titles),
+    })
+}
+
+/// As [`read`], into temporary files.
+pub(crate) fn store(mut blocks: Blocks, options: &ReadOptions) -> Result<Opened> {
+    let (titles, mut extent) = (skip_titles(&mut blocks, options)?, Extent::default());
+    let (mut matrix, mut labels) = (Compressor::new()?, Spool::new()?);
+    let consume = |mut part: Rows| {
+        let mut start = 0;
+        for (row, &end) in (extent.rows..).zip(&part.ends) {
+            let pairs = &mut part.pairs[std::mem::replace(&mut start, end)..end];
+            pairs.sort_by_key(|&(index, _)| index);
+            pairs.iter().try_for_each(|&(index, value)| matrix.push(row, index, value))?;
+        }
+        extent.add(&part);
+        labels.push(&part.labels)
+    };
+    blocks.parse_each(|block| parse(block, options), consume)?;
+    let (shape, base) = extent.conclude(options)?;
+    Ok(Opened {
+        value: matrix.finish(shape, base, Cells::F64(Vec::new()))?,
+        labels: Some(Stored::dense((shape.0, 1), Order::RowMajor, 1, labels.finish('f')?)?),
         notes: passed_over(titles),
     })
 }
 
 /// Writes each row with the label 0 and indices from 1.
-pub(crate) fn write(out: &mut dyn Write, matrix: &Csr) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, matrix: &Csr, starts_file: bool) -> io::Result<()> {
     let (rows, cols) = matrix.shape();
     // The format has no sizes, so an empty last column is kept by one stored 0.
-    let pad = cols > 0 && (0..matrix.values.len()).all(|entry| matrix.columns.at(entry) + 1 < cols);
+    let pad =
+        starts_file && cols > 0 && (0..matrix.values.len()).all(|entry| matrix.columns.at(entry) + 1 < cols);
     write_items(out, rows, |text, row| {
         text.push('0');
         for entry in matrix.row(row) {

@@ -11,7 +11,8 @@ use crate::error::{Error, Result, quoted};
 use crate::memory::{admit, byte_size, zeroed};
 use crate::print::{push_cell, push_index, write_items};
 use crate::scan::{Commas, Words, passed_over};
-use crate::{Cells, Contents, Csr, Dense, Order, ReadOptions, Value};
+use crate::stored::{Sorter, Spool};
+use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Stored, Value};
 
 const COMMENT: u8 = b'%';
 /// The banner is looked for in so many lines, since a title may stand above it.
@@ -89,10 +90,10 @@ impl Banner {
             return Err(words.error(format!("a symmetric matrix must be square, not {rows} x {cols}")));
         }
         let listed = if self.coordinate {
-            check_shape((rows, cols))?;
+            byte_size(rows, cols, 1)?;
             words.index("the count of entries", false)?
         } else {
-            admit(format_args!("the size {rows} x {cols}"), byte_size(rows, cols, size_of::<f64>())?)?;
+            byte_size(rows, cols, size_of::<f64>())?;
             match self.symmetry {
                 Symmetry::General => rows * cols,
                 Symmetry::Symmetric => (rows * rows + rows) / 2,
@@ -144,6 +145,38 @@ impl Header {
         Ok(entries)
     }
 
+    /// Refuses a matrix that memory cannot hold.
+    fn admit(&self) -> Result<()> {
+        let (rows, cols) = self.shape;
+        let admitted = match self.banner.coordinate {
+            true => check_shape(self.shape),
+            false => {
+                admit(format_args!("the size {rows} x {cols}"), byte_size(rows, cols, size_of::<f64>())?)
+            }
+        };
+        admitted.map_err(|error| error.at_line(self.line))
+    }
+
+    fn entries<I: Index>(&self, block: &Block) -> Result<Vec<Entry<I>>> {
+        let Banner { pattern, symmetry, .. } = self.banner;
+        self.body(block, |words| {
+            let row: I = position(words, "a row", self.shape.0)?;
+            let col: I = position(words, "a column", self.shape.1)?;
+            let value = if pattern { 1.0 } else { words.number("a number")? };
+            if symmetry == Symmetry::Skew && row == col && value != 0.0 {
+                return Err(words.error("the diagonal of a skew-symmetric matrix must be 0".into()));
+            }
+            Ok((row, col, value))
+        })
+    }
+
+    /// The entry that a listed one implies.
+    fn mirror<I: Index>(&self, (row, col, value): Entry<I>) -> Option<Entry<I>> {
+        let symmetry = self.banner.symmetry;
+        let value = if symmetry == Symmetry::Skew { -value } else { value };
+        (symmetry != Symmetry::General && row != col).then_some((col, row, value))
+    }
+
     fn check_count(&self, counts: impl Iterator<Item = usize>) -> Result<()> {
         match counts.sum::<usize>() as u64 {
             found if found == self.listed => Ok(()),
@@ -157,12 +190,44 @@ impl Header {
 
 pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
     let header = Header::read(&mut blocks, options)?;
+    header.admit()?;
     let value = match (header.banner.coordinate, fits_u32(header.shape)) {
         (true, true) => read_coordinates::<u32>(blocks, &header).map(Value::Sparse),
         (true, false) => read_coordinates::<u64>(blocks, &header).map(Value::Sparse),
         (false, _) => read_array(blocks, &header).map(Value::Dense),
     }?;
     Ok(Contents { value, labels: None, notes: passed_over(header.titles) })
+}
+
+/// As [`read`], into temporary files.
+pub(crate) fn store(mut blocks: Blocks, options: &ReadOptions) -> Result<Opened> {
+    let (header, mut count) = (Header::read(&mut blocks, options)?, 0);
+    let value = if header.banner.coordinate {
+        let mut sorter = Sorter::new()?;
+        let consume = |entries: Vec<Entry<u64>>| {
+            count += entries.len();
+            entries.into_iter().try_for_each(|entry| {
+                sorter.push(entry, false)?;
+                header.mirror(entry).map_or(Ok(()), |mirror| sorter.push(mirror, true))
+            })
+        };
+        blocks.parse_each(|block| header.entries(block), consume)?;
+        header.check_count([count].into_iter())?;
+        if header.shape.0 > header.listed {
+            header.admit()?;
+        }
+        sorter.finish(header.shape, Cells::F64(Vec::new()))
+    } else if header.banner.symmetry == Symmetry::General {
+        let mut spool = Spool::new()?;
+        let consume = |cells: Vec<f64>| spool.push(&cells).map(|()| count += cells.len());
+        blocks.parse_each(|block| header.body(block, |words| words.number("a number")), consume)?;
+        header.check_count([count].into_iter())?;
+        Stored::dense(header.shape, Order::ColumnMajor, header.shape.0, spool.finish('f')?)
+    } else {
+        header.admit()?;
+        Stored::of_value(&Value::Dense(read_array(blocks, &header)?))
+    }?;
+    Ok(Opened { value, labels: None, notes: passed_over(header.titles) })
 }
 
 #[inline(always)]
@@ -174,8 +239,7 @@ fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
 }
 
 fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
-    let Banner { pattern, symmetry, .. } = header.banner;
-    let rows = header.shape.0;
+    let (symmetry, rows) = (header.banner.symmetry, header.shape.0);
     // A count that cannot be held is more likely wrong than too large, so the entries are counted all the same.
     let copies = if symmetry == Symmetry::General { 1 } else { 2 };
     let (mut free, refusal) = match zeroed::<Entry<I>>(header.listed, copies) {
@@ -183,27 +247,14 @@ fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
         Err(error) => (Vec::new(), Some(error)),
     };
     let room = Room::new(&mut free, rows);
-    let mut batches = blocks.parse(|block| {
-        let entries = header.body(block, |words| {
-            let row: I = position(words, "a row", header.shape.0)?;
-            let col: I = position(words, "a column", header.shape.1)?;
-            let value = if pattern { 1.0 } else { words.number("a number")? };
-            if symmetry == Symmetry::Skew && row == col && value != 0.0 {
-                return Err(words.error("the diagonal of a skew-symmetric matrix must be 0".into()));
-            }
-            Ok((row, col, value))
-        })?;
-        Ok(room.group(&entries))
-    })?;
+    let mut batches = blocks.parse(|block| Ok(room.group(&header.entries(block)?)))?;
     header.check_count(batches.iter().map(|batch| batch.count))?;
     if let Some(error) = refusal {
         return Err(error);
     }
     if symmetry != Symmetry::General {
         refuse_both_triangles(&batches)?;
-        let mirror = |&(row, col, value): &Entry<I>| {
-            (row != col).then_some((col, row, if symmetry == Symmetry::Skew { -value } else { value }))
-        };
+        let mirror = |&entry: &Entry<I>| header.mirror(entry);
         let mirrors =
             |batch: &Batch<I>| room.group(&batch.entries.iter().filter_map(mirror).collect::<Vec<_>>());
         let mirrors: Vec<_> = batches.par_iter().map(mirrors).collect();
@@ -225,16 +276,16 @@ fn refuse_both_triangles<I: Index>(batches: &[Batch<I>]) -> Result<()> {
         return Ok(());
     }
     mirrors.sort_unstable();
-    lower().find(|&&(row, col, _)| mirrors.binary_search(&(row, col)).is_ok()).map_or(
-        Ok(()),
-        |&(row, col, _)| {
-            let (row, col) = (row.into() + 1, col.into() + 1);
-            Err(Error::ambiguous(format!(
-                "a symmetric file lists one triangle, but this has both ({row}, {col}) and ({col}, {row}); \
-             if it lists the whole matrix, its banner must say `general`"
-            )))
-        },
-    )
+    let twice = lower().find(|&&(row, col, _)| mirrors.binary_search(&(row, col)).is_ok());
+    twice.map_or(Ok(()), |&(row, col, _)| Err(both_triangles(row.into(), col.into())))
+}
+
+pub(crate) fn both_triangles(row: u64, col: u64) -> Error {
+    let (row, col) = (row + 1, col + 1);
+    Error::ambiguous(format!(
+        "a symmetric file lists one triangle, but this has both ({row}, {col}) and ({col}, {row}); \
+         if it lists the whole matrix, its banner must say `general`"
+    ))
 }
 
 fn read_array(blocks: Blocks, header: &Header) -> Result<Dense> {
@@ -262,23 +313,39 @@ pub fn write_market(out: &mut dyn Write, value: &Value) -> io::Result<()> {
     let (rows, cols) = value.shape();
     match value {
         Value::Dense(dense) => {
-            writeln!(out, "%%MatrixMarket matrix array real general\n{rows} {cols}")?;
+            write_market_head(out, (rows, cols), None)?;
             write_items(out, rows * cols, |text, index| {
                 push_cell(text, dense.cells(), dense.position(index % rows, index / rows));
                 text.push('\n');
             })
         }
         Value::Sparse(sparse) => {
-            let count = sparse.values.len();
-            writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {count}")?;
-            write_items(out, rows, |text, row| {
-                for entry in sparse.row(row) {
-                    push_index(text, row + 1, ' ');
-                    push_index(text, sparse.columns.at(entry) + 1, ' ');
-                    push_cell(text, &sparse.values, entry);
-                    text.push('\n');
-                }
-            })
+            write_market_head(out, (rows, cols), Some(sparse.values.len() as u64))?;
+            write_market_entries(out, sparse, 0)
         }
     }
+}
+
+/// Writes the banner and the sizes: of the coordinate form if there is a count of entries.
+pub fn write_market_head(
+    out: &mut dyn Write,
+    (rows, cols): (u64, u64),
+    entries: Option<u64>,
+) -> io::Result<()> {
+    match entries {
+        None => writeln!(out, "%%MatrixMarket matrix array real general\n{rows} {cols}"),
+        Some(count) => writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {count}"),
+    }
+}
+
+/// Writes the entries of rows that come after so many others.
+pub fn write_market_entries(out: &mut dyn Write, rows: &Csr, before: u64) -> io::Result<()> {
+    write_items(out, rows.shape().0, |text, row| {
+        for entry in rows.row(row) {
+            push_index(text, before + row + 1, ' ');
+            push_index(text, rows.columns.at(entry) + 1, ' ');
+            push_cell(text, &rows.values, entry);
+            text.push('\n');
+        }
+    })
 }

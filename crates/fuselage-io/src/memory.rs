@@ -16,6 +16,13 @@ static LIMIT: LazyLock<u64> = LazyLock::new(|| {
     if total == 0 { u64::MAX } else { total }
 });
 
+/// The memory that this process could fill now.
+pub fn free_memory() -> u64 {
+    let Ok(mut system) = System::new() else { return u64::MAX };
+    system.refresh_memory();
+    if system.total_memory() == 0 { u64::MAX } else { system.available_memory().min(*LIMIT) }
+}
+
 /// Sizes below this are not worth a look at the system.
 const ALWAYS_FITS: u64 = 64 << 20;
 

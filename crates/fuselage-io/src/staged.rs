@@ -3,16 +3,34 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::{Builder, NamedTempFile, TempPath};
+use tempfile::{Builder, NamedTempFile};
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// The temporary files that exist now.
+fn temporaries() -> MutexGuard<'static, Vec<PathBuf>> {
+    static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    PATHS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A path's place among the [`temporaries`].
+#[derive(Debug)]
+struct Listed(PathBuf);
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        temporaries().retain(|path| *path != self.0);
+    }
+}
 
 /// A complete file beside its destination. Dropping it leaves the destination untouched.
 #[derive(Debug)]
 #[must_use = "the destination changes only on `commit`"]
 pub struct Staged {
-    temporary: TempPath,
+    temporary: NamedTempFile,
+    listed: Listed,
     destination: PathBuf,
 }
 
@@ -24,28 +42,46 @@ impl Staged {
 
     /// Checks that `path` can be written, and gives the file that it leads to through any links.
     pub fn probe(path: &Path) -> Result<PathBuf> {
-        create_beside(path).map(|(_, destination)| destination).map_err(|error| error.in_file(path))
+        create_beside(path).map(|staged| staged.destination).map_err(|error| error.in_file(path))
     }
 
     pub(crate) fn with(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<Self> {
         let stage = || -> Result<Self> {
-            let (temporary, destination) = create_beside(path)?;
-            let mut out = BufWriter::new(temporary.as_file());
+            let staged = create_beside(path)?;
+            let mut out = BufWriter::new(staged.file());
             fill(&mut out)?;
             out.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-            Ok(Self { temporary: temporary.into_temp_path(), destination })
+            Ok(staged)
         };
         stage().map_err(|error| error.in_file(path))
     }
 
     /// Puts the file in its place.
     pub fn commit(self) -> Result<()> {
-        let Self { temporary, destination } = self;
-        temporary.persist(&destination).map_err(|failure| Error::from(failure.error).in_file(&destination))
+        let Self { temporary, listed: _listed, destination } = self;
+        let moved = temporary.persist(&destination).map(drop);
+        moved.map_err(|failure| Error::from(failure.error).in_file(&destination))
+    }
+
+    /// Deletes every file that is staged or being written, for a process that is about to end without unwinding.
+    /// No other is started while `end` runs.
+    pub fn abandon_all<R>(end: impl FnOnce() -> R) -> R {
+        let paths = temporaries();
+        // One that is gone has just been committed or dropped.
+        paths.iter().for_each(|path| _ = fs::remove_file(path));
+        end()
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        self.temporary.as_file()
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.destination.parent().unwrap_or(&self.destination)
     }
 }
 
-fn create_beside(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
+fn create_beside(path: &Path) -> Result<Staged> {
     let refuse = |why: String| Error::new(ErrorKind::Io, format!("cannot be written: {why}"));
     let earlier = fs::metadata(path).ok();
     let destination = match (&earlier, path.parent(), path.file_name()) {
@@ -63,10 +99,14 @@ fn create_beside(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     // Made as any new file is, and not private as temporary files are.
     let create = |path: &Path| File::create_new(path);
     let folder = destination.parent().unwrap_or(&destination);
+    let mut paths = temporaries();
     let temporary = Builder::new().prefix(".fuselage-").make_in(folder, create);
     let temporary = temporary.map_err(|error| refuse(error.to_string()))?;
+    let listed = Listed(paths.push_mut(temporary.path().to_owned()).clone());
+    drop(paths);
+    let staged = Staged { temporary, listed, destination };
     if let Some(earlier) = earlier {
-        temporary.as_file().set_permissions(earlier.permissions())?;
+        staged.file().set_permissions(earlier.permissions())?;
     }
-    Ok((temporary, destination))
+    Ok(staged)
 }

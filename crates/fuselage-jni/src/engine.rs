@@ -77,6 +77,11 @@ pub fn native_stream(env: EnvUnowned, _: JObject, id: Id) -> jlong {
     call(env, |_| Ok(handles::get::<Engine>(id)?.stream() as jlong))
 }
 
+#[jni_mangle("io.fuselage.Engine")]
+pub fn native_available_memory(env: EnvUnowned, _: JObject, id: Id) -> jlong {
+    call(env, |_| Ok(handles::get::<Engine>(id)?.available_memory()?.min(jlong::MAX as u64) as jlong))
+}
+
 /// In the order of the names in `Statistics.java`.
 #[jni_mangle("io.fuselage.Engine")]
 pub fn native_statistics<'a>(env: EnvUnowned<'a>, _: JObject, id: Id) -> JLongArray<'a> {

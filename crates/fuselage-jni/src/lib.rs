@@ -19,6 +19,7 @@ mod matrix;
 mod program;
 mod solvers;
 mod sparse;
+mod split;
 mod stack;
 
 /// A list with an item for each input or output. Usual programs keep it off the heap.

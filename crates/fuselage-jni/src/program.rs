@@ -124,6 +124,32 @@ pub fn native_bind(env: EnvUnowned, _: JObject, id: Id, inputs: JLongArray, outp
 
 /// `shapes` has six numbers for each input that is given as a shape: its position, rows, columns, storage, entries
 /// and longest row. `formats` has its format, which is empty if it is dense.
+pub fn with_descriptions<T>(
+    env: &mut Env,
+    id: Id,
+    (inputs, shapes, formats): (&JLongArray, &JLongArray, &JStrings),
+    work: impl FnOnce(&Held<Program>, &[(&str, Description)]) -> Result<T> + Send,
+) -> Result<T> {
+    let (shapes, formats) = (convert::numbers(env, shapes)?, convert::strings(env, formats)?);
+    with_inputs(env, id, inputs, |program, inputs| {
+        let mut inputs: Vec<_> =
+            inputs.iter().map(|&(name, value)| (name, Description::from(value))).collect();
+        for (&[position, rows, cols, storage, entries, longest_row], format) in
+            shapes.as_chunks().0.iter().zip(&formats)
+        {
+            let ((rows, cols), storage) = (convert::shape(rows, cols)?, convert::storage(storage as jint));
+            inputs[position as usize].1 = match format.as_str() {
+                "" => Description::matrix(rows, cols, storage),
+                format => Description::sparse(rows, cols, storage)
+                    .entries(convert::count("the number of entries", entries)?)
+                    .longest_row(convert::count("the longest row", longest_row)?)
+                    .format(format.parse()?),
+            };
+        }
+        work(program, &inputs)
+    })
+}
+
 /// Gives the text, the JSON, the drawing, the bytes moved and unfused, and then each operator's template.
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_explain<'a>(
@@ -135,24 +161,8 @@ pub fn native_explain<'a>(
     formats: JStrings,
 ) -> JStrings<'a> {
     call(env, |env| {
-        let (shapes, formats) = (convert::numbers(env, &shapes)?, convert::strings(env, &formats)?);
-        let parts = with_inputs(env, id, &inputs, |program, inputs| {
-            let mut inputs: Vec<_> =
-                inputs.iter().map(|&(name, value)| (name, Description::from(value))).collect();
-            for (&[position, rows, cols, storage, entries, longest_row], format) in
-                shapes.as_chunks().0.iter().zip(&formats)
-            {
-                let ((rows, cols), storage) =
-                    (convert::shape(rows, cols)?, convert::storage(storage as jint));
-                inputs[position as usize].1 = match format.as_str() {
-                    "" => Description::matrix(rows, cols, storage),
-                    format => Description::sparse(rows, cols, storage)
-                        .entries(convert::count("the number of entries", entries)?)
-                        .longest_row(convert::count("the longest row", longest_row)?)
-                        .format(format.parse()?),
-                };
-            }
-            let plan = program.explain(&inputs)?;
+        let parts = with_descriptions(env, id, (&inputs, &shapes, &formats), |program, inputs| {
+            let plan = program.explain(inputs)?;
             let mut parts = vec![plan.to_string(), plan.to_json(), plan.to_graphviz()];
             parts.extend(
                 [plan.moved_bytes, plan.unfused_bytes].map(|bytes| bytes.min(jlong::MAX as u64).to_string()),

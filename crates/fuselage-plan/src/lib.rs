@@ -20,6 +20,7 @@ mod product;
 mod rewrite;
 mod signature;
 mod sparse;
+pub mod split;
 mod traffic;
 
 pub use entries::{Entries, EntryId, EntryOp, EntryStep, Side, SparseView, WIDEST_GATHERED_ROW};

@@ -33,10 +33,14 @@ struct Sketch {
 }
 
 impl Sketch {
+    fn entries(self) -> u64 {
+        self.entries.unwrap_or(self.rows.saturating_mul(self.cols.min(USUAL_ROW)))
+    }
+
     fn describe(self) -> Result<(Argument, Placement)> {
         let Self { rows, cols, storage, .. } = self;
         Geometry::check_counts(rows, cols)?;
-        let entries = self.entries.unwrap_or(rows.saturating_mul(cols.min(USUAL_ROW)));
+        let entries = self.entries();
         if entries > rows.saturating_mul(cols) {
             return Err(Error::argument(format!("a {rows} x {cols} matrix cannot have {entries} entries")));
         }
@@ -114,6 +118,55 @@ impl Description {
         self.sketch(|sketch| sketch.wide = wide)
     }
 
+    /// The row and column counts.
+    pub(crate) fn shape(self) -> (u64, u64) {
+        match self.0 {
+            Kind::Number(_) => (1, 1),
+            Kind::Matrix { rows, cols, .. } | Kind::Sparse(Sketch { rows, cols, .. }) => (rows, cols),
+        }
+    }
+
+    pub(crate) fn cell_bytes(self) -> u64 {
+        match self.0 {
+            Kind::Number(_) => 0,
+            Kind::Matrix { storage, .. } | Kind::Sparse(Sketch { storage, .. }) => storage.bytes(),
+        }
+    }
+
+    pub(crate) fn index_bytes(self) -> u64 {
+        if matches!(self.0, Kind::Sparse(Sketch { wide: true, .. })) { 8 } else { 4 }
+    }
+
+    /// The entries of a sparse matrix.
+    pub(crate) fn stored_entries(self) -> Option<u64> {
+        if let Kind::Sparse(sketch) = self.0 { Some(sketch.entries()) } else { None }
+    }
+
+    /// A usual block of so many of its rows.
+    pub(crate) fn with_rows(self, rows: u64) -> Self {
+        match self.0 {
+            Kind::Number(_) => self,
+            Kind::Matrix { cols, storage, order, .. } => Self::matrix(rows, cols, storage).order(order),
+            Kind::Sparse(whole) => {
+                let share =
+                    (u128::from(whole.entries()) * u128::from(rows)).div_ceil(whole.rows.max(1).into());
+                Self(Kind::Sparse(Sketch { rows, entries: Some(share as u64), longest_row: None, ..whole }))
+            }
+        }
+    }
+
+    /// What the planner is told of it. The placement of a number means nothing.
+    pub(crate) fn placed(self) -> Result<(Argument, Placement)> {
+        match self.0 {
+            Kind::Number(number) => Ok((Argument::Number(number), Placement::packed(Storage::F64))),
+            Kind::Sparse(sketch) => sketch.describe(),
+            Kind::Matrix { rows, cols, storage, order, pitch, address } => {
+                Geometry::new(rows, cols, storage, order, pitch, address)
+                    .map(|at| (at.argument(), at.placement()))
+            }
+        }
+    }
+
     fn sketch(mut self, change: impl FnOnce(&mut Sketch)) -> Self {
         if let Kind::Sparse(sketch) = &mut self.0 {
             change(sketch);
@@ -152,16 +205,11 @@ pub(crate) fn plan(
     inputs: &[(&str, Description)],
 ) -> Result<(Plan, Vec<Argument>)> {
     let packed = Placement::packed(precision.storage());
-    let describe = |description: &Description| match description.0 {
-        Kind::Number(number) => Ok((Argument::Number(number), packed)),
-        Kind::Sparse(sketch) => sketch.describe(),
-        Kind::Matrix { rows, cols, storage, order, pitch, address } => {
-            Geometry::new(rows, cols, storage, order, pitch, address)
-                .map(|at| (at.argument(), at.placement()))
-        }
-    };
-    let (arguments, placements): (Vec<_>, Vec<_>) =
-        Names::inputs(graph).arrange(inputs)?.into_iter().map(describe).collect::<Result<_>>()?;
+    let (arguments, placements): (Vec<_>, Vec<_>) = Names::inputs(graph)
+        .arrange(inputs)?
+        .into_iter()
+        .map(|input| input.placed())
+        .collect::<Result<_>>()?;
     let outputs = vec![packed; graph.outputs().len()];
     let plan = Plan::new(
         graph,

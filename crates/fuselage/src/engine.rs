@@ -11,7 +11,7 @@ use crate::geometry::Geometry;
 use crate::multiply::Multipliers;
 use crate::{
     Arch, Borrowed, Device, Element, Error, ErrorKind, Graph, Matrix, Options, Order, Precision, Program,
-    Recording, Result, Statistics, Storage, recording,
+    Recording, Result, Statistics, Storage, host, recording,
 };
 
 /// A device, with its memory and its kernels. Clones share them.
@@ -68,6 +68,12 @@ impl Engine {
     /// What it has done so far.
     pub fn statistics(&self) -> Statistics {
         self.core.totals.read(self.core.pool.live_bytes())
+    }
+
+    /// The bytes that it could allocate now: what its limit leaves, and at most what the device has free.
+    pub fn available_memory(&self) -> Result<u64> {
+        let free = self.core.gpu().map_or_else(|| Ok(host::free_bytes()), Gpu::free_bytes)?;
+        Ok(self.core.pool.room(free))
     }
 
     /// Parses a script. Its outputs are the final values that no later statement reads.

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use fuselage_ir::{NodeId, Op, Shape};
 use fuselage_plan::{BufferId, Plan, Role, View};
 use serde::Serialize;
 
+use crate::stream::{self, ExplainedPass};
 use crate::{Arch, Description, Graph, Options, Precision, Result, description};
 
 /// The operators that compute a graph, and the bytes that they move.
@@ -15,6 +17,8 @@ use crate::{Arch, Description, Graph, Options, Precision, Result, description};
 pub struct Explanation {
     /// The operators, in the order in which they run.
     pub operators: Vec<ExplainedOperator>,
+    /// The scans of a program that does not fit the memory limit.
+    pub passes: Vec<ExplainedPass>,
     /// The outputs.
     pub results: Vec<Operand>,
     /// A sentence for each output, other than a scalar, that is dense though it is made from sparse inputs.
@@ -67,13 +71,18 @@ pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description
 }
 
 /// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
+/// With a memory limit they are those of a [stream](crate::Program::stream).
 pub fn explain_for(
     graph: &Graph,
     options: &Options,
     arch: Arch,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
-    Explanation::new(graph, options.precision, options.atomic_bytes(arch), inputs)
+    let (precision, atomic_bytes) = (options.precision, options.atomic_bytes(arch));
+    match options.memory_limit {
+        Some(memory) => stream::explain(graph, precision, atomic_bytes, memory, inputs),
+        None => Explanation::new(graph, precision, atomic_bytes, inputs),
+    }
 }
 
 /// The notes on the dense ones among the results.
@@ -143,7 +152,39 @@ impl Explanation {
             operand(BufferId(buffer.expect("each output has a buffer")), shape)
         };
         let results: Vec<_> = plan.outputs.iter().enumerate().map(result).collect();
-        Ok(Self { operators, notes: notes(graph, &plan, &results), results, moved_bytes, unfused_bytes })
+        let (notes, passes) = (notes(graph, &plan, &results), Vec::new());
+        Ok(Self { operators, passes, notes, results, moved_bytes, unfused_bytes })
+    }
+
+    /// Leaves only the results and the notes on them.
+    pub(crate) fn clear(&mut self) {
+        (self.operators, self.moved_bytes, self.unfused_bytes) = (Vec::new(), 0, 0);
+    }
+
+    /// Adds the operators of a step that runs so many times, and gives their positions.
+    pub(crate) fn append(&mut self, mut step: Self, runs: u64) -> Range<usize> {
+        let operands =
+            self.operators.iter().flat_map(|operator| operator.reads.iter().chain(&operator.writes));
+        let (first, unused) = (self.operators.len(), operands.map(|operand| operand.buffer.0 + 1).max());
+        for operator in &mut step.operators {
+            let operands = operator.reads.iter_mut().chain(&mut operator.writes);
+            operands.for_each(|operand| operand.buffer.0 += unused.unwrap_or(0));
+        }
+        self.operators.append(&mut step.operators);
+        self.moved_bytes = self.moved_bytes.saturating_add(step.moved_bytes.saturating_mul(runs));
+        self.unfused_bytes = self.unfused_bytes.saturating_add(step.unfused_bytes.saturating_mul(runs));
+        first..self.operators.len()
+    }
+
+    /// The heading that stands before an operator, where a pass starts or has ended.
+    fn heading(&self, operator: usize) -> Option<String> {
+        let mut passes = (1..).zip(&self.passes);
+        match passes.find(|(_, pass)| pass.operators.contains(&operator)) {
+            Some((number, pass)) => (pass.operators.start == operator)
+                .then(|| format!("pass {number} of {}: {pass}", self.passes.len())),
+            None => (self.passes.iter().any(|pass| operator == 0 || pass.operators.end == operator))
+                .then(|| "once, on whole values".to_owned()),
+        }
     }
 
     /// The same fields as a JSON object.
@@ -179,6 +220,11 @@ impl Explanation {
                 lines.push(format!("  {from} -> {to} [label=\" {rows} x {cols}{kind}\"];"));
             }
         }
+        for (number, pass) in (1..).zip(&self.passes) {
+            let members: String = pass.operators.clone().map(|index| format!(" operator{index};")).collect();
+            let label = quoted(&format!("pass {number}: {pass}"));
+            lines.push(format!("  subgraph cluster{number} {{ label=\"{label}\";{members} }}"));
+        }
         lines.join("\n") + "\n}\n"
     }
 }
@@ -204,6 +250,7 @@ impl fmt::Display for Explanation {
             _ => operands.iter().map(label).collect::<Vec<_>>().join(", "),
         };
         for (number, operator) in (1..).zip(&self.operators) {
+            self.heading(number - 1).iter().try_for_each(|heading| writeln!(f, "== {heading}"))?;
             writeln!(f, "{number}. {}", operator.template)?;
             operator.text.lines().try_for_each(|line| writeln!(f, "     {line}"))?;
             writeln!(f, "   reads  {}", list(&operator.reads))?;
@@ -246,7 +293,7 @@ impl fmt::Display for Traffic {
     }
 }
 
-fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     const UNITS: [&str; 6] = ["kB", "MB", "GB", "TB", "PB", "EB"];
     match bytes.checked_ilog(1000) {
         None | Some(0) => format!("{bytes} B"),

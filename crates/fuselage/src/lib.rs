@@ -43,6 +43,7 @@ mod program;
 mod recording;
 mod sparse;
 mod statistics;
+pub mod stream;
 mod transfer;
 
 pub use bound::Bound;

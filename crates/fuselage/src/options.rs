@@ -112,6 +112,7 @@ impl Options {
     }
 
     /// The most bytes that an engine's matrices and scratch may take. The default is all of the device's memory.
+    /// A [stream](crate::Program::stream) cuts its work to fit.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }

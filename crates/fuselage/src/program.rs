@@ -13,7 +13,8 @@ use crate::call::Call;
 use crate::names::Names;
 use crate::plans::{Plans, Prepared};
 use crate::sparse::Supplies;
-use crate::{Bound, Description, Error, ErrorKind, Explanation, Few, Graph, Matrix, Result};
+use crate::stream::Parts;
+use crate::{Bound, Description, Error, ErrorKind, Explanation, Few, Graph, Matrix, Precision, Result};
 
 /// What an input is bound to.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +47,10 @@ pub struct Program(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub core: Arc<Core>,
     pub inputs: Names,
-    outputs: Names,
+    pub outputs: Names,
+    /// The engine's, but for the merges of a stream.
+    pub precision: Precision,
+    pub parts: Parts,
     graph: Graph,
     plans: Plans,
 }
@@ -60,8 +64,14 @@ pub struct Results {
 
 impl Program {
     pub(crate) fn new(core: Arc<Core>, graph: Graph) -> Self {
-        let (inputs, outputs) = (Names::inputs(&graph), Names::outputs(&graph));
-        Self(Arc::new(Shared { core, inputs, outputs, graph, plans: Plans::default() }))
+        let precision = core.precision;
+        Self::with_precision(core, graph, precision)
+    }
+
+    pub(crate) fn with_precision(core: Arc<Core>, graph: Graph, precision: Precision) -> Self {
+        let (inputs, outputs, (parts, plans)) =
+            (Names::inputs(&graph), Names::outputs(&graph), Default::default());
+        Self(Arc::new(Shared { core, inputs, outputs, precision, parts, graph, plans }))
     }
 
     /// What it computes.
@@ -82,7 +92,7 @@ impl Program {
     /// Runs it into new matrices.
     pub fn run(&self, inputs: &[(&str, Value)]) -> Result<Results> {
         let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
-        let storage = core.precision.storage();
+        let storage = self.0.precision.storage();
         let (prepared, arguments) =
             self.plan(&inputs, &Few::from_elem(Placement::packed(storage), self.outputs().len()))?;
         let (supplies, mut matrices) =
@@ -141,7 +151,7 @@ impl Program {
             placements.push(placement);
         }
         let signature = Signature {
-            precision: core.precision,
+            precision: self.0.precision,
             atomic_bytes: core.atomic_bytes,
             arguments: &arguments,
             inputs: &placements,

@@ -138,9 +138,13 @@ impl Matrix {
             Ok(())
         };
         if let Some(gpu) = self.allocation.core.gpu() {
+            let tiles = self.tiles(rows, STAGE_BYTES);
             // SAFETY: the tiles are parts of this matrix that fit a stage, and its stream is live.
             return unsafe {
-                gpu.upload(self.tiles(rows, STAGE_BYTES), self.allocation.stream.as_slice(), collect)
+                match self.allocation.stream {
+                    None if crate::stream::is_reader() => gpu.upload_beside(tiles, collect),
+                    owner => gpu.upload(tiles, owner.as_slice(), collect),
+                }
             };
         }
         let mut buffer = Vec::new();

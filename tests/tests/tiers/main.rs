@@ -8,6 +8,7 @@ mod host;
 mod nvrtc;
 mod reference;
 mod sparse_calls;
+mod streaming;
 
 use fuselage_tests::case::{Case, Tier};
 use fuselage_tests::suite::{self, Half};

@@ -3,6 +3,7 @@
 mod check;
 mod latency;
 mod reference;
+mod streaming;
 mod suite;
 pub mod timing;
 
@@ -42,6 +43,9 @@ pub fn bench(bench: &Bench, common: &Common) -> Result<()> {
         workloads,
         engine,
     };
+    if bench.streaming {
+        return streaming::measure(&session, common.memory_limit);
+    }
     if bench.latency { latency::measure(&session) } else { session.measure(!bench.no_check) }
 }
 

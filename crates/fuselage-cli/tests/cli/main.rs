@@ -5,6 +5,7 @@ mod inspect;
 mod run;
 mod solve;
 mod sparse;
+mod streaming;
 
 use std::path::PathBuf;
 use std::process::Command;

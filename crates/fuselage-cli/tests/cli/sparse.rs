@@ -71,7 +71,7 @@ fn a_huge_sparse_result_is_printed_and_saved_as_its_entries() {
     assert!(outcome.out == expected && outcome.err.contains("as Matrix Market"), "{}", outcome.err);
     folder.ok("run -e 'R = -A' A=huge.mtx --out R=r.npz");
     assert_eq!(folder.ok("run -e 'cbind(max(R), sum(R + 1))' R=r.npz"), "4,1000000000001\n");
-    folder.refuses("run -e 'R = -A' A=huge.mtx --out R=r.npy", 1, "memory");
+    folder.refuses("run -e 'R = -A' A=huge.mtx --out R=r.npy", 1, "more than the disk has");
     folder.refuses("run -e 'A + 1' A=huge.mtx", 1, "memory");
     assert_eq!(folder.text("r.npy"), "old");
 }

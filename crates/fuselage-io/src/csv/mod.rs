@@ -8,7 +8,8 @@ use self::layout::Layout;
 use crate::blocks::{Block, Blocks, Part};
 use crate::error::{Error, Result, quoted};
 use crate::memory::zeroed;
-use crate::{Cells, Contents, Dense, Order, ReadOptions, Value};
+use crate::stored::Spool;
+use crate::{Cells, Contents, Dense, Opened, Order, ReadOptions, Stored, Value};
 
 /// Whether a line is blank, a comment or a Markdown fence. `#N/A` is a cell, so a comment starts with `# `.
 fn is_aside(line: &[u8]) -> bool {
@@ -30,6 +31,7 @@ struct Witness {
 #[derive(Default)]
 struct Rows {
     cells: Vec<f64>,
+    count: u64,
     /// The fields up to the last one that is not empty in some row.
     used: usize,
     /// For each field that is without a value in some row: in how many, and the first such line.
@@ -56,7 +58,7 @@ impl Rows {
                 rows.bare.1.get_or_insert(line);
                 continue;
             }
-            rows.bare = (rows.bare.0.or(rows.bare.1), None);
+            (rows.bare, rows.count) = ((rows.bare.0.or(rows.bare.1), None), rows.count + 1);
             rows.push(line, text, layout, options).map_err(|error| error.at_line(line))?;
         }
         Ok(rows)
@@ -101,8 +103,45 @@ impl Rows {
     }
 }
 
-fn check_marks(parts: &[Rows]) -> Result<()> {
-    let first = |mark: Mark| parts.iter().find_map(|part| part.marks[mark as usize].as_ref());
+impl Rows {
+    /// Adds what the next block shows about the file, and gives its cells back.
+    fn absorb(&mut self, later: Self) -> Vec<f64> {
+        self.bare = match (self.bare, later.count) {
+            ((inner, last), 0) => (inner, last.or(later.bare.1)),
+            ((inner, last), _) => (inner.or(last).or(later.bare.0), later.bare.1),
+        };
+        (self.count, self.used) = (self.count + later.count, self.used.max(later.used));
+        self.gaps.resize(self.gaps.len().max(later.gaps.len()), (0, u64::MAX));
+        for (gap, (count, line)) in self.gaps.iter_mut().zip(later.gaps) {
+            *gap = (gap.0 + count, gap.1.min(line));
+        }
+        self.marks.iter_mut().zip(later.marks).for_each(|(mark, later)| *mark = mark.take().or(later));
+        later.cells
+    }
+
+    /// For a whole file: the fields that become columns, and the notes.
+    fn conclude(&self, layout: &Layout) -> Result<(Vec<usize>, Vec<String>)> {
+        check_marks(self)?;
+        // Nameless empty columns on the right come from a separator at the end of each line.
+        let used = self.used.max(layout.named).max(1);
+        let is_kept = |field: usize| field < used && !layout.skipped[field];
+        let mut notes = layout.notes.clone();
+        let gaps = || self.gaps.iter().enumerate().filter(|&(field, gap)| is_kept(field) && gap.0 > 0);
+        if let Some((line, field)) = gaps().map(|(field, gap)| (gap.1, field + 1)).min() {
+            let count: u64 = gaps().map(|(_, gap)| gap.0).sum();
+            notes.push(format!(
+                "cells without a value became NaN: {count}, the first at line {line}, column {field}"
+            ));
+        }
+        if let Some(line) = self.bare.0 {
+            notes.push(format!("rows of bare separators were left out, the first at line {line}"));
+        }
+        Ok(((0..layout.width).filter(|&field| is_kept(field)).collect(), notes))
+    }
+}
+
+fn check_marks(file: &Rows) -> Result<()> {
+    let first = |mark: Mark| file.marks[mark as usize].as_ref();
     let (witness, why) = match (first(Mark::Point), first(Mark::Comma), first(Mark::DoubtfulComma)) {
         (Some(point), Some(comma), _) | (Some(point), None, Some(comma)) => {
             (comma, format!("has a comma, but {} in line {} has a point", point.text, point.line))
@@ -117,37 +156,30 @@ fn check_marks(parts: &[Rows]) -> Result<()> {
 /// Reads a table whose separator is `usual` unless its first row shows another.
 pub(crate) fn read(mut blocks: Blocks, usual: u8, options: &ReadOptions) -> Result<Contents> {
     let layout = layout::find(&mut blocks, usual, options)?;
-    let parts = blocks.parse(|block| Rows::parse(block, &layout, options))?;
-    check_marks(&parts)?;
-
-    // Nameless empty columns on the right come from a separator at the end of each line.
-
-    let used = parts.iter().map(|part| part.used).fold(layout.named.max(1), usize::max);
-    let is_kept = |field: usize| field < used && !layout.skipped[field];
-    let kept: Vec<usize> = (0..layout.width).filter(|&field| is_kept(field)).collect();
-    let rows = parts.iter().map(|part| (part.cells.len() / layout.width) as u64).sum();
-    let mut cells = zeroed(rows, kept.len() as u64)?;
-    let parsed = parts.iter().flat_map(|part| part.cells.chunks_exact(layout.width));
+    let (parts, mut file) = (blocks.parse(|block| Rows::parse(block, &layout, options))?, Rows::default());
+    let parts: Vec<Vec<f64>> = parts.into_iter().map(|part| file.absorb(part)).collect();
+    let (kept, notes) = file.conclude(&layout)?;
+    let mut cells = zeroed(file.count, kept.len() as u64)?;
+    let parsed = parts.iter().flat_map(|part| part.chunks_exact(layout.width));
     for (row, all) in cells.chunks_exact_mut(kept.len().max(1)).zip(parsed) {
         row.iter_mut().zip(&kept).for_each(|(cell, &field)| *cell = all[field]);
     }
-
-    let mut notes = layout.notes;
-    let gaps = || parts.iter().flat_map(|part| part.gaps.iter().enumerate()).filter(|&(at, _)| is_kept(at));
-    if let Some((line, field)) =
-        gaps().filter(|(_, gap)| gap.0 > 0).map(|(field, gap)| (gap.1, field + 1)).min()
-    {
-        let count: u64 = gaps().map(|(_, gap)| gap.0).sum();
-        notes.push(format!(
-            "cells without a value became NaN: {count}, the first at line {line}, column {field}"
-        ));
-    }
-    let last_with_rows = parts.iter().rposition(|part| !part.cells.is_empty()).unwrap_or(0);
-    let inner =
-        |(index, part): (usize, &Rows)| part.bare.0.or(part.bare.1.filter(|_| index < last_with_rows));
-    if let Some(line) = parts.iter().enumerate().find_map(inner) {
-        notes.push(format!("rows of bare separators were left out, the first at line {line}"));
-    }
-    let dense = Dense::new(rows, kept.len() as u64, Order::RowMajor, Cells::F64(cells))?;
+    let dense = Dense::new(file.count, kept.len() as u64, Order::RowMajor, Cells::F64(cells))?;
     Ok(Contents { value: Value::Dense(dense), labels: None, notes })
+}
+
+/// As [`read`], into a temporary file.
+pub(crate) fn store(mut blocks: Blocks, usual: u8, options: &ReadOptions) -> Result<Opened> {
+    let layout = layout::find(&mut blocks, usual, options)?;
+    let (mut file, mut spool) = (Rows::default(), Spool::new()?);
+    let parse = |block: &Block| {
+        let (mut rows, mut skipped) = (Rows::parse(block, &layout, options)?, layout.skipped.iter().cycle());
+        rows.cells.retain(|_| skipped.next() == Some(&false));
+        Ok(rows)
+    };
+    blocks.parse_each(parse, |part| spool.push(&file.absorb(part)))?;
+    let (kept, notes) = file.conclude(&layout)?;
+    let pitch = layout.skipped.iter().filter(|skipped| !**skipped).count() as u64;
+    let value = Stored::dense((file.count, kept.len() as u64), Order::RowMajor, pitch, spool.finish('f')?)?;
+    Ok(Opened { value, labels: None, notes })
 }

@@ -17,6 +17,7 @@ const MAX_HEADER_BYTES: usize = 10_000;
 const MAX_BRACKETS: usize = 4;
 const ALIGNMENT: usize = 64;
 
+#[derive(Debug)]
 pub(crate) struct Header {
     /// NumPy's letter for the type.
     pub kind: char,

@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 pub(crate) use self::header::{Header, write_header};
 use crate::error::{Error, Result};
 use crate::memory::zeroed;
-use crate::{Cells, Dense, Order};
+use crate::{Cells, Dense};
 
 /// Items converted at a time.
 const BATCH: usize = 1 << 16;
@@ -101,15 +101,16 @@ fn long_double(bits: u128) -> f64 {
 }
 
 pub(crate) fn write(out: &mut dyn Write, matrix: &Dense) -> Result<()> {
-    write_cells(out, matrix.cells(), matrix.order(), &<[u64; 2]>::from(matrix.shape()))
+    let (code, bytes) = as_stored(matrix.cells());
+    write_header(out, code, matrix.order(), &<[u64; 2]>::from(matrix.shape()))?;
+    Ok(out.write_all(bytes)?)
 }
 
-pub(crate) fn write_cells(out: &mut dyn Write, cells: &Cells, order: Order, shape: &[u64]) -> Result<()> {
-    let (code, bytes) = match cells {
+/// NumPy's code for the type of some cells, and their bytes.
+pub(crate) fn as_stored(cells: &Cells) -> (&'static str, &[u8]) {
+    match cells {
         Cells::F64(cells) => ("f8", cast_slice(cells)),
         Cells::F32(cells) => ("f4", cast_slice(cells)),
         Cells::F16(cells) => ("f2", cast_slice(cells)),
-    };
-    write_header(out, code, order, shape)?;
-    Ok(out.write_all(bytes)?)
+    }
 }

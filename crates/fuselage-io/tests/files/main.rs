@@ -1,6 +1,7 @@
 //! The readers and writers, through the crate's public surface.
 
 mod binary;
+mod blocks;
 mod real;
 mod round_trip;
 mod sparse_text;
@@ -8,12 +9,17 @@ mod tables;
 
 use fuselage_io::{Contents, Error, MatrixFile, ReadOptions, Value};
 
-/// Reads `bytes` as a file called `name`.
+/// Reads `bytes` as a file called `name`, and checks that reading it from disk by rows gives the same.
 fn read_with(name: &str, bytes: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Contents, Error> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    MatrixFile::new(path)?.read(options)
+    let file = MatrixFile::new(path)?;
+    let whole = file.read(options);
+    let mut quiet = *options;
+    quiet.progress = None;
+    blocks::assert_same(&whole, file.open(&quiet));
+    whole
 }
 
 fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Contents, Error> {

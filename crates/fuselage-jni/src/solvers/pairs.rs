@@ -69,6 +69,31 @@ pub fn native_gather(
     })
 }
 
+/// `given` has the number and the matrix of each block.
+#[jni_mangle("io.fuselage.Pairs")]
+pub fn native_gather_blocks(
+    env: EnvUnowned,
+    _: JClass,
+    engine: Id,
+    vectors: jlong,
+    blocks: jint,
+    given: JLongArray,
+    cell: JString,
+) -> Id {
+    call(env, |env| {
+        let (engine, cell) = (handles::get::<Engine>(engine)?, cell.try_to_string(env)?.parse()?);
+        let (vectors, mut held) = (convert::count("the number of vectors", vectors)?, Vec::new());
+        for &[block, matrix] in convert::numbers(env, &given)?.as_chunks().0 {
+            held.push((convert::count("a block", block)?, handles::get::<Matrix>(matrix)?));
+        }
+        let given: Vec<_> = held.iter().map(|(block, matrix)| (*block, &**matrix)).collect();
+        let pairs = job::run(env, &engine, &JObject::null(), |_| {
+            Pairs::of_blocks(&engine, Schedule::new(vectors, chosen(blocks.into()))?, &given, cell)
+        })?;
+        engine.adopt(Mutex::new(pairs))
+    })
+}
+
 /// Gives the two blocks of each pair.
 #[jni_mangle("io.fuselage.Pairs")]
 pub fn native_schedule<'a>(env: EnvUnowned<'a>, _: JClass, vectors: jlong, blocks: jint) -> JLongArray<'a> {
@@ -131,21 +156,56 @@ pub fn native_products<'a>(
 ) -> JDoubleArray<'a> {
     call(env, |env| {
         let all = with(env, [engine, id], &listener, |pairs, report| {
-            let (side, mut all) = (pairs.schedule().vectors(), Vec::new());
-            let refuse = |kind, holder| {
-                fuselage::Error::new(kind, format!("{side} x {side} products do not fit {holder}"))
-            };
-            let count =
-                jint::try_from(side * side).map_err(|_| refuse(ErrorKind::Limit, "an array"))? as usize;
-            all.try_reserve_exact(count).map_err(|_| refuse(ErrorKind::OutOfMemory, "in memory"))?;
-            all.resize(count, 0.0);
+            let side = pairs.schedule().vectors();
+            let mut all = room(side, side)?;
             let place = |products: Products| {
                 products.mirrored().for_each(|(i, j, cell)| all[(i * side + j) as usize] = cell)
             };
             pairs.products(place, report).map(|_| all)
         })?;
-        let array = JDoubleArray::new(env, all.len())?;
-        array.set_region(env, 0, &all)?;
-        Ok(array)
+        java_doubles(env, &all)
     })
+}
+
+#[jni_mangle("io.fuselage.Pairs")]
+pub fn native_pair_products<'a>(
+    env: EnvUnowned<'a>,
+    _: JObject,
+    engine: Id,
+    id: Id,
+    left: jint,
+    right: jint,
+) -> JDoubleArray<'a> {
+    call(env, |env| {
+        let all = with(env, [engine, id], &JObject::null(), |pairs, _| {
+            let (rows, cols) = (pairs.schedule().block(left as u64)?, pairs.schedule().block(right as u64)?);
+            let width = cols.end - cols.start;
+            let mut all = room(rows.end - rows.start, width)?;
+            let place = |products: Products| {
+                let inside = products.mirrored().filter(|(i, j, _)| rows.contains(i) && cols.contains(j));
+                inside.for_each(|(i, j, cell)| {
+                    all[((i - rows.start) * width + j - cols.start) as usize] = cell
+                });
+            };
+            pairs.pair_products(left as u64, right as u64, place).map(|_| all)
+        })?;
+        java_doubles(env, &all)
+    })
+}
+
+/// Zeros for so many products, if a Java array can hold them.
+fn room(rows: u64, cols: u64) -> fuselage::Result<Vec<f64>> {
+    let refuse =
+        |kind, holder| fuselage::Error::new(kind, format!("{rows} x {cols} products do not fit {holder}"));
+    let count = jint::try_from(rows * cols).map_err(|_| refuse(ErrorKind::Limit, "an array"))? as usize;
+    let mut all = Vec::new();
+    all.try_reserve_exact(count).map_err(|_| refuse(ErrorKind::OutOfMemory, "in memory"))?;
+    all.resize(count, 0.0);
+    Ok(all)
+}
+
+fn java_doubles<'a>(env: &mut Env<'a>, numbers: &[f64]) -> Result<JDoubleArray<'a>> {
+    let array = JDoubleArray::new(env, numbers.len())?;
+    array.set_region(env, 0, numbers)?;
+    Ok(array)
 }

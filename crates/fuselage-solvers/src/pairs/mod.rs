@@ -80,7 +80,7 @@ impl Products<'_> {
 impl Pairs {
     /// The vectors of the self-check. Field f of vector i is 1 where 1 + i mod 499 divides f, and else 0.
     pub fn self_check(engine: &Engine, schedule: Schedule, fields: u64, cell: Cell) -> Result<Self> {
-        Self::new(engine, schedule, Vectors::new(None, fields, cell, schedule.height())?)
+        Self::new(engine, schedule, Vectors::new(Vec::new(), fields, cell, schedule.height())?)
     }
 
     /// The rows of a dense or sparse matrix, in so many blocks, or as [`Schedule::new`] chooses.
@@ -89,8 +89,29 @@ impl Pairs {
         Self::new(
             engine,
             schedule,
-            Vectors::new(Some(matrix.clone()), matrix.cols(), cell, schedule.height())?,
+            Vectors::new(vec![(0, matrix.clone())], matrix.cols(), cell, schedule.height())?,
         )
+    }
+
+    /// Some blocks of a schedule, each as the rows of a matrix, for a worker that multiplies only those.
+    pub fn of_blocks(
+        engine: &Engine,
+        schedule: Schedule,
+        blocks: &[(u64, &Matrix)],
+        cell: Cell,
+    ) -> Result<Self> {
+        let (fields, mut matrices) = (blocks.first().map_or(0, |(_, matrix)| matrix.cols()), Vec::new());
+        for &(block, matrix) in blocks {
+            let vectors = schedule.block(block)?;
+            if (matrix.rows(), matrix.cols()) != (vectors.end - vectors.start, fields) {
+                let why = format!(
+                    "block {block} has the vectors {vectors:?}, of {fields} fields, so it cannot be {matrix:?}"
+                );
+                return Err(Error::new(ErrorKind::Shape, why));
+            }
+            matrices.push((vectors.start, matrix.clone()));
+        }
+        Self::new(engine, schedule, Vectors::new(matrices, fields, cell, schedule.height())?)
     }
 
     fn new(engine: &Engine, schedule: Schedule, vectors: Vectors) -> Result<Self> {
@@ -132,6 +153,12 @@ impl Pairs {
     pub fn run_pair(&mut self, left: u64, right: u64) -> Result<Tally> {
         self.load([left, right])?;
         self.multiply([(left, right)].into_iter(), 1, None, &mut |_| {})
+    }
+
+    /// As [`run_pair`](Self::run_pair), and hands `sink` the products.
+    pub fn pair_products(&mut self, left: u64, right: u64, mut sink: impl FnMut(Products)) -> Result<Tally> {
+        self.load([left, right])?;
+        self.multiply([(left, right)].into_iter(), 1, Some(&mut sink), &mut |_| {})
     }
 
     /// Fails at once, and not after filling the memory, if the blocks cannot fit.

@@ -88,8 +88,8 @@ impl fmt::Display for Cell {
 
 /// Where the vectors come from, and the size that each block of them is padded to with zeros.
 pub(super) struct Vectors {
-    /// Its rows, or else the self-check's vectors.
-    pub matrix: Option<Matrix>,
+    /// Runs of the vectors as rows, each with the number of its first. Without any they are the self-check's.
+    matrices: Vec<(u64, Matrix)>,
     pub fields: u64,
     pub cell: Cell,
     pub height: u64,
@@ -98,22 +98,32 @@ pub(super) struct Vectors {
 }
 
 impl Vectors {
-    pub fn new(matrix: Option<Matrix>, fields: u64, cell: Cell, height: u64) -> Result<Self> {
-        let most = if matrix.is_some() { i32::MAX as u64 } else { cell.largest_count() };
+    pub fn new(matrices: Vec<(u64, Matrix)>, fields: u64, cell: Cell, height: u64) -> Result<Self> {
+        let most = if matrices.is_empty() { cell.largest_count() } else { i32::MAX as u64 };
         if !(1..=most).contains(&fields) {
             let why = format!("in {cell} these vectors must have from 1 to {most} fields, not {fields}");
             return Err(Error::new(if fields == 0 { ErrorKind::Shape } else { ErrorKind::Limit }, why));
         }
         let pitch = (fields * cell.bytes()).next_multiple_of(LINE_BYTES);
-        Ok(Self { matrix, fields, cell, height: height.next_multiple_of(GROUP), pitch })
+        Ok(Self { matrices, fields, cell, height: height.next_multiple_of(GROUP), pitch })
     }
 
     /// A block on the device. The matrix only holds its bytes, which a transfer keeps as they are.
     pub fn block(&self, engine: &Engine, vectors: Range<u64>, pool: &ThreadPool) -> Result<Matrix> {
+        let holds = |(first, matrix): &&(u64, Matrix)| {
+            *first <= vectors.start && vectors.end <= first + matrix.rows()
+        };
+        let source = self.matrices.iter().find(holds);
+        if source.is_none() && !self.matrices.is_empty() {
+            return Err(Error::new(
+                ErrorKind::Argument,
+                format!("the block of the vectors {vectors:?} was not given"),
+            ));
+        }
         let (words, piece) = (self.pitch / 4, (PIECE_CELLS / self.fields).clamp(1, self.height));
         let block = internal::allocate(engine, self.height, words, Storage::F32)?;
         let mut packed = zeroed::<f32>(piece * words)?;
-        let mut values = zeroed::<f64>(if self.matrix.is_some() { piece * self.fields } else { 0 })?;
+        let mut values = zeroed::<f64>(if source.is_some() { piece * self.fields } else { 0 })?;
         for start in (0..self.height).step_by(piece as usize) {
             let packed = &mut packed[..(piece.min(self.height - start) * words) as usize];
             let first = vectors.start + start;
@@ -121,13 +131,13 @@ impl Vectors {
             let (used, padding) = packed.split_at_mut(count * words as usize);
             fill_zeroes(padding);
             let lines = cast_slice_mut(used).par_chunks_mut(self.pitch as usize).enumerate();
-            match &self.matrix {
+            match source {
                 None => pool
                     .install(|| lines.for_each(|(index, line)| self.self_check(first + index as u64, line))),
                 Some(_) if count == 0 => {}
-                Some(matrix) => {
+                Some((before, matrix)) => {
                     let values = &mut values[..count * self.fields as usize];
-                    matrix.read_rows(first, values)?;
+                    matrix.read_rows(first - before, values)?;
                     let lines = lines.zip(values.par_chunks(self.fields as usize));
                     let pack = |((index, line), values)| self.pack(first + index as u64, values, line).err();
                     pool.install(|| lines.find_map_first(pack)).map_or(Ok(()), Err)?;

@@ -24,4 +24,5 @@ mod programs;
 mod resources;
 mod sparse_calls;
 mod sparse_matrices;
+mod streams;
 mod support;

@@ -88,6 +88,11 @@ public final class Engine extends Resource implements AutoCloseable {
         return nativeStream(id);
     }
 
+    /** {@return the bytes that it could allocate now} That is what its limit leaves, if the device has them free. */
+    public long availableMemory() {
+        return nativeAvailableMemory(id);
+    }
+
     /** {@return what it has done so far} */
     public Statistics statistics() {
         return new Statistics(nativeStatistics(id));
@@ -306,6 +311,8 @@ public final class Engine extends Resource implements AutoCloseable {
     private native String[] nativeFacts(long id);
 
     private native long nativeStream(long id);
+
+    private native long nativeAvailableMemory(long id);
 
     private native long[] nativeStatistics(long id);
 

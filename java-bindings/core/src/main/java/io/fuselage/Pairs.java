@@ -42,6 +42,10 @@ public final class Pairs extends Resource implements AutoCloseable {
         super(engine, nativeGather(engine.idForWait(), matrix, vectors, fields, checked(blocks), cell.name()));
     }
 
+    private Pairs(Engine engine, long id) {
+        super(engine, id);
+    }
+
     /**
      * {@return the vectors of the self-check} Field f of vector i is 1 where 1 + i mod 499 divides f, and else 0. The
      * caller closes them.
@@ -68,6 +72,27 @@ public final class Pairs extends Resource implements AutoCloseable {
             return new Pairs(matrix.engine, matrix.id, 0, 0, blocks, cell);
         } finally {
             Solvers.keep(matrix);
+        }
+    }
+
+    /**
+     * {@return two blocks alone, for a worker that holds no others} Of V vectors in P blocks, block b starts at vector
+     * {@code b * V / P}. The caller closes them.
+     *
+     * @param vectors the number of all vectors
+     * @param blocks as for {@link #selfCheck}
+     * @param pair which blocks they are
+     * @param left the vectors of the one, as rows
+     * @param right those of the other
+     * @param cell the type to multiply in
+     */
+    public static Pairs ofBlocks(long vectors, int blocks, BlockPair pair, Matrix left, Matrix right, Cell cell) {
+        long[] given = {pair.left(), left.id, pair.right(), right.id};
+        try {
+            return new Pairs(left.engine,
+                    nativeGatherBlocks(left.engine.idForWait(), vectors, checked(blocks), given, cell.name()));
+        } finally {
+            Solvers.keep(left, right);
         }
     }
 
@@ -115,6 +140,17 @@ public final class Pairs extends Resource implements AutoCloseable {
         return nativeProducts(engine.idForWait(), id, progress);
     }
 
+    /**
+     * {@return the products of two blocks, with a row for each vector of the left one}
+     *
+     * @param pair the blocks
+     * @throws LimitException if they are too many for an array
+     */
+    public double[] productsOf(BlockPair pair) {
+        Solvers.atLeast(0, "a block", Math.min(pair.left(), pair.right()));
+        return nativePairProducts(engine.idForWait(), id, pair.left(), pair.right());
+    }
+
     /** Closes this object, and frees its blocks. */
     @Override
     public void close() {
@@ -130,6 +166,10 @@ public final class Pairs extends Resource implements AutoCloseable {
     }
 
     private static native long nativeGather(long engine, long matrix, long count, long fields, int blocks, String cell);
+
+    private static native long nativeGatherBlocks(long engine, long vectors, int blocks, long[] given, String cell);
+
+    private native double[] nativePairProducts(long engine, long id, int left, int right);
 
     private static native long[] nativeSchedule(long vectors, int blocks);
 

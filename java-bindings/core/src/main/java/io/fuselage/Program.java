@@ -4,6 +4,7 @@ import java.lang.ref.Reference;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.LongStream;
 
 /**
@@ -86,6 +87,29 @@ public final class Program extends Resource implements AutoCloseable {
      * @param inputs a matrix, a number, a {@link Shape} or a {@link SparseShape} for each name
      */
     public Explanation explain(Map<String, ?> inputs) {
+        return new Explanation(describe(inputs, (codes, shapes, formats) -> nativeExplain(id, codes, shapes, formats)));
+    }
+
+    /**
+     * {@return the steps that compute it from blocks of rows} Nothing is compiled or run.
+     *
+     * @param inputs as for {@link #explain}, at their full sizes
+     * @param spread the inputs that exist only in blocks
+     * @throws LimitException if an operation needs all their rows in one place
+     */
+    public Split split(Map<String, ?> inputs, Set<String> spread) {
+        spread.forEach(inputNames::position);
+        String[] names = spread.toArray(String[]::new);
+        String[] words = describe(inputs, (codes, shapes, formats) -> nativeSplit(id, codes, shapes, formats, names));
+        return Split.read(List.of(words).iterator());
+    }
+
+    /** A native method that takes shapes in place of matrices. */
+    private interface Described {
+        String[] call(long[] inputs, long[] shapes, String[] formats);
+    }
+
+    private String[] describe(Map<String, ?> inputs, Described method) {
         Object[] values = inputNames.arrange(inputs);
         LongStream.Builder shapes = LongStream.builder();
         List<String> formats = new ArrayList<>();
@@ -98,10 +122,9 @@ public final class Program extends Resource implements AutoCloseable {
                 values[position] = 0;
             }
         }
-        String[] parts = nativeExplain(id, encodeInputs(values), shapes.build().toArray(),
-                formats.toArray(String[]::new));
+        String[] parts = method.call(encodeInputs(values), shapes.build().toArray(), formats.toArray(String[]::new));
         Reference.reachabilityFence(values);
-        return new Explanation(parts);
+        return parts;
     }
 
     /** {@return its graph as a script} */
@@ -159,4 +182,6 @@ public final class Program extends Resource implements AutoCloseable {
     private native long nativeBind(long id, long[] inputs, long[] outputs);
 
     private native String[] nativeExplain(long id, long[] inputs, long[] shapes, String[] formats);
+
+    private native String[] nativeSplit(long id, long[] inputs, long[] shapes, String[] formats, String[] spread);
 }

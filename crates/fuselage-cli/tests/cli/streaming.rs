@@ -1,0 +1,109 @@
+//! Files and results that are larger than `--memory-limit`.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use crate::Folder;
+
+fn numbers(text: &str) -> Vec<f64> {
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(|line| line.split(',')).map(|cell| cell.parse().unwrap()).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &str, expected: &str) {
+    let (found, expected) = (numbers(found), numbers(expected));
+    assert!(found.len() == expected.len() && !found.is_empty());
+    assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-10 * b.abs()), "{found:?}");
+}
+
+#[test]
+fn every_format_streams_in_and_out() {
+    let folder = Folder::with(&[]);
+    let script = "-e 'R = X * seq(1, nrow(X)) / max(X); v = colVars(X)'";
+    for (made, formats) in [("900x6", &["npy", "csv.gz", "mtx"][..]), ("900x6:0.6", &["mtx", "npz", "svm"])] {
+        let expected = folder.ok(&format!("run --device cpu {script} X=rand:{made}"));
+        let limited = "run --device cpu --memory-limit 16KiB";
+        assert_close(&folder.ok(&format!("{limited} {script} X=rand:{made}")), &expected);
+        for format in formats {
+            folder.ok(&format!("{limited} -e 'R = X' X=rand:{made} --out R=x.{format}"));
+            let variances =
+                folder.ok(&format!("{limited} {script} X=x.{format} --out R=r.{format} --print v"));
+            let rows = folder.ok(&format!("{limited} -e R R=r.{format}"));
+            assert_close(&(rows + &variances), &expected);
+        }
+    }
+}
+
+#[test]
+fn labels_and_the_entries_of_a_sparse_result_stream() {
+    let rows: String = (1..=3000).map(|row| format!("{row} {}:2\n", row % 500 + 1)).collect();
+    let folder = Folder::with(&[("x.svm", &rows)]);
+    let call = "run --device cpu -e 'X * X_labels' X=x.svm";
+    assert_eq!(folder.ok(&format!("{call} --memory-limit 32KiB")), folder.ok(call));
+}
+
+/// The limit on the data segment counts all private memory that can be written, whether or not it is touched.
+#[test]
+fn a_file_of_ten_times_the_limit_runs_under_a_cap() {
+    const LIMIT_MIB: u64 = 12;
+    let folder = Folder::with(&[]);
+    folder.ok("run --device cpu -e 'R = matrix(1, 1000000, 16)' --out R=x.npy");
+    assert!(fs::metadata(folder.path("x.npy")).unwrap().len() > (10 * LIMIT_MIB) << 20);
+    let capped = |arguments: &str| {
+        let call = format!(
+            "run --device cpu --threads 2 -e 'R = X; s = sum(X)' X=x.npy --out R=r.npy --print s {arguments}"
+        );
+        let line = format!("ulimit -d {} && exec \"$0\" {call}", (LIMIT_MIB + 100) << 10);
+        let mut shell = Command::new("bash");
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_fuselage")]).env("RAYON_NUM_THREADS", "2");
+        shell.current_dir(folder.path("")).output().unwrap()
+    };
+    assert!(!capped("").status.success(), "the cap holds the whole matrix");
+    let streamed = capped(&format!("--memory-limit {LIMIT_MIB}MiB"));
+    assert_eq!(streamed.stdout, b"16000000\n", "{}", String::from_utf8_lossy(&streamed.stderr));
+    assert!(fs::read(folder.path("x.npy")).unwrap() == fs::read(folder.path("r.npy")).unwrap());
+}
+
+#[test]
+fn a_signal_leaves_the_old_file_and_no_other() {
+    for signal in [2, 15] {
+        let folder = Folder::with(&[("r.csv", "old")]);
+        let line = "run --device cpu --memory-limit 64KiB -e 'R = X + 1' X=rand:100000000x2 --out R=r.csv";
+        let mut child = folder.command(line).stderr(Stdio::null()).spawn().unwrap();
+        let files = || fs::read_dir(folder.path("")).unwrap().flatten();
+        while !files().any(|file| file.metadata().is_ok_and(|file| file.len() > 1000)) {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Command::new("bash").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal));
+        assert_eq!((files().count(), folder.text("r.csv").as_str()), (1, "old"));
+    }
+}
+
+#[test]
+fn explain_shows_the_passes_and_run_names_what_prevents_them() {
+    let folder = Folder::with(&[]);
+    let call = "--memory-limit 64MiB -e 'R = X - colMeans(X)' X=100000000x20";
+    let text = folder.ok(&format!("explain {call}"));
+    assert!(text.contains("pass 1 of 2: 100000000 rows") && text.contains("reads X; writes R"), "{text}");
+    let json: serde_json::Value =
+        serde_json::from_str(&folder.ok(&format!("explain --json {call}"))).unwrap();
+    assert_eq!(json["passes"].as_array().unwrap().len(), 2);
+    let call = "run --device cpu -e 'diag(X)' X=rand:2000x2000 --memory-limit";
+    folder.refuses(&format!("{call} 1MiB"), 1, "`diag` prevents a split by rows: it needs all of `X`");
+    folder.refuses(&format!("{call} 64"), 2, "counts bytes");
+}
+
+#[test]
+fn bench_times_a_stream_beside_an_upload() {
+    let suite = r#"{"dense": [{"name": "centre", "script": "R = X - k * colMeans(X)",
+        "inputs": {"X": [3000, 4], "k": 2}, "traffic": []}]}"#;
+    let folder = Folder::with(&[("suite.json", suite)]);
+    folder.ok("bench suite.json --streaming --device cpu --dtype f64 --memory-limit 64KiB --json out.json");
+    let report: serde_json::Value = serde_json::from_str(&folder.text("out.json")).unwrap();
+    assert!(report["rows"][0]["passes"] == 2 && report["rows"][0]["stream_gb_s"].is_number());
+}

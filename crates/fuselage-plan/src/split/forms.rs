@@ -1,0 +1,240 @@
+//! The forms in which a node's value can be had, and what each needs of the node's operands.
+
+use std::collections::HashSet;
+
+use fuselage_ir::{Argument, Axis, Error, Graph, Node, NodeId, Op};
+
+use super::Request;
+use crate::sparse::sparse_nodes;
+
+/// The part of a value that a graph holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    Whole,
+    /// The current block of its rows.
+    Rows,
+    /// The same positions of its columns, as in the transpose of a block.
+    Columns,
+    /// Those rows and columns of a diagonal matrix.
+    Diagonal,
+}
+
+impl Form {
+    fn transposed(self) -> Self {
+        match self {
+            Self::Rows => Self::Columns,
+            Self::Columns => Self::Rows,
+            other => other,
+        }
+    }
+}
+
+pub(super) type Need = (NodeId, Form);
+
+/// How a need is met.
+#[derive(Clone, Debug)]
+pub(super) enum Recipe {
+    /// A row or column count of the unsplit program.
+    Count(u64),
+    /// The node's own operation, on these forms of its operands.
+    Apply(Vec<Need>),
+    /// A block of a `matrix` or a `seq`, which is made from its place and these numbers.
+    Generate(Vec<Need>),
+    /// A block that is cut from the whole value.
+    Cut(Need),
+    /// An aggregate or a product that runs across the blocks, by way of a state.
+    Reduce(Vec<Need>),
+    /// A whole value that is put together from its blocks.
+    Gather(Need),
+}
+
+impl Recipe {
+    pub fn operands(&self) -> &[Need] {
+        match self {
+            Self::Count(_) => &[],
+            Self::Apply(operands) | Self::Generate(operands) | Self::Reduce(operands) => operands,
+            Self::Cut(operand) | Self::Gather(operand) => std::slice::from_ref(operand),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Facts {
+    pub rows: u64,
+    pub cols: u64,
+    pub sparse: bool,
+    /// The step of a `seq`.
+    pub step: f64,
+    /// The form that it has without cutting or gathering.
+    pub natural: Form,
+    /// Whether it depends on no matrix's cells.
+    pub is_number: bool,
+    /// For a number, the count of split rows that it is made from.
+    follows: Option<u64>,
+    /// Whether its blocks are made from those of an input.
+    is_read: bool,
+}
+
+pub(super) struct Forms<'a> {
+    pub graph: &'a Graph,
+    facts: Vec<Facts>,
+}
+
+impl std::ops::Index<NodeId> for Forms<'_> {
+    type Output = Facts;
+
+    fn index(&self, id: NodeId) -> &Facts {
+        &self.facts[id.0]
+    }
+}
+
+impl<'a> Forms<'a> {
+    pub fn new(graph: &'a Graph, request: &Request) -> Result<Self, Error> {
+        let arguments = request.signature.arguments;
+        let typing = graph.infer(arguments)?;
+        let sparse = sparse_nodes(graph, &typing.shapes, request.signature);
+        let mut forms = Self { graph, facts: Vec::new() };
+        for (index, (node, shape)) in graph.nodes().iter().zip(&typing.shapes).enumerate() {
+            let (rows, cols) = (shape.rows.of(arguments), shape.cols.of(arguments));
+            let mut args = node.args.iter().map(|&arg| forms[arg]);
+            let (is_number, follows) = match (node.op, args.clone().next()) {
+                (Op::Literal(_), _) => (true, None),
+                (Op::Input(input), _) => (matches!(arguments[input.0], Argument::Number(_)), None),
+                (Op::Nrow, Some(of)) => (true, (of.natural == Form::Rows).then_some(of.rows)),
+                (Op::Ncol, Some(of)) => (true, (of.natural == Form::Columns).then_some(of.cols)),
+                (Op::Map(_), _) if args.clone().all(|arg| arg.is_number) => {
+                    (true, args.clone().find_map(|arg| arg.follows))
+                }
+                _ => (false, None),
+            };
+            let natural = match node.op {
+                Op::Input(input) if request.split[input.0] && !is_number => Form::Rows,
+                _ => forms.natural(node, rows, cols),
+            };
+            let is_read = natural != Form::Whole && (node.args.is_empty() || args.any(|arg| arg.is_read));
+            let (sparse, step) = (sparse[index], typing.constants[index]);
+            forms.facts.push(Facts { rows, cols, sparse, step, natural, is_number, follows, is_read });
+        }
+        Ok(forms)
+    }
+
+    pub fn node(&self, id: NodeId) -> &'a Node {
+        &self.graph.nodes()[id.0]
+    }
+
+    fn natural(&self, node: &Node, rows: u64, cols: u64) -> Form {
+        let arg = |position: usize| self[node.args[position]];
+        let args = || node.args.iter().map(|&arg| self[arg]);
+        let diagonal = |position: usize| self.diagonal_of(node.args[position]).map(|column| self[column]);
+        let by_rows = |of: Facts| of.natural == Form::Rows && of.rows == rows;
+        let by_columns = |of: Facts| of.natural == Form::Columns && of.cols == cols;
+        match node.op {
+            Op::Transpose => arg(0).natural.transposed(),
+            Op::Map(_) | Op::Dense | Op::Cbind | Op::Columns | Op::Aggregate(_, Axis::Rows)
+                if args().any(by_rows) =>
+            {
+                Form::Rows
+            }
+            Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
+                Form::Columns
+            }
+            Op::MatMul if by_rows(arg(0)) => Form::Rows,
+            Op::MatMul if by_columns(arg(1)) => Form::Columns,
+            Op::MatMul if diagonal(0).is_some_and(|column| by_rows(column) || by_rows(arg(1))) => Form::Rows,
+            Op::MatMul
+                if diagonal(1).is_some_and(|column| column.natural == Form::Rows || by_columns(arg(0))) =>
+            {
+                Form::Columns
+            }
+            Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
+            Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
+            Op::Seq if args().any(|arg| arg.follows == Some(rows)) => Form::Rows,
+            _ => Form::Whole,
+        }
+    }
+
+    /// The column that a node spreads over a diagonal.
+    fn diagonal_of(&self, id: NodeId) -> Option<NodeId> {
+        let node = self.node(id);
+        node.args.first().copied().filter(|&column| node.op == Op::Diag && self[column].cols == 1)
+    }
+
+    /// The count that the blocks of a need divide.
+    pub fn length(&self, (id, form): Need) -> u64 {
+        if form == Form::Columns { self[id].cols } else { self[id].rows }
+    }
+
+    /// An operand in the form that goes with blocks of `length` positions in all, unless it broadcasts.
+    fn along(&self, id: NodeId, form: Form, length: u64) -> Need {
+        let is_cut = self.length((id, form)) == length && (length != 1 || self[id].natural == form);
+        (id, if is_cut { form } else { Form::Whole })
+    }
+
+    /// The operands of a node that joins cells across the blocks.
+    fn reduced(&self, id: NodeId) -> Option<Vec<Need>> {
+        let node = self.node(id);
+        let natural = |position: usize| self[node.args[position]].natural;
+        match node.op {
+            _ if self[id].natural != Form::Whole => None,
+            Op::Aggregate(..) if natural(0) != Form::Whole => Some(vec![(node.args[0], natural(0))]),
+            Op::MatMul if natural(0) == Form::Columns || natural(1) == Form::Rows => {
+                Some(vec![(node.args[0], Form::Columns), (node.args[1], Form::Rows)])
+            }
+            _ => None,
+        }
+    }
+
+    pub fn recipe(&self, (id, form): Need) -> Recipe {
+        let (node, facts) = (self.node(id), self[id]);
+        let (args, length) = (node.args.as_slice(), self.length((id, form)));
+        let whole = |ids: &[NodeId]| ids.iter().map(|&id| (id, Form::Whole)).collect();
+        let along = |id: NodeId| self.along(id, form, length);
+        match (node.op, form, self.reduced(id)) {
+            (Op::Nrow, Form::Whole, _) => Recipe::Count(self[args[0]].rows),
+            (Op::Ncol, Form::Whole, _) => Recipe::Count(self[args[0]].cols),
+            (_, Form::Whole, Some(operands)) => Recipe::Reduce(operands),
+            (_, _, Some(_)) => Recipe::Cut((id, Form::Whole)),
+            (Op::Transpose, ..) => Recipe::Apply(vec![(args[0], form.transposed())]),
+            (_, Form::Whole, _) if facts.is_read && !args.is_empty() => Recipe::Gather((id, facts.natural)),
+            (_, Form::Whole, _) => Recipe::Apply(whole(args)),
+            (_, Form::Diagonal, _) => Recipe::Apply(vec![(args[0], Form::Rows)]),
+            (Op::Map(_) | Op::Dense, ..)
+            | (Op::Cbind | Op::Aggregate(_, Axis::Rows), Form::Rows, _)
+            | (Op::Aggregate(_, Axis::Columns), Form::Columns, _) => {
+                Recipe::Apply(args.iter().copied().map(along).collect())
+            }
+            (Op::Columns, Form::Rows, _) => Recipe::Apply([vec![along(args[0])], whole(&args[1..])].concat()),
+            (Op::MatMul, ..) => {
+                let (near, far) = if form == Form::Rows { (0, 1) } else { (1, 0) };
+                let mut operands: Vec<Need> = whole(args);
+                match self.diagonal_of(args[near]) {
+                    Some(_) => (operands[near].1, operands[far].1) = (Form::Diagonal, form),
+                    None => operands[near].1 = form,
+                }
+                Recipe::Apply(operands)
+            }
+            (Op::Fill, Form::Rows, _) => Recipe::Generate(whole(&[args[0], args[2]])),
+            (Op::Fill, Form::Columns, _) => Recipe::Generate(whole(&args[..2])),
+            (Op::Seq, Form::Rows, _) => Recipe::Generate(whole(&[&args[..1], &args[2..]].concat())),
+            _ => Recipe::Cut((id, Form::Whole)),
+        }
+    }
+
+    /// What `roots` need, operands first. The operands of a need are left out unless `enters` holds for it.
+    pub fn walk(&self, roots: &[Need], enters: impl Fn(Need, &Recipe) -> bool) -> Vec<(Need, Recipe)> {
+        let (mut order, mut seen) = (Vec::new(), HashSet::new());
+        let mut stack: Vec<(Need, Option<Recipe>)> = roots.iter().rev().map(|&need| (need, None)).collect();
+        while let Some((need, entered)) = stack.pop() {
+            if let Some(recipe) = entered {
+                order.push((need, recipe));
+            } else if seen.insert(need) {
+                let recipe = self.recipe(need);
+                stack.push((need, Some(recipe.clone())));
+                if enters(need, &recipe) {
+                    stack.extend(recipe.operands().iter().rev().map(|&operand| (operand, None)));
+                }
+            }
+        }
+        order
+    }
+}

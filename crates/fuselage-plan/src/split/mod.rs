@@ -1,0 +1,91 @@
+//! Splits a program by rows, into ordinary graphs that any back end can run.
+//!
+//! Values travel between the graphs by name. The program's inputs keep theirs, and every other name is new.
+//! `forms` decides which values exist only in blocks, `states` makes aggregates mergeable, and `write` writes the
+//! graphs.
+
+mod forms;
+mod states;
+mod write;
+
+use fuselage_ir::{Error, Graph, NodeId};
+
+use crate::Signature;
+
+/// How the caller takes an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taken {
+    /// In one piece.
+    Whole,
+    /// In blocks of rows.
+    InBlocks,
+    /// In blocks if its rows are those of a split input, and else whole.
+    AsItComes,
+}
+
+/// What to split.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// The call, with the full size of each input.
+    pub signature: &'a Signature<'a>,
+    /// Whether each input is to be read in blocks. Blocks of the others are read only to go with these.
+    pub split: &'a [bool],
+    /// How each output is taken.
+    pub outputs: &'a [Taken],
+    /// Whether the outputs that come in blocks wait for last passes of their own, which have no states.
+    pub results_last: bool,
+}
+
+/// A program as steps that each need only whole values and one block of rows at a time.
+#[derive(Clone, Debug)]
+pub struct Split {
+    /// The steps, in order.
+    pub steps: Vec<Stage>,
+    /// Counts of the unsplit program, which any graph may read.
+    pub numbers: Vec<(String, f64)>,
+    /// The name of the number of rows before the current block.
+    pub offset: String,
+    /// The name of the number of rows in the current block.
+    pub block_rows: String,
+    /// For each output of the program, the name of its value or of its blocks.
+    pub outputs: Vec<String>,
+    /// For each value that some step needs whole, the node that is the reason.
+    pub reasons: Vec<(String, NodeId)>,
+}
+
+/// One step of a [`Split`].
+#[derive(Clone, Debug)]
+pub enum Stage {
+    /// A graph that runs once, on whole values.
+    Whole(Graph),
+    /// A graph that runs on each block.
+    Pass(Box<Pass>),
+}
+
+/// One scan of some rows. Its blocks may have any sizes, but none is empty unless it is the only one.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    /// The rows of all blocks together.
+    pub rows: u64,
+    /// The work on one block. Each of its outputs is a state, is gathered, or is a result.
+    pub block: Graph,
+    /// The inputs of `block` that are blocks of rows, each with the value that it is cut from.
+    pub cuts: Vec<(String, String)>,
+    /// The outputs that are partial states, each with the name under which `merge` reads the next block's.
+    pub states: Vec<(String, String)>,
+    /// Joins the states of the rows before a block with those of the block. It should run in f64.
+    pub merge: Option<Graph>,
+    /// The outputs whose blocks are stacked into whole values.
+    pub gathered: Vec<String>,
+    /// The outputs that are blocks of the program's results.
+    pub results: Vec<String>,
+}
+
+impl Split {
+    /// Splits a graph. It fails if the shapes do not fit together, or if a step has too many nodes.
+    ///
+    /// An operation that cannot work on blocks gets its operands whole. Whether they fit is the caller's question.
+    pub fn new(graph: &Graph, request: &Request) -> Result<Self, Error> {
+        write::write(&forms::Forms::new(graph, request)?, request)
+    }
+}

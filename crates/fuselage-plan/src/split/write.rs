@@ -1,0 +1,313 @@
+//! Sorts the work into passes, and writes the graph of each step.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use fuselage_ir::{Axis, Builder, Error, Expr, NodeId, Op};
+
+use super::forms::{Form, Forms, Need, Recipe};
+use super::states::State;
+use super::{Pass, Request, Split, Stage, Taken};
+
+/// The work of one pass.
+#[derive(Default)]
+struct Scan {
+    /// Needs whose recipe is to reduce or to gather.
+    wholes: Vec<(Need, Recipe)>,
+    /// Positions of outputs.
+    results: Vec<usize>,
+}
+
+/// A whole value that a step gives to later ones, and whether it is stored transposed, for cutting by columns.
+type Export = (NodeId, bool);
+
+struct Writer<'a> {
+    forms: &'a Forms<'a>,
+    split: Split,
+    taken: HashSet<String>,
+    /// For each need, the node that it is ultimately for.
+    reasons: HashMap<Need, NodeId>,
+    exports: HashMap<Export, String>,
+    /// The exports that are named, but that no step computes yet.
+    pending: Vec<Export>,
+    /// What passes have left of a node: the first matrix of its state, or its gathered blocks.
+    scanned: HashMap<NodeId, String>,
+}
+
+pub(super) fn write(forms: &Forms, request: &Request) -> Result<Split, Error> {
+    let graph = forms.graph;
+    let root = |(&(_, id), taken): (&(String, NodeId), &Taken)| match (taken, forms[id].natural) {
+        (Taken::InBlocks, _) | (Taken::AsItComes, Form::Rows) => (id, Form::Rows),
+        _ => (id, Form::Whole),
+    };
+    let roots: Vec<Need> = graph.outputs().iter().zip(request.outputs).map(root).collect();
+    let needs = forms.walk(&roots, |_, _| true);
+    let mut writer = Writer::new(forms, reasons(forms, &roots, &needs));
+    writer.split.outputs = graph.outputs().iter().map(|(name, _)| writer.fresh(name)).collect();
+    for ((_, rows), scan) in scans(forms, &roots, needs, request.results_last) {
+        let pass = writer.pass(rows, &scan)?;
+        writer.export_pending()?;
+        writer.split.steps.push(Stage::Pass(Box::new(pass)));
+    }
+    let last = roots.iter().zip(writer.split.outputs.clone()).filter(|((_, form), _)| *form == Form::Whole);
+    let last: Vec<_> = last.map(|(&(id, _), name)| ((id, false), name)).collect();
+    writer.split.reasons.extend(last.iter().map(|((id, _), name)| (name.clone(), *id)));
+    writer.whole(&last)?;
+    Ok(writer.split)
+}
+
+/// The passes, by the number of rounds that must come before them and by their row count.
+fn scans(
+    forms: &Forms,
+    roots: &[Need],
+    needs: Vec<(Need, Recipe)>,
+    results_last: bool,
+) -> BTreeMap<(usize, u64), Scan> {
+    let (mut rounds, mut scans) = (HashMap::<Need, usize>::new(), BTreeMap::<_, Scan>::new());
+    for (need, recipe) in needs {
+        let mut round = recipe.operands().iter().map(|operand| rounds[operand]).max().unwrap_or(0);
+        if let Recipe::Reduce(_) | Recipe::Gather(_) = recipe {
+            scans.entry((round, forms.length(recipe.operands()[0]))).or_default().wholes.push((need, recipe));
+            round += 1;
+        }
+        rounds.insert(need, round);
+    }
+    for (output, &root) in roots.iter().enumerate().filter(|(_, (_, form))| *form == Form::Rows) {
+        let (round, rows) = (if results_last { usize::MAX } else { rounds[&root] }, forms.length(root));
+        scans.entry((round, rows)).or_default().results.push(output);
+    }
+    scans
+}
+
+/// A node in its natural form answers for what it needs. Any other passes the question on to its reader.
+fn reasons(forms: &Forms, roots: &[Need], needs: &[(Need, Recipe)]) -> HashMap<Need, NodeId> {
+    let mut reasons: HashMap<Need, NodeId> = roots.iter().map(|&root| (root, root.0)).collect();
+    for &((id, form), ref recipe) in needs.iter().rev() {
+        let reason = if form == forms[id].natural { id } else { reasons[&(id, form)] };
+        recipe.operands().iter().for_each(|&operand| _ = reasons.entry(operand).or_insert(reason));
+    }
+    reasons
+}
+
+impl<'a> Writer<'a> {
+    fn new(forms: &'a Forms<'a>, reasons: HashMap<Need, NodeId>) -> Self {
+        let (steps, numbers, offset, block_rows, outputs, split_reasons) = Default::default();
+        let split = Split { steps, numbers, offset, block_rows, outputs, reasons: split_reasons };
+        let (taken, (exports, pending, scanned)) =
+            (forms.graph.inputs().iter().cloned().collect(), Default::default());
+        let mut writer = Self { forms, split, taken, reasons, exports, pending, scanned };
+        (writer.split.offset, writer.split.block_rows) =
+            (writer.fresh("rows.before"), writer.fresh("rows.here"));
+        for (index, node) in forms.graph.nodes().iter().enumerate() {
+            let Op::Input(input) = node.op else { continue };
+            let (id, name) = (NodeId(index), &forms.graph.inputs()[input.0]);
+            writer.exports.insert((id, false), name.clone());
+            writer.explain(name, id);
+        }
+        writer
+    }
+
+    fn fresh(&mut self, wanted: &str) -> String {
+        let mut names =
+            [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}.{number}")));
+        names.find(|name| self.taken.insert(name.clone())).expect("there are endless numbers")
+    }
+
+    /// A new name for a part of a node.
+    fn name(&mut self, id: NodeId, part: &str) -> String {
+        let node = self.forms.node(id);
+        let own = match (&node.name, node.op) {
+            (_, Op::Input(input)) => self.forms.graph.inputs()[input.0].clone(),
+            (Some(name), _) => name.clone(),
+            (_, Op::MatMul) => "product".to_owned(),
+            (_, op @ Op::Aggregate(..)) => op.spelling().to_owned(),
+            _ => format!("value{}", id.0),
+        };
+        self.fresh(&format!("{own}.{part}"))
+    }
+
+    /// Records why the value of this name, which stands for a node, is held whole.
+    fn explain(&mut self, name: &str, id: NodeId) {
+        self.split
+            .reasons
+            .extend(self.reasons.get(&(id, Form::Whole)).map(|&reason| (name.to_owned(), reason)));
+    }
+
+    /// A count is a number and no literal, so that kernels serve other counts and sparsity stays as it was.
+    fn count(&mut self, b: &Builder, count: u64) -> Expr {
+        let known = self.split.numbers.iter().position(|(_, value)| *value == count as f64);
+        let position = known.unwrap_or_else(|| {
+            let name = self.fresh("count");
+            self.split.numbers.push((name, count as f64));
+            self.split.numbers.len() - 1
+        });
+        b.input(&self.split.numbers[position].0)
+    }
+
+    fn export(&mut self, export: Export) -> String {
+        if !self.exports.contains_key(&export) {
+            let name = self.name(export.0, if export.1 { "transposed" } else { "whole" });
+            self.explain(&name, export.0);
+            self.exports.insert(export, name);
+            self.pending.push(export);
+        }
+        self.exports[&export].clone()
+    }
+
+    fn export_pending(&mut self) -> Result<(), Error> {
+        let pending = std::mem::take(&mut self.pending);
+        let named: Vec<_> =
+            pending.into_iter().filter_map(|export| self.exports.remove_entry(&export)).collect();
+        self.whole(&named)?;
+        self.exports.extend(named);
+        Ok(())
+    }
+
+    fn state(&self, id: NodeId, operand: Need) -> State {
+        let (op, facts) = (self.forms.node(id).op, self.forms[operand.0]);
+        let width = match (op, operand.1) {
+            (Op::Aggregate(_, Axis::All), Form::Rows) => facts.cols,
+            (Op::Aggregate(_, Axis::All), _) => facts.rows,
+            _ => 1,
+        };
+        State { op, width, sparse: facts.sparse }
+    }
+
+    fn apply(&self, b: &Builder, id: NodeId, operands: &[Expr]) -> Expr {
+        match self.forms.node(id).op {
+            Op::Literal(value) => b.literal(value),
+            Op::Input(input) => b.input(&self.forms.graph.inputs()[input.0]),
+            op => b.call(op.spelling(), operands),
+        }
+    }
+
+    /// Adds a step that computes some whole values under these names.
+    fn whole(&mut self, outputs: &[(Export, String)]) -> Result<(), Error> {
+        if outputs.is_empty() {
+            return Ok(());
+        }
+        let builder = Builder::new();
+        let (b, forms, mut made) = (&builder, self.forms, HashMap::<Need, Expr>::new());
+        let roots: Vec<Need> = outputs.iter().map(|&((id, _), _)| (id, Form::Whole)).collect();
+        let is_new = |id: NodeId| !self.exports.contains_key(&(id, false));
+        for (need, recipe) in
+            forms.walk(&roots, |(id, _), recipe| matches!(recipe, Recipe::Apply(_)) && is_new(id))
+        {
+            let id = need.0;
+            let expr = match (self.exports.get(&(id, false)), recipe) {
+                (Some(name), _) => b.input(name),
+                (_, Recipe::Count(count)) => self.count(b, count),
+                (_, Recipe::Gather((_, form))) => turned(b, b.input(&self.scanned[&id]), form),
+                (_, Recipe::Reduce(operands)) => {
+                    let rows = self.count(b, forms.length(operands[0]));
+                    self.state(id, operands[0]).finish(b, b.input(&self.scanned[&id]), rows)
+                }
+                (_, recipe) => self.apply(b, id, &lookup(&made, &recipe)),
+            };
+            made.insert(need, expr);
+        }
+        for &((id, transposed), ref name) in outputs {
+            b.output(
+                name,
+                turned(b, made[&(id, Form::Whole)], if transposed { Form::Columns } else { Form::Rows }),
+            );
+        }
+        self.split.steps.push(Stage::Whole(builder.finish()?));
+        Ok(())
+    }
+
+    fn pass(&mut self, rows: u64, scan: &Scan) -> Result<Pass, Error> {
+        let (b, merger, outputs) = (Builder::new(), Builder::new(), self.forms.graph.outputs());
+        let result = |output: usize| (outputs[output].1, Form::Rows);
+        let operands = scan.wholes.iter().flat_map(|(_, recipe)| recipe.operands()).copied();
+        let roots: Vec<Need> = operands.chain(scan.results.iter().copied().map(result)).collect();
+        let Block { made, cuts, rows: block_rows } = self.block(&b, &roots);
+
+        let (mut states, mut gathered, mut results) = (Vec::new(), Vec::new(), Vec::new());
+        let (before, here) = (merger.input(&self.split.offset), merger.input(&self.split.block_rows));
+        for &((id, _), ref recipe) in &scan.wholes {
+            let (first, operands) = (recipe.operands()[0], lookup(&made, recipe));
+            let name = if let Recipe::Gather(_) = recipe {
+                let name = self.name(id, "gathered");
+                b.output(&name, turned(&b, operands[0], first.1));
+                self.explain(&name, id);
+                gathered.push_mut(name).clone()
+            } else {
+                let (state, earlier) = (self.state(id, first), states.len());
+                for (part, expr) in state.parts().iter().zip(state.start(&b, &operands, block_rows)) {
+                    let name = self.name(id, part);
+                    b.output(&name, expr);
+                    self.split.reasons.push((name.clone(), id));
+                    states.push((name.clone(), self.fresh(&format!("{name}.next"))));
+                }
+                let own = &states[earlier..];
+                let (old, new): (Vec<_>, Vec<_>) =
+                    own.iter().map(|(old, new)| (merger.input(old), merger.input(new))).unzip();
+                let merged = state.merge(&merger, (&old, before), (&new, here));
+                own.iter().zip(merged).for_each(|((name, _), expr)| merger.output(name, expr));
+                own[0].0.clone()
+            };
+            self.scanned.insert(id, name);
+        }
+        for &output in &scan.results {
+            b.output(results.push_mut(self.split.outputs[output].clone()), made[&result(output)]);
+        }
+        let merge = (!states.is_empty()).then(|| merger.finish()).transpose()?;
+        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, gathered, results })
+    }
+
+    /// Writes the work on one block.
+    fn block(&mut self, b: &Builder, roots: &[Need]) -> Block {
+        let forms = self.forms;
+        // Sizes need numbers as numbers, and a transpose is free inside a product. Other whole values are made once.
+        let is_local = |(id, form): Need| {
+            form != Form::Whole || forms[id].is_number || forms.node(id).op == Op::Transpose
+        };
+        let needs = forms.walk(roots, |need, recipe| is_local(need) && !matches!(recipe, Recipe::Cut(_)));
+        let (mut made, mut cuts) = (HashMap::<Need, Expr>::new(), Vec::new());
+        for &((id, form), _) in needs.iter().filter(|(_, recipe)| matches!(recipe, Recipe::Cut(_))) {
+            let (block, whole) = (self.name(id, "block"), self.export((id, form == Form::Columns)));
+            made.insert((id, form), turned(b, b.input(&block), form));
+            cuts.push((block, whole));
+        }
+        // Unlike a number, the row count of an input lets one plan serve blocks of many sizes.
+        let rows = match cuts.first() {
+            Some((block, _)) => b.call("nrow", &[b.input(block)]),
+            None => b.input(&self.split.block_rows),
+        };
+        for (need @ (id, form), recipe) in needs {
+            let expr = match recipe {
+                Recipe::Cut(_) => continue,
+                _ if !is_local(need) => b.input(&self.export((id, false))),
+                Recipe::Count(count) => self.count(b, count),
+                Recipe::Generate(_) => match (forms.node(id).op, form, &lookup(&made, &recipe)[..]) {
+                    (Op::Fill, Form::Rows, &[value, cols]) => b.call("matrix", &[value, rows, cols]),
+                    (Op::Fill, _, &[value, height]) => b.call("matrix", &[value, height, rows]),
+                    (_, _, numbers) => {
+                        let (one, by) = (b.literal(1.0), numbers.get(1).copied());
+                        let steps =
+                            b.add(b.sub(b.call("seq", &[one, rows]), one), b.input(&self.split.offset));
+                        b.add(numbers[0], b.mul(steps, by.unwrap_or_else(|| b.literal(forms[id].step))))
+                    }
+                },
+                _ => self.apply(b, id, &lookup(&made, &recipe)),
+            };
+            made.insert(need, expr);
+        }
+        Block { made, cuts, rows }
+    }
+}
+
+struct Block {
+    made: HashMap<Need, Expr>,
+    cuts: Vec<(String, String)>,
+    rows: Expr,
+}
+
+fn lookup(made: &HashMap<Need, Expr>, recipe: &Recipe) -> Vec<Expr> {
+    recipe.operands().iter().map(|operand| made[operand]).collect()
+}
+
+/// Only rows are cut and gathered, so columns pass through a transpose.
+fn turned(b: &Builder, value: Expr, form: Form) -> Expr {
+    if form == Form::Columns { b.t(value) } else { value }
+}

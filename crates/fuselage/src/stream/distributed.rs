@@ -1,0 +1,48 @@
+//! The split for the Java binding, which runs the steps itself, on several machines. It is not a public API.
+
+use fuselage_plan::split::{Request, Taken};
+pub use fuselage_plan::split::{Split, Stage};
+use fuselage_plan::{Placement, Signature};
+
+use crate::names::Names;
+use crate::{Description, Program, Result};
+
+/// Splits a program so that no step needs all rows of the inputs in `spread`, or of anything made from them. Also
+/// gives the width of each output.
+pub fn split(
+    program: &Program,
+    inputs: &[(&str, Description)],
+    spread: &[String],
+) -> Result<(Split, Vec<u64>)> {
+    let (graph, precision) = (program.graph(), program.0.precision);
+    let placed = Names::inputs(graph).arrange(inputs)?.into_iter().map(|input| input.placed());
+    let (arguments, inputs): (Vec<_>, Vec<_>) = placed.collect::<Result<_>>()?;
+    let outputs = vec![Placement::packed(precision.storage()); graph.outputs().len()];
+    let request = Request {
+        signature: &Signature {
+            precision,
+            atomic_bytes: 0,
+            arguments: &arguments,
+            inputs: &inputs,
+            outputs: &outputs,
+        },
+        split: &Vec::from_iter(graph.inputs().iter().map(|name| spread.contains(name))),
+        outputs: &vec![Taken::AsItComes; outputs.len()],
+        results_last: true,
+    };
+    let split = Split::new(graph, &request)?;
+    let is_gathered = |name| {
+        split.steps.iter().any(|step| matches!(step, Stage::Pass(pass) if pass.gathered.contains(name)))
+    };
+    if let Some((name, reason)) =
+        split.reasons.iter().find(|(name, _)| spread.contains(name) || is_gathered(name))
+    {
+        let node = &graph.nodes()[reason.0];
+        let what = if spread.contains(name) { format!("`{name}`") } else { "its operand".to_owned() };
+        let why =
+            format!("`{}` prevents a split by rows: it needs all of {what} in one place", node.op.spelling());
+        return Err(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into());
+    }
+    let shapes = graph.infer(&arguments)?.shapes;
+    Ok((split, graph.outputs().iter().map(|(_, node)| shapes[node.0].cols.of(&arguments)).collect()))
+}

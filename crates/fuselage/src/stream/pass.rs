@@ -1,0 +1,202 @@
+//! One pass, as a pipeline: a thread reads a block while a second computes the one before it, and the caller's
+//! thread hands on the results of the one before that.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::{self, Scope, ScopedJoinHandle};
+
+use fuselage_cuda::interrupt;
+use fuselage_plan::split::{Pass, Split};
+
+use super::Source;
+use super::source::{copy_rows, resident};
+use super::values::{Bindings, Values, read};
+use crate::{Engine, Error, ErrorKind, Format, Matrix, Precision, Program, Result, Results, profile};
+
+/// A block is made shorter if it has over this many times the entries of a usual one.
+const CROWDED: f64 = 1.5;
+
+thread_local! {
+    static IS_READER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread reads the blocks of a pass, so that its uploads should run beside the engine's kernels.
+pub(crate) fn is_reader() -> bool {
+    IS_READER.get()
+}
+
+/// Some rows, and that block of each input.
+type Blocks = (Range<u64>, Vec<Matrix>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Scan<'a> {
+    pub split: &'a Split,
+    pub pass: &'a Pass,
+    pub block_rows: u64,
+}
+
+impl Scan<'_> {
+    /// Runs the pass, shows `deliver` the outputs of each block, and leaves the states and gathered values.
+    pub fn run(
+        self,
+        values: &mut Values,
+        mut deliver: impl FnMut(Range<u64>, &Results) -> Result<()>,
+    ) -> Result<()> {
+        let (engine, pass) = (values.engine, self.pass);
+        let block = values.part(&pass.block, engine.precision());
+        let merge = pass.merge.as_ref().map(|graph| values.part(graph, Precision::F64));
+        values.load(&block)?;
+        let mut copies = HashMap::new();
+        for (_, whole) in pass.cuts.iter().filter(|(_, whole)| !values.sources.contains_key(whole.as_str())) {
+            copies.insert(whole, resident(&values.bound.matrices[whole])?);
+        }
+        let source =
+            |whole: &String| copies.get(whole).map_or_else(|| values.sources[whole.as_str()], |copy| &**copy);
+        let sources: Vec<&dyn Source> = pass.cuts.iter().map(|(_, whole)| source(whole)).collect();
+        let mut stacks: Vec<Stack> = pass.gathered.iter().map(|_| Stack::Empty).collect();
+
+        let mut take = |rows: Range<u64>, results: Results| {
+            interrupt::check()?;
+            for (stack, name) in stacks.iter_mut().zip(&pass.gathered) {
+                stack.push(engine, results.get(name)?, rows.start, pass.rows)?;
+            }
+            deliver(rows, &results)
+        };
+        let (programs, bound) = ((&block, merge.as_ref()), values.bound.clone());
+        // A stage that fails drops its ends of the channels, which stops the others.
+        let mut bound = thread::scope(|scope| {
+            let ((to_compute, blocks), (to_take, outputs)) = (sync_channel(0), sync_channel(0));
+            let reader = spawn(scope, "fuselage-read", || self.read(engine, &sources, to_compute))?;
+            if profile::is_open(&engine.core) {
+                // A profile sees the calls of its own thread only.
+                let computed = self.compute(programs, bound, blocks, &mut take);
+                return join(reader).and(computed);
+            }
+            let computer = spawn(scope, "fuselage-compute", move || {
+                let stopped = |_| Error::new(ErrorKind::Interrupted, "the stream has stopped");
+                self.compute(programs, bound, blocks, &mut |rows, results| {
+                    to_take.send((rows, results)).map_err(stopped)
+                })
+            })?;
+            let taken = outputs.into_iter().try_for_each(|(rows, results)| take(rows, results));
+            let (computed, read) = (join(computer), join(reader));
+            taken.and(read).and(computed)
+        })?;
+        for (stack, name) in stacks.into_iter().zip(&pass.gathered) {
+            bound.matrices.insert(name.clone(), stack.finish(engine)?);
+        }
+        values.bound = bound;
+        Ok(())
+    }
+
+    fn read(self, engine: &Engine, sources: &[&dyn Source], outlet: SyncSender<Blocks>) -> Result<()> {
+        IS_READER.set(true);
+        let mut start = 0;
+        loop {
+            let rows = self.block_from(start, sources)?;
+            let read =
+                |((_, whole), &source): (&(String, String), _)| read(engine, whole, source, rows.clone());
+            let blocks = self.pass.cuts.iter().zip(sources).map(read).collect::<Result<_>>()?;
+            start = rows.end;
+            if outlet.send((rows, blocks)).is_err() || start == self.pass.rows {
+                return Ok(());
+            }
+        }
+    }
+
+    fn block_from(self, start: u64, sources: &[&dyn Source]) -> Result<Range<u64>> {
+        let mut count = self.block_rows.min(self.pass.rows - start);
+        for source in sources {
+            let Some(entries) = source.description().stored_entries() else { continue };
+            let most = CROWDED * (entries as f64 / self.pass.rows as f64).max(1.0) * self.block_rows as f64;
+            while count > 1 && source.entries(start..start + count)? as f64 > most {
+                count = count.div_ceil(2);
+            }
+        }
+        Ok(start..start + count)
+    }
+
+    /// Gives `bound` back, with the merged states.
+    fn compute(
+        self,
+        (block, merge): (&Program, Option<&Program>),
+        mut bound: Bindings,
+        blocks: Receiver<Blocks>,
+        pass_on: &mut dyn FnMut(Range<u64>, Results) -> Result<()>,
+    ) -> Result<Bindings> {
+        let Self { split, pass, .. } = self;
+        for (rows, matrices) in blocks {
+            bound.numbers.insert(split.offset.clone(), rows.start as f64);
+            bound.numbers.insert(split.block_rows.clone(), (rows.end - rows.start) as f64);
+            bound.matrices.extend(pass.cuts.iter().map(|(name, _)| name.clone()).zip(matrices));
+            let results = bound.run(block)?;
+            pass.cuts.iter().for_each(|(name, _)| _ = bound.matrices.remove(name));
+            for (state, next) in &pass.states {
+                let name = if rows.start == 0 { state } else { next };
+                bound.matrices.insert(name.clone(), results.get(state)?.clone());
+            }
+            if let Some(merge) = merge.filter(|_| rows.start > 0) {
+                bound.keep(&bound.run(merge)?);
+                pass.states.iter().for_each(|(_, next)| _ = bound.matrices.remove(next));
+            }
+            pass_on(rows, results)?;
+        }
+        Ok(bound)
+    }
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    let started = thread::Builder::new().name(name.into()).spawn_scoped(scope, work);
+    started
+        .map_err(|error| Error::new(ErrorKind::Device, format!("cannot start a thread to stream: {error}")))
+}
+
+fn join<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
+}
+
+/// A value that is being put together from its blocks.
+enum Stack {
+    Empty,
+    Dense(Matrix),
+    Sparse { cols: u64, starts: Vec<u64>, columns: Vec<u64>, values: Vec<f64> },
+}
+
+impl Stack {
+    fn push(&mut self, engine: &Engine, block: &Matrix, first_row: u64, total_rows: u64) -> Result<()> {
+        let cols = block.cols();
+        match self {
+            Self::Empty => {
+                *self = match block.is_sparse() {
+                    true => Self::Sparse { cols, starts: vec![0], columns: Vec::new(), values: Vec::new() },
+                    false => Self::Dense(Matrix::allocate(&engine.core, total_rows, cols, block.storage())?),
+                };
+                self.push(engine, block, first_row, total_rows)
+            }
+            Self::Dense(whole) => copy_rows(block, 0..block.rows(), whole, first_row),
+            Self::Sparse { starts, columns, values, .. } => {
+                let rows = block.to_csr::<u64, f64>()?;
+                starts.extend(rows.starts[1..].iter().map(|start| start + columns.len() as u64));
+                columns.extend(rows.columns);
+                values.extend(rows.values);
+                Ok(())
+            }
+        }
+    }
+
+    fn finish(self, engine: &Engine) -> Result<Matrix> {
+        match self {
+            Self::Empty => unreachable!("a pass has at least one block"),
+            Self::Dense(whole) => Ok(whole),
+            Self::Sparse { cols, starts, columns, values } => {
+                engine.csr(starts.len() as u64 - 1, cols, &starts, &columns, &values, Format::Csr)
+            }
+        }
+    }
+}

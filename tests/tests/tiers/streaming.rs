@@ -1,0 +1,40 @@
+//! Tiers 2 and 5 again, with each program split into blocks of rows.
+
+use fuselage::{Device, Options};
+use fuselage_tests::case::Case;
+use fuselage_tests::engine::Engines;
+use fuselage_tests::suite::{self, Half};
+use fuselage_tests::{graphs, settings, streaming};
+
+fn cpu() -> Engines {
+    Engines::open(Options::new().device(Device::Cpu).threads(1)).expect("the CPU engine")
+}
+
+/// The operations that a split treats in ways of their own. Each repeat is cut differently.
+fn special_cases(repeats: usize) -> Vec<Case> {
+    let cases = suite::parse("streaming", include_str!("streaming.txt")).expect("valid cases");
+    vec![cases; repeats].concat()
+}
+
+#[test]
+fn special_cases_give_the_right_values() {
+    streaming::check(&cpu(), &special_cases(4));
+}
+
+#[test]
+fn random_graphs_match_the_reference() {
+    streaming::check(&cpu(), &graphs::cases(Half::Dense, settings::seeds(50)));
+}
+
+#[test]
+fn sparse_random_graphs_match_the_reference() {
+    streaming::check(&cpu(), &graphs::cases(Half::Sparse, settings::seeds(35)));
+}
+
+#[test]
+fn dense_and_sparse_cases_give_the_right_values_on_a_gpu() {
+    let engines = Engines::open(Options::new().device(Device::Cuda(0)));
+    let Ok(engines) = engines.map_err(|why| settings::skip("FUSELAGE_REQUIRE_GPU", why)) else { return };
+    let [dense, sparse] = [Half::Dense, Half::Sparse].map(|half| graphs::cases(half, settings::seeds(12)));
+    streaming::check(&engines, &[special_cases(1), dense, sparse].concat());
+}
