@@ -22,11 +22,12 @@ pub fn residual(engine: &Engine, a: &Matrix, x: &Matrix, b: &Matrix) -> Result<f
 }
 
 /// Finds the largest magnitude among cells that must be finite.
+#[derive(Clone)]
 pub(crate) struct Largest(Program);
 
 impl Largest {
-    pub fn new(engine: &Engine) -> Result<Self> {
-        Ok(Self(engine.compile("max(abs(X))")?))
+    pub fn new(engine: &Engine) -> Self {
+        Self(engine.compile("max(abs(X))").expect("the script is valid"))
     }
 
     pub fn of(&self, name: &str, matrix: &Matrix) -> Result<f64> {

@@ -61,6 +61,20 @@ fn pairs_prints_the_checksum_or_the_products() {
 }
 
 #[test]
+fn run_and_cg_give_a_roofline_report() {
+    let folder = folder();
+    // The limit keeps the measuring of the roof short.
+    let options = "--device cpu --memory-limit 4M --roofline --roofline-json r.json --roofline-svg r.svg";
+    for (line, kernel) in
+        [("run -e 'sum(exp(X))' X=plain.csv", "sum(exp(X))"), ("solve cg A=spd.csv", "A %*% p")]
+    {
+        let outcome = folder.run(&format!("{line} {options}"));
+        assert!(outcome.status == Some(0) && outcome.err.contains(kernel), "{}", outcome.err);
+        assert!(folder.text("r.json").contains(kernel) && folder.text("r.svg").contains(kernel));
+    }
+}
+
+#[test]
 fn wrong_usage_is_told_before_any_work() {
     let folder = folder();
     for (line, words) in [

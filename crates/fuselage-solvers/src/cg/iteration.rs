@@ -171,7 +171,7 @@ impl Iteration {
         let begin = scope
             .compile(&[recall, BEGIN], &["p", "rho", "running", "steps", "curvature", "goal", "limit"])?;
         Ok(Self {
-            largest: Largest::new(engine)?,
+            largest: Largest::new(engine),
             load: scope.compile(&[LOAD], &["b", "x", "r", "rr"])?,
             unscale: engine.compile("x * scale")?,
             residual: scope.step(&[RESIDUAL], &["r", "rr"])?,

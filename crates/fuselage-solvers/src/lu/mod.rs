@@ -13,6 +13,7 @@ use fuselage::{Engine, Format, Matrix, Program, internal};
 use tasks::Tiling;
 pub use tasks::{TaskKind, Tasks};
 
+use crate::system::Largest;
 use crate::{Error, Progress, Result, system};
 
 /// What was subtracted from each entry of the diagonal, in magnitude.
@@ -27,6 +28,7 @@ pub struct Lu {
     method: Method,
     copy: Program,
     diagonal: Program,
+    largest: Largest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +65,7 @@ impl Lu {
             method,
             copy: compile("dense(A)"),
             diagonal: compile("dense(diag(LU))"),
+            largest: Largest::new(engine),
         }
     }
 
@@ -81,6 +84,8 @@ impl Lu {
         engine.synchronize()?;
         let packed = by_columns(engine, side, side)?;
         self.copy.run_into(&[("A", a.into())], &[("result", &packed)])?;
+        // cuSOLVER's search for a pivot passes over NaN, so the diagonal need not show one.
+        self.largest.of("A", &packed)?;
 
         let (cells, mut report) = (panel(engine, &packed), |done| progress(Progress::new(done, side)));
         let (mut rows, mut tasks) = (Vec::from_iter(0..side), None);
@@ -96,6 +101,7 @@ impl Lu {
             }
         }
         self.check_pivots(&packed)?;
+        self.largest.of("a factor", &packed)?;
         report(side);
         Ok(Factors { engine: engine.clone(), packed, rows, tasks })
     }
@@ -163,7 +169,7 @@ impl Factors {
                 None => internal::reading(&self.packed, || cpu::substitute(engine, factors, target))?,
             }
         }
-        system::Largest::new(engine)?.of("the solution", &x)?;
+        Largest::new(engine).of("the solution", &x)?;
         Ok(x)
     }
 }

@@ -15,8 +15,8 @@ const MOST_TILES: u64 = 512;
 /// Three such tiles fit in a core's second-level cache, or nearly.
 const CPU_TILE: u64 = 256;
 /// A GPU needs large products, and yet enough steps to hide the diagonal behind them.
-const GPU_TILES: u64 = 8;
-const GPU_TILE_RANGE: (u64, u64) = (256, 2048);
+const GPU_TILES: u64 = 4;
+const GPU_TILE_RANGE: (u64, u64) = (512, 4096);
 
 /// A kind of task of the tiled factorisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

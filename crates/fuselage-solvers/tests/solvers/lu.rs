@@ -133,7 +133,8 @@ fn wrong_input_is_refused() {
         for lu in [Lu::pivoted(&engine), Lu::tiled(&engine, Some(1))] {
             assert_fails(lu.factor(&ones(&engine, 2)), "square");
             assert_fails(lu.factor(&square(&engine, &[])), "not empty");
-            assert_fails(lu.factor(&square(&engine, &[1.0, f64::NAN, 0.5, 1.0])), "column 2 is not finite");
+            assert_fails(lu.factor(&square(&engine, &[1.0, f64::NAN, 0.5, 1.0])), "A is not finite");
+            assert_fails(lu.factor(&square(&engine, &[1.0, f64::MAX, -1.0, f64::MAX])), "overflowed");
             assert_fails(lu.factor(&a).unwrap().solve(&ones(&engine, 3)), "b is 3 x 1");
             assert_fails(lu.factor(&a).unwrap().solve(&column(&engine, &[1.0, f64::NAN])), "not finite");
         }
