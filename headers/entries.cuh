@@ -38,12 +38,6 @@ template <int LANES, int COUNT, class Line> FL_INLINE Batch<LANES, COUNT, Line> 
     return {line, first};
 }
 
-// Asks for the part of `array` that holds a line's entries, a sector for each lane.
-template <int LANES, class Line, class S> FL_INLINE void prefetch_line(Line line, const S* array, int lane) {
-    const int at = lane * (32 / sizeof(S));
-    if (line.length > 0) prefetch(array + line.place(lesser(at, line.length - 1)));
-}
-
 // The longest line of the warp. A loop that shuffles must run that far in every lane.
 template <int LANES> FL_INLINE int longest_in_warp(int length) {
 #pragma unroll

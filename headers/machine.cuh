@@ -27,10 +27,17 @@ template <class T> FL_INLINE T read_lane(T value, int lane) { return __shfl_sync
 // Loads a value that will not be needed again, so that the caches give it up first.
 template <class T> FL_INLINE T load_once(const T* from) { return __ldcs(from); }
 
-// Starts to bring a value into the device's shared cache.
-FL_INLINE void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+FL_INLINE float swap_atomically(float* at, float value) { return atomicExch(at, value); }
+FL_INLINE double swap_atomically(double* at, double value) {
+    return __longlong_as_double(atomicExch((unsigned long long*)at, __double_as_longlong(value)));
+}
 
-template <class T> FL_INLINE void add_atomically(T* to, T value) { atomicAdd(to, value); }
+// Adds to a number in shared memory, where only exchanges are native. A thread takes the number out, puts the sum
+// back, and goes on with whatever another thread has left there meanwhile.
+template <class T> FL_INLINE void add_atomically(T* to, T value) {
+    do value = swap_atomically(to, swap_atomically(to, T(0)) + value);
+    while (value != 0);
+}
 
 FL_INLINE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
 

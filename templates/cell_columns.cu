@@ -16,7 +16,7 @@ FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
 {%- for line in outer %}
         {{ line }}
 {%- endfor %}
-#pragma unroll {{ unroll }}
+#pragma unroll 2
         for (u64 row = part; row < rows; row += parts) {
 {%- for line in inner %}
             {{ line }}

@@ -103,8 +103,6 @@ template <class T> T load_once(const T* from) {
     return *from;
 }
 
-inline void prefetch(const void* from) { (void)*(const volatile char*)from; }
-
 // A thread runs alone until it waits, so a plain sum is atomic.
 template <class T> void add_atomically(T* to, T value) {
     static_assert(__is_same(T, float) || __is_same(T, double));

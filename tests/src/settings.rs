@@ -8,10 +8,22 @@ fn number(name: &str) -> Option<u64> {
     Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
 }
 
+/// A quick run takes one in so many of the random graphs, and of the repetitions that need a compiler. It is a prime,
+/// so that it falls in step with no sweep.
+pub const QUICK_STEP: usize = 13;
+
+/// Whether the run is the quick one: neither `FUSELAGE_TEST_FULL=1`, nor narrowed to some cases, nor bound to a GPU.
+pub fn is_quick() -> bool {
+    number("FUSELAGE_TEST_FULL") != Some(1)
+        && number("FUSELAGE_REQUIRE_GPU") != Some(1)
+        && case_filter().is_none()
+}
+
 /// The seeds of the random graphs: `FUSELAGE_TEST_GRAPHS` of them, from `FUSELAGE_TEST_SEED`.
-pub fn seeds(default_count: u64) -> Range<u64> {
+pub fn seeds(full_count: u64) -> Range<u64> {
     let first = number("FUSELAGE_TEST_SEED").unwrap_or(0);
-    first..first + number("FUSELAGE_TEST_GRAPHS").unwrap_or(default_count)
+    let count = if is_quick() { full_count.div_ceil(QUICK_STEP as u64) } else { full_count };
+    first..first + number("FUSELAGE_TEST_GRAPHS").unwrap_or(count)
 }
 
 /// The text that the name of a suite case must contain for it to run.

@@ -13,8 +13,8 @@ use crate::{row, text};
 const THREADS: u64 = 256;
 /// The bytes that a thread loads before it uses the first, over all operands.
 const BYTES_IN_FLIGHT: u64 = 96;
-/// The columns of a strip that a thread takes. Narrow strips leave few partial results.
-const STRIP_CELLS: u64 = 4;
+/// A thread's share of each row of a strip.
+const STRIP_BYTES: u64 = 64;
 /// A tile has this many cells, unless many operands have to share the memory.
 const TILE_CELLS: u64 = 4096;
 const TILE_BYTES: u64 = 48 << 10;
@@ -111,7 +111,7 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
         draft.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row).count() as u64;
     let varying = varying.min(streams);
     let most = (BYTES_IN_FLIGHT / draft.real_bytes() / varying.max(1)).min(draft.most_cells());
-    let cells = if sweep == Sweep::Down { most.min(STRIP_CELLS) } else { most };
+    let cells = if sweep == Sweep::Down { most.min(STRIP_BYTES / draft.real_bytes()) } else { most };
     let rounds = 1 << (cells / run).max(1).ilog2();
     let rounds = match (sweep, fused.width().fixed()) {
         (Sweep::Tiles { cols, .. }, _) => cols / WARP,
@@ -122,7 +122,6 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
         }
         _ => rounds,
     };
-    let unroll = if sweep == Sweep::Down { (most / (run * rounds)).max(1) } else { 1 };
 
     let mut writer = Writer { draft, sweep, run, values: Vec::new(), shared_bytes: 0 };
     (0..fused.steps.len()).for_each(|index| writer.step(StepId(index)));
@@ -141,7 +140,7 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
             ("cell_tiles.cu", Items::Tiles { rows, cols }, "Tiles are turned in shared memory.")
         }
     };
-    let in_flight = streams.max(1) + varying * (unroll - 1);
+    let in_flight = streams.max(1) + u64::from(sweep == Sweep::Down);
     let registers = draft.registers(in_flight * run * rounds + accumulators);
     let tile_rows = if let Sweep::Tiles { rows, .. } = sweep { rows } else { 1 };
     Outline {
@@ -160,7 +159,6 @@ pub(crate) fn write(draft: &mut Draft, sweep: Sweep) -> Outline {
         numbers: vec![
             ("run", run),
             ("rounds", rounds),
-            ("unroll", unroll),
             ("flat", (sweep == Sweep::Flat).into()),
             ("tile_rows", tile_rows),
         ],

@@ -21,10 +21,8 @@ const ACCUMULATOR_BYTES: u64 = 64 << 10;
 /// The side inputs of several columns, which may have to lie in shared memory.
 const SIDE_BYTES: u64 = 32 << 10;
 
-/// A side input of more than a few columns must fit one warp's registers, and half of them if its rows are long.
-const FEW_COLUMNS: u64 = 4;
+/// A side input, or the accumulators of a cross, in one warp's registers.
 const WARP_SIDE_BYTES: u64 = 8 << 10;
-const WARP_SIDE_ROW_BYTES: u64 = 64;
 
 /// All that an operator holds if it walks stored entries, where a row belongs to one warp at most.
 const WARP_BYTES: u64 = 16 << 10;
@@ -43,21 +41,25 @@ pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
 /// Whether rows of `inner` cells can be multiplied by a side input of `cols` columns.
 pub(crate) fn projection_fits(inner: Dim, cols: Dim, precision: Precision) -> bool {
     let limit = if cols == Dim::ONE { ROW_BYTES } else { SIDE_BYTES };
-    beats_library(inner, cols, precision) && bytes(inner, cols, precision) <= limit
+    beats_library(inner, cols, precision, WARP_SIDE_BYTES / 2) && bytes(inner, cols, precision) <= limit
 }
 
 /// Whether the outer products of rows of these widths can be summed on the chip.
 pub(crate) fn cross_fits(left: Dim, right: Dim, precision: Precision) -> bool {
-    (is_narrow(left) || is_narrow(right)) && bytes(left, right, precision) <= ACCUMULATOR_BYTES
+    let fits = |wide, narrow| beats_library(wide, narrow, precision, WARP_SIDE_BYTES / 4);
+    (fits(left, right) || fits(right, left)) && bytes(left, right, precision) <= ACCUMULATOR_BYTES
 }
 
-/// Whether a fused product with a side input of `wide` x `narrow` cells is faster than a library's and the pass that it costs.
-/// Lanes exchange a number for each of the narrow side's columns, which is cheap only within a warp, and libraries
-/// have tensor cores for f64.
-fn beats_library(wide: Dim, narrow: Dim, precision: Precision) -> bool {
-    let narrow_bytes = bytes(Dim::ONE, narrow, precision);
-    let most_bytes = if narrow_bytes <= WARP_SIDE_ROW_BYTES { WARP_SIDE_BYTES } else { WARP_SIDE_BYTES / 2 };
-    is_narrow(narrow) && (narrow.fixed() <= Some(FEW_COLUMNS) || bytes(wide, narrow, precision) <= most_bytes)
+/// Whether fused work with a `wide` x `narrow` matrix is faster than a library's product and the pass that it costs.
+/// All lanes of a row exchange or repeat the work on its narrow side, which is cheap only within a warp. Libraries
+/// have tensor cores for f64, and beyond 8 columns of it they win from `most_long_bytes` on.
+fn beats_library(wide: Dim, narrow: Dim, precision: Precision, most_long_bytes: u64) -> bool {
+    let most_bytes = match bytes(Dim::ONE, narrow, precision) {
+        ..=16 => u64::MAX,
+        17..=64 => WARP_SIDE_BYTES,
+        _ => most_long_bytes,
+    };
+    is_narrow(narrow) && bytes(wide, narrow, precision) <= most_bytes
 }
 
 /// The size of a matrix; far over every limit, yet safe to add, if it is huge or not fixed.

@@ -10,10 +10,26 @@ mod reference;
 mod sparse_calls;
 mod streaming;
 
-use fuselage_tests::case::{Case, Tier};
+use fuselage_tests::case::{Case, Size, Tier};
+use fuselage_tests::settings;
 use fuselage_tests::suite::{self, Half};
 
 /// The cases of the text files that `tier` can afford.
 fn suite_for(tier: Tier, half: Half) -> Vec<Case> {
-    suite::cases(half).into_iter().filter(|case| case.runs_on(tier)).collect()
+    let mut cases: Vec<Case> = suite::cases(half).into_iter().filter(|case| case.runs_on(tier)).collect();
+    if settings::is_quick() && tier == Tier::Cpu {
+        cases.retain(|case| case.size == Size::Small);
+    }
+    if settings::is_quick() && matches!(tier, Tier::Host | Tier::Nvrtc) {
+        // The two tiers take different calls.
+        let mut count = if tier == Tier::Host { 0 } else { settings::QUICK_STEP / 2 };
+        for case in &mut cases {
+            case.calls.retain(|_| {
+                count += 1;
+                count.is_multiple_of(settings::QUICK_STEP)
+            });
+        }
+        cases.retain(|case| !case.calls.is_empty());
+    }
+    cases
 }

@@ -109,9 +109,6 @@ impl<'a, 'b> Walker<'a, 'b> {
         self.draft.line("last", "fl::sync_block();".to_owned());
         self.draft.line("last", format!("{each} {gather}.put(blockIdx.x, at, {{table[at]}});"));
 
-        if !self.entries.formatted && true {
-            self.prefetch();
-        }
         self.steps(false);
         let (factor, term) = (&self.values[entry.0].cell, row.cell.replace("[i]", "[j]"));
         let add = format!("fl::add_atomically(table + batch.column[i] * {width} + j, {factor} * {term});");
@@ -120,21 +117,6 @@ impl<'a, 'b> Walker<'a, 'b> {
             format!("FL_FOR(i, BATCH) if (batch.live[i] && {factor} != 0) {{ FL_FOR(j, {width}) {add} }}"),
         );
         count * width * self.draft.real_bytes()
-    }
-
-    /// Asks for the entries of the group's next row. A block with a table has no neighbours to hide its waiting.
-    fn prefetch(&mut self) {
-        let next = "const auto next = pattern.line(fl::lesser(slot + u64(gridDim.x) * TILE_ROWS, rows - 1));";
-        self.draft.line("row_start", next.to_owned());
-        let mut arrays = vec!["next.columns".to_owned()];
-        for step in &self.entries.steps {
-            if let EntryOp::Value(buffer) = step.op {
-                arrays.push(self.draft.values(buffer, false).pointer);
-            }
-        }
-        for array in arrays {
-            self.draft.line("each_row", format!("fl::prefetch_line<LANES>(next, {array}, lane);"));
-        }
     }
 
     /// The name of the columns of a batch, as `lanes` lanes share them.

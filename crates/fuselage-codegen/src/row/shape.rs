@@ -10,8 +10,6 @@ use crate::text;
 
 /// The widest row of a cellwise operator for which a kernel of its own width beats a sweep.
 const WIDEST_CELLWISE_BYTES: u64 = 16 << 10;
-/// The same with column aggregates, of which each block leaves a whole row.
-const WIDEST_GATHERED_BYTES: u64 = 4 << 10;
 /// The widest row that comes through shared memory.
 const WIDEST_STAGED_BYTES: u64 = 2048;
 /// The narrowest row that its lanes load well by themselves.
@@ -124,8 +122,6 @@ pub(crate) fn suits_cellwise(draft: &Draft) -> bool {
     let Some(width) = draft.fused.width().fixed() else { return false };
     let widest = if draft.loads().any(|(_, facts)| facts.runs_down()) {
         WIDEST_STAGED_BYTES
-    } else if draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Columns(..))) {
-        WIDEST_GATHERED_BYTES
     } else {
         WIDEST_CELLWISE_BYTES
     };
@@ -158,7 +154,11 @@ pub(super) fn choose(draft: &Draft) -> Shape {
     // Few resident blocks that stop at barriers leave memory idle, unless their next rows are already on the way.
     let stalls = persistent && direct.lanes >= DIRECT_THREADS;
     let staging = stalls || row_bytes <= WIDEST_STAGED_BYTES && (has_sides || !coalesces);
-    let wide_lanes = (direct.lanes > WARP && row_bytes > WIDEST_STAGED_BYTES).then_some(direct.lanes);
+    let wide_lanes = (direct.lanes > WARP && row_bytes > WIDEST_STAGED_BYTES).then_some(if stalls {
+        MOST_LANES
+    } else {
+        direct.lanes
+    });
     staging.then(|| staged(draft, wide_lanes, has_sides, persistent)).flatten().unwrap_or(direct)
 }
 
@@ -206,7 +206,9 @@ fn staged(draft: &Draft, wide_lanes: Option<u64>, has_sides: bool, persistent: b
     let mut shape = Shape::new(draft, lanes, threads, 248, persistent);
 
     let resident = draft.arch.resident_blocks(threads, shape.registers, 0);
-    let tile = (BYTES_IN_FLIGHT / resident).clamp(TILE_BYTES / 4, TILE_BYTES) >> 10 << 10;
+    // A block that stays waits at two barriers for each tile, so it takes large ones.
+    let least = if persistent { TILE_BYTES * 7 / 9 } else { TILE_BYTES / 4 };
+    let tile = (BYTES_IN_FLIGHT / resident).clamp(least, TILE_BYTES);
     let groups = threads / lanes;
 
     shape.turns = (tile / (groups * row_bytes)).clamp(1, 16);

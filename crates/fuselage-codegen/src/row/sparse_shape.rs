@@ -1,6 +1,6 @@
 //! Sizes a kernel that walks stored entries: the lanes of a row, and the entries that they take at a time.
 
-use fuselage_plan::{Entries, EntryOp, Format, SinkKind};
+use fuselage_plan::{Entries, EntryOp, Format, SinkKind, StepOp};
 
 use super::needs::Needs;
 use super::shape::{Pieces, Shape};
@@ -50,14 +50,21 @@ pub(super) fn choose(draft: &Draft, entries: &Entries, persistent: bool) -> Shap
     let streams =
         entries.steps.iter().filter(|step| matches!(step.op, EntryOp::Value(_) | EntryOp::Gather(_)));
     let further_streams = (streams.count() as u64).saturating_sub(2);
+    // Fetched rows are kept for a product, but a dot product alone uses them as they arrive.
+    let keeps_rows = draft.fused.steps.iter().any(|step| matches!(step.op, StepOp::EntryProject(..)));
     let registers = |batch: u64| {
-        let rows_in_flight = together.map_or(batch, |_| takers(lanes));
-        (batch * further_streams + cells * (rows_in_flight + 1)) * draft.real_bytes() / 4
+        let held_rows =
+            together.map_or(batch, |_| if keeps_rows { takers(lanes) + 1 } else { takers(lanes) / 2 });
+        (batch * further_streams + cells * held_rows) * draft.real_bytes() / 4
     };
 
     let scatters = draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scatter(..)));
     let mut shape = Shape::new(draft, lanes, THREADS, 128, persistent);
     shape.registers += registers(batch);
+    if lanes > 1 && draft.real_bytes() == 8 {
+        // Such lanes use a part of each sector, and lose the rest unless a whole batch is loaded at once.
+        shape.registers += 2 * batch;
+    }
     if scatters {
         // A second table would take the room of the cache, which the gathered cells need.
         let fits = shape.registers * SCATTER_THREADS <= crate::arch::REGISTERS;
