@@ -188,8 +188,8 @@ impl<T: Real> Task<'_, T> {
             // SAFETY: each plane of the register has a running value for each of these states.
             let plane = |plane: usize| unsafe { *register.add(plane * count + index) }.wide();
             let running = match (agg, reach) {
-                // SAFETY: such a register has an f64 for each state.
                 (_, Reach::Scatter { .. }) => {
+                    // SAFETY: such a register has an f64 for each state.
                     Partial::folded(unsafe { *register.cast::<f64>().add(index) }, rows)
                 }
                 (Agg::Var, _) => Partial::spread([0, 1, 2].map(plane), rows),

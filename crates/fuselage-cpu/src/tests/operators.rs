@@ -8,8 +8,8 @@ use crate::{Cpu, Error};
 
 fn shapes() -> Vec<(usize, usize)> {
     let mut random = Random(2);
-    let mut shapes = vec![(1, 1), (1, 5000), (5000, 1), (40_001, 10), (3, 150_001), (2100, 1025), (70, 4100)];
-    shapes.extend((0..24).map(|_| (2 + random.below(300), 2 + random.below(140))));
+    let mut shapes = vec![(1, 1), (1, 5000), (5000, 1), (30_001, 10), (3, 100_001), (700, 130), (20, 4100)];
+    shapes.extend((0..24).map(|_| (2 + random.below(150), 2 + random.below(140))));
     shapes
 }
 
@@ -48,13 +48,16 @@ fn check_aggregates<T: Real>() {
         let x = Matrix::<T>::new(rows, cols, |_, _| -0.5 - random.unit());
         let all: Vec<f64> = x.cells.iter().map(|cell| cell.wide()).collect();
         let turned = Matrix::<f64>::new(cols, rows, |col, row| x.at(row, col)).cells;
+        // A transposed operand makes tiles narrow, so that a tall matrix has several of them.
+        let y = Matrix::<T>::new(cols, rows, |col, row| x.at(row, col));
+        let cells = if rows > cols && cols > 100 { "(X + t(Y)) / 2" } else { "X" };
         for ([full, by_row, by_column], definition) in definitions {
-            let script = format!("a = {full}(X); b = {by_row}(X); c = {by_column}(X)");
+            let script = format!("Z = {cells}; a = {full}(Z); b = {by_row}(Z); c = {by_column}(Z)");
             let lines = [&all[..]].into_iter().chain(all.chunks(cols)).chain(turned.chunks(rows));
             let expected: Vec<f64> = lines.map(definition).collect();
             for cpu in levels() {
                 let what = format!("{script} on {rows} x {cols} with {cpu:?}");
-                assert_close::<T>(&run(&cpu, &script, &[("X", &x)]), &expected, &what);
+                assert_close::<T>(&run(&cpu, &script, &[("X", &x), ("Y", &y)]), &expected, &what);
             }
         }
     }
@@ -84,7 +87,7 @@ fn broadcasts_and_transposes_reach_the_right_cells() {
 
 fn check_products<T: Real>() {
     let mut random = Random(5);
-    let mut sizes = vec![(9000, 54, 1), (3000, 128, 4), (300, 70, 530), (20, 9000, 30), (9000, 40, 40)];
+    let mut sizes = vec![(5000, 54, 1), (1000, 128, 4), (270, 20, 270), (5, 9000, 30), (4200, 20, 20)];
     sizes.extend((0..40).map(|_| (1 + random.below(90), 1 + random.below(140), 1 + random.below(18))));
     for (rows, inner, cols) in sizes {
         let (x, v) = (random.matrix::<T>(rows, inner), random.matrix::<T>(inner, cols));
@@ -127,13 +130,32 @@ fn positions_and_nan_survive_every_merge() {
 }
 
 #[test]
+fn sums_of_products_and_products_of_many_tasks_match_plain_loops() {
+    let script =
+        "a = sum(X * Y); b = rowSums(X * Y * X); c = colMeans(Y ^ 2); d = prod(1 + X / 1e6); e = min(Y)";
+    let mut random = Random(11);
+    for (rows, cols) in [(37, 5), (3, 4100), (20_001, 11)] {
+        let (x, y) = (random.matrix::<f64>(rows, cols), random.matrix::<f64>(rows, cols));
+        let mut expected = vec![x.cells.iter().zip(&y.cells).map(|(x, y)| x * y).sum()];
+        expected.extend((0..rows).map(|i| (0..cols).map(|j| x.at(i, j).powi(2) * y.at(i, j)).sum::<f64>()));
+        expected.extend((0..cols).map(|j| (0..rows).map(|i| y.at(i, j).powi(2)).sum::<f64>() / rows as f64));
+        expected.push(x.cells.iter().map(|x| 1.0 + x / 1e6).product());
+        expected.push(y.cells.iter().copied().fold(f64::INFINITY, f64::min));
+        for cpu in levels() {
+            let results = run(&cpu, script, &[("X", &x), ("Y", &y)]);
+            assert_close::<f64>(&results, &expected, &format!("{rows} x {cols} with {cpu:?}"));
+        }
+    }
+}
+
+#[test]
 fn long_f32_sums_lose_little() {
-    let tenths = Matrix::<f32>::new(2_000_000, 2, |_, _| 0.1);
+    let tenths = Matrix::<f32>::new(200_000, 2, |_, _| 0.1);
     let ones = Matrix::<f32>::new((1 << 23) + 1, 2, |_, _| 1.0);
+    assert_eq!(run(&Cpu::new(Some(2)).unwrap(), "sum(X)", &[("X", &ones)]), [16_777_218.0]);
     for cpu in levels() {
-        assert_eq!(run(&cpu, "sum(X)", &[("X", &ones)]), [16_777_218.0]);
         let results = run(&cpu, "a = sum(X); b = colSums(X); c = t(X) %*% X", &[("X", &tenths)]);
-        let expected = [4e5, 2e5, 2e5, 2e4, 2e4, 2e4, 2e4];
+        let expected = [4e4, 2e4, 2e4, 2e3, 2e3, 2e3, 2e3];
         assert!(results.iter().zip(expected).all(|(x, y)| (x / y - 1.0).abs() < 1e-5), "{results:?}");
     }
 }

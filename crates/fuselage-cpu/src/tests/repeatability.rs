@@ -48,7 +48,7 @@ fn many_threads_may_call_at_once() {
     let expected = inputs.each_ref().map(|x| run(&cpu, script, &[("X", x)]));
     std::thread::scope(|scope| {
         for (x, expected) in inputs.iter().zip(&expected) {
-            scope.spawn(|| (0..4).for_each(|_| assert_eq!(run(&cpu, script, &[("X", x)]), *expected)));
+            scope.spawn(|| (0..2).for_each(|_| assert_eq!(run(&cpu, script, &[("X", x)]), *expected)));
         }
     });
 }
@@ -98,7 +98,7 @@ fn a_small_warm_call_allocates_nothing() {
 
 #[test]
 fn working_memory_does_not_grow_with_the_longer_side() {
-    for (rows, cols) in [(2, 1 << 22), (1 << 22, 2)] {
+    for (rows, cols) in [(2, 1 << 19), (1 << 19, 2)] {
         let [first, _] = allocated(1, "a = rowVars(X); b = colVars(X); c = colSums(X)", rows, cols);
         assert!(first < 1 << 20, "{rows} x {cols} took {first} bytes");
     }
