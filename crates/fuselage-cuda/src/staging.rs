@@ -10,8 +10,9 @@ use crate::error::driver;
 use crate::stream::{Event, Stream};
 use crate::{Error, Lifetime, Region, Result};
 
-/// The size of a pinned buffer, and so of the largest piece of a transfer.
-pub const STAGE_BYTES: u64 = 8 << 20;
+/// The size of a pinned buffer, and so of the largest piece of a transfer. Each piece wakes the threads that
+/// copy it.
+pub const STAGE_BYTES: u64 = 16 << 20;
 /// The buffers that one transfer uses in turn.
 const STAGES_IN_FLIGHT: usize = 3;
 

@@ -4,8 +4,11 @@ use std::any::Any;
 
 use fuselage::ErrorKind;
 use jni::errors::ErrorPolicy;
+use jni::exceptions::JRuntimeException;
+use jni::objects::{JClass, JClassLoader, JString, JThread, JThrowable};
+use jni::refs::{LoaderContext, Reference};
 use jni::strings::{JNIStr, JNIString};
-use jni::{Env, EnvUnowned, jni_str};
+use jni::{Env, EnvUnowned, jni_mangle, jni_str};
 
 use crate::logging;
 
@@ -55,6 +58,29 @@ pub fn call<'a, T: Default>(mut env: EnvUnowned<'a>, body: impl FnOnce(&mut Env<
     outcome.resolve::<Typed>()
 }
 
+/// Makes the `jni` crate look up the classes that it otherwise looks up when a lookup fails. On a nearly full Java
+/// stack every lookup fails, so it would recurse until the process dies.
+#[jni_mangle("io.fuselage.NativeLibrary")]
+pub fn native_prepare(env: EnvUnowned, _: JClass) {
+    macro_rules! look_up {
+        ($env:expr, $($class:ty),*) => { $(<$class>::lookup_class($env, &LoaderContext::None)?;)* };
+    }
+    call(env, |env| {
+        use jni::exceptions::*;
+        look_up!(
+            env,
+            JNoClassDefFoundError,
+            JClassNotFoundException,
+            JClassFormatError,
+            JClassCircularityError
+        );
+        look_up!(env, JLinkageError, JExceptionInInitializerError, JNoSuchMethodError, JNoSuchFieldError);
+        look_up!(env, JOutOfMemoryError, JRuntimeException, JThrowable, JClass, JThread, JString);
+        look_up!(env, JSecurityException, JClassLoader);
+        Ok(())
+    });
+}
+
 /// The error with which a callback stops Rust's work. If Java code threw, its exception is still pending, and is
 /// what the caller sees.
 pub fn stop(error: jni::errors::Error) -> fuselage::Error {
@@ -82,9 +108,16 @@ fn exception_for(kind: ErrorKind) -> &'static JNIStr {
 }
 
 fn throw<T: Default>(env: &mut Env, class: &JNIStr, message: String) -> jni::errors::Result<T> {
+    // These report success as an error too.
+    let message = JNIString::new(message);
     if !env.exception_check() {
-        // It reports success as an error too.
-        let _ = env.throw_new(class, JNIString::new(message));
+        // Given a name, the crate would ask the thread's context class loader, which may have another copy of the jar.
+        let _ = env.find_class(class).and_then(|class| env.throw_new(&class, &message));
+    }
+    if !env.exception_check() {
+        // The stack had no room to find the class, and the call must not seem to have worked.
+        let known = JRuntimeException::lookup_class(env, &LoaderContext::None)?;
+        let _ = env.throw_new(&*known, &message);
     }
     Ok(T::default())
 }

@@ -66,8 +66,8 @@ pub fn deliver(env: &mut Env) {
         let outcome = env.with_local_frame(jni::DEFAULT_LOCAL_FRAME_CAPACITY, |env| {
             let text = JString::new(env, text)?;
             let arguments = [(level as jint).into(), (&text).into()];
-            let (class, method) = (jni_str!("io/fuselage/Log"), jni_str!("fromNative"));
-            env.call_static_method(class, method, jni_sig!("(ILjava/lang/String;)V"), &arguments).map(drop)
+            let (class, method) = (env.find_class(jni_str!("io/fuselage/Log"))?, jni_str!("fromNative"));
+            env.call_static_method(&class, method, jni_sig!("(ILjava/lang/String;)V"), &arguments).map(drop)
         });
         if outcome.is_err() {
             // A handler that throws must not cost the caller its result.

@@ -104,13 +104,8 @@ pub fn failure(env: &mut Env, error: Error) -> Failure {
         let (message, reason) = (JString::new(env, &message)?, JString::new(env, reason)?);
         let arguments = [(&message).into(), (&reason).into(), (count as jlong).into(), residual.into()];
         let signature = jni_sig!("(Ljava/lang/String;Ljava/lang/String;JD)V");
-        env.call_static_method(
-            jni_str!("io/fuselage/SolverException"),
-            jni_str!("raise"),
-            signature,
-            &arguments,
-        )
-        .map(drop)
+        let class = env.find_class(jni_str!("io/fuselage/SolverException"))?;
+        env.call_static_method(&class, jni_str!("raise"), signature, &arguments).map(drop)
     };
     raise().err().map_or_else(|| Failure::new(ErrorKind::Io, message), Failure::Jni)
 }

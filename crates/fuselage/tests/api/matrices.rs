@@ -52,7 +52,7 @@ fn blocks_of_rows_leave_the_other_rows_alone(device: Device) {
 
 fn transfers_of_many_pieces_keep_every_cell(device: Device) {
     let engine = engine(device);
-    for (rows, cols) in [(5003, 1001), (2, 2_500_001)] {
+    for (rows, cols) in [(6503, 1001), (2, 2_500_001)] {
         let (given, before) = (counting(rows * cols), engine.statistics());
         let filled = engine.matrix_with(rows, cols, |first, piece: &mut [f64]| {
             piece.iter_mut().zip(first + 1..).for_each(|(cell, value)| *cell = value as f64);

@@ -37,6 +37,7 @@ final class NativeLibrary {
                         + ". Fuselage runs on 64-bit Linux; build the jar on the kind of machine that will run it");
             }
             loadCopy(library, Path.of(folder).toAbsolutePath());
+            nativePrepare();
             loaded = true;
         } catch (IOException | InvalidPathException | UnsatisfiedLinkError cause) {
             var failure = new MissingLibraryException("cannot unpack and load the native library in " + folder + " ("
@@ -57,10 +58,14 @@ final class NativeLibrary {
                 library.transferTo(copy);
             }
             System.load(file.toString());
+            // This also initialises the logger here, where a nearly full stack cannot spoil its class for good.
+            Log.LOGGER.log(Level.DEBUG, "loaded the native library from {0}", file);
         } finally {
             if (!file.toFile().delete()) {
                 Log.LOGGER.log(Level.WARNING, "cannot delete " + file);
             }
         }
     }
+
+    private static native void nativePrepare();
 }

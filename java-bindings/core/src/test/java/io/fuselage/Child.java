@@ -16,6 +16,7 @@ final class Child implements BiFunction<String, Path, String> {
                 case "compiles" -> scale(engine) + " compiles " + engine.statistics().compiles();
                 case "fatal" -> readPastTheEnd(engine);
                 case "forget" -> forget(engine);
+                case "full" -> failFromFullStack(engine);
                 default -> throw new IllegalArgumentException(arguments[0]);
             });
         } catch (MissingLibraryException missing) {
@@ -26,7 +27,11 @@ final class Child implements BiFunction<String, Path, String> {
     @Override
     public String apply(String device, Path cache) {
         try (Engine engine = Engine.open(Options.defaults().device(device).cacheDir(cache))) {
-            return scale(engine);
+            try {
+                return engine.compile("(").toScript();
+            } catch (ScriptException ofThisLoader) {
+                return scale(engine);
+            }
         }
     }
 
@@ -48,6 +53,26 @@ final class Child implements BiFunction<String, Path, String> {
             try (Engine cpu = Engine.open(Options.defaults().device("cpu"))) {
                 return "fatal, then " + scale(cpu);
             }
+        }
+    }
+
+    /** The first exception of a JVM, from the deepest frame that can reach the native library. */
+    private static String failFromFullStack(Engine engine) {
+        Matrix closed = engine.zeros(1, 1, Storage.F64);
+        closed.rows();
+        closed.close();
+        try {
+            return "no exception: " + rowsFromFullStack(closed);
+        } catch (RuntimeException expected) {
+            return expected.getMessage();
+        }
+    }
+
+    private static long rowsFromFullStack(Matrix matrix) {
+        try {
+            return rowsFromFullStack(matrix);
+        } catch (StackOverflowError full) {
+            return matrix.rows();
         }
     }
 

@@ -16,7 +16,7 @@ import java.util.Map;
 /** Cells on their way to the device and back. */
 class MatrixTest extends Fixture {
     /** As doubles, these are more pieces than a transfer has buffers, and the last piece is short. */
-    private static final int ROWS = 4500;
+    private static final int ROWS = 6500;
     private static final int COLS = 1001;
 
     @OnEachDevice

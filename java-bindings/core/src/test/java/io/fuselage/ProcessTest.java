@@ -17,6 +17,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.function.BiFunction;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -85,7 +86,9 @@ class ProcessTest extends Fixture {
         options(device);
         ProcessBuilder child = java("locale", device, "-Duser.language=de", "-Duser.country=DE");
         child.environment().put("LC_ALL", "de_DE.UTF-8");
-        assertEquals(ANSWER + " de_DE 2,5", output(child.start()));
+        // A runtime without the module jdk.localedata has no decimal comma of its own.
+        String number = String.format(Locale.GERMANY, "%.1f", 2.5);
+        assertEquals(ANSWER + " de_DE " + number, output(child.start()));
     }
 
     @Test
@@ -135,6 +138,11 @@ class ProcessTest extends Fixture {
         ProcessBuilder child = java("scale", "auto", "-Duser.language=en");
         child.environment().put("FUSELAGE_CUDA_PATH", folder.toString());
         assertContains(output(child.start()), "WARNING: running on the CPU", "To fix it", ANSWER);
+    }
+
+    @Test
+    void aFailureOnANearlyFullStackIsStillAnException() throws Exception {
+        assertContains(output(java("full", "cpu", "-Xss256k").start()), "is closed");
     }
 
     @Test
