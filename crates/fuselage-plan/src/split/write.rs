@@ -82,7 +82,11 @@ fn scans(
 fn reasons(forms: &Forms, roots: &[Need], needs: &[(Need, Recipe)]) -> HashMap<Need, NodeId> {
     let mut reasons: HashMap<Need, NodeId> = roots.iter().map(|&root| (root, root.0)).collect();
     for &((id, form), ref recipe) in needs.iter().rev() {
-        let reason = if form == forms[id].natural { id } else { reasons[&(id, form)] };
+        if form == Form::Rows && matches!(forms.node(id).op, Op::Input(_)) {
+            // An input's blocks come from its source, and do not need it whole.
+            continue;
+        }
+        let reason = if form == forms[id].natural { id } else { *reasons.get(&(id, form)).unwrap_or(&id) };
         recipe.operands().iter().for_each(|&operand| _ = reasons.entry(operand).or_insert(reason));
     }
     reasons

@@ -84,7 +84,7 @@ fn states_merge_in_f64(device: Device) {
 
 fn what_cannot_be_split_is_named(device: Device) {
     let (engine, x) = (limited(device), tall());
-    for (script, culprit) in [("sum(X %*% t(X * 2))", "%*%"), ("t(X)[, 2]", "["), ("t(X)", "t")] {
+    for (script, culprit) in [("sum(X %*% t(X * 2))", "%*%"), ("t(X)[, 2] + sum(X)", "["), ("t(X)", "t")] {
         let program = engine.compile(script).unwrap();
         let outcome = program.stream(&[("X", (&x).into())]).sink("result", |_| Ok(())).run();
         assert!(outcome.as_ref().is_err_and(|error| error.span().is_some()));
