@@ -1,0 +1,136 @@
+package io.fuselage.spark;
+
+import io.fuselage.Engine;
+import io.fuselage.Matrix;
+import io.fuselage.MissingLibraryException;
+import io.fuselage.Options;
+import io.fuselage.Precision;
+import io.fuselage.Program;
+import io.fuselage.Results;
+import java.lang.System.Logger.Level;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.LongPredicate;
+
+/** This JVM's engine for one device and precision, with its programs and its cached partitions. */
+final class Device {
+    private static final int MOST_PROGRAMS = 256;
+    /** The share of a GPU's free memory that partitions may take. The rest is for results and scratch. */
+    private static final double GPU_CACHE_SHARE = 0.75;
+    private static final Map<List<Object>, Device> OPEN = new HashMap<>();
+    private static Engine parser;
+
+    final Engine engine;
+    final Shelf<Key, List<Loaded>> partitions = new Shelf<>(blocks -> blocks.forEach(Loaded::close));
+    private final Shelf<String, Program> programs = new Shelf<>(Program::close);
+    private final long gpuCacheLimit;
+
+    record Key(long frame, int partition) {}
+
+    /** A block on the device. */
+    record Loaded(int rows, Map<String, Matrix> matrices) implements AutoCloseable {
+        @Override
+        public void close() {
+            matrices.values().forEach(Matrix::close);
+        }
+    }
+
+    private Device(Engine engine) {
+        this.engine = engine;
+        gpuCacheLimit = (long) (GPU_CACHE_SHARE * engine.availableMemory());
+    }
+
+    /** The device that the settings choose for a task with this GPU address from Spark, or with null. */
+    static synchronized Device of(Settings settings, String assigned) {
+        String choice = settings.device();
+        if (assigned == null || !choice.equals("auto") && !choice.equals("cuda")) {
+            return named(choice.equals("auto") ? "cpu" : choice, settings.precision(), settings.threads());
+        }
+        List<Object> fallback = List.of("instead of " + assigned, settings.precision());
+        if (choice.equals("auto") && OPEN.containsKey(fallback)) {
+            return OPEN.get(fallback);
+        }
+        try {
+            return named("cuda:" + assigned, settings.precision(), settings.threads());
+        } catch (MissingLibraryException | IllegalArgumentException cause) {
+            String why = "Spark assigned the GPU " + assigned + ", which cannot be used: " + cause.getMessage();
+            if (choice.equals("cuda")) {
+                throw new IllegalStateException(why, cause);
+            }
+            System.getLogger("io.fuselage").log(Level.WARNING, "running on the CPU: " + why);
+            OPEN.put(fallback, named("cpu", settings.precision(), settings.threads()));
+            return OPEN.get(fallback);
+        }
+    }
+
+    static synchronized Device named(String name, Precision precision, int threads) {
+        String full = name.equals("cuda") ? "cuda:0" : name;
+        return OPEN.computeIfAbsent(List.of(full, precision),
+                key -> new Device(Engine.open(Options.defaults().device(full).precision(precision).threads(threads))));
+    }
+
+    /** An engine that only reads scripts, which may come before any settings. */
+    static synchronized Engine parser() {
+        if (parser == null) {
+            parser = Engine.open(Options.defaults().device("cpu").threads(1));
+        }
+        return parser;
+    }
+
+    /** Frees the partitions of some frames on every device. */
+    static void forget(LongPredicate frames) {
+        List<Device> devices;
+        synchronized (Device.class) {
+            devices = new ArrayList<>(OPEN.values());
+        }
+        devices.forEach(device -> device.partitions.evict(key -> frames.test(key.frame())));
+    }
+
+    long cacheLimit(Settings settings) {
+        if (settings.cacheLimit() >= 0) {
+            return settings.cacheLimit();
+        }
+        return engine.device().equals("cpu") ? settings.hostCacheLimit() : gpuCacheLimit;
+    }
+
+    /** Uploads some of a block's matrices. */
+    Loaded load(Block block, Collection<String> names, Layout layout) {
+        Loaded loaded = new Loaded(block.rows, new HashMap<>());
+        try {
+            for (String name : names) {
+                Tile tile = block.tiles.get(name);
+                loaded.matrices.put(name, (layout.sparse().contains(name) ? tile.sparse() : tile).upload(engine));
+            }
+        } catch (RuntimeException failure) {
+            loaded.close();
+            throw failure;
+        }
+        return loaded;
+    }
+
+    /** Runs a graph on the values that it names, which are numbers, matrices or tiles, and fetches its outputs. */
+    HashMap<String, Tile> run(String graph, Map<String, ?> values) {
+        List<Matrix> uploads = new ArrayList<>();
+        try (var item = programs.lend(graph, 1, MOST_PROGRAMS, any -> true).orElseThrow()) {
+            Program program = item.get(() -> engine.compileJson(graph));
+            Map<String, Object> inputs = new HashMap<>();
+            for (String name : program.inputs()) {
+                inputs.put(name, values.get(name));
+                if (values.get(name) instanceof Tile tile) {
+                    uploads.add(tile.upload(engine));
+                    inputs.put(name, uploads.get(uploads.size() - 1));
+                }
+            }
+            HashMap<String, Tile> outputs = new HashMap<>();
+            try (Results results = program.run(inputs)) {
+                program.outputs().forEach(name -> outputs.put(name, Tile.download(results.matrix(name))));
+            }
+            return outputs;
+        } finally {
+            uploads.forEach(Matrix::close);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+package io.fuselage.spark;
+
+import io.fuselage.Shape;
+import io.fuselage.SparseShape;
+import io.fuselage.Storage;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.ml.attribute.AttributeGroup;
+import org.apache.spark.ml.linalg.SQLDataTypes;
+import org.apache.spark.sql.Column;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.types.BooleanType;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.NumericType;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.storage.StorageLevel;
+
+/**
+ * Columns of a DataFrame as named matrices, with a row for each of its rows, in its order.
+ *
+ * <p>The rows are packed into blocks, which Spark caches. Executors also keep them on their devices, as far as they
+ * fit. The caller closes the frame, which frees both. It lives on the driver, where threads may share it.
+ */
+public final class Frame implements AutoCloseable {
+    final SparkSession session;
+    final Settings settings;
+    final JavaRDD<Block> blocks;
+    final Layout layout;
+    /** The columns that results carry. */
+    final List<StructField> kept;
+    private final Map<String, Long> widths = new LinkedHashMap<>();
+    private volatile boolean closed;
+
+    /** Chooses the columns of a frame. */
+    public static final class Builder {
+        private final Dataset<Row> data;
+        private final List<Packer.Field> fields = new ArrayList<>();
+        private final List<String> kept = new ArrayList<>();
+        private StorageLevel level = StorageLevel.MEMORY_AND_DISK();
+
+        private Builder(Dataset<Row> data) {
+            this.data = Objects.requireNonNull(data, "data");
+        }
+
+        /**
+         * Adds a matrix. It is sparse if any of its vectors is.
+         *
+         * @param name its name in scripts
+         * @param columns of ML vectors, numbers or booleans, which stand side by side
+         * @return this builder
+         */
+        public Builder matrix(String name, String... columns) {
+            if (columns.length == 0 || fields.stream().anyMatch(field -> field.matrix().equals(name))) {
+                throw new IllegalArgumentException("the matrix `" + name + "` needs columns, and a name of its own");
+            }
+            for (String column : columns) {
+                DataType type = field(column).dataType();
+                if (!(type instanceof NumericType || type instanceof BooleanType || isVector(type))) {
+                    throw new IllegalArgumentException("the column `" + column + "` holds " + type.simpleString()
+                            + ", not numbers or vectors of org.apache.spark.ml.linalg");
+                }
+            }
+            Stream.of(columns).forEach(column -> fields.add(new Packer.Field(column, Objects.requireNonNull(name))));
+            return this;
+        }
+
+        /**
+         * Carries columns into {@link SparkResults#rows}.
+         *
+         * @param columns of any type, such as keys
+         * @return this builder
+         */
+        public Builder keep(String... columns) {
+            Stream.of(columns).forEach(column -> kept.add(field(column).name()));
+            return this;
+        }
+
+        /**
+         * Sets how Spark caches the blocks.
+         *
+         * @param level by default {@code MEMORY_AND_DISK}
+         * @return this builder
+         */
+        public Builder storageLevel(StorageLevel level) {
+            this.level = Objects.requireNonNull(level, "level");
+            return this;
+        }
+
+        /**
+         * Runs a job that packs, checks and counts the rows.
+         *
+         * @return the frame, which the caller closes
+         * @throws IllegalArgumentException if a matrix has a null, or vectors of different lengths in one column
+         */
+        public Frame build() {
+            if (fields.isEmpty()) {
+                throw new IllegalArgumentException("a frame needs at least one matrix");
+            }
+            return new Frame(this);
+        }
+
+        private Column column(String name) {
+            return data.col("`" + name.replace("`", "``") + "`");
+        }
+
+        private StructField field(String name) {
+            return data.select(column(name)).schema().fields()[0];
+        }
+    }
+
+    private Frame(Builder builder) {
+        List<Packer.Field> fields = List.copyOf(builder.fields);
+        List<String> columns = fields.stream().map(Packer.Field::column).toList();
+        session = builder.data.sparkSession();
+        settings = Cluster.settings(session.conf());
+        kept = builder.kept.stream().map(builder::field).toList();
+        long blockBytes = settings.blockBytes();
+        Stream<Column> selected = Stream.concat(columns.stream(), builder.kept.stream()).map(builder::column);
+        blocks = builder.data.select(selected.toArray(Column[]::new))
+                .javaRDD()
+                .mapPartitions(rows -> new Packer(rows, fields, blockBytes))
+                .setName("Fuselage frame")
+                .persist(builder.level);
+        try {
+            List<Survey> surveys = blocks.mapPartitions(all -> List.of(new Survey(all)).iterator()).collect();
+            int[] found = Survey.widths(surveys, columns);
+            for (int at = 0; at < fields.size(); at++) {
+                long width = found == null ? declaredWidth(builder.field(columns.get(at))) : found[at];
+                widths.merge(fields.get(at).matrix(), width, Long::sum);
+            }
+            layout = Survey.layout(Cluster.openFrame(), surveys);
+        } catch (Exception failure) {
+            blocks.unpersist(false);
+            throw failure;
+        }
+    }
+
+    /**
+     * {@return a builder of a frame}
+     *
+     * @param data the rows, which must be the same each time that Spark computes them
+     */
+    public static Builder of(Dataset<Row> data) {
+        return new Builder(data);
+    }
+
+    /** {@return the number of rows} */
+    public long rows() {
+        return layout.parts().stream().mapToLong(Layout.Part::rows).sum();
+    }
+
+    /**
+     * {@return the number of columns of a matrix}
+     *
+     * @param name as given to the builder
+     */
+    public long cols(String name) {
+        if (!widths.containsKey(name)) {
+            throw new IllegalArgumentException("the frame has no matrix `" + name + "`; it has " + widths.keySet());
+        }
+        return widths.get(name);
+    }
+
+    /** Frees the cached blocks. An executor that its job does not reach frees its device at its next task. */
+    @Override
+    public void close() {
+        closed = true;
+        JavaSparkContext context = context();
+        if (Cluster.closeFrame(layout.frame()) && !context.sc().isStopped()) {
+            Cluster.Census census = Cluster.census();
+            int tasks = context.defaultParallelism();
+            context.parallelize(Collections.nCopies(tasks, 0), tasks).foreach(any -> census.freeClosedFrames());
+            blocks.unpersist(false);
+        }
+    }
+
+    JavaSparkContext context() {
+        return JavaSparkContext.fromSparkContext(blocks.context());
+    }
+
+    void checkOpen() {
+        if (closed) {
+            throw new IllegalStateException("the frame is closed");
+        }
+    }
+
+    /** What stands for each matrix in a split. */
+    Map<String, Object> shapes() {
+        checkOpen();
+        Map<String, Object> shapes = new LinkedHashMap<>();
+        widths.forEach((name, cols) -> {
+            Shape shape = new Shape(rows(), cols, Storage.F64);
+            shapes.put(name, layout.sparse().contains(name) ? new SparseShape(shape, 0) : shape);
+        });
+        return shapes;
+    }
+
+    /** A block without rows, over which aggregates have their values for nothing. */
+    Block emptyBlock() {
+        Block block = new Block();
+        widths.forEach((name, cols) -> block.tiles.put(name, new Tile(0, Math.toIntExact(cols), new double[0])));
+        return block;
+    }
+
+    private static boolean isVector(DataType type) {
+        return type.equals(SQLDataTypes.VectorType());
+    }
+
+    private static int declaredWidth(StructField field) {
+        int width = isVector(field.dataType()) ? AttributeGroup.fromStructField(field).size() : 1;
+        if (width < 0) {
+            throw new IllegalArgumentException("the DataFrame has no rows, so the length of the vectors in `"
+                    + field.name() + "` is unknown; VectorSizeHint can state it");
+        }
+        return width;
+    }
+}

@@ -1,0 +1,115 @@
+package io.fuselage.spark;
+
+import io.fuselage.Matrix;
+import io.fuselage.OutOfMemoryException;
+import io.fuselage.Precision;
+import io.fuselage.Split;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/** One pass over one partition, on an executor. */
+final class Scan implements AutoCloseable {
+    /** A pass with the frame's facts and the whole values, numbers and tiles, that it reads. */
+    record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values) {}
+
+    private final Job job;
+    private final Layout.Part part;
+    private final Task task;
+    private final Device device;
+    /** The inputs that all blocks share, and then those of the current block. */
+    private final Map<String, Object> inputs;
+    private final List<Matrix> uploads = new ArrayList<>();
+    private long nextRow;
+
+    Scan(Job job, Layout.Part part, Task task) {
+        this.job = job;
+        this.part = part;
+        this.task = task;
+        device = Device.of(job.settings, task.gpu());
+        inputs = new HashMap<>(job.values);
+        nextRow = part.firstRow();
+    }
+
+    /** The states of the partition. Its blocks are not read if they are on the device, and stay there if they fit. */
+    Partial reduce(Iterator<Block> blocks) {
+        Partial partial = new Partial();
+        Reader reader = read(blocks);
+        Consumer<Device.Loaded> add =
+                block -> partial.append(job.split, job.pass, job.settings.threads(), block.rows(), run(block));
+        long frame = job.layout.frame();
+        boolean isHalved = job.settings.precision() == Precision.F32 && job.layout.sparse().isEmpty();
+        long bytes = isHalved ? part.bytes() / 2 : part.bytes();
+        // A frame never evicts its own partitions: scans are cyclic, so it would then find none of them again.
+        var kept = device.partitions.lend(new Device.Key(frame, part.index()), bytes, device.cacheLimit(job.settings),
+                key -> key.frame() != frame);
+        try (var item = kept.orElse(null)) {
+            if (item != null) {
+                item.get(() -> loadAll(reader)).forEach(add);
+            } else {
+                reader.stream().forEachOrdered(block -> {
+                    try (Device.Loaded loaded = load(block)) {
+                        add.accept(loaded);
+                    }
+                });
+            }
+        } catch (OutOfMemoryException full) {
+            // Spark's next attempt then finds room.
+            device.partitions.evict(any -> true);
+            throw full;
+        }
+        partial.placements.add(new Placement(task.executor(), task.gpu(), device.engine.device(), reader.rows() == 0));
+        return partial;
+    }
+
+    Reader read(Iterator<Block> blocks) {
+        return new Reader(blocks, part, task);
+    }
+
+    /** The outputs of the next block. */
+    HashMap<String, Tile> run(Block block) {
+        try (Device.Loaded loaded = load(block)) {
+            return run(loaded);
+        }
+    }
+
+    private Device.Loaded load(Block block) {
+        List<String> names = job.pass.cuts().values().stream().filter(block.tiles::containsKey).toList();
+        return device.load(block, names, job.layout);
+    }
+
+    private List<Device.Loaded> loadAll(Reader reader) {
+        List<Device.Loaded> loaded = new ArrayList<>();
+        try {
+            reader.stream().forEachOrdered(block -> loaded.add(device.load(block, block.tiles.keySet(), job.layout)));
+        } catch (RuntimeException | Error failure) {
+            loaded.forEach(Device.Loaded::close);
+            throw failure;
+        }
+        return loaded;
+    }
+
+    private HashMap<String, Tile> run(Device.Loaded block) {
+        task.checkKilled().run();
+        for (String name : job.pass.inputs()) {
+            if (inputs.get(name) instanceof Tile tile && !job.pass.cuts().containsKey(name)) {
+                uploads.add(tile.upload(device.engine));
+                inputs.put(name, uploads.get(uploads.size() - 1));
+            }
+        }
+        job.pass.cuts().forEach((name, whole) -> inputs.put(name, job.values.get(whole) instanceof Tile tile
+                ? tile.slice((int) nextRow, block.rows()) : block.matrices().get(whole)));
+        inputs.put(job.split.offset(), nextRow);
+        inputs.put(job.split.blockRows(), block.rows());
+        nextRow += block.rows();
+        return device.run(job.pass.graph(), inputs);
+    }
+
+    @Override
+    public void close() {
+        uploads.forEach(Matrix::close);
+    }
+}
