@@ -28,13 +28,8 @@ final class CellTemplate extends Template {
         if (type.equals("NO_AGG")) {
             return cells;
         }
-        String aggregate = operator.getAggOp().name();
-        // These lose skipped zeros, in ways that depend on the thread count. A script keeps the results that it had.
-        boolean quirky = aggregate.equals("PROD") ? skips || main.isSparse()
-                : skips && main.isSparse() && type.equals("COL_AGG") && !aggregate.startsWith("SUM");
-        Left.unless(!quirky, "a product or a column's extreme over skipped zeros");
         String over = type.equals("ROW_AGG") ? "row" : type.equals("COL_AGG") ? "col" : "";
-        return functions.aggregate(aggregate, over, cells);
+        return functions.aggregate(operator.getAggOp().name(), over, cells);
     }
 
     Term translate(CNodeMultiAgg template, SpoofMultiAggregate operator) {

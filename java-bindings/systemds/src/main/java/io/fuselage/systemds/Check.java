@@ -1,14 +1,11 @@
 package io.fuselage.systemds;
 
-import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import org.apache.sysds.runtime.DMLRuntimeException;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
-import org.apache.sysds.runtime.instructions.cp.CPOperand;
 import org.apache.sysds.runtime.instructions.cp.ScalarObject;
-import org.apache.sysds.runtime.instructions.cp.SpoofCPInstruction;
 import org.apache.sysds.runtime.matrix.data.IJV;
 import org.apache.sysds.runtime.matrix.data.MatrixBlock;
 
@@ -33,7 +30,7 @@ final class Check {
     /** Throws if they differ. The output variable is left without a value. */
     void compare(Copy copy) {
         MatrixBlock ours = copy.download();
-        MatrixBlock theirs = job.instruction() instanceof SpoofCPInstruction fused ? runFused(fused) : runPlain();
+        MatrixBlock theirs = job.isFused() ? job.runOnOneThread(context) : runPlain();
         // An Outer operator gives 0 x 0 cells for zeros.
         if (job.isFused() && theirs.getLength() == 0) {
             theirs = new MatrixBlock(ours.getNumRows(), ours.getNumColumns(), true);
@@ -80,22 +77,6 @@ final class Check {
             }
         }
         return bounds;
-    }
-
-    /** On one thread: several of SystemDS's parallel aggregates start from 0, even for a minimum. */
-    private MatrixBlock runFused(SpoofCPInstruction fused) {
-        ArrayList<MatrixBlock> matrices = new ArrayList<>();
-        ArrayList<ScalarObject> scalars = new ArrayList<>();
-        for (CPOperand input : job.inputs()) {
-            if (input.isMatrix()) {
-                matrices.add(context.getMatrixObject(input).acquireReadAndRelease());
-            } else {
-                scalars.add(context.getScalarInput(input));
-            }
-        }
-        return job.output().isScalar()
-                ? new MatrixBlock(fused.getSpoofOperator().execute(matrices, scalars, 1).getDoubleValue())
-                : fused.getSpoofOperator().execute(matrices, scalars, new MatrixBlock(), 1);
     }
 
     /** The instruction writes to a stand-in for its output variable. */

@@ -51,8 +51,10 @@ final class Dispatcher {
             return;
         }
         Job job = instruction instanceof CPInstruction local ? Job.of(local) : null;
-        if (job == null || !take(job, context)) {
+        if (job == null) {
             instruction.processInstruction(context);
+        } else if (!take(job, context)) {
+            job.runOnHost(context);
         }
     }
 

@@ -15,10 +15,9 @@ import org.apache.sysds.conf.ConfigurationManager;
 import org.apache.sysds.conf.DMLConfig;
 import org.apache.sysds.hops.Hop;
 import org.apache.sysds.hops.codegen.SpoofCompiler;
-import org.apache.sysds.hops.codegen.cplan.CNodeData;
-import org.apache.sysds.hops.codegen.cplan.CNodeRow;
 import org.apache.sysds.hops.codegen.cplan.CNodeTpl;
 import org.apache.sysds.runtime.DMLRuntimeException;
+import org.apache.sysds.runtime.codegen.CodegenUtils;
 
 /** SystemDS's code generation: turns it on, and remembers the graph of each class that it compiles. */
 final class Generation {
@@ -26,10 +25,6 @@ final class Generation {
     private static final String ON_BY_DEFAULT = new String("true");
     /** Under this size, compiling a block's operators takes SystemDS longer than fusing them saves. */
     private static final long LEAST_CELLS = 1 << 21;
-    /** Given an input itself, these read cells of its first row in place of the current one. */
-    private static final Set<String> READING_FIRST_ROW = Set.of("VECT_SIGMOID", "VECT_SPROP", "ROW_COUNTNNZS");
-    /** These overrun their output from the second row on. */
-    private static final Set<String> POOLING = Set.of("VECT_MAX_POOL", "VECT_AVG_POOL");
 
     private static final ThreadLocal<CNodeTpl> LATEST = new ThreadLocal<>();
     private static final Map<Class<?>, CNodeTpl> TEMPLATES = Collections.synchronizedMap(new WeakHashMap<>());
@@ -78,22 +73,25 @@ final class Generation {
         }
     }
 
-    /** It throws if the Java class would be wrong, since that still runs whenever the work is small. */
     static void noteTemplate(CNodeTpl template) {
-        if (template instanceof CNodeRow row && isMiscompiled(row)) {
-            throw new DMLRuntimeException("SystemDS miscompiles " + row.getTemplateInfo());
-        }
         LATEST.set(template);
     }
 
-    private static boolean isMiscompiled(CNodeRow row) {
-        boolean addsNothing = row.getRowType().isColumnAgg() && !Template.typeOf(row.getOutput()).endsWith("_ADD");
-        return addsNothing || Template.hasNode(row.getOutput(), node -> POOLING.contains(Template.typeOf(node))
-                || READING_FIRST_ROW.contains(Template.typeOf(node)) && node.getInput().get(0) instanceof CNodeData);
-    }
-
-    static void noteClass(Class<?> type) {
-        TEMPLATES.put(type, LATEST.get());
+    /** Compiles the template that this thread noted last. Null makes SystemDS leave that one operator unfused. */
+    static Class<?> compile(String name, String source, Report report) {
+        CNodeTpl template = LATEST.get();
+        Class<?> type;
+        try {
+            type = Faults.isMiscompiled(template) ? null : CodegenUtils.compileClass(name, source);
+        } catch (DMLRuntimeException invalidSource) {
+            type = null;
+        }
+        if (type == null) {
+            report.unfused();
+        } else {
+            TEMPLATES.put(type, template);
+        }
+        return type;
     }
 
     static CNodeTpl templateOf(Class<?> type) {

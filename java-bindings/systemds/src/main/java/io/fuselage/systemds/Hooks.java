@@ -4,7 +4,6 @@ import java.util.ArrayList;
 import org.apache.sysds.hops.Hop;
 import org.apache.sysds.hops.codegen.SpoofCompiler.GeneratorAPI;
 import org.apache.sysds.hops.codegen.cplan.CNodeTpl;
-import org.apache.sysds.runtime.codegen.CodegenUtils;
 import org.apache.sysds.runtime.controlprogram.caching.CacheableData;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
@@ -70,13 +69,13 @@ public final class Hooks {
     }
 
     /**
-     * Keeps a failure that {@link #fuse} deals with out of SystemDS's log.
+     * Keeps a failure that {@link #fuse} or {@link #compile} deals with out of SystemDS's log.
      *
      * @param log that log
-     * @param message a dump of the whole block
+     * @param message a dump of the whole block or class
      */
     public static void omitError(Object log, Object message) {
-        // The statistics count the block.
+        // The statistics count it.
     }
 
     /**
@@ -88,19 +87,17 @@ public final class Hooks {
      */
     public static String generate(CNodeTpl template, boolean sparse, GeneratorAPI api) {
         Generation.noteTemplate(template);
-        return template.codegen(sparse, api);
+        return Faults.generate(template, sparse, api);
     }
 
     /**
-     * {@return the class of the fused operator that this thread generated last}
+     * {@return the class of the fused operator that this thread generated last, or null if it cannot be used}
      *
      * @param name the class's name
      * @param source its source
      */
     public static Class<?> compile(String name, String source) {
-        Class<?> type = CodegenUtils.compileClass(name, source);
-        Generation.noteClass(type);
-        return type;
+        return Generation.compile(name, source, REPORT);
     }
 
     /** Changes the defaults of SystemDS's configuration, once it has set its own. */

@@ -1,5 +1,6 @@
 package io.fuselage.systemds;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiFunction;
 import org.apache.sysds.hops.codegen.cplan.CNodeCell;
@@ -9,10 +10,16 @@ import org.apache.sysds.hops.codegen.cplan.CNodeRow;
 import org.apache.sysds.hops.codegen.cplan.CNodeTpl;
 import org.apache.sysds.runtime.codegen.SpoofCellwise;
 import org.apache.sysds.runtime.codegen.SpoofMultiAggregate;
+import org.apache.sysds.runtime.codegen.SpoofOperator;
 import org.apache.sysds.runtime.codegen.SpoofRowwise;
+import org.apache.sysds.runtime.compress.CompressedMatrixBlock;
+import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.cp.CPInstruction;
 import org.apache.sysds.runtime.instructions.cp.CPOperand;
+import org.apache.sysds.runtime.instructions.cp.DoubleObject;
+import org.apache.sysds.runtime.instructions.cp.ScalarObject;
 import org.apache.sysds.runtime.instructions.cp.SpoofCPInstruction;
+import org.apache.sysds.runtime.matrix.data.MatrixBlock;
 
 /**
  * An instruction of a kind that Fuselage can take.
@@ -32,6 +39,34 @@ record Job(CPInstruction instruction, List<CPOperand> inputs, CPOperand output,
 
     boolean isFused() {
         return instruction instanceof SpoofCPInstruction;
+    }
+
+    /** The result of a fused operator's own class, with a number as one cell. */
+    MatrixBlock runOnOneThread(ExecutionContext context) {
+        ArrayList<MatrixBlock> matrices = new ArrayList<>();
+        ArrayList<ScalarObject> scalars = new ArrayList<>();
+        for (CPOperand input : inputs) {
+            if (input.isMatrix()) {
+                MatrixBlock block = context.getMatrixObject(input).acquireReadAndRelease();
+                matrices.add(CompressedMatrixBlock.getUncompressed(block));
+            } else {
+                scalars.add(context.getScalarInput(input));
+            }
+        }
+        SpoofOperator operator = ((SpoofCPInstruction) instruction).getSpoofOperator();
+        return output.isScalar() ? new MatrixBlock(operator.execute(matrices, scalars, 1).getDoubleValue())
+                : operator.execute(matrices, scalars, new MatrixBlock(), 1);
+    }
+
+    /** Runs it in SystemDS. */
+    void runOnHost(ExecutionContext context) {
+        if (!(instruction instanceof SpoofCPInstruction fused && Faults.needsOneThread(fused))) {
+            instruction.processInstruction(context);
+        } else if (output.isScalar()) {
+            context.setScalarOutput(output.getName(), new DoubleObject(runOnOneThread(context).get(0, 0)));
+        } else {
+            context.setMatrixOutput(output.getName(), runOnOneThread(context));
+        }
     }
 
     /** A number as SystemDS prints it into instructions and generated code. */

@@ -48,6 +48,8 @@ final class Patches implements ClassFileTransformer {
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "Log.error(", "omitError"),
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "CNodeTpl.codegen(", "generate"),
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "CodegenUtils.compileClass(", "compile"),
+            new Patch(ROOT + "runtime/codegen/CodegenUtils", "compileClassJanino(", Place.CALL, "Log.error(",
+                    "omitError"),
             new Patch(ROOT + "conf/DMLConfig", "<clinit>(", Place.EXIT, "", "setDefaults"),
             new Patch(STATISTICS, "display(I", Place.EXIT, "", "display"),
             new Patch(STATISTICS, "reset(", Place.EXIT, "", "reset"));

@@ -29,7 +29,7 @@ final class Report {
     private long plainCalls;
     private long checks;
     private long evictions;
-    private long unfusedBlocks;
+    private long unfused;
     private Optional<Statistics> before = Optional.empty();
 
     void ran(Job job) {
@@ -75,7 +75,7 @@ final class Report {
     }
 
     synchronized void unfused() {
-        unfusedBlocks++;
+        unfused++;
     }
 
     synchronized void reset(Device device) {
@@ -87,7 +87,7 @@ final class Report {
         plainCalls = 0;
         checks = 0;
         evictions = 0;
-        unfusedBlocks = 0;
+        unfused = 0;
         before = device.statistics();
     }
 
@@ -107,8 +107,8 @@ final class Report {
         line(text, "bytes moved: %d up, %d down, in %d transfers", since(now, Statistics::uploadBytes),
                 since(now, Statistics::downloadBytes), since(now, totals -> totals.uploads() + totals.downloads()));
         line(text, "memory: %d bytes in use, %d evictions", now.map(Statistics::liveBytes).orElse(0L), evictions);
-        if (unfusedBlocks > 0) {
-            line(text, "left %d blocks unfused: SystemDS's generator fails on them, or would be wrong", unfusedBlocks);
+        if (unfused > 0) {
+            line(text, "left %d operators or blocks unfused: SystemDS fails to generate them right", unfused);
         }
         reasons.forEach((why, reason) -> line(text, "left %d instructions: %s (%s%s)", reason.calls, why,
                 String.join(" ", reason.opcodes.stream().limit(NAMED).toList()),

@@ -20,7 +20,7 @@ final class RowTemplate extends Template {
     RowTemplate(Graph graph, List<Operand> operands, CNodeRow template) {
         super(graph, operands, 1);
         output = template.getOutput();
-        transposesFirstSide = hasNode(output, node -> typeOf(node).equals("VECT_MATRIXMULT"));
+        transposesFirstSide = nodes(output).stream().anyMatch(node -> typeOf(node).equals("VECT_MATRIXMULT"));
     }
 
     Term translate(SpoofRowwise operator) {
@@ -76,9 +76,6 @@ final class RowTemplate extends Template {
             }
             case "VECT_CBIND", "VECT_CBIND_SCALAR" -> g.cbind(in.stream().map(part -> everyRow(row(part))).toList());
             case "VECT_CUMSUM" -> functions.rowScan("PLUS", row(in.get(0)));
-            // SystemDS starts these from 0.
-            case "VECT_CUMMIN" -> functions.rowScan("MIN", g.map("min", row(in.get(0)), 0));
-            case "VECT_CUMMAX" -> functions.rowScan("MAX", g.map("max", row(in.get(0)), 0));
             case "VECT_BIASADD", "VECT_BIASMULT" -> bias(type, row(in.get(0)), term(in.get(1)), row(in.get(0)).cols());
             case "VECT_MULT", "VECT_MULT_SCALAR" -> times(in);
             default -> type.startsWith(VECTOR) ? cellwise(type, in) : super.operation(type, in);

@@ -1,14 +1,13 @@
 package io.fuselage.systemds;
 
 import java.util.ArrayDeque;
+import java.util.Collection;
 import java.util.Deque;
-import java.util.HashSet;
+import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalDouble;
-import java.util.Set;
-import java.util.function.Predicate;
 import org.apache.sysds.hops.codegen.cplan.CNode;
 import org.apache.sysds.hops.codegen.cplan.CNodeBinary;
 import org.apache.sysds.hops.codegen.cplan.CNodeData;
@@ -106,19 +105,16 @@ abstract class Template {
         return node instanceof CNodeData && node.getVarname().equals(name);
     }
 
-    /** SystemDS's own searches mark the nodes, which other threads may be reading. */
-    static boolean hasNode(CNode root, Predicate<CNode> wanted) {
-        Set<Long> seen = new HashSet<>();
+    /** A node and all below it, once each. SystemDS's own walks mark the nodes, which other threads may be reading. */
+    static Collection<CNode> nodes(CNode root) {
+        Map<Long, CNode> seen = new HashMap<>();
         for (Deque<CNode> open = new ArrayDeque<>(List.of(root)); !open.isEmpty();) {
             CNode node = open.pop();
-            if (seen.add(node.getID())) {
-                if (wanted.test(node)) {
-                    return true;
-                }
+            if (seen.put(node.getID(), node) == null) {
                 open.addAll(node.getInput());
             }
         }
-        return false;
+        return seen.values();
     }
 
     static String typeOf(CNode node) {

@@ -36,12 +36,14 @@ class AgentTest {
                 P = max_pool(X, stride=[1,1], padding=[0,0], input_shape=[8,1,4,4], pool_size=[2,2])
                 print('= ' + ncol(P) + ' ' + (sum(P >= 0) == 72))
                 """);
-        String products = script("X = diag(seq(1, 40)); Y = rand(rows=40, cols=40)" + CUT
-                + "P = rowProds(X * abs(Y))" + CUT + "print('= ' + max(P))");
+        String convolution = script("X = matrix(seq(1, 128), rows=8, cols=16); F = X[1:2, 1:4]" + CUT + """
+                C = conv2d(X, F, stride=[1,1], padding=[0,0], input_shape=[8,1,4,4], filter_shape=[2,1,2,2])
+                print('= ' + sum(sign(C) + 1))
+                """);
         String mistake = script("X = rand(rows=4, cols=3); n = as.integer(sum(X > -1))" + CUT
                 + "print(sum(cumsum(X %*% rand(rows=n, cols=2))))");
         List<String> scripts =
-                List.of(loop, products, script(SMALL) + configured(false), mistake, pooling);
+                List.of(loop, convolution, script(SMALL) + configured(false), mistake, pooling);
         List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.sync",
                 "-Xcheck:jni").outputs();
 
@@ -52,10 +54,10 @@ class AgentTest {
         assertTrue(looped.count("for # plans") < 10, looped.text());
         assertEquals(0, looped.count("memory: # bytes"));
 
-        Run.Output multiplied = outputs.get(1).succeeded();
-        assertEquals(List.of("= 0.0"), multiplied.results());
-        assertEquals(1, multiplied.count("run, # left"));
-        assertEquals(1, multiplied.count("left # instructions: a product"));
+        Run.Output convolved = outputs.get(1).succeeded();
+        assertEquals(List.of("= 288.0"), convolved.results());
+        assertEquals(1, convolved.count("run, # left"));
+        assertEquals(1, convolved.count("left # instructions: a convolution"));
 
         Run.Output unfused = outputs.get(2).succeeded();
         assertTrue(unfused.text().contains("Fuselage fused operators: 0 run, 0 left\n"), unfused.text());
@@ -65,7 +67,7 @@ class AgentTest {
                 outputs.get(3).text());
 
         assertEquals(List.of("= 9 TRUE"), outputs.get(4).succeeded().results());
-        assertEquals(1, outputs.get(4).count("left # blocks unfused"));
+        assertEquals(1, outputs.get(4).count("left # operators or blocks unfused"));
     }
 
     /** SystemDS sums Inf and -Inf to whichever comes last. */
@@ -100,17 +102,20 @@ class AgentTest {
     @Test
     void unforcedOnlyLargeWorkIsFusedAndTaken() throws Exception {
         String large = script("X = matrix(3, rows=3000, cols=2400)" + CUT + "print('= ' + max(abs(X) * 2 + 1))");
-        List<Run.Output> outputs = new Run(folder, List.of(script(SMALL), script(SMALL) + configured(true), large),
-                Run.AGENT, "-Dfuselage.device=cpu").outputs();
-        for (Run.Output small : outputs.subList(0, 2)) {
+        String least = script("X = rand(rows=1500, cols=1400, min=2, max=3)" + CUT
+                + "print('= ' + (min(X * X + 1) > 4))");
+        List<String> scripts = List.of(script(SMALL), script(SMALL) + configured(true), least, large);
+        List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, "-Dfuselage.device=cpu").outputs();
+        for (Run.Output small : outputs.subList(0, 3)) {
             assertEquals(List.of("= TRUE"), small.succeeded().results());
             assertTrue(small.text().contains("Fuselage device: not needed"), small.text());
         }
         assertEquals(0, outputs.get(0).count("run, # left"));
         assertEquals(1, outputs.get(1).count("run, # left"));
+        assertEquals(1, outputs.get(2).count("run, # left"));
 
-        assertEquals(List.of("= 7.0"), outputs.get(2).succeeded().results());
-        assertTrue(outputs.get(2).count("fused operators: # run") > 0, outputs.get(2).text());
+        assertEquals(List.of("= 7.0"), outputs.get(3).succeeded().results());
+        assertEquals(1, outputs.get(3).count("fused operators: # run"));
     }
 
     @Test
