@@ -42,8 +42,8 @@ class AgentTest {
                 """);
         String mistake = script("X = rand(rows=4, cols=3); n = as.integer(sum(X > -1))" + CUT
                 + "print(sum(cumsum(X %*% rand(rows=n, cols=2))))");
-        List<String> scripts =
-                List.of(loop, convolution, script(SMALL) + configured(false), mistake, pooling);
+        List<String> scripts = List.of(loop, convolution, script(SMALL) + configured(false),
+                mistake + configured(false), pooling);
         List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.sync",
                 "-Xcheck:jni").outputs();
 
