@@ -62,7 +62,9 @@ class FailureTest extends Fixture {
         assertFails(IllegalArgumentException.class, "thread count", () -> Engine.open(cpu.threads(0)));
         assertFails(IllegalArgumentException.class, "memoryLimit", () -> Engine.open(cpu.memoryLimit(-1)));
         assertFails(IllegalArgumentException.class, "cacheLimit", () -> Engine.open(cpu.cacheLimit(-1)));
-        assertThrows(MissingLibraryException.class, () -> Engine.open(cpu.device("cuda:4096")));
+        boolean hasGpu = open(cpu.device("auto")).arch().isPresent();
+        assertFails(hasGpu ? IllegalArgumentException.class : MissingLibraryException.class,
+                hasGpu ? "no device cuda:4096" : "To fix it", () -> Engine.open(cpu.device("cuda:4096")));
         assertTrue(open(cpu.threads(3)).deviceName().contains("threads: 3"));
     }
 

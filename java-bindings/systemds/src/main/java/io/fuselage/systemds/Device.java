@@ -4,6 +4,7 @@ import io.fuselage.Builder;
 import io.fuselage.CompileException;
 import io.fuselage.Engine;
 import io.fuselage.Expr;
+import io.fuselage.FuselageException;
 import io.fuselage.LimitException;
 import io.fuselage.MissingLibraryException;
 import io.fuselage.OutOfMemoryException;
@@ -149,7 +150,7 @@ final class Device {
         boolean asked = settings.force() || !settings.device().equals(Settings.AUTO);
         try {
             return Engine.open(asked ? settings.options() : settings.options().device("cuda"));
-        } catch (MissingLibraryException absent) {
+        } catch (FuselageException absent) {
             if (asked) {
                 throw new DMLRuntimeException("Fuselage: " + absent.getMessage(), absent);
             }
