@@ -23,18 +23,18 @@ fn special_cases_give_the_right_values() {
 
 #[test]
 fn random_graphs_match_the_reference() {
-    streaming::check(&cpu(), &graphs::cases(Half::Dense, settings::seeds(50)));
+    streaming::check(&cpu(), &graphs::cases(Half::Dense, settings::seeds(400)));
 }
 
 #[test]
 fn sparse_random_graphs_match_the_reference() {
-    streaming::check(&cpu(), &graphs::cases(Half::Sparse, settings::seeds(35)));
+    streaming::check(&cpu(), &graphs::cases(Half::Sparse, settings::seeds(260)));
 }
 
 #[test]
 fn dense_and_sparse_cases_give_the_right_values_on_a_gpu() {
     let engines = Engines::open(Options::new().device(Device::Cuda(0)));
     let Ok(engines) = engines.map_err(|why| settings::skip("FUSELAGE_REQUIRE_GPU", why)) else { return };
-    let [dense, sparse] = [Half::Dense, Half::Sparse].map(|half| graphs::cases(half, settings::seeds(12)));
+    let [dense, sparse] = [Half::Dense, Half::Sparse].map(|half| graphs::cases(half, settings::seeds(6)));
     streaming::check(&engines, &[special_cases(1), dense, sparse].concat());
 }

@@ -1,7 +1,7 @@
 //! The memory that a graph needs, estimated from its plan.
 
 use fuselage_cuda::Pool;
-use fuselage_plan::{Origin, Role};
+use fuselage_plan::{Operator, Origin, Role, Work};
 
 use crate::{Description, Graph, Precision, Result, description};
 
@@ -13,6 +13,8 @@ pub(super) struct Footprint {
     pub outputs: Vec<Description>,
     /// The bytes of its temporaries, and of the patterns that it derives.
     pub workspace: u64,
+    /// Whether it has neither sparse values nor library calls, whose needs are only guessed.
+    pub is_exact: bool,
 }
 
 impl Footprint {
@@ -49,7 +51,9 @@ impl Footprint {
                 _ => sizes.push(bytes(described)),
             }
         }
-        Ok(Self { outputs, workspace: Pool::rounded(total(sizes)) })
+        let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
+        let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
+        Ok(Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact })
     }
 
     pub fn bytes(&self) -> u64 {

@@ -1,10 +1,10 @@
-//! One pass, as a pipeline: a thread reads a block while a second computes the one before it, and the caller's
-//! thread hands on the results of the one before that.
+//! One pass, as a pipeline: threads read the next blocks while another computes, and the caller's thread hands
+//! on the results of the block before.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use fuselage_cuda::interrupt;
@@ -17,6 +17,9 @@ use crate::{Engine, Error, ErrorKind, Format, Matrix, Precision, Program, Result
 
 /// A block is made shorter if it has over this many times the entries of a usual one.
 const CROWDED: f64 = 1.5;
+
+/// With two readers in turn, one copies while the other waits for a disk, the driver or the next stage.
+pub(super) const READERS: usize = 2;
 
 thread_local! {
     static IS_READER: Cell<bool> = const { Cell::new(false) };
@@ -67,12 +70,20 @@ impl Scan<'_> {
         let (programs, bound) = ((&block, merge.as_ref()), values.bound.clone());
         // A stage that fails drops its ends of the channels, which stops the others.
         let mut bound = thread::scope(|scope| {
-            let ((to_compute, blocks), (to_take, outputs)) = (sync_channel(0), sync_channel(0));
-            let reader = spawn(scope, "fuselage-read", || self.read(engine, &sources, to_compute))?;
+            let (mut readers, mut queues, (to_take, outputs)) = (Vec::new(), Vec::new(), sync_channel(0));
+            for turn in 0..READERS {
+                let ((to_compute, queue), sources) = (sync_channel(0), &sources);
+                readers.push(spawn(scope, "fuselage-read", move || {
+                    self.read(engine, sources, turn, to_compute)
+                })?);
+                queues.push(queue);
+            }
+            let blocks = (0..READERS).cycle().map_while(move |turn| queues[turn].recv().ok());
+            let read = || readers.into_iter().try_for_each(join);
             if profile::is_open(&engine.core) {
                 // A profile sees the calls of its own thread only.
                 let computed = self.compute(programs, bound, blocks, &mut take);
-                return join(reader).and(computed);
+                return read().and(computed);
             }
             let computer = spawn(scope, "fuselage-compute", move || {
                 let stopped = |_| Error::new(ErrorKind::Interrupted, "the stream has stopped");
@@ -81,7 +92,7 @@ impl Scan<'_> {
                 })
             })?;
             let taken = outputs.into_iter().try_for_each(|(rows, results)| take(rows, results));
-            let (computed, read) = (join(computer), join(reader));
+            let (computed, read) = (join(computer), read());
             taken.and(read).and(computed)
         })?;
         for (stack, name) in stacks.into_iter().zip(&pass.gathered) {
@@ -91,19 +102,32 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn read(self, engine: &Engine, sources: &[&dyn Source], outlet: SyncSender<Blocks>) -> Result<()> {
+    /// Reads the blocks that are this reader's turn.
+    fn read(
+        self,
+        engine: &Engine,
+        sources: &[&dyn Source],
+        turn: usize,
+        outlet: SyncSender<Blocks>,
+    ) -> Result<()> {
         IS_READER.set(true);
         let mut start = 0;
-        loop {
+        for reader in (0..READERS).cycle() {
             let rows = self.block_from(start, sources)?;
-            let read =
-                |((_, whole), &source): (&(String, String), _)| read(engine, whole, source, rows.clone());
-            let blocks = self.pass.cuts.iter().zip(sources).map(read).collect::<Result<_>>()?;
             start = rows.end;
-            if outlet.send((rows, blocks)).is_err() || start == self.pass.rows {
-                return Ok(());
+            if reader == turn {
+                let read =
+                    |((_, whole), &source): (&(String, String), _)| read(engine, whole, source, rows.clone());
+                let blocks = self.pass.cuts.iter().zip(sources).map(read).collect::<Result<_>>()?;
+                if outlet.send((rows, blocks)).is_err() {
+                    break;
+                }
+            }
+            if start == self.pass.rows {
+                break;
             }
         }
+        Ok(())
     }
 
     fn block_from(self, start: u64, sources: &[&dyn Source]) -> Result<Range<u64>> {
@@ -123,7 +147,7 @@ impl Scan<'_> {
         self,
         (block, merge): (&Program, Option<&Program>),
         mut bound: Bindings,
-        blocks: Receiver<Blocks>,
+        blocks: impl Iterator<Item = Blocks>,
         pass_on: &mut dyn FnMut(Range<u64>, Results) -> Result<()>,
     ) -> Result<Bindings> {
         let Self { split, pass, .. } = self;

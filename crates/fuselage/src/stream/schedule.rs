@@ -7,6 +7,7 @@ use fuselage_plan::split::{Pass, Request, Split, Stage, Taken};
 use fuselage_plan::{Placement, Signature};
 
 use super::footprint::{Footprint, bytes, exact_bytes, total};
+use super::pass::READERS;
 use crate::explanation::size;
 use crate::{Description, Error, Graph, Precision, Result, Storage};
 
@@ -16,10 +17,11 @@ const USUAL_BLOCK_BYTES: u64 = 64 << 20;
 const SCRATCH_SHARE: u64 = 8;
 /// Matrices are small while together they take at most one part in so many of the memory.
 const SMALL_SHARE: u64 = 8;
-/// A pass holds two blocks of each input and output at once.
-const IN_FLIGHT: u64 = 2;
-/// The factor by which a pass may pass its estimate: by crowded blocks, and by buffers on the host.
-const SLACK: u64 = 2;
+/// The blocks that a pass holds at once: one for each reader, and the one that is computed.
+const IN_FLIGHT: u64 = READERS as u64 + 1;
+/// The fifths of its room that a pass plans to fill: if its sizes are exact, and if they are not, because of crowded
+/// blocks, copies on the host or a library's workspace.
+const FILLED_FIFTHS: (u64, u64) = (4, 2);
 
 /// A call to schedule. The lists follow the graph's inputs and outputs.
 pub(super) struct Demand<'a> {
@@ -189,7 +191,7 @@ impl<'a> Ledger<'a> {
 
     fn whole(&mut self, graph: &Graph) -> Result<bool> {
         self.load(graph);
-        let Footprint { outputs, workspace } = self.footprint(graph)?;
+        let Footprint { outputs, workspace, .. } = self.footprint(graph)?;
         graph.outputs().iter().zip(outputs).for_each(|((name, _), value)| self.hold(name, value, 1));
         Ok(self.room().is_some_and(|room| workspace <= room))
     }
@@ -207,6 +209,8 @@ impl<'a> Ledger<'a> {
     fn pass(&mut self, pass: &Pass) -> Result<Option<u64>> {
         self.load(&pass.block);
         let (blocks, all) = self.block(pass, pass.rows)?;
+        let is_direct = |(_, whole): &(String, String)| !self.held.contains_key(whole);
+        let is_exact = all.is_exact && pass.cuts.iter().all(is_direct);
         let mut flowing = total(blocks.into_iter().map(exact_bytes).chain([all.workspace]));
         for ((name, _), value) in pass.block.outputs().iter().zip(all.outputs) {
             if let Some((_, next)) = pass.states.iter().find(|(state, _)| state == name) {
@@ -222,18 +226,22 @@ impl<'a> Ledger<'a> {
         }
         let Some(room) = self.room() else { return Ok(None) };
 
+        let planned = room / 5 * if is_exact { FILLED_FIFTHS.0 } else { FILLED_FIFTHS.1 };
+
         // Each block is matched with all the whole values, so it should not be much smaller than they are.
-        let wanted = USUAL_BLOCK_BYTES.max(self.demand.usable() - room).min(room / (IN_FLIGHT * SLACK));
+        let wanted = USUAL_BLOCK_BYTES.max(self.demand.usable() - room).min(planned / IN_FLIGHT);
         let fitting = (pass.rows as f64 * wanted as f64 / flowing.max(1) as f64) as u64;
         let mut rows = fitting.min(self.demand.block_rows.unwrap_or(u64::MAX)).max(1).min(pass.rows);
         loop {
-            let (blocks, footprint) = self.block(pass, rows)?;
+            // With blocks of one size, the last needs no memory of its own.
+            let even = pass.rows.div_ceil(pass.rows.div_ceil(rows.max(1)).max(1));
+            let (blocks, footprint) = self.block(pass, even)?;
             let pieces = total(blocks.into_iter().chain(footprint.outputs).map(bytes));
             let needed = total([pieces.saturating_mul(IN_FLIGHT), footprint.workspace]);
-            match rows {
-                ..=1 => return Ok((needed <= room).then_some(rows)),
-                _ if needed <= room / SLACK => return Ok(Some(rows)),
-                _ => rows = rows * 3 / 4,
+            match even {
+                ..=1 => return Ok((needed <= room).then_some(even)),
+                _ if needed <= planned => return Ok(Some(even)),
+                _ => rows = even - even.div_ceil(8),
             }
         }
     }

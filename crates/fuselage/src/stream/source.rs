@@ -11,7 +11,7 @@ pub trait Source: Sync {
     /// Its shape and storage, and for a sparse matrix its count of [entries](Description::entries).
     fn description(&self) -> Description;
 
-    /// Makes a matrix of some rows. It is called on a thread of the stream's, while the last block is computed.
+    /// Makes a matrix of some rows. It is called on the stream's threads, for two blocks at once.
     fn read(&self, engine: &Engine, rows: Range<u64>) -> Result<Matrix>;
 
     /// The stored entries in some rows of a sparse matrix, so that crowded blocks can be made shorter.
