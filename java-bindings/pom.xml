@@ -13,6 +13,7 @@
   <modules>
     <module>core</module>
     <module>benchmark</module>
+    <module>spark</module>
     <module>systemds</module>
   </modules>
 
