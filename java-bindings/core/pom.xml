@@ -17,6 +17,7 @@
     <!-- Cargo's profile, and the folder that Cargo builds it in. -->
     <fuselage.profile>release</fuselage.profile>
     <fuselage.profileFolder>${fuselage.profile}</fuselage.profileFolder>
+    <fuselage.targets>-p fuselage-jni</fuselage.targets>
     <fuselage.jvmLog>${project.build.directory}/test-jvm.log</fuselage.jvmLog>
   </properties>
 
@@ -54,7 +55,7 @@
             <configuration>
               <executable>cargo</executable>
               <workingDirectory>${fuselage.root}</workingDirectory>
-              <commandlineArgs>build --locked -p fuselage-jni --profile ${fuselage.profile} --target-dir target</commandlineArgs>
+              <commandlineArgs>build --locked ${fuselage.targets} --profile ${fuselage.profile} --target-dir target</commandlineArgs>
             </configuration>
           </execution>
         </executions>

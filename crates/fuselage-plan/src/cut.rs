@@ -50,16 +50,6 @@ pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
         if let Some(why) = never_fused(exprs[id].kind) {
             cuts.store(id, exprs, why);
         }
-        if exprs[id].kind == Kind::Scatter && 2.0 * exprs.bytes(id) > exprs.signature.atomic_bytes as f64 {
-            let factor = exprs[id].args[1];
-            if !exprs[factor].fused_args().is_empty() {
-                cuts.store(
-                    factor,
-                    exprs,
-                    "the table for atomics leaves too little cache to compute it there",
-                );
-            }
-        }
         for &arg in exprs[id].loaded_args().iter().filter(|&&arg| exprs[arg].kind.is_fusable()) {
             cuts.store(arg, exprs, reads_from_memory(exprs[id].kind));
         }

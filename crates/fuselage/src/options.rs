@@ -10,8 +10,6 @@ use fuselage_ir::Precision;
 use crate::{Arch, Error, Result};
 
 const DEFAULT_CACHE_LIMIT: u64 = 256 << 20;
-/// The shared memory that a block keeps for other uses than a result that it adds up by atomics.
-const OTHER_SHARED_BYTES: u64 = 1024;
 
 /// Where programs run. It is written `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -135,7 +133,8 @@ impl Options {
     }
 
     pub(crate) fn atomic_bytes(&self, arch: Arch) -> u64 {
-        if self.allow_atomics { arch.shared_bytes() - OTHER_SHARED_BYTES } else { 0 }
+        // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
+        if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 }
     }
 
     pub(crate) fn library_path(&self) -> Option<PathBuf> {
