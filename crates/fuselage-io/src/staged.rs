@@ -83,6 +83,10 @@ impl Staged {
 
 fn create_beside(path: &Path) -> Result<Staged> {
     let refuse = |why: String| Error::new(ErrorKind::Io, format!("cannot be written: {why}"));
+    // These lead to a file that is open for someone else, perhaps to append to.
+    if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|open| path.starts_with(open)) {
+        return Err(refuse("it is not a plain file".into()));
+    }
     let earlier = fs::metadata(path).ok();
     let destination = match (&earlier, path.parent(), path.file_name()) {
         (Some(earlier), ..) if earlier.is_file() => {
@@ -109,4 +113,18 @@ fn create_beside(path: &Path) -> Result<Staged> {
         staged.file().set_permissions(earlier.permissions())?;
     }
     Ok(staged)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_file_behind_an_open_descriptor_is_not_replaced() {
+        let log = NamedTempFile::new().unwrap();
+        let path = PathBuf::from(format!("/dev/fd/{}", log.as_raw_fd()));
+        assert!(Staged::new(&path, b"new").unwrap_err().to_string().contains("not a plain file"));
+    }
 }

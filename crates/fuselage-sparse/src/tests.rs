@@ -220,4 +220,9 @@ fn auto_follows_the_diagonals_and_the_lengths_of_rows() {
     assert_eq!(choice(|_| 5, scattered), Scheme { format: sell, sigma: 1 });
     assert_eq!(choice(|row| row % 12, scattered), Scheme { format: sell, sigma: 256 });
     assert_eq!(choice(|_| 40, scattered).format, Format::Csr);
+
+    let rows = 1 << 18;
+    let columns: Vec<u32> = (0..rows).flat_map(|row| (0..17).map(move |k| 32 * k + row % 32)).collect();
+    let many = Csr::new(SIDE, (0..=rows).map(|row| 17 * row).collect(), columns);
+    assert_eq!(Scheme::choose(&many), Scheme { format: sell, sigma: 1 });
 }

@@ -110,7 +110,7 @@ impl Above {
 }
 
 pub(super) fn find(blocks: &mut Blocks, usual: u8, options: &ReadOptions) -> Result<Layout> {
-    let mut above: Vec<Above> = Vec::new();
+    let (mut above, mut bare): (Vec<Above>, _) = (Vec::new(), None);
     let found = blocks.find(|line, text| {
         let is_hint =
             text.trim_ascii().len() <= b"\"sep=;\"".len() && text.windows(4).any(|word| word == b"sep=");
@@ -119,15 +119,23 @@ pub(super) fn find(blocks: &mut Blocks, usual: u8, options: &ReadOptions) -> Res
         }
         let reading = Reading::best(text, usual, options);
         if reading.used() == 0 && reading.fields.len() > 1 {
+            bare.get_or_insert(line);
             return Ok(None);
         }
         let unnamed_index = reading.fields[0] == Field::Empty && counts_up(text, reading.separator, 1);
+        if above.is_empty() && options.header.is_none() && unnamed_index && reading.fields.len() == 2 {
+            let message = "this may be pandas' header or a row with an empty cell; state --header yes or no";
+            return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
+        }
         let declared =
             above.is_empty() && options.header.unwrap_or(unnamed_index && reading.fields.len() > 2);
         let row_names = above.last().is_some_and(|header| names_rows(header, &reading, options));
         if !declared && (options.header == Some(false) || reading.is_row(row_names.into())) {
-            return settle(&above, line, text, &reading, options).map(Some);
+            let mut layout = settle(&above, line, text, &reading, options)?;
+            layout.notes.extend(bare.filter(|_| layout.named > 0).map(super::bare_rows_note));
+            return Ok(Some(layout));
         }
+        bare = None;
         above.push(Above { line, text: text.to_vec(), reading, declared });
         if above.len() > MAX_LINES_ABOVE { Err(no_rows(&above)) } else { Ok(None) }
     })?;
@@ -162,11 +170,16 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
             return Err(doubtful.error(header.is_some()));
         }
     }
-    // Below the header of one column, a word is a bad cell and not a second header.
+    // Below a header, words such as `5%` are bad cells and not a second header.
+    let is_bad_cell = |field: &[u8]| {
+        let word = String::from_utf8_lossy(field);
+        word.contains(|c: char| c.is_numeric() || c == '#')
+            && (width == 1 || !word.starts_with(char::is_alphabetic))
+    };
     if let [.., first, second] = above
-        && width == 1
+        && (width == 1 || named(first) == named(second))
         && [first.line + 1, second.line + 1] == [second.line, line]
-        && String::from_utf8_lossy(&second.text).contains(|c: char| c.is_numeric() || c == '#')
+        && split(&second.text, separator).all(is_bad_cell)
     {
         return Err(second.error(false));
     }
@@ -180,6 +193,17 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
         return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
     }
 
+    if let Some(last) = above.last()
+        && (header, separator) == (None, BLANKS)
+        && width > 1
+        && last.line + 1 == line
+        && let grouped = String::from_utf8_lossy(text.trim_ascii()).replace(' ', "'")
+        && matches!(field::read(grouped.as_bytes(), options.decimal), Field::Number(..))
+    {
+        let message = "this may be one number or several; remove the spaces between thousands, or pass over a title with --skip-lines";
+        return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
+    }
+
     let mut notes = Vec::new();
     let row_names = above.last().is_some_and(|header| names_rows(header, row, options));
     if row_names {
@@ -190,7 +214,7 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
     if above.len() > usize::from(header.is_some()) {
         notes.push(format!("the numbers start at line {line}; the text above was passed over"));
     }
-    if above.is_empty() && options.header.is_none() && width > 2 && counts_up(text, separator, 0) {
+    if above.is_empty() && options.header.is_none() && width > 1 && counts_up(text, separator, 0) {
         notes.push(format!(
             "line {line} was read as numbers; if it names the columns, say so with --header yes"
         ));

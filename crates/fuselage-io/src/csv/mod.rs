@@ -11,13 +11,22 @@ use crate::memory::zeroed;
 use crate::stored::Spool;
 use crate::{Cells, Contents, Dense, Opened, Order, ReadOptions, Stored, Value};
 
-/// Whether a line is blank, a comment or a Markdown fence. `#N/A` is a cell, so a comment starts with `# `.
+/// Whether a line is blank, a comment or a Markdown fence. `#N/A` and `####` are cells, so in a comment a space
+/// follows the hashes.
 fn is_aside(line: &[u8]) -> bool {
-    matches!(line.trim_ascii(), [] | [b'#'] | [b'#', b' ' | b'#', ..] | [b'`', b'`', b'`', ..])
+    match line.trim_ascii() {
+        [] | [b'#'] | [b'`', b'`', b'`', ..] => true,
+        [b'#', rest @ ..] => rest.iter().find(|&&byte| byte != b'#') == Some(&b' '),
+        _ => false,
+    }
 }
 
 fn not_a_number(word: &str) -> Error {
     Error::malformed(format!("{word} is not a number; a column of text can be left out with --skip-columns"))
+}
+
+fn bare_rows_note(line: u64) -> String {
+    format!("rows of bare separators were left out, the first at line {line}")
 }
 
 /// A cell that shows something about the file.
@@ -133,9 +142,7 @@ impl Rows {
                 "cells without a value became NaN: {count}, the first at line {line}, column {field}"
             ));
         }
-        if let Some(line) = self.bare.0 {
-            notes.push(format!("rows of bare separators were left out, the first at line {line}"));
-        }
+        notes.extend(self.bare.0.map(bare_rows_note));
         Ok(((0..layout.width).filter(|&field| is_kept(field)).collect(), notes))
     }
 }

@@ -20,6 +20,7 @@ fn tables_as_people_save_them_give_the_clean_values() {
         "sep=;\n1,5;2\n-3;4,0\n",
         "\"1,5\",2\n-3,4\n",
         "1.5\t2\n-3\t4\n",
+        "## Data\na,b\nx1,x2\n1.5,2\n### more\n-3,4\n",
         "1.5|2\n-3|4\n",
         "# a b\n1.5e+00  2\n-3 4\n",
         "1.5,2,\n,,\n-3,4,\n,,\n",
@@ -41,6 +42,8 @@ fn cells_without_a_value_become_nan_with_a_note() {
     let contents = read("x.csv", "a,b,c\n1,NA,\n,5,\n").unwrap();
     assert_eq!(contents.notes, ["cells without a value became NaN: 4, the first at line 2, column 2"]);
     assert_eq!(shown(Ok(contents)), "1,NaN,NaN;NaN,5,NaN");
+    let notes = read("x.csv", "a,b\n,\n1,2\n").unwrap().notes;
+    assert_eq!(notes, ["rows of bare separators were left out, the first at line 2"]);
     assert_eq!(shown(read("x.csv", "a\n1\n\"\"\n3\n")), "1;NaN;3");
     assert_eq!(shown(read("x.csv", "a\n\"\"\n3\n")), "NaN;3");
 }
@@ -55,6 +58,10 @@ fn a_bad_row_is_never_taken_for_a_header() {
         ("a,kind\n1,rose\n2,iris\n", "line 2, column 2: `rose`"),
         ("a\n#DIV/0!\n2\n", "line 2"),
         ("a,b\nx,y\n1,2\n3\n", "line 4, column 2: expected 2 fields as in line 3, found 1"),
+        ("a,b\n1,2\n####,2\n5,6\n", "line 3, column 1: `####`"),
+        ("a\n1\n####\n5\n", "line 3, column 1: `####`"),
+        ("a,b\n5%,6%\n2,3\n", "line 2, column 1: `5%`"),
+        ("v\n1 234,5\n2 345,5\n", "one number or several"),
         ("1,2\n3,4,5\n", "line 2, column 3"),
         ("", "no numbers"),
         ("a,b\n", "no numbers"),
@@ -80,6 +87,8 @@ fn doubtful_files_are_refused_until_an_option_decides() {
         with(|options| options.skip_columns = &[1, 3], "Plants\nid,a,kind\nx1,2,\"iris, tall\"\nx2,4,\n"),
         "2;4"
     );
+    assert_eq!(with(|options| options.header = Some(true), ",0\n0,1.5\n1,2.5\n"), "1.5;2.5");
+    assert_eq!(with(|options| options.header = Some(false), ",0\n0,1.5\n"), "NaN,0;0,1.5");
     assert_eq!(with(|options| options.skip_lines = 1, "2024\n1,2\n"), "1,2");
 }
 

@@ -269,7 +269,7 @@ impl<'a> Ledger<'a> {
         let ((rows, cols), bytes) = (value.shape(), size(exact_bytes(value)));
         let why = format!(
             "{subject} prevents a split by rows: it needs {what} ({rows} x {cols}, {bytes}) at once, and the \
-             program has {memory} of memory"
+             program has {memory} of memory for that, its results and its other values"
         );
         fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into()
     }
