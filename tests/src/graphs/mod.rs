@@ -88,6 +88,10 @@ fn resized(case: &Case, old: usize, new: usize) -> Option<Call> {
         return None;
     }
     let outputs = reference::run(&case.graph().ok()?, &call, case.precision).ok()?;
+    // A square that shrinks to one cell is a column, whose `diag` is sparse and cannot go to the caller's memory.
+    if outputs.iter().any(Value::is_sparse) {
+        call.targets.clear();
+    }
     outputs.iter().all(|value| is_steady(value, Format::of(case.precision))).then_some(call)
 }
 
