@@ -11,6 +11,7 @@ use crate::case::{Call, Case, Size, named};
 use crate::data::Input;
 
 /// The shared memory that a case with atomics may use, which is about what a block has on `sm_90`.
+/// An engine allows half of that, for speed.
 const ATOMIC_BYTES: u64 = 200 << 10;
 /// The least row and column count of a vast case's matrices.
 const VAST: u64 = 1_000_000;

@@ -14,7 +14,8 @@ pub const NARROW: u64 = 16;
 
 /// The longest row that stays on the chip.
 const ROW_BYTES: u64 = 64 << 10;
-/// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers.
+/// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers, and
+/// 1 KiB for the numbers beside three rows of the greatest width.
 const RESIDENT_BYTES: u64 = 193 << 10;
 /// The accumulators of an operator's column aggregates and crosses.
 const ACCUMULATOR_BYTES: u64 = 64 << 10;

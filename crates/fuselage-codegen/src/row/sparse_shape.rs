@@ -73,13 +73,12 @@ pub(super) fn choose(draft: &Draft, entries: &Entries, persistent: bool) -> Shap
     }
     let pieces = pattern.may_have_long_rows.then(|| {
         let lanes = if together.is_some() { lanes } else { WARP };
-        let batch = most_batch;
         Pieces {
             lanes,
             threads: THREADS,
             takers: takers(lanes),
-            batch,
-            registers: draft.registers(cells) + registers(batch),
+            batch: most_batch,
+            registers: draft.registers(cells) + registers(most_batch),
         }
     });
     Shape { takers: takers(lanes), batch, pieces, ..shape }
