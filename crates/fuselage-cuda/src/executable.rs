@@ -8,9 +8,9 @@ use fuselage_codegen::{Kernel, Launch};
 use fuselage_plan::{Frame, Operator};
 use smallvec::SmallVec;
 
-use crate::module::Function;
-use crate::multiplier::{Multiplication, Multiplier};
-use crate::{Lane, Result};
+use crate::driver::module::Function;
+use crate::libraries::multiplier::{Multiplication, Multiplier};
+use crate::{Result, StreamRef};
 
 /// Kernels with no more parameters than this are launched without a heap allocation.
 const USUAL_PARAMETERS: usize = 32;
@@ -86,9 +86,15 @@ impl Executable {
     /// # Safety
     /// `frame` must be a call that the plan admits, and `schedule` must have been made for it. Its buffers, and
     /// `schedule.scratch_bytes` at `scratch`, aligned to 256, must stay valid until the work is done.
-    pub unsafe fn launch(&self, lane: Lane, frame: &Frame, schedule: &Schedule, scratch: u64) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: StreamRef,
+        frame: &Frame,
+        schedule: &Schedule,
+        scratch: u64,
+    ) -> Result<()> {
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.launch_some(0..self.operators.len(), lane, frame, schedule, scratch) }
+        unsafe { self.launch_some(0..self.operators.len(), stream, frame, schedule, scratch) }
     }
 
     /// Queues some of the operators.
@@ -98,7 +104,7 @@ impl Executable {
     pub unsafe fn launch_some(
         &self,
         operators: Range<usize>,
-        lane: Lane,
+        stream: StreamRef,
         frame: &Frame,
         schedule: &Schedule,
         scratch: u64,
@@ -117,12 +123,12 @@ impl Executable {
                         functions.iter().zip(launch.blocks).filter(|&(_, blocks)| blocks > 0)
                     {
                         // SAFETY: the recipe gives the kernel's own parameters, for buffers that the caller vouches for.
-                        unsafe { function.launch(lane, blocks, &mut pointers) }?;
+                        unsafe { function.launch(stream, blocks, &mut pointers) }?;
                     }
                 }
                 (Code::Product(multiplier), Sizes::Product(call)) => {
                     // SAFETY: the caller's promises are passed on.
-                    unsafe { multiplier.launch(lane, frame, call, scratch) }?
+                    unsafe { multiplier.launch(stream, frame, call, scratch) }?
                 }
                 _ => {}
             }

@@ -10,20 +10,20 @@ use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE
 use fuselage_codegen::{Generator, Kernel};
 use fuselage_plan::{Plan, Work};
 
-use crate::api::{api, driver};
-use crate::blas::Blas;
-use crate::context::Context;
-use crate::disk::Key;
+use crate::compile::disk::Key;
+use crate::compile::registry::Registry;
+use crate::driver::api::{api, driver};
+use crate::driver::context::Context;
+use crate::driver::module::Module;
+use crate::driver::stream::{Event, Stream, not_capturable};
 use crate::executable::Code;
+use crate::libraries::blas::Blas;
+use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
-use crate::module::Module;
-use crate::multiplier::Multiplier;
-use crate::registry::Registry;
-use crate::side::Side;
-use crate::staging::Staging;
-use crate::stream::{Event, Stream, not_capturable};
+use crate::memory::copy_stream::CopyStream;
+use crate::memory::staging::Staging;
 use crate::{
-    DeviceInfo, Error, Executable, Graph, Lane, Lifetime, Region, Result, Source, Toolchain, in_parallel,
+    DeviceInfo, Error, Executable, Graph, Lifetime, Region, Result, Source, StreamRef, Toolchain, in_parallel,
 };
 
 /// The number of kernels that stay loaded, unless plans hold more.
@@ -37,7 +37,7 @@ pub struct Gpu {
     pub(crate) toolchain: Toolchain,
     pub(crate) registry: Registry<Module>,
     staging: Staging,
-    side: Side,
+    copies: CopyStream,
     pub(crate) library_path: Option<PathBuf>,
 }
 
@@ -58,7 +58,7 @@ impl Gpu {
             toolchain,
             registry,
             staging,
-            side: Side::default(),
+            copies: CopyStream::default(),
             library_path,
         })
     }
@@ -163,7 +163,7 @@ impl Gpu {
         &self,
         foreign: &[u64],
         lifetime: Lifetime,
-        work: impl FnOnce(Lane) -> Result<()>,
+        work: impl FnOnce(StreamRef) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the streams.
         unsafe { self.stream.queue_between(foreign, lifetime, work) }
@@ -175,11 +175,11 @@ impl Gpu {
     /// As for [`Self::queue`].
     pub unsafe fn refuse_capture(&self, foreign: u64) -> Result<()> {
         let _current = self.stream.context.enter()?;
-        if Lane::new(foreign as sys::CUstream).is_capturing()? { Err(not_capturable()) } else { Ok(()) }
+        if StreamRef::new(foreign as sys::CUstream).is_capturing()? { Err(not_capturable()) } else { Ok(()) }
     }
 
     /// Records `work` as a graph, without running it.
-    pub fn capture(&self, work: impl FnOnce(Lane) -> Result<()>) -> Result<Graph> {
+    pub fn capture(&self, work: impl FnOnce(StreamRef) -> Result<()>) -> Result<Graph> {
         Graph::capture(self.stream.context, work)
     }
 
@@ -208,7 +208,7 @@ impl Gpu {
         fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         // SAFETY: the caller vouches for the regions.
-        unsafe { self.side.upload(&self.stream, pieces, fill) }
+        unsafe { self.copies.upload(&self.stream, pieces, fill) }
     }
 
     /// Hands `drain` the bytes of each region, packed.
@@ -228,7 +228,7 @@ impl Gpu {
     /// Frees the pinned buffers that no transfer is using.
     pub fn release_staging(&self) {
         self.staging.release();
-        self.side.release();
+        self.copies.release();
     }
 
     /// Waits for the work so far.
@@ -239,9 +239,9 @@ impl Gpu {
     /// The time that the stream takes from before `work` to after it.
     pub fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
         let (start, end) = (Event::timed(self.stream.context)?, Event::timed(self.stream.context)?);
-        self.stream.queue(|lane| start.record(lane))?;
+        self.stream.queue(|stream| start.record(stream))?;
         work()?;
-        self.stream.queue(|lane| end.record(lane))?;
+        self.stream.queue(|stream| end.record(stream))?;
         end.wait()?;
         Ok(end.since(&start)?)
     }

@@ -8,9 +8,9 @@ use crate::segments::each;
 use crate::{Csr, Scheme};
 
 /// The most cells for each entry that a format may have.
-const MOST_CELLS_PER_ENTRY: f64 = 1.25;
+const MAX_CELLS_PER_ENTRY: f64 = 1.25;
 /// SELL gives each row one thread, which suits rows up to this mean length.
-const LONGEST_MEAN_ROW: u64 = 16;
+const MAX_MEAN_ROW: u64 = 16;
 /// So many rows fill a GPU with threads, and may be longer if none is cut into pieces.
 const MANY_ROWS: u64 = 1 << 18;
 /// A warp.
@@ -31,14 +31,14 @@ impl Scheme {
         if csr.entries() == 0 {
             return Self::default();
         }
-        let budget = |entries: u64| (entries as f64 * MOST_CELLS_PER_ENTRY) as u64;
+        let budget = |entries: u64| (entries as f64 * MAX_CELLS_PER_ENTRY) as u64;
         // The transpose has the same diagonals, each as long as there are columns.
         let most_diagonals = budget(csr.entries()) / csr.rows().max(csr.cols());
         if csr.longest_row() <= most_diagonals && banded::offsets(csr, most_diagonals).is_some() {
             return Self { format: Format::Banded, sigma: 1 };
         }
         let fills_device = csr.rows() >= MANY_ROWS && csr.longest_row() <= PIECE;
-        if csr.entries().div_ceil(csr.rows()) > LONGEST_MEAN_ROW && !fills_device {
+        if csr.entries().div_ceil(csr.rows()) > MAX_MEAN_ROW && !fills_device {
             return Self::default();
         }
         let lengths = each(csr.rows() as usize).map(|row| csr.row(row).len() as u64);

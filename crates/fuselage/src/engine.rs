@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use fuselage_cuda::Gpu;
 
 use crate::backend::Core;
-use crate::geometry::Geometry;
-use crate::multiply::Multipliers;
+use crate::matrix::geometry::Geometry;
+use crate::program::multiply::Multipliers;
+use crate::program::recording;
 use crate::{
     Arch, Borrowed, Device, Element, Error, ErrorKind, Graph, Matrix, Options, Order, Precision, Program,
-    Recording, Result, Statistics, Storage, recording,
+    Recording, Result, Statistics, Storage,
 };
 
 /// A device, with its memory and its kernels. Clones share them.

@@ -68,7 +68,7 @@ pub(crate) unsafe fn copy(from: Region, to: Region) {
                 std::slice::from_raw_parts((from.address + line * from.pitch) as *const u8, width as usize);
             let target =
                 std::slice::from_raw_parts_mut((to.address + line * to.pitch) as *mut u8, width as usize);
-            crate::copy::copy_bytes(source, target);
+            crate::matrix::copy::copy_bytes(source, target);
         }
     }
 }

@@ -19,57 +19,40 @@
 //!
 //! What these pages show is stable. Hidden items, and the crates that this one is made of, may change in any release.
 
-mod allocation;
 mod backend;
-mod bound;
-mod cache;
-mod call;
-mod compiler;
-mod copy;
-mod description;
-mod diagnosis;
-mod element;
 mod engine;
 mod error;
-mod explanation;
-mod geometry;
 mod host;
 #[doc(hidden)]
 pub mod internal;
-mod lodging;
 mod matrix;
-mod multiply;
-mod names;
 mod options;
-mod plans;
-mod profile;
+mod out_of_core;
 mod program;
-mod recording;
-mod sparse;
 mod statistics;
 pub mod stream;
-mod transfer;
+mod tools;
 
-pub use bound::Bound;
-pub use cache::{Cache, CacheUsage};
-pub use compiler::{Artifact, Compiler, Emit};
-pub use description::Description;
-pub use diagnosis::{Check, Diagnosis, diagnose};
-pub use element::Element;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
-pub use explanation::{ExplainedOperator, Explanation, Operand, explain, explain_for};
 pub use fuselage_codegen::Arch;
 pub use fuselage_cuda::interrupt::interruptible;
 pub use fuselage_ir::{Builder, Error as GraphError, Expr, Graph, Precision, Span, Storage};
-pub use geometry::Order;
 pub use half::{bf16, f16};
+pub use matrix::element::Element;
+pub use matrix::geometry::Order;
+pub use matrix::sparse::{Csr, Format, Index};
 pub use matrix::{Borrowed, Matrix};
 pub use options::{Device, Options};
+pub use program::bound::Bound;
+pub use program::recording::Recording;
 pub use program::{Program, Results, Value};
-pub use recording::Recording;
-pub use sparse::{Csr, Format, Index};
 pub use statistics::Statistics;
+pub use tools::cache::{Cache, CacheUsage};
+pub use tools::compiler::{Artifact, Compiler, Emit};
+pub use tools::description::Description;
+pub use tools::diagnosis::{Check, Diagnosis, diagnose};
+pub use tools::explanation::{ExplainedOperator, Explanation, Operand, explain, explain_for};
 
 /// A list with one item for each input, output or buffer. Usual programs keep it off the heap.
-type Few<T> = smallvec::SmallVec<[T; 8]>;
+type InlineVec<T> = smallvec::SmallVec<[T; 8]>;

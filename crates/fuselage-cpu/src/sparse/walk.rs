@@ -7,9 +7,9 @@ use crate::costs::MEMORY_COST;
 use crate::program::Value;
 
 /// The most entries of a batch: a few values of them fit the first-level cache.
-const LONGEST_BATCH: usize = 1024;
+const MAX_BATCH: usize = 1024;
 /// The least, however wide the rows that they fetch.
-const SHORTEST_BATCH: usize = 64;
+const MIN_BATCH: usize = 64;
 /// The cells of dense rows that a batch should fetch at most, so that a second step finds them in cache.
 const GATHERED_CELLS: usize = 16 << 10;
 /// The cost of finding a cell of a sparse value, on the scale of `FuncInfo::cost`.
@@ -145,7 +145,7 @@ impl Walk {
 
     /// The most entries of a batch.
     pub fn batch(&self) -> usize {
-        (GATHERED_CELLS / self.widest.next_power_of_two()).clamp(SHORTEST_BATCH, LONGEST_BATCH)
+        (GATHERED_CELLS / self.widest.next_power_of_two()).clamp(MIN_BATCH, MAX_BATCH)
     }
 }
 

@@ -32,8 +32,8 @@ const SCALARS: [&str; 9] = ["pq", "rr", "rz", "rho", "running", "steps", "curvat
 /// The iterations in a CUDA graph.
 const GRAPH_STEPS: u64 = 8;
 /// The host looks at the state after a quarter more iterations than it has seen, within these counts of graphs.
-const MOST_REPLAYS: u64 = 16;
-const LEAST_REPLAYS_OF_SMALL_SYSTEMS: u64 = 4;
+const MAX_REPLAYS: u64 = 16;
+const MIN_REPLAYS_OF_SMALL_SYSTEMS: u64 = 4;
 /// With fewer entries than this, a look at the state costs more than an iteration.
 const SMALL_ENTRIES: u64 = 1 << 20;
 
@@ -157,9 +157,7 @@ impl Iteration {
 
         let is_small = a.entries().unwrap_or(a.rows().saturating_mul(a.cols())) < SMALL_ENTRIES;
         let (batch_steps, replays) = match internal::gpu(engine) {
-            Some(_) => {
-                (GRAPH_STEPS, (if is_small { LEAST_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MOST_REPLAYS))
-            }
+            Some(_) => (GRAPH_STEPS, (if is_small { MIN_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MAX_REPLAYS)),
             None => (1, (1, 1)),
         };
         let batch = engine.capture(|| {

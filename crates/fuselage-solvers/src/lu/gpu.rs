@@ -1,12 +1,12 @@
-//! LU on a GPU: all of it through cuSOLVER, or tile by tile on the streams of a crew.
+//! LU on a GPU: all of it through cuSOLVER, or tile by tile on several streams.
 
-use fuselage::internal::cuda::{Crew, Gpu, Mark, Panel, Triangle};
+use fuselage::internal::cuda::{Event, Gpu, LuStreams, Panel, Triangle};
 use fuselage::{Engine, Matrix, Storage, internal};
 
 use super::tasks::{Task, TaskKind, Tasks, Tiling};
 use crate::Result;
 
-/// The most urgent worker has the diagonal. The next ones have the tiles beside it, and the rest the updates that
+/// The worker of highest priority has the diagonal. The next ones have the tiles beside it, and the rest the updates that
 /// can wait, which keep the device full meanwhile.
 const DIAGONAL_WORKER: usize = 0;
 const BORDER_WORKERS: [usize; 3] = [1, 2, 3];
@@ -14,12 +14,12 @@ const BULK_WORKERS: [usize; 2] = [4, 5];
 /// The host queues so many steps beyond the last diagonal tile that it knows to be done.
 const STEPS_AHEAD: usize = 2;
 
-/// Room for cuSOLVER's work on the largest of some matrices. It must be made before the crew that uses it.
+/// Room for cuSOLVER's work on the largest of some matrices. It must be made before the streams that use it.
 fn workspace(engine: &Engine, gpu: &Gpu, matrices: &[Panel]) -> Result<Matrix> {
-    let crew = gpu.crew()?;
+    let streams = gpu.lu_streams()?;
     let bytes = matrices
         .iter()
-        .try_fold(0, |most, &matrix| crew.workspace_bytes(matrix).map(|bytes| bytes.max(most)))?;
+        .try_fold(0, |most, &matrix| streams.workspace_bytes(matrix).map(|bytes| bytes.max(most)))?;
     Ok(internal::allocate(engine, bytes.div_ceil(8), 1, Storage::F64)?)
 }
 
@@ -29,8 +29,10 @@ pub(super) unsafe fn pivoted(engine: &Engine, gpu: &Gpu, matrix: Panel, rows: &m
     let workspace = workspace(engine, gpu, &[matrix])?;
     // Its cells hold i64s, whose bits a transfer keeps.
     let exchanges = internal::allocate(engine, matrix.rows, 1, Storage::F64)?;
-    // SAFETY: the caller vouches for the matrix, and the crew is dropped before the other two.
-    unsafe { gpu.crew()?.factor(BULK_WORKERS[0], matrix, Some(exchanges.address()), workspace.address()) }?;
+    // SAFETY: the caller vouches for the matrix, and the streams are dropped before the other two.
+    unsafe {
+        gpu.lu_streams()?.factor(BULK_WORKERS[0], matrix, Some(exchanges.address()), workspace.address())
+    }?;
     for (row, other) in exchanges.to_vec::<f64>()?.into_iter().enumerate() {
         // After a NaN the library need not name a row. The pivots' check reports that.
         let other = (other.to_bits() as usize).wrapping_sub(1);
@@ -58,12 +60,12 @@ pub(super) unsafe fn tiled(
 ) -> Result<Tasks> {
     let (cells, last) = (|tile| tiling.cells(matrix, tile), tiling.count - 1);
     let workspace = workspace(engine, gpu, &[cells((0, 0)), cells((last, last))])?;
-    let (mut crew, mut tasks) = (gpu.crew()?, Tasks::new(tiling, Crew::URGENCIES.len()));
+    let (mut streams, mut tasks) = (gpu.lu_streams()?, Tasks::new(tiling, LuStreams::PRIORITIES.len()));
     // For each tile, who wrote it last, and when.
-    let mut writes: Vec<Option<(usize, Mark)>> = (0..tiling.count * tiling.count).map(|_| None).collect();
+    let mut writes: Vec<Option<(usize, Event)>> = (0..tiling.count * tiling.count).map(|_| None).collect();
     for step in 0..tiling.count {
         if let Some(earlier) = step.checked_sub(STEPS_AHEAD) {
-            writes[tiling.index((earlier, earlier))].iter().try_for_each(|(_, mark)| mark.wait())?;
+            writes[tiling.index((earlier, earlier))].iter().try_for_each(|(_, event)| event.wait())?;
             progress(tiling.columns(earlier + 1));
         }
         for task in tiling.step(step) {
@@ -72,19 +74,19 @@ pub(super) unsafe fn tiled(
                 task.sources().chain([task.tile]).filter_map(|tile| writes[tiling.index(tile)].as_ref());
             needed
                 .filter(|(writer, _)| *writer != worker)
-                .try_for_each(|(_, mark)| crew.follow(worker, mark))?;
+                .try_for_each(|(_, event)| streams.follow(worker, event))?;
             let (left, right) = (cells((task.tile.0, step)), cells((step, task.tile.1)));
-            // SAFETY: the tiles are the matrix's, and the crew is dropped before the workspace. The task follows the
+            // SAFETY: the tiles are the matrix's, and the streams are dropped before the workspace. The task follows the
             // last write of each tile that it uses, and a tile is read by others only once it is finished.
             unsafe {
                 match task.kind() {
-                    TaskKind::Diagonal => crew.factor(worker, target, None, workspace.address()),
-                    TaskKind::Row => crew.divide(worker, Triangle::LowerLeft, left, target),
-                    TaskKind::Column => crew.divide(worker, Triangle::UpperRight, right, target),
-                    TaskKind::Update => crew.subtract(worker, left, right, target),
+                    TaskKind::Diagonal => streams.factor(worker, target, None, workspace.address()),
+                    TaskKind::Row => streams.divide(worker, Triangle::LowerLeft, left, target),
+                    TaskKind::Column => streams.divide(worker, Triangle::UpperRight, right, target),
+                    TaskKind::Update => streams.subtract(worker, left, right, target),
                 }
             }?;
-            writes[tiling.index(task.tile)] = Some((worker, crew.mark(worker)?));
+            writes[tiling.index(task.tile)] = Some((worker, streams.record(worker)?));
             tasks.add(worker, task);
         }
     }
@@ -96,10 +98,10 @@ pub(super) unsafe fn tiled(
 /// # Safety
 /// Both must be live on this engine, with as many rows as `factors` has columns.
 pub(super) unsafe fn substitute(gpu: &Gpu, factors: Panel, target: Panel) -> Result<()> {
-    let crew = gpu.crew()?;
+    let streams = gpu.lu_streams()?;
     for triangle in [Triangle::LowerLeft, Triangle::UpperLeft] {
         // SAFETY: the caller vouches for both, and one worker does the two in order.
-        unsafe { crew.divide(BULK_WORKERS[0], triangle, factors, target) }?;
+        unsafe { streams.divide(BULK_WORKERS[0], triangle, factors, target) }?;
     }
     Ok(())
 }

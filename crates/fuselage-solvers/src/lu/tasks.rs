@@ -11,7 +11,7 @@ use fuselage::internal::cuda::Panel;
 use crate::{Error, Result};
 
 /// The tasks grow with the cube of this.
-const MOST_TILES: u64 = 512;
+const MAX_TILES: u64 = 512;
 /// Three such tiles fit in a core's second-level cache, or nearly.
 const CPU_TILE: u64 = 256;
 /// A GPU needs large products, and yet enough steps to hide the diagonal behind them.
@@ -77,7 +77,7 @@ pub(super) struct Tiling {
 
 impl Tiling {
     pub fn new(side: u64, tile: Option<u64>, on_gpu: bool) -> Result<Self> {
-        let (least, (low, high)) = (side.div_ceil(MOST_TILES), GPU_TILE_RANGE);
+        let (least, (low, high)) = (side.div_ceil(MAX_TILES), GPU_TILE_RANGE);
         let usual = if on_gpu { (side / GPU_TILES).next_multiple_of(low).clamp(low, high) } else { CPU_TILE };
         let tile = tile.unwrap_or(usual.max(least));
         if tile < least {

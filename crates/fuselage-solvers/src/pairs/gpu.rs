@@ -49,7 +49,7 @@ impl Multiplier {
     pub unsafe fn multiply(&self, gpu: &Gpu, blocks: [&Placed; 2]) -> Result<()> {
         let memory = [&self.products, &self.workspace, &self.checksum].map(Matrix::address);
         // SAFETY: the memory has the prepared sizes, and is freed in the order of the engine's stream.
-        Ok(unsafe { gpu.queue(&[], Lifetime::Call, |lane| self.product.launch(lane, blocks, memory)) }?)
+        Ok(unsafe { gpu.queue(&[], Lifetime::Call, |stream| self.product.launch(stream, blocks, memory)) }?)
     }
 
     /// Hands `sink` the latest products, which are those of these blocks, some rows at a time.

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// The most vectors in a block, unless the caller chooses. Its products then take 256 MiB.
 const USUAL_HEIGHT: u64 = 8192;
-const MOST_VECTORS: u64 = i32::MAX as u64;
+const MAX_VECTORS: u64 = i32::MAX as u64;
 
 /// Vectors cut into blocks of nearly one size, and the pairs of blocks that cover all pairs of vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +20,8 @@ pub struct Schedule {
 impl Schedule {
     /// So many vectors in so many blocks, or else in as few as hold at most 8192 each.
     pub fn new(vectors: u64, blocks: Option<u64>) -> Result<Self> {
-        if !(1..=MOST_VECTORS).contains(&vectors) {
-            let why = format!("there must be from 1 to {MOST_VECTORS} vectors, not {vectors}");
+        if !(1..=MAX_VECTORS).contains(&vectors) {
+            let why = format!("there must be from 1 to {MAX_VECTORS} vectors, not {vectors}");
             return Err(Error::new(if vectors == 0 { ErrorKind::Shape } else { ErrorKind::Limit }, why));
         }
         let blocks = blocks.unwrap_or(vectors.div_ceil(USUAL_HEIGHT));

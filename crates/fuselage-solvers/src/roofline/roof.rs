@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// The arrays lie far beyond any cache, unless memory is short.
 const GPU_BYTES: u64 = 1 << 30;
 const CPU_BYTES: u64 = 256 << 20;
-const LEAST_BYTES: u64 = 1 << 20;
+const MIN_BYTES: u64 = 1 << 20;
 const GPU_PRODUCT_SIDE: u64 = 4096;
 const CPU_PRODUCT_SIDE: u64 = 1024;
 const TRIALS: usize = 3;
@@ -46,7 +46,7 @@ impl Roof {
         let mut bytes = if on_gpu { GPU_BYTES } else { CPU_BYTES };
         let bytes_per_second = loop {
             match bandwidth(engine, bytes) {
-                Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > LEAST_BYTES => bytes /= 2,
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > MIN_BYTES => bytes /= 2,
                 outcome => break outcome?,
             }
         };

@@ -4,7 +4,7 @@ use fuselage_plan::Chip;
 use fuselage_plan::split::{Request, Taken};
 pub use fuselage_plan::split::{Split, Stage};
 
-use crate::description::Outline;
+use crate::tools::description::DescribedInputs;
 use crate::{Description, Program, Result};
 
 /// Splits a program so that no step needs all rows of the inputs in `spread`, or of anything made from them. Also
@@ -15,10 +15,10 @@ pub fn split(
     spread: &[String],
 ) -> Result<(Split, Vec<u64>)> {
     let graph = program.graph();
-    let outline =
-        Outline::new(graph, program.0.precision, Chip::default(), program.0.inputs.arrange(inputs)?)?;
+    let described =
+        DescribedInputs::new(graph, program.0.precision, Chip::default(), program.0.inputs.arrange(inputs)?)?;
     let request = Request {
-        signature: &outline.signature(),
+        signature: &described.signature(),
         split: &Vec::from_iter(graph.inputs().iter().map(|name| spread.contains(name))),
         outputs: &vec![Taken::AsItComes; graph.outputs().len()],
         results_last: true,
@@ -36,6 +36,9 @@ pub fn split(
             format!("`{}` prevents a split by rows: it needs all of {what} in one place", node.op.spelling());
         return Err(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into());
     }
-    let shapes = graph.infer(&outline.arguments)?.shapes;
-    Ok((split, graph.outputs().iter().map(|(_, node)| shapes[node.0].cols.of(&outline.arguments)).collect()))
+    let shapes = graph.infer(&described.arguments)?.shapes;
+    Ok((
+        split,
+        graph.outputs().iter().map(|(_, node)| shapes[node.0].cols.of(&described.arguments)).collect(),
+    ))
 }

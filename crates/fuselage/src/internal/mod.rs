@@ -5,10 +5,10 @@ pub mod distributed;
 pub use fuselage_cuda as cuda;
 pub use fuselage_ir as ir;
 
-use crate::allocation::Access;
 use crate::backend::Backend;
-pub use crate::copy::copy_cells;
-pub use crate::profile::{Measured, profile};
+use crate::matrix::allocation::Access;
+pub use crate::matrix::copy::copy_cells;
+pub use crate::tools::profile::{Measured, profile};
 use crate::{Engine, Matrix, Result, Storage};
 
 /// The engine's GPU, if it has one.

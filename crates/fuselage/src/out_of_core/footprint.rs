@@ -1,0 +1,88 @@
+//! The memory that a graph needs, estimated from its plan.
+
+use fuselage_cuda::Pool;
+use fuselage_plan::{Chip, Operator, Origin, Role, Work};
+
+use crate::tools::description;
+use crate::{Description, Graph, Precision, Result};
+
+/// The indices of a sparse matrix lie on the host as well as in the pool.
+const INDEX_COPIES: u64 = 2;
+
+/// What one run of a graph makes.
+pub(super) struct Footprint {
+    pub outputs: Vec<Description>,
+    /// The bytes of its temporaries, and of the patterns that it derives.
+    pub workspace: u64,
+    /// Whether it has neither sparse values nor library calls, whose needs are only guessed.
+    pub is_exact: bool,
+}
+
+impl Footprint {
+    pub fn new(
+        graph: &Graph,
+        precision: Precision,
+        chip: Chip,
+        inputs: &[(&str, Description)],
+    ) -> Result<Self> {
+        let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;
+        let (mut outputs, mut sizes) = (vec![Description::number(0.0); plan.outputs.len()], Vec::new());
+        for buffer in &plan.buffers {
+            let pattern = buffer.pattern.map(|pattern| &plan.patterns[pattern.0]);
+            let shape = match buffer.role {
+                Role::Output(output) => plan.outputs[output],
+                _ => pattern.map_or(buffer.shape, |pattern| pattern.shape),
+            };
+            let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
+            let described = match pattern {
+                None => Description::matrix(rows, cols, buffer.storage),
+                Some(pattern) => {
+                    let by_rows = rows.saturating_mul(pattern.per_row.min(cols));
+                    let entries = by_rows.min(cols.saturating_mul(pattern.per_column.max(1)));
+                    Description::sparse(rows, cols, buffer.storage)
+                        .entries(entries)
+                        .wide_indices(pattern.wide)
+                }
+            };
+            let shares_indices = pattern.is_some_and(|pattern| matches!(pattern.origin, Origin::Input(_)));
+            match buffer.role {
+                Role::Input(_) => {}
+                Role::Output(output) => outputs[output] = described,
+                _ if shares_indices => sizes.push(cell_bytes(described)),
+                _ => sizes.push(bytes(described)),
+            }
+        }
+        let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
+        let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
+        Ok(Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        total(self.outputs.iter().copied().map(bytes).chain([self.workspace]))
+    }
+}
+
+pub(super) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+    sizes.into_iter().fold(0, u64::saturating_add)
+}
+
+fn cell_bytes(matrix: Description) -> u64 {
+    let (rows, cols) = matrix.shape();
+    matrix.stored_entries().unwrap_or(rows.saturating_mul(cols)).saturating_mul(matrix.cell_bytes())
+}
+
+/// The bytes of a matrix's arrays.
+pub(super) fn exact_bytes(matrix: Description) -> u64 {
+    total([cell_bytes(matrix), index_bytes(matrix)])
+}
+
+fn index_bytes(matrix: Description) -> u64 {
+    let indices = matrix.stored_entries().map_or(0, |entries| entries.saturating_add(matrix.shape().0));
+    indices.saturating_mul(matrix.index_bytes())
+}
+
+/// The memory that an engine takes for a matrix.
+pub(super) fn bytes(matrix: Description) -> u64 {
+    let indices = matrix.stored_entries().map_or(0, |_| Pool::rounded(index_bytes(matrix)));
+    total([Pool::rounded(cell_bytes(matrix)), indices.saturating_mul(INDEX_COPIES)])
+}

@@ -1,0 +1,52 @@
+//! A program tied to its matrices.
+
+use std::fmt;
+
+use fuselage_cuda::Lifetime;
+use fuselage_ir::Argument;
+
+use crate::program::call::Call;
+use crate::{Error, Program, Result};
+
+/// A program with its inputs, outputs and working memory, all of which it keeps alive.
+///
+/// If the stream of a borrowed matrix is capturing a CUDA graph, a launch goes into that graph. The caller must
+/// then keep this value for as long as the graph runs, and order those runs with other uses of the matrices.
+pub struct Bound {
+    program: Program,
+    call: Call,
+}
+
+impl Bound {
+    pub(crate) fn new(program: Program, call: Call) -> Self {
+        Self { program, call }
+    }
+
+    /// Runs the program. On a GPU this neither allocates nor waits.
+    pub fn launch(&self) -> Result<()> {
+        self.call.launch(&self.program.0.core, Lifetime::Bound)
+    }
+
+    /// Changes an input that is a number, for later launches. A recording keeps the numbers that it was made with.
+    pub fn set(&mut self, name: &str, number: f64) -> Result<()> {
+        let Some(input) = self.program.0.inputs.find(name)? else { return Ok(()) };
+        let Call { arguments, prepared, .. } = &mut self.call;
+        let old @ Argument::Number(_) = arguments[input] else {
+            return Err(Error::argument(format!("the input `{name}` is bound to a matrix, not to a number")));
+        };
+        arguments[input] = Argument::Number(number);
+        if !prepared.admits(arguments) {
+            arguments[input] = old;
+            return Err(Error::argument(format!(
+                "a size depends on `{name}`, so changing it needs a new binding"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Bound").field(&self.program).finish()
+    }
+}

@@ -1,0 +1,270 @@
+//! A compiled script, and the checks between a caller's names and matrices and a call of its plan.
+
+pub(crate) mod bound;
+pub(crate) mod call;
+pub(crate) mod multiply;
+pub(crate) mod names;
+pub(crate) mod plans;
+pub(crate) mod recording;
+mod reuse;
+
+use std::fmt;
+use std::sync::Arc;
+
+use fuselage_cuda::Lifetime;
+use fuselage_ir::{Argument, InputId};
+use fuselage_plan::{Placement, Signature};
+use smallvec::SmallVec;
+
+use crate::backend::Core;
+use crate::matrix::sparse::SparseBindings;
+use crate::out_of_core::Parts;
+use crate::program::call::{Call, Outputs};
+use crate::program::names::Names;
+use crate::program::plans::{Plans, Prepared};
+use crate::{Bound, Description, Error, ErrorKind, Explanation, Graph, InlineVec, Matrix, Precision, Result};
+
+/// What an input is bound to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// A number. Changing it compiles nothing, unless a size depends on it.
+    Number(f64),
+    /// A matrix of the program's engine.
+    Matrix(&'a Matrix),
+}
+
+impl From<f64> for Value<'_> {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl<'a> From<&'a Matrix> for Value<'a> {
+    fn from(matrix: &'a Matrix) -> Self {
+        Self::Matrix(matrix)
+    }
+}
+
+/// A script that is ready to run on inputs of any shape. Clones share its plans.
+///
+/// The first call with new widths, types or layouts plans and compiles. Later ones only launch.
+#[derive(Clone)]
+pub struct Program(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub core: Arc<Core>,
+    pub inputs: Names,
+    pub outputs: Names,
+    /// The engine's, but for the merges of a stream.
+    pub precision: Precision,
+    pub parts: Parts,
+    graph: Graph,
+    plans: Plans,
+}
+
+/// The outputs of one run, in the engine's precision. Dense ones are packed and row-major.
+#[derive(Clone)]
+pub struct Results {
+    program: Program,
+    matrices: SmallVec<[Matrix; 2]>,
+}
+
+impl Program {
+    pub(crate) fn new(core: Arc<Core>, graph: Graph) -> Self {
+        let precision = core.precision;
+        Self::with_precision(core, graph, precision)
+    }
+
+    pub(crate) fn with_precision(core: Arc<Core>, graph: Graph, precision: Precision) -> Self {
+        let (inputs, outputs, (parts, plans)) =
+            (Names::inputs(&graph), Names::outputs(&graph), Default::default());
+        Self(Arc::new(Shared { core, inputs, outputs, precision, parts, graph, plans }))
+    }
+
+    /// What it computes.
+    pub fn graph(&self) -> &Graph {
+        &self.0.graph
+    }
+
+    /// The names that a call must give.
+    pub fn inputs(&self) -> &[String] {
+        self.0.inputs.all()
+    }
+
+    /// The names of its results.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.outputs.all().iter().map(String::as_str)
+    }
+
+    /// Runs it into new matrices.
+    pub fn run(&self, inputs: &[(&str, Value)]) -> Result<Results> {
+        let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
+        let storage = self.0.precision.storage();
+        let (prepared, arguments) =
+            self.plan(&inputs, &InlineVec::from_elem(Placement::packed(storage), self.outputs().len()))?;
+        let (bindings, mut matrices) =
+            (SparseBindings::new(core, &prepared, &arguments, &inputs)?, SmallVec::new());
+        for (output, shape) in prepared.plan.outputs.iter().enumerate() {
+            matrices.push(match prepared.output_pattern(output) {
+                Some(pattern) => bindings.result(core, pattern)?,
+                None => {
+                    Matrix::allocate(core, shape.rows.of(&arguments), shape.cols.of(&arguments), storage)?
+                }
+            });
+        }
+        Call::new(core, prepared, arguments, bindings, &inputs, Outputs::New(&matrices))?
+            .launch(core, Lifetime::Call)?;
+        Ok(Results { program: self.clone(), matrices })
+    }
+
+    /// Runs it into the caller's matrices: one for each output, of its shape and in the engine's precision.
+    ///
+    /// An output may be exactly one of the inputs if the plan reads each cell for the last time before it writes
+    /// it, as in `X = X + 1`. Any other overlap is an error. So is a sparse output, since sparse matrices never
+    /// change.
+    pub fn run_into(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<()> {
+        self.call(inputs, outputs)?.launch(&self.0.core, Lifetime::Call)
+    }
+
+    /// Does all the work of [`run_into`](Self::run_into) but the launch, with all analysis of sparse inputs.
+    pub fn bind(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Bound> {
+        Ok(Bound::new(self.clone(), self.call(inputs, outputs)?))
+    }
+
+    /// The operators that [`run`](Self::run) uses for such inputs.
+    pub fn explain(&self, inputs: &[(&str, Description)]) -> Result<Explanation> {
+        Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.chip, inputs)
+    }
+
+    fn plan(&self, inputs: &[&Value], outputs: &[Placement]) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
+        let Shared { core, graph, plans, .. } = &*self.0;
+        for (value, name) in inputs.iter().zip(self.inputs()) {
+            if let Value::Matrix(matrix) = value {
+                matrix.check_engine(core, name)?;
+                core.refuse_foreign_capture(matrix.allocation.stream)?;
+            }
+        }
+        let (mut arguments, mut placements) = (InlineVec::new(), InlineVec::new());
+        for value in inputs {
+            let (argument, placement) = match value {
+                Value::Number(number) => {
+                    (Argument::Number(*number), Placement::packed(core.precision.storage()))
+                }
+                Value::Matrix(Matrix { geometry, sparse: Some(sparse), .. }) => {
+                    (geometry.argument(), sparse.placement()?)
+                }
+                Value::Matrix(Matrix { geometry, .. }) => (geometry.argument(), geometry.placement()),
+            };
+            arguments.push(argument);
+            placements.push(placement);
+        }
+        let signature = Signature {
+            precision: self.0.precision,
+            chip: core.chip,
+            arguments: &arguments,
+            inputs: &placements,
+            outputs,
+        };
+        Ok((plans.get(core, graph, &signature)?, arguments))
+    }
+
+    fn call(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Call> {
+        let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
+        let outputs: InlineVec<Matrix> =
+            self.0.outputs.arrange(outputs)?.into_iter().map(|&matrix| matrix.clone()).collect();
+        for (matrix, name) in outputs.iter().zip(self.outputs()) {
+            matrix.check_engine(core, name)?;
+            matrix.check_dense("an output")?;
+            core.refuse_foreign_capture(matrix.allocation.stream)?;
+            let (wanted, given) = (core.precision.storage(), matrix.storage());
+            if given != wanted {
+                return Err(Error::argument(format!(
+                    "the output `{name}` must be stored as {wanted:?}, not {given:?}"
+                )));
+            }
+        }
+        let placements: InlineVec<_> = outputs.iter().map(|matrix| matrix.geometry.placement()).collect();
+        let (prepared, arguments) = self.plan(&inputs, &placements)?;
+        if let Some((_, name)) =
+            self.outputs().enumerate().find(|&(output, _)| prepared.output_pattern(output).is_some())
+        {
+            return Err(Error::argument(format!(
+                "the output `{name}` is sparse, so only `run` can make it: write `dense()` around it to fill a matrix"
+            )));
+        }
+        for ((matrix, name), shape) in outputs.iter().zip(self.outputs()).zip(&prepared.plan.outputs) {
+            let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
+            if (rows, cols) != (matrix.rows(), matrix.cols()) {
+                let why = format!(
+                    "the output `{name}` is {rows} x {cols}, but its matrix is {} x {}",
+                    matrix.rows(),
+                    matrix.cols()
+                );
+                return Err(Error::new(ErrorKind::Shape, why));
+            }
+        }
+        self.check_overlaps(&prepared, &inputs, &outputs)?;
+        let bindings = SparseBindings::new(core, &prepared, &arguments, &inputs)?;
+        Call::new(core, prepared, arguments, bindings, &inputs, Outputs::Given(&outputs))
+    }
+
+    fn check_overlaps(&self, prepared: &Prepared, inputs: &[&Value], outputs: &[Matrix]) -> Result<()> {
+        let names = self.0.outputs.all();
+        for (output, written) in outputs.iter().enumerate() {
+            let refuse =
+                |why: String| Err(Error::argument(format!("the output `{}` overlaps {why}", names[output])));
+            if let Some(other) = outputs[..output].iter().position(|other| other.overlaps(written)) {
+                return refuse(format!("the output `{}`", names[other]));
+            }
+            for (input, (value, name)) in inputs.iter().zip(self.inputs()).enumerate() {
+                match value {
+                    Value::Matrix(read) if !read.overlaps(written) => {}
+                    Value::Matrix(read) if read.geometry != written.geometry => {
+                        return refuse(format!("the input `{name}` without being exactly that matrix"));
+                    }
+                    Value::Matrix(_) if !prepared.plan.may_alias(output, InputId(input)) => {
+                        return refuse(format!(
+                            "the input `{name}`, which is still read after the output is written"
+                        ));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Results {
+    /// The output of this name.
+    pub fn get(&self, name: &str) -> Result<&Matrix> {
+        let names = &self.program.0.outputs;
+        Ok(&self.matrices[names.find(name)?.ok_or_else(|| names.unknown(name))?])
+    }
+
+    /// The value of a 1 x 1 output. It waits for the run.
+    pub fn scalar(&self, name: &str) -> Result<f64> {
+        self.get(name)?.scalar()
+    }
+
+    /// Each output, with its name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Matrix)> {
+        self.program.outputs().zip(&self.matrices)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Program")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.0.outputs.all())
+            .finish()
+    }
+}
+
+impl fmt::Debug for Results {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

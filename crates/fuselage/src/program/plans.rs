@@ -1,0 +1,101 @@
+//! The plans that a program has made, each with its code.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use fuselage_ir::{Argument, Graph};
+use fuselage_plan::{Chip, PatternId, Placement, Plan, Role, Signature};
+
+use crate::Result;
+use crate::backend::{Backend, Core};
+use crate::matrix::sparse::Derivations;
+use crate::program::reuse;
+
+/// The plans that one program keeps.
+const CAPACITY: usize = 64;
+
+pub(crate) enum Code {
+    Cpu(fuselage_cpu::Executable),
+    Gpu(fuselage_cuda::Executable),
+}
+
+/// A plan that is ready to run.
+pub(crate) struct Prepared {
+    pub plan: Plan,
+    pub code: Code,
+    /// The patterns that the plan makes from no other.
+    pub sourceless: Derivations,
+    chip: Chip,
+    /// For each buffer, the output in which it may lie if the outputs are new.
+    pub hosts: Vec<Option<usize>>,
+    inputs: Vec<Placement>,
+    outputs: Vec<Placement>,
+    /// How many plans the program had made when this one last ran.
+    last_used: AtomicU64,
+}
+
+impl Prepared {
+    /// The pattern of an output, if it is sparse.
+    pub fn output_pattern(&self, output: usize) -> Option<PatternId> {
+        self.plan.patterns.first()?;
+        self.plan.buffers.iter().find(|buffer| buffer.role == Role::Output(output))?.pattern
+    }
+
+    /// Whether the plan holds for other arguments, in matrices that are placed as before.
+    pub fn admits(&self, arguments: &[Argument]) -> bool {
+        let (precision, inputs, outputs) = (self.plan.precision, &self.inputs, &self.outputs);
+        self.plan.admits(&Signature { precision, chip: self.chip, arguments, inputs, outputs })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Plans {
+    kept: RwLock<Vec<Arc<Prepared>>>,
+    made: AtomicU64,
+    /// Held while planning, so that racing threads plan once. Calls that have a plan do not wait for it.
+    planning: Mutex<()>,
+}
+
+impl Plans {
+    pub fn get(&self, core: &Core, graph: &Graph, signature: &Signature) -> Result<Arc<Prepared>> {
+        self.find(signature).map_or_else(|| self.make(core, graph, signature), Ok)
+    }
+
+    fn find(&self, signature: &Signature) -> Option<Arc<Prepared>> {
+        let kept = self.kept.read().unwrap_or_else(PoisonError::into_inner);
+        let found = kept.iter().rev().find(|prepared| prepared.plan.admits(signature))?;
+        found.last_used.store(self.made.load(Relaxed), Relaxed);
+        Some(found.clone())
+    }
+
+    #[cold]
+    fn make(&self, core: &Core, graph: &Graph, signature: &Signature) -> Result<Arc<Prepared>> {
+        let _planning = self.planning.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(prepared) = self.find(signature) {
+            return Ok(prepared);
+        }
+        let plan = Plan::new(graph, signature)?;
+        core.totals.plans.add(1);
+        let code = match &core.backend {
+            Backend::Cpu(cpu) => Code::Cpu(cpu.prepare(&plan)),
+            Backend::Gpu(gpu) => Code::Gpu(gpu.prepare(&plan)?),
+        };
+        let prepared = Arc::new(Prepared {
+            hosts: reuse::hosts(&plan, signature.arguments),
+            plan,
+            code,
+            sourceless: Derivations::default(),
+            chip: signature.chip,
+            inputs: signature.inputs.to_vec(),
+            outputs: signature.outputs.to_vec(),
+            last_used: AtomicU64::new(self.made.fetch_add(1, Relaxed)),
+        });
+        let mut kept = self.kept.write().unwrap_or_else(PoisonError::into_inner);
+        let stalest = (0..kept.len()).min_by_key(|&index| kept[index].last_used.load(Relaxed));
+        // Dropping a plan may wait for the device, so that happens after the lock is released.
+        let _evicted = stalest.filter(|_| kept.len() >= CAPACITY).map(|index| kept.remove(index));
+        kept.push(prepared.clone());
+        drop(kept);
+        Ok(prepared)
+    }
+}

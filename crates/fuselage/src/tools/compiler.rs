@@ -1,0 +1,148 @@
+//! Compiles a graph's kernels ahead of time, for a GPU that need not be there.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+use fuselage_codegen::{Generator, Kernel};
+use fuselage_cuda::{Driver, Nvrtc, Toolchain, in_parallel};
+use fuselage_plan::Work;
+
+use crate::statistics::Totals;
+use crate::tools::description;
+use crate::{Arch, Description, Error, Graph, Options, Result, Statistics};
+
+/// The form of a compiled kernel. It is written `cu`, `ptx` or `cubin`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Emit {
+    /// CUDA C++, which includes [`Compiler::headers`].
+    Cu,
+    /// Portable assembly.
+    Ptx,
+    /// Machine code.
+    Cubin,
+}
+
+impl Emit {
+    /// The usual extension of such a file, without the dot.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Cu => "cu",
+            Self::Ptx => "ptx",
+            Self::Cubin => "cubin",
+        }
+    }
+}
+
+impl FromStr for Emit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ([Self::Cu, Self::Ptx, Self::Cubin]
+            .into_iter()
+            .find(|emit| emit.extension().eq_ignore_ascii_case(text)))
+        .ok_or_else(|| Error::argument(format!("`{text}` is not a form of kernel: use cu, ptx or cubin")))
+    }
+}
+
+/// One compiled kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// A name for its file, without an extension. No other kernel of the same call has it.
+    pub name: String,
+    /// The file's content.
+    pub bytes: Vec<u8>,
+}
+
+/// Makes kernels without a device, and leaves them in the disk cache for later engines.
+pub struct Compiler {
+    options: Options,
+    generator: Generator,
+    nvrtc: OnceLock<fuselage_cuda::Result<Arc<Nvrtc>>>,
+    totals: Totals,
+}
+
+impl Compiler {
+    /// A compiler with the precision, atomics, templates, cache and library path of `options`.
+    pub fn new(options: &Options) -> Result<Self> {
+        let generator = Generator::new(options.templates.as_deref())?;
+        Ok(Self { options: options.clone(), generator, nvrtc: OnceLock::new(), totals: Totals::default() })
+    }
+
+    /// The name and text of each header that kernels include.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.generator.headers().iter().map(|(name, text)| (name.as_str(), text.as_str()))
+    }
+
+    /// What it has done so far.
+    pub fn statistics(&self) -> Statistics {
+        self.totals.read(0)
+    }
+
+    /// The distinct kernels that [`Program::run`](crate::Program::run) launches for such inputs.
+    ///
+    /// [`Emit::Cu`] works without NVRTC, and then leaves the cache as it is.
+    pub fn compile(
+        &self,
+        graph: &Graph,
+        inputs: &[(&str, Description)],
+        arch: Arch,
+        emit: Emit,
+    ) -> Result<Vec<Artifact>> {
+        let (plan, _) = description::plan(graph, self.options.precision, self.options.chip(arch), inputs)?;
+        self.totals.plans.add(1);
+        let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
+        for operator in plan.operators.iter().filter(|operator| matches!(operator.work, Work::Fused(_))) {
+            let kernel = self.generator.kernel(&plan, operator, arch)?;
+            if sources.insert(kernel.code().to_owned()) {
+                kernels.push(kernel);
+            }
+        }
+        let source = |kernel: &Kernel| kernel.source.clone().into_bytes();
+        let contents = match self.toolchain(arch) {
+            Ok(toolchain) => in_parallel(&kernels, |kernel| match emit {
+                Emit::Cu => toolchain.image(kernel).map(|_| source(kernel)),
+                Emit::Ptx => toolchain.compile(kernel).map(|compiled| compiled.ptx.into_bytes()),
+                Emit::Cubin => toolchain.cubin(kernel),
+            })?,
+            Err(error) if emit == Emit::Cu => {
+                log::warn!("the kernels are not compiled into the cache: {error}");
+                kernels.iter().map(source).collect()
+            }
+            Err(error) => return Err(error),
+        };
+        let mut uses = HashMap::new();
+        let artifacts = kernels.iter().zip(contents).map(|(Kernel { name, .. }, bytes)| {
+            // A kernel's name is an identifier, so one with a hyphen is no other kernel's.
+            let count = *uses.entry(name).and_modify(|count| *count += 1).or_insert(1);
+            Artifact { name: if count == 1 { name.clone() } else { format!("{name}-{count}") }, bytes }
+        });
+        Ok(artifacts.collect())
+    }
+
+    fn toolchain(&self, arch: Arch) -> Result<Toolchain> {
+        let nvrtc = self.nvrtc.get_or_init(|| {
+            // An engine on this machine finds the kernels only if it chooses the same NVRTC.
+            let target = Driver::open().and_then(|driver| driver.device(0)).ok().map(|device| device.target);
+            let path = self.options.library_path();
+            let local = target.and_then(|target| Nvrtc::find(path.as_deref(), Some(target)).ok());
+            local.map_or_else(|| Nvrtc::find(path.as_deref(), None), Ok).map(Arc::new)
+        });
+        Ok(Toolchain::new(
+            nvrtc.clone()?,
+            self.generator.headers(),
+            arch,
+            self.options.disk_cache(),
+            self.totals.kernels.clone(),
+        ))
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Compiler").field(&self.options).finish()
+    }
+}

@@ -1,0 +1,186 @@
+//! A plan as plain data.
+
+mod graphviz;
+mod text;
+
+use std::ops::Range;
+
+use fuselage_ir::{NodeId, Op, Shape};
+use fuselage_plan::{BufferId, Chip, Plan, Role, View};
+use serde::Serialize;
+
+pub(crate) use self::text::size;
+use crate::out_of_core::{self, ExplainedPass};
+use crate::tools::description;
+use crate::{Arch, Description, Graph, Options, Precision, Result};
+
+/// The operators that compute a graph, and the bytes that they move.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The operators, in the order in which they run.
+    pub operators: Vec<ExplainedOperator>,
+    /// The scans of a program that does not fit the memory limit.
+    pub passes: Vec<ExplainedPass>,
+    /// The outputs.
+    pub results: Vec<Operand>,
+    /// A sentence for each output, other than a scalar, that is dense though it is made from sparse inputs.
+    pub notes: Vec<String>,
+    /// The bytes that they read and write.
+    pub moved_bytes: u64,
+    /// The bytes that one pass for each operation would read and write.
+    pub unfused_bytes: u64,
+}
+
+/// One pass over memory.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ExplainedOperator {
+    /// Its kind: `cell`, `multi_agg`, `row`, `outer` or `library`.
+    pub template: &'static str,
+    /// What it computes, one assignment to a line.
+    pub text: String,
+    /// Why its results go to memory instead of being fused into their readers.
+    pub cuts: Vec<String>,
+    /// The matrices that it reads.
+    pub reads: Vec<Operand>,
+    /// The matrices that it writes.
+    pub writes: Vec<Operand>,
+    /// The bytes that it reads and writes.
+    pub moved_bytes: u64,
+    /// The bytes that one pass for each of its operations would read and write.
+    pub unfused_bytes: u64,
+}
+
+/// A matrix, or a part of one, as an operator sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Operand {
+    /// The name of the input, output or temporary.
+    pub name: String,
+    /// The rows that are used.
+    pub rows: u64,
+    /// The columns that are used.
+    pub cols: u64,
+    /// Whether only its stored entries are in memory.
+    pub sparse: bool,
+    #[serde(skip)]
+    buffer: BufferId,
+}
+
+/// The operators that an engine of this precision uses for such inputs, on any device, without atomics.
+pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description)]) -> Result<Explanation> {
+    Explanation::new(graph, precision, Chip::default(), inputs)
+}
+
+/// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
+/// With a memory limit they are those of a [stream](crate::Program::stream).
+pub fn explain_for(
+    graph: &Graph,
+    options: &Options,
+    arch: Arch,
+    inputs: &[(&str, Description)],
+) -> Result<Explanation> {
+    let (precision, chip) = (options.precision, options.chip(arch));
+    match options.memory_limit {
+        Some(memory) => out_of_core::explain(graph, precision, chip, memory, inputs),
+        None => Explanation::new(graph, precision, chip, inputs),
+    }
+}
+
+/// The notes on the dense ones among the results.
+fn notes(graph: &Graph, plan: &Plan, results: &[Operand]) -> Vec<String> {
+    let sparse_name = |input| {
+        let buffer = plan.buffers.iter().find(|buffer| buffer.role == Role::Input(input))?;
+        buffer.pattern.map(|_| buffer.name.as_str())
+    };
+    // For each node, one sparse input that it is made from.
+    let mut sources: Vec<Option<&str>> = Vec::new();
+    for node in graph.nodes() {
+        sources.push(match node.op {
+            Op::Input(input) => sparse_name(input),
+            _ => node.args.iter().find_map(|arg| sources[arg.0]),
+        });
+    }
+    let note = |((name, node), result): (&(String, NodeId), &Operand)| {
+        let Operand { rows, cols, sparse, .. } = *result;
+        let source = sources[node.0].filter(|_| !sparse && (rows, cols) != (1, 1))?;
+        Some(format!("`{name}` is dense ({rows} x {cols}), though it is made from the sparse `{source}`"))
+    };
+    graph.outputs().iter().zip(results).filter_map(note).collect()
+}
+
+impl Explanation {
+    pub(crate) fn new(
+        graph: &Graph,
+        precision: Precision,
+        chip: Chip,
+        inputs: &[(&str, Description)],
+    ) -> Result<Self> {
+        let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;
+        let operand = |buffer: BufferId, shape: Shape| Operand {
+            name: plan.buffers[buffer.0].name.clone(),
+            rows: shape.rows.of(&arguments),
+            cols: shape.cols.of(&arguments),
+            sparse: plan.buffers[buffer.0].pattern.is_some(),
+            buffer,
+        };
+        let operands = |views: Vec<View>| {
+            let mut operands = Vec::new();
+            for View { buffer, shape, .. } in views {
+                let operand = operand(buffer, shape);
+                if !operands.contains(&operand) {
+                    operands.push(operand);
+                }
+            }
+            operands
+        };
+        let operators: Vec<_> = (plan.operators.iter())
+            .map(|operator| ExplainedOperator {
+                template: operator.template().name(),
+                text: operator.text.clone(),
+                cuts: operator.cuts.clone(),
+                reads: operands(operator.reads()),
+                writes: operands(operator.writes()),
+                moved_bytes: plan.moved_bytes(operator, &arguments),
+                unfused_bytes: plan.unfused_bytes(operator, &arguments),
+            })
+            .collect();
+        let total =
+            |bytes: fn(&ExplainedOperator) -> u64| operators.iter().map(bytes).fold(0, u64::saturating_add);
+        let (moved_bytes, unfused_bytes) =
+            (total(|operator| operator.moved_bytes), total(|operator| operator.unfused_bytes));
+        let result = |(output, &shape)| {
+            let buffer = plan.buffers.iter().position(|buffer| buffer.role == Role::Output(output));
+            operand(BufferId(buffer.expect("each output has a buffer")), shape)
+        };
+        let results: Vec<_> = plan.outputs.iter().enumerate().map(result).collect();
+        let (notes, passes) = (notes(graph, &plan, &results), Vec::new());
+        Ok(Self { operators, passes, notes, results, moved_bytes, unfused_bytes })
+    }
+
+    /// Leaves only the results and the notes on them.
+    pub(crate) fn clear(&mut self) {
+        (self.operators, self.moved_bytes, self.unfused_bytes) = (Vec::new(), 0, 0);
+    }
+
+    /// Adds the operators of a step that runs so many times, and gives their positions.
+    pub(crate) fn append(&mut self, mut step: Self, runs: u64) -> Range<usize> {
+        let operands =
+            self.operators.iter().flat_map(|operator| operator.reads.iter().chain(&operator.writes));
+        let (first, unused) = (self.operators.len(), operands.map(|operand| operand.buffer.0 + 1).max());
+        for operator in &mut step.operators {
+            let operands = operator.reads.iter_mut().chain(&mut operator.writes);
+            operands.for_each(|operand| operand.buffer.0 += unused.unwrap_or(0));
+        }
+        self.operators.append(&mut step.operators);
+        self.moved_bytes = self.moved_bytes.saturating_add(step.moved_bytes.saturating_mul(runs));
+        self.unfused_bytes = self.unfused_bytes.saturating_add(step.unfused_bytes.saturating_mul(runs));
+        first..self.operators.len()
+    }
+
+    /// The same fields as a JSON object.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("strings, counts and lists are always JSON")
+    }
+}
