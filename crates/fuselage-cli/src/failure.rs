@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use crate::console::tell;
+use crate::output::console::tell;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 

@@ -1,32 +1,18 @@
 //! The `fuselage` command: a thin shell over the engine and the file formats.
 
 mod args;
-mod bench;
-mod binding;
-mod console;
-mod destinations;
+mod commands;
 mod failure;
 mod inputs;
-mod inspect;
-mod pattern;
-mod random;
-mod reading;
-mod results;
-mod roofline;
-mod run;
-mod script;
-mod signals;
-mod size;
-mod solve;
-mod sources;
-mod sparse;
-mod upkeep;
+mod output;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::args::{Arguments, Command, Dtype};
+use crate::commands::{bench, inspect, maintenance, run, solve};
+use crate::output::console;
 
 fn main() -> ExitCode {
     console::start_log();
@@ -41,9 +27,9 @@ fn main() -> ExitCode {
         Command::Explain(explain) => inspect::explain(&explain, &common),
         Command::Compile(compile) => inspect::compile(&compile, &common),
         Command::Bench(bench) => bench::bench(&bench, &common),
-        Command::Cache { action } => upkeep::cache(action, &common),
-        Command::Doctor => upkeep::doctor(&common),
-        Command::Completions { shell } => upkeep::completions(shell),
+        Command::Cache { action } => maintenance::cache(action, &common),
+        Command::Doctor => maintenance::doctor(&common),
+        Command::Completions { shell } => maintenance::completions(shell),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
-use crate::random::{Draws, Uniform};
+use crate::inputs::random::{Draws, Uniform};
 
 /// Rows that a thread makes at a time.
 const BAND_ROWS: usize = 1 << 10;

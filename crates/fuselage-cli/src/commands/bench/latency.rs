@@ -9,7 +9,7 @@ use super::{KEY, Session, empty_cache, first_call, make_inputs, save};
 use crate::args::Dtype;
 use crate::failure::Result;
 use crate::inputs;
-use crate::pattern::Pattern;
+use crate::inputs::pattern::Pattern;
 
 const SMALL_SCRIPT: &str = "sum(x * x + 1)";
 const SMALL_VALUES: u64 = 1000;

@@ -8,8 +8,8 @@ use fuselage::Engine;
 use fuselage_io::Staged;
 use fuselage_solvers::{Roof, Roofline};
 
-use crate::console::tell;
 use crate::failure::Result;
+use crate::output::console::tell;
 
 /// A script is timed over so many calls, or as many as start within this time.
 const REPEATS: usize = 10;

@@ -7,11 +7,11 @@ use fuselage_solvers::{Cell, Pairs, Products, Schedule, Tally};
 
 use super::progress;
 use crate::args::{Common, Dtype, Files};
-use crate::binding::{Binding, Source};
-use crate::console::{device_line, print, print_with, tell};
-use crate::destinations;
 use crate::failure::{Failure, Result};
+use crate::inputs::binding::{Binding, Source};
 use crate::inputs::{self, Input};
+use crate::output::console::{device_line, print, print_with, tell};
+use crate::output::destinations;
 
 #[derive(Args)]
 pub struct AllPairs {

@@ -4,11 +4,11 @@ use fuselage::{Compiler, Emit, Graph};
 use fuselage_io::Staged;
 
 use crate::args::{Common, Compile, Explain, Subject};
-use crate::binding::{self, Binding};
-use crate::console::print;
 use crate::failure::{Failure, Result};
-use crate::script::Script;
-use crate::sources;
+use crate::inputs::binding::{self, Binding};
+use crate::inputs::script::Script;
+use crate::inputs::sources;
+use crate::output::console::print;
 
 fn prepare(Subject { output, call }: &Subject) -> Result<(Script, Graph, Vec<Binding>)> {
     let (script, words) = Script::of(call)?;

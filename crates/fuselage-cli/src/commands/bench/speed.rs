@@ -7,11 +7,11 @@ use super::suite::Workload;
 use super::timing::{self, rounded};
 use super::{KEY, Session, check, empty_cache, first_call, make_inputs, save};
 use crate::args::Dtype;
-use crate::console::tell;
 use crate::failure::{Failure, Result};
+use crate::inputs::pattern::Pattern;
+use crate::inputs::random::Uniform;
 use crate::inputs::{self, Input};
-use crate::pattern::Pattern;
-use crate::random::Uniform;
+use crate::output::console::tell;
 
 struct Figures {
     ms: f64,

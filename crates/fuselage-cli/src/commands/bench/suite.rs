@@ -8,9 +8,9 @@ use fuselage::{Graph, Precision};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
-use crate::pattern::{Pattern, Recipe};
-use crate::random::Uniform;
-use crate::script::{Script, read_text};
+use crate::inputs::pattern::{Pattern, Recipe};
+use crate::inputs::random::Uniform;
+use crate::inputs::script::{Script, read_text};
 
 /// Inputs lie in `[LOW, LOW + 1)`, clear of zero.
 const LOW: f64 = 0.5;

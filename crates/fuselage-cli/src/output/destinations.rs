@@ -4,8 +4,8 @@ use std::path::Path;
 
 use fuselage_io::{MatrixFile, Staged};
 
-use crate::binding;
 use crate::failure::{Failure, Result};
+use crate::inputs::binding;
 
 /// The result and file of each `--out`. These files and the `reports` can all be written, and are distinct.
 pub fn parse<'a>(words: &'a [String], reports: &[&Path]) -> Result<Vec<(&'a str, MatrixFile)>> {

@@ -9,11 +9,11 @@ use fuselage_solvers::{Cell, Cg, Error, Lu, Pairs, laplace, residual};
 use serde_json::{Map, json};
 
 use crate::args::Common;
-use crate::bench::save;
-use crate::bench::timing::{rounded, warm};
-use crate::console::{device_line, print};
+use crate::commands::bench::save;
+use crate::commands::bench::timing::{rounded, warm};
 use crate::failure::{Failure, Result};
-use crate::random::Uniform;
+use crate::inputs::random::Uniform;
+use crate::output::console::{device_line, print};
 
 const CG_ITERATIONS: u64 = 200;
 const PAIRS_ITERATIONS: u64 = 3;

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::reference::{Cell, Part, Reference, Sparse};
 use super::suite::{self, Workload};
 use crate::failure::{Failure, Result};
-use crate::pattern::Pattern;
-use crate::sparse;
+use crate::inputs::pattern::Pattern;
+use crate::inputs::sparse;
 
 /// Cells fetched from the device at a time.
 const SLAB_CELLS: usize = 1 << 23;
@@ -118,7 +118,7 @@ mod tests {
     use fuselage::{Device, Engine, Format, Graph, Options};
 
     use super::*;
-    use crate::pattern::Recipe;
+    use crate::inputs::pattern::Recipe;
 
     /// Runs `run` on a random X, and checks the result as that of `claimed`.
     fn verdict(claimed: &str, run: &str, precision: Precision) -> Result<()> {

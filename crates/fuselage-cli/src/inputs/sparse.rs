@@ -7,8 +7,8 @@ use fuselage_io::{Cells, Columns, Csr, zeroed};
 use rayon::prelude::*;
 
 use crate::failure::Result;
-use crate::pattern::Pattern;
-use crate::random::Uniform;
+use crate::inputs::pattern::Pattern;
+use crate::inputs::random::Uniform;
 
 /// Starts and columns in one type, as the engine takes them: 32 bits wherever they fit.
 enum Indices<'a> {

@@ -7,11 +7,11 @@ use fuselage::{Engine, Matrix};
 use fuselage_io::{MatrixFile, Staged};
 
 use crate::args::{Common, Files};
-use crate::binding::{self, Binding, Source};
-use crate::console::device_line;
 use crate::failure::{Failure, Result};
+use crate::inputs::binding::{self, Binding, Source};
 use crate::inputs::{self, Input};
-use crate::results;
+use crate::output::console::device_line;
+use crate::output::results;
 
 const LAPLACE: &str = "A=laplace:";
 

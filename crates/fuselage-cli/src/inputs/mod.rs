@@ -1,17 +1,25 @@
-//! The values of bindings: loaded into an engine for `run`, or only described for `explain` and `compile`.
+//! What a command reads: the script and its inputs. Inputs are loaded into an engine for `run`, or only described
+//! for `explain` and `compile`.
+
+pub mod binding;
+pub mod pattern;
+pub mod random;
+pub mod reading;
+pub mod script;
+pub mod sources;
+pub mod sparse;
 
 use std::collections::VecDeque;
 
 use fuselage::{Description, Engine, Format, Matrix, Order, Precision, Storage};
 use fuselage_io::{Cells, Csr, Dense, Value};
 
+use self::binding::{Binding, Source};
+use self::pattern::Pattern;
+use self::random::Uniform;
+use self::sparse::Places;
 use crate::args::Files;
-use crate::binding::{Binding, Source};
 use crate::failure::{Failure, Result};
-use crate::pattern::Pattern;
-use crate::random::Uniform;
-use crate::reading;
-use crate::sparse::{self, Places};
 
 /// An input that is ready for a call.
 pub enum Input {

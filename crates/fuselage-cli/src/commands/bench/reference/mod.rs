@@ -18,8 +18,8 @@ use self::entries::Line;
 pub use self::stream::Part;
 use self::stream::Stream;
 use crate::failure::Result;
-use crate::pattern::Pattern;
-use crate::random::Uniform;
+use crate::inputs::pattern::Pattern;
+use crate::inputs::random::Uniform;
 
 /// The most operands that a cellwise function has.
 const MAX_ARITY: usize = 3;

@@ -1,5 +1,7 @@
 //! The spellings of the command line. Comments on fields are the text of `--help`.
 
+mod size;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -30,10 +32,10 @@ pub enum Command {
     /// Solve a linear system
     Solve {
         #[command(subcommand)]
-        solver: crate::solve::Solver,
+        solver: crate::commands::solve::Solver,
     },
     /// Multiply all pairs of vectors, in blocks
-    Pairs(crate::solve::AllPairs),
+    Pairs(crate::commands::solve::AllPairs),
     /// Show or empty the disk cache of compiled kernels
     Cache {
         #[arg(value_enum, default_value_t)]
@@ -67,7 +69,7 @@ pub struct Common {
     #[arg(long, global = true, value_name = "DIR")]
     templates: Option<PathBuf>,
     /// The most memory for matrices, such as 64MiB; what is larger goes through in blocks of rows [default: what is free]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = crate::size::parse)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size::parse)]
     pub memory_limit: Option<u64>,
     /// Threads of the CPU back end [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
@@ -204,7 +206,7 @@ pub struct Run {
     #[command(flatten)]
     pub call: Call,
     #[command(flatten)]
-    pub roofline: crate::roofline::Request,
+    pub roofline: crate::output::roofline::Request,
 }
 
 /// A call that is planned but not run.

@@ -9,9 +9,9 @@ use fuselage_io::{
     write_market_head, zeroed,
 };
 
-use crate::console::{self, print_with};
 use crate::failure::{Failure, Result};
-use crate::sparse;
+use crate::inputs::sparse;
+use crate::output::console::{self, print_with};
 
 /// A sparse result with more cells than this is printed as its entries, and not as a table.
 const MOST_PRINTED_CELLS: u64 = 1_000_000;

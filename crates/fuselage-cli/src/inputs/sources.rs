@@ -9,11 +9,11 @@ use fuselage::{Description, Element, Engine, ErrorKind, Format, Matrix, Storage,
 use fuselage_io::{Cells, Opened, Order, Stored, Value};
 
 use crate::args::{Common, Files, Run};
-use crate::binding::{Binding, Source};
 use crate::failure::{Failure, Result};
+use crate::inputs::binding::{Binding, Source};
+use crate::inputs::pattern::Pattern;
+use crate::inputs::random::Uniform;
 use crate::inputs::{self, Input};
-use crate::pattern::Pattern;
-use crate::random::Uniform;
 
 /// Inputs are loaded whole if they take at most one part in so many of the memory, as they are copied on the way.
 const LOADED_SHARE: u64 = 4;
@@ -125,7 +125,7 @@ fn open<'a>(
             Source::File(file) | Source::Labels(file) => {
                 let key = (file.path().to_owned(), file.format());
                 if !opened.contains_key(&key) {
-                    let Opened { value, labels, .. } = crate::reading::open(file, files)?;
+                    let Opened { value, labels, .. } = crate::inputs::reading::open(file, files)?;
                     opened.insert(key.clone(), [Some(Arc::new(value)), labels.map(Arc::new)]);
                 }
                 let stored = opened[&key][usize::from(matches!(binding.source, Source::Labels(_)))].clone();
@@ -142,7 +142,7 @@ fn open<'a>(
 
 fn scattered(pattern: Pattern, drawn: Uniform) -> Result<Box<dyn stream::Source>> {
     let ((rows, cols), values) = (pattern.recipe.shape(), pattern.values(drawn, |value| value)?);
-    let columns = crate::sparse::converted(&pattern.columns, u64::from)?;
+    let columns = crate::inputs::sparse::converted(&pattern.columns, u64::from)?;
     Ok(Box::new(stream::csr::<u64, f64>(rows, cols, pattern.starts, columns, values)?))
 }
 

@@ -9,11 +9,12 @@ use fuselage_io::Staged;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::{Common, Run};
-use crate::console::{device_line, tell};
 use crate::failure::{Failure, Result};
-use crate::results::Outlet;
-use crate::script::Script;
-use crate::{binding, destinations, inputs, signals, sources};
+use crate::inputs::script::Script;
+use crate::inputs::{self, binding, sources};
+use crate::output::console::{device_line, tell};
+use crate::output::results::Outlet;
+use crate::output::{destinations, signals};
 
 pub fn run(run: &Run, common: &Common) -> Result<()> {
     let (script, words) = Script::of(&run.call)?;

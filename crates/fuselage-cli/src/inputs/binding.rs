@@ -5,8 +5,8 @@ use fuselage::{Graph, Storage};
 use fuselage_io::{Format, MatrixFile};
 
 use crate::failure::{Failure, Result};
-use crate::pattern::Recipe;
-use crate::script::Script;
+use crate::inputs::pattern::Recipe;
+use crate::inputs::script::Script;
 
 /// The ending of the name that a LIBSVM file's labels get.
 const LABELS: &str = "_labels";

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fuselage_solvers::Progress;
 use indicatif::{ProgressBar, ProgressFinish};
 
-use crate::console::tell;
+use crate::output::console::tell;
 
 /// A terminal gets one line that is redrawn, and a log gets a line now and then.
 const TERMINAL_PAUSE: Duration = Duration::from_millis(200);

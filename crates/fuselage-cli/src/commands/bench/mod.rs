@@ -21,12 +21,12 @@ use tempfile::TempDir;
 
 use self::suite::Workload;
 use crate::args::{Bench, Common, Dtype};
-use crate::console::print;
 use crate::failure::{Failure, Result};
 use crate::inputs::Input;
-use crate::pattern::Pattern;
-use crate::random::Uniform;
-use crate::sparse;
+use crate::inputs::pattern::Pattern;
+use crate::inputs::random::Uniform;
+use crate::inputs::sparse;
+use crate::output::console::print;
 
 /// The name of these figures among the peers'.
 const KEY: &str = "fuselage";

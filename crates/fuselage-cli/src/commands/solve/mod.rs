@@ -14,9 +14,9 @@ pub use pairs::{AllPairs, pairs};
 use system::{Given, System};
 
 use crate::args::Common;
-use crate::console::print;
 use crate::failure::Result;
-use crate::{destinations, roofline};
+use crate::output::console::print;
+use crate::output::{destinations, roofline};
 
 /// LU has no tolerance, but a residual above this gets a note.
 const DOUBTFUL_RESIDUAL: f64 = 1e-3;
@@ -139,5 +139,5 @@ fn power(options: &PowerOptions, common: &Common) -> Result<()> {
     let System { engine, a, b } = &options.given.load(common)?;
     let x = fuselage_solvers::power(engine, a, b, options.power, progress::bar("power"))?;
     system::stage(&saved, |_| Ok(x.clone()))?.into_iter().try_for_each(Staged::commit)?;
-    if saved.is_empty() { crate::results::print("x", &x) } else { Ok(()) }
+    if saved.is_empty() { crate::output::results::print("x", &x) } else { Ok(()) }
 }

@@ -6,8 +6,8 @@ use fuselage::{Cache, Device};
 use indicatif::HumanBytes;
 
 use crate::args::{Arguments, CacheAction, Common};
-use crate::console::{print, print_with};
 use crate::failure::{Failure, Result};
+use crate::output::console::{print, print_with};
 
 pub fn cache(action: CacheAction, common: &Common) -> Result<()> {
     let cache = Cache::new(&common.options());
