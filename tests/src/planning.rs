@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Argument, Dim, Graph};
-use fuselage_plan::{Chip, Placement, Plan, Signature, Work};
+use fuselage_plan::{Placement, Plan, Signature, Target, Work};
 
 use crate::Result;
 use crate::case::{Call, Case, Size, named};
@@ -56,7 +56,7 @@ impl Binding {
         let Self { arguments, inputs, outputs } = self;
         let atomic_bytes = if case.atomics { ATOMIC_BYTES } else { 0 };
         let chip =
-            Chip { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() };
+            Target { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() };
         Signature { precision: case.precision, chip, arguments, inputs, outputs }
     }
 }

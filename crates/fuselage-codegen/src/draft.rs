@@ -202,12 +202,12 @@ impl<'a> Draft<'a> {
         let name = text::identifier(self.fused.steps[id.0].name.as_deref(), format!("arg{}", id.0));
         match self.fused.steps[id.0].op {
             StepOp::Literal(value) => text::literal(value, self.plan.precision),
-            StepOp::Number(input) => {
+            StepOp::ScalarArg(input) => {
                 format!("real({})", self.parameter(Parameter::Number(input), "double", name))
             }
-            StepOp::Count(dim) => format!("real({})", self.parameter(Parameter::Count(dim), "u64", name)),
+            StepOp::DimSize(dim) => format!("real({})", self.parameter(Parameter::Count(dim), "u64", name)),
             StepOp::Map(func) => apply(func, args.iter()),
-            StepOp::Repeat => args[0].cell.clone(),
+            StepOp::Broadcast => args[0].cell.clone(),
             op => unreachable!("{op:?} depends on the template"),
         }
     }

@@ -1,7 +1,7 @@
 //! What is known of a view's memory when its kernel is compiled, and how the kernel addresses it.
 
 use fuselage_ir::Dim;
-use fuselage_plan::{Buffer, View, Walk};
+use fuselage_plan::{Buffer, Orientation, View};
 
 /// The bytes that the widest load or store moves.
 pub(crate) const WIDEST_ACCESS: u64 = 16;
@@ -42,7 +42,7 @@ impl Facts {
         let is_packed = match (view.shape.rows, view.shape.cols) {
             (Dim::ONE, _) => col_stride.is_some_and(|stride| stride <= 1),
             (_, Dim::ONE) => row_stride == Some(1),
-            (_, cols) => view.walk == Walk::Plain && buffer.packed && cols == buffer.shape.cols,
+            (_, cols) => view.orientation == Orientation::Plain && buffer.packed && cols == buffer.shape.cols,
         };
         Self { view, cell_bytes, row_stride, col_stride, start_alignment, row_alignment, is_packed }
     }
@@ -59,7 +59,7 @@ impl Facts {
 
     /// Whether neighbours in memory lie in one column, so that reading along a row wastes most of each sector.
     pub fn runs_down(&self) -> bool {
-        self.view.walk == Walk::Transposed && !self.view.shape.is_vector()
+        self.view.orientation == Orientation::Transposed && !self.view.shape.is_vector()
     }
 }
 

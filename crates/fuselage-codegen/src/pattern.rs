@@ -1,6 +1,6 @@
 //! How a kernel names the arrays of a sparse pattern, and reads single cells of a sparse value.
 
-use fuselage_plan::{BufferId, Format, PatternId, PatternMemory, SparseView, View, Walk};
+use fuselage_plan::{BufferId, Format, Orientation, PatternId, PatternMemory, SparseView, View};
 
 use crate::draft::Draft;
 use crate::operand::Operand;
@@ -97,7 +97,7 @@ impl Draft<'_> {
     /// The values in a sparse buffer.
     pub fn values(&mut self, buffer: BufferId, written: bool) -> Operand {
         let shape = self.plan.buffers[buffer.0].shape;
-        self.operand(View { buffer, origin: (0, 0), shape, walk: Walk::Plain }, written)
+        self.operand(View { buffer, origin: (0, 0), shape, orientation: Orientation::Plain }, written)
     }
 
     /// An expression for one cell of a sparse value.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use fuselage_plan::{View, Walk};
+use fuselage_plan::{Orientation, View};
 
 use crate::program::{Aggregate, Fetch, Instruction, Op, Profile, Reach, Register, Store, Value, Width};
 
@@ -20,23 +20,23 @@ fn cost(instructions: &[Instruction], aggregates: &[Aggregate], value: Value) ->
     match op {
         Op::Load(_) | Op::Lookup(_) => (size.width, MEMORY_COST),
         Op::Map(func) => (size.width, func.info().cost as usize),
-        Op::Project => (size.width, operand.of(0)),
-        Op::Gather(_) if multiplies(op, aggregates) => (size.width, 1),
-        Op::Gather(_) | Op::Reduce(_) => (operand, args.len()),
+        Op::RowMatMul => (size.width, operand.of(0)),
+        Op::Accumulate(_) if multiplies(op, aggregates) => (size.width, 1),
+        Op::Accumulate(_) | Op::Reduce(_) => (operand, args.len()),
         _ => (size.width, 1),
     }
 }
 
 fn multiplies(op: &Op, aggregates: &[Aggregate]) -> bool {
     match *op {
-        Op::Gather(aggregate) => matches!(aggregates[aggregate].reach, Reach::Cross(..)),
-        _ => matches!(op, Op::Project),
+        Op::Accumulate(aggregate) => matches!(aggregates[aggregate].reach, Reach::OuterAccumulate(..)),
+        _ => matches!(op, Op::RowMatMul),
     }
 }
 
 /// Whether the cells of a view's rows are far apart.
 fn crosses(view: &View) -> bool {
-    view.walk == Walk::Transposed && !view.shape.is_vector()
+    view.orientation == Orientation::Transposed && !view.shape.is_vector()
 }
 
 pub(crate) fn profile(
@@ -58,7 +58,7 @@ pub(crate) fn profile(
         add(&mut profile.cost, (instructions[store.value].size.width, MEMORY_COST));
     }
     for (value, Instruction { op, size, .. }) in instructions.iter().enumerate() {
-        if size.per_row || matches!(op, Op::Gather(_)) {
+        if size.per_row || matches!(op, Op::Accumulate(_)) {
             add(&mut profile.cost, cost(instructions, aggregates, value));
             profile.multiplies |= multiplies(op, aggregates);
         } else {
@@ -90,7 +90,7 @@ pub(crate) fn share_fetches(
     });
     let mut streams: Vec<(View, Width)> = (loads
         .chain(stores.iter().map(|store| (store.target, store.value))))
-    .filter(|(view, _)| view.walk == Walk::Plain)
+    .filter(|(view, _)| view.orientation == Orientation::Plain)
     .map(|(view, value)| (view, instructions[value].size.width))
     .collect();
     let widest = streams.iter().map(|stream| stream.1.of(TYPICAL_TILE)).max().unwrap_or(0);
@@ -98,7 +98,7 @@ pub(crate) fn share_fetches(
 
     let mut carriers: Vec<(Value, usize)> = (body.iter())
         .filter(|&&value| {
-            matches!(instructions[value].op, Op::Map(_) | Op::Reduce(_) | Op::Project | Op::Gather(_))
+            matches!(instructions[value].op, Op::Map(_) | Op::Reduce(_) | Op::RowMatMul | Op::Accumulate(_))
         })
         .map(|&value| {
             // A cheap kernel takes longer than its arithmetic suggests: it loads and stores, too.

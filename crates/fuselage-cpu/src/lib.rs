@@ -29,7 +29,7 @@ mod workers;
 use std::ops::Range;
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Pattern, Plan, Product, Work};
+use fuselage_plan::{Frame, Gemm, Pattern, Plan, Work};
 
 pub use error::Error;
 use kernels::Kernels;
@@ -57,11 +57,11 @@ pub struct Executable {
 #[derive(Debug)]
 enum Stage {
     Fused(Box<Program>),
-    Product(Product),
+    Gemm(Gemm),
 }
 
 impl Cpu {
-    /// The `Chip::atomic_bytes` to plan with. Each task adds to a table of its own, and the tables are merged
+    /// The `Target::atomic_bytes` to plan with. Each task adds to a table of its own, and the tables are merged
     /// in a fixed order, so the CPU needs no atomics for such plans and stays deterministic.
     pub const TABLE_BYTES: u64 = 256 << 10;
 
@@ -89,7 +89,7 @@ impl Cpu {
     pub fn prepare(&self, plan: &Plan) -> Executable {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
             Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused))),
-            Work::Product(product) => Stage::Product(product.clone()),
+            Work::Gemm(product) => Stage::Gemm(product.clone()),
         });
         Executable { precision: plan.precision, patterns: plan.patterns.clone(), stages: stages.collect() }
     }
@@ -140,7 +140,7 @@ impl Cpu {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
                 }
-                Stage::Product(product) => product::run::<T>(product, frame, &self.workers),
+                Stage::Gemm(product) => product::run::<T>(product, frame, &self.workers),
             }
         })
     }

@@ -40,7 +40,7 @@ pub(crate) fn lower(fused: &Fused) -> Program {
 
     let Lowering { mut instructions, stores, aggregates, walks, .. } = lowering;
     let (body, hoisted): (Vec<_>, Vec<_>) = (0..instructions.len()).partition(|&value| {
-        instructions[value].size.per_row || matches!(instructions[value].op, Op::Gather(_))
+        instructions[value].size.per_row || matches!(instructions[value].op, Op::Accumulate(_))
     });
     let registers = allocate(&mut instructions, [&hoisted, &body], &stores);
     let is_last_map = |value| body.last() == Some(&value) && matches!(instructions[value].op, Op::Map(_));
@@ -121,7 +121,7 @@ impl Lowering<'_> {
         let values = fused.steps.iter().map(|&Step { op, width, .. }| {
             let (agg, step, side) = match op {
                 StepOp::EntryReduce(agg, step) => (agg, step, None),
-                StepOp::EntryProject(step, side) => (Agg::Sum, step, Some(side)),
+                StepOp::Spmm(step, side) => (Agg::Sum, step, Some(side)),
                 _ => return None,
             };
             let value = self.push(Op::Total, vec![], Width::Fixed(fixed(width)), true);
@@ -164,11 +164,11 @@ impl Lowering<'_> {
             |view, width| self.load_into(&mut args, view, width),
         );
         let cells = fixed(target.shape.rows) * width;
-        let value = self.push(Op::Gather(self.aggregates.len()), args, Width::Fixed(cells), false);
+        let value = self.push(Op::Accumulate(self.aggregates.len()), args, Width::Fixed(cells), false);
         // Two planes hold f64 in either precision.
         self.instructions[value].size.planes = 2;
         walk.scatter.iter_mut().for_each(|scatter| scatter.table = value);
-        let reach = Reach::Scatter { walk: self.walks.len(), cells, width };
+        let reach = Reach::SpmmAtomic { walk: self.walks.len(), cells, width };
         self.aggregates.push(Aggregate { agg: Agg::Sum, reach, value, target });
         self.walks.push(walk);
     }
@@ -184,11 +184,11 @@ impl Lowering<'_> {
             || args.iter().any(|&arg| self.size(arg).per_row)
             || (args.is_empty() && step.per_row);
         let op = match step.op {
-            StepOp::EntryReduce(..) | StepOp::EntryProject(..) => unreachable!("the walk gives its totals"),
+            StepOp::EntryReduce(..) | StepOp::Spmm(..) => unreachable!("the walk gives its totals"),
             StepOp::Lookup(view) => Op::Lookup(view),
             StepOp::Literal(number) => Op::Literal(number),
-            StepOp::Number(input) => Op::Number(input),
-            StepOp::Count(dim) => Op::Count(dim),
+            StepOp::ScalarArg(input) => Op::ScalarArg(input),
+            StepOp::DimSize(dim) => Op::DimSize(dim),
             StepOp::Load(view) => Op::Load(view),
             StepOp::RowIndex => Op::RowIndex,
             StepOp::ColumnIndex => Op::ColumnIndex,
@@ -197,12 +197,12 @@ impl Lowering<'_> {
                 Op::Map(Func::Mul)
             }
             StepOp::Map(func) => Op::Map(func),
-            StepOp::Repeat if self.size(args[0]).width == width => return args[0],
-            StepOp::Repeat => Op::Copy(0),
+            StepOp::Broadcast if self.size(args[0]).width == width => return args[0],
+            StepOp::Broadcast => Op::Copy(0),
             StepOp::Slice(start) => Op::Copy(start as usize),
             StepOp::Concat => Op::Concat,
             StepOp::Reduce(agg) => Op::Reduce(agg),
-            StepOp::Project(view) => {
+            StepOp::RowMatMul(view) => {
                 let (inner, cols) = (self.size(args[0]).width.of(0), width.of(0));
                 args.push(self.push(
                     Op::Pack { view, inner, cols },
@@ -210,7 +210,7 @@ impl Lowering<'_> {
                     Width::Fixed(inner * cols),
                     false,
                 ));
-                Op::Project
+                Op::RowMatMul
             }
         };
         let (id, size) = (StepId(self.values.len()), Register { width, per_row: true, planes: 1 });
@@ -230,7 +230,7 @@ impl Lowering<'_> {
         let width = self.size(first).width;
         let (agg, reach) = match sink.kind {
             SinkKind::Entries(_) => unreachable!("the walk stores its entries"),
-            SinkKind::Scatter(step, _) => return self.scatter(step, first, target),
+            SinkKind::SpmmAtomic(step, _) => return self.scatter(step, first, target),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);
@@ -239,7 +239,9 @@ impl Lowering<'_> {
             SinkKind::Rows(agg, _) => (agg, Reach::Rows),
             SinkKind::Columns(agg, _) if width != Width::ONE => (agg, Reach::Columns(width)),
             SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) => (agg, Reach::Full),
-            SinkKind::Cross(..) => (Agg::Sum, Reach::Cross(width.of(0), self.size(args[1]).width.of(0))),
+            SinkKind::OuterAccumulate(..) => {
+                (Agg::Sum, Reach::OuterAccumulate(width.of(0), self.size(args[1]).width.of(0)))
+            }
         };
         if reach == Reach::Full && !self.size(first).per_row {
             args[0] = self.push(Op::Copy(0), vec![first], width, true);
@@ -247,10 +249,10 @@ impl Lowering<'_> {
         let running = match reach {
             Reach::Full | Reach::Rows => Width::ONE,
             Reach::Columns(width) => width,
-            Reach::Cross(left, right) => Width::Fixed(left * right),
-            Reach::Scatter { cells, .. } => Width::Fixed(cells),
+            Reach::OuterAccumulate(left, right) => Width::Fixed(left * right),
+            Reach::SpmmAtomic { cells, .. } => Width::Fixed(cells),
         };
-        let value = self.push(Op::Gather(self.aggregates.len()), args, running, reach == Reach::Rows);
+        let value = self.push(Op::Accumulate(self.aggregates.len()), args, running, reach == Reach::Rows);
         if agg == Agg::Var && matches!(reach, Reach::Columns(_)) {
             self.instructions[value].size.planes = 3;
         }
@@ -286,7 +288,8 @@ fn allocate(instructions: &mut [Instruction], phases: [&[Value]; 2], stores: &[S
     for value in phases.concat() {
         let Instruction { op, size, .. } = instructions[value];
         // Running values outlive the hoisted instructions of later tiles, so they share with nothing.
-        let reused = if matches!(op, Op::Gather(_)) { None } else { free.get_mut(&size).and_then(Vec::pop) };
+        let reused =
+            if matches!(op, Op::Accumulate(_)) { None } else { free.get_mut(&size).and_then(Vec::pop) };
         instructions[value].register = reused.unwrap_or_else(|| {
             registers.push(size);
             registers.len() - 1

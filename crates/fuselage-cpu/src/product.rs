@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
-use fuselage_plan::{Frame, Product};
+use fuselage_plan::{Frame, Gemm};
 
 use crate::Error;
 use crate::block::Block;
@@ -28,7 +28,7 @@ const ENOUGH_TASKS: usize = 64;
 /// # Safety
 ///
 /// As for [`crate::Cpu::run`], and `T` is the plan's precision.
-pub(crate) unsafe fn run<T: Real>(product: &Product, frame: &Frame, workers: &Workers) -> Result<(), Error> {
+pub(crate) unsafe fn run<T: Real>(product: &Gemm, frame: &Frame, workers: &Workers) -> Result<(), Error> {
     let (left, right) = (product.left.shape, product.right.shape);
     let [rows, inner, cols] = [left.rows, left.cols, right.cols].map(|dim| frame.count(dim) as usize);
     let [left, right, target] =

@@ -68,8 +68,8 @@ impl Fetch {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Op {
     Literal(f64),
-    Number(InputId),
-    Count(Dim),
+    ScalarArg(InputId),
+    DimSize(Dim),
     Load(View),
     Lookup(SparseView),
     /// A register that a later `Walk` fills.
@@ -84,17 +84,17 @@ pub(crate) enum Op {
     Concat,
     /// An aggregate of each row. A sum may have a second operand, and is then of their products.
     Reduce(Agg),
-    /// The whole of a view, laid out for `Project`.
+    /// The whole of a view, laid out for `RowMatMul`.
     Pack {
         view: View,
         inner: usize,
         cols: usize,
     },
     /// The first operand times the second, a `Pack`.
-    Project,
-    /// Takes the operands into the aggregate at this position, as `Reduce` does unless it is a `Cross`. The
+    RowMatMul,
+    /// Takes the operands into the aggregate at this position, as `Reduce` does unless it is a `OuterAccumulate`. The
     /// register holds its running values.
-    Gather(usize),
+    Accumulate(usize),
 }
 
 /// Which cells an aggregate joins.
@@ -104,9 +104,9 @@ pub(crate) enum Reach {
     Rows,
     Columns(Width),
     /// The sum of outer products of two operands of these widths.
-    Cross(usize, usize),
+    OuterAccumulate(usize, usize),
     /// A table of so many cells, in rows of this width, that the walk at this position adds to.
-    Scatter {
+    SpmmAtomic {
         walk: usize,
         cells: usize,
         width: usize,
@@ -164,7 +164,7 @@ pub(crate) struct Profile {
     pub cost: (usize, usize),
     /// Whether some matrix is read or written across its memory.
     pub transposes: bool,
-    /// Whether there is a `Project` or a `Cross`.
+    /// Whether there is a `RowMatMul` or a `OuterAccumulate`.
     pub multiplies: bool,
     /// Whether some hoisted vector is computed, not merely loaded.
     pub hoists_work: bool,

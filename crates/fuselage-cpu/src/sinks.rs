@@ -79,8 +79,10 @@ unsafe fn finish<T: Real>(call: &Call<T>, sink: &Aggregate, states: &mut [Partia
         let (row, col) = match sink.reach {
             Reach::Full | Reach::Rows => (index, 0),
             Reach::Columns(_) => (0, index),
-            Reach::Cross(left, right) if left > right => (index % left, index / left),
-            Reach::Cross(_, width) | Reach::Scatter { width, .. } => (index / width, index % width),
+            Reach::OuterAccumulate(left, right) if left > right => (index % left, index / left),
+            Reach::OuterAccumulate(_, width) | Reach::SpmmAtomic { width, .. } => {
+                (index / width, index % width)
+            }
         };
         // SAFETY: the caller vouches for these results.
         unsafe { *target.at(row, col) = T::of(state.finish(sink.agg)) };
@@ -128,14 +130,14 @@ impl<T: Real> Task<'_, T> {
                     kernels.fold_columns(monoid(agg), &fold);
                     self.count_block(aggregate, window);
                 }
-                Reach::Scatter { walk, cells, .. } => {
+                Reach::SpmmAtomic { walk, cells, .. } => {
                     if blocks == 0 {
                         std::slice::from_raw_parts_mut(register.cast::<f64>(), cells).fill(0.0);
                     }
                     self.run_walk(walk, window);
                     self.count_block(aggregate, window);
                 }
-                Reach::Cross(left, right) => {
+                Reach::OuterAccumulate(left, right) => {
                     // Vectors run along the wider operand, so the sums are transposed if that is the left one.
                     let other = self.value(args[1]);
                     let (narrow, wide) = if left > right { (other, cells) } else { (cells, other) };
@@ -188,7 +190,7 @@ impl<T: Real> Task<'_, T> {
             // SAFETY: each plane of the register has a running value for each of these states.
             let plane = |plane: usize| unsafe { *register.add(plane * count + index) }.wide();
             let running = match (agg, reach) {
-                (_, Reach::Scatter { .. }) => {
+                (_, Reach::SpmmAtomic { .. }) => {
                     // SAFETY: such a register has an f64 for each state.
                     Partial::folded(unsafe { *register.cast::<f64>().add(index) }, rows)
                 }

@@ -185,7 +185,7 @@ impl Split {
     /// Whether several tasks add to each result of such an aggregate. If not, the task writes the result.
     pub fn is_shared(&self, reach: Reach) -> bool {
         match reach {
-            Reach::Full | Reach::Cross(..) | Reach::Scatter { .. } => true,
+            Reach::Full | Reach::OuterAccumulate(..) | Reach::SpmmAtomic { .. } => true,
             Reach::Rows => self.by_columns,
             Reach::Columns(_) => !self.by_columns,
         }
@@ -198,8 +198,8 @@ impl Split {
             Reach::Rows if self.has_whole_rows() => 0,
             Reach::Rows => self.group.min(self.rows),
             Reach::Columns(width) => width.of(if self.by_columns { self.tile } else { self.cols }),
-            Reach::Cross(left, right) => left * right,
-            Reach::Scatter { cells, .. } => cells,
+            Reach::OuterAccumulate(left, right) => left * right,
+            Reach::SpmmAtomic { cells, .. } => cells,
         }
     }
 

@@ -183,8 +183,8 @@ impl<'a, T: Real> Task<'a, T> {
         unsafe {
             match *op {
                 Op::Literal(number) => fill(out.start, rows * cols, |_| number),
-                Op::Number(input) => fill(out.start, rows * cols, |_| frame.number(input)),
-                Op::Count(dim) => fill(out.start, rows * cols, |_| frame.count(dim) as f64),
+                Op::ScalarArg(input) => fill(out.start, rows * cols, |_| frame.number(input)),
+                Op::DimSize(dim) => fill(out.start, rows * cols, |_| frame.count(dim) as f64),
                 Op::RowIndex => (0..rows).for_each(|i| fill(out.row(i), cols, |_| (window.row + i) as f64)),
                 Op::ColumnIndex => {
                     let first = if size.width == Width::Tile { window.col } else { 0 };
@@ -226,20 +226,20 @@ impl<'a, T: Real> Task<'a, T> {
                 Op::Pack { ref view, inner, cols } => {
                     block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
                 }
-                Op::Project => {
+                Op::RowMatMul => {
                     let (left, inner) = (self.value(args[0]), self.width(args[0], window));
                     let right = self.packing(self.value(args[1]).start, inner, cols);
                     let ahead = self.ahead(value, window);
                     let job = MultiplyJob { left, right, out, rows, inner, cols, accumulate: false, ahead };
                     if kernels.prefers_dots(inner, cols) { kernels.dots(&job) } else { kernels.axpy(&job) }
                 }
-                Op::Gather(aggregate) => self.gather(aggregate, args, window),
+                Op::Accumulate(aggregate) => self.gather(aggregate, args, window),
             }
         }
         out.start
     }
 
-    /// The layout of the right operand of a `Project`.
+    /// The layout of the right operand of a `RowMatMul`.
     fn packing(&self, start: *mut T, inner: usize, cols: usize) -> Block<T> {
         if self.call.kernels.prefers_dots(inner, cols) {
             Block::packed(start, inner).transposed()

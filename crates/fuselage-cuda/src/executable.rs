@@ -22,7 +22,7 @@ static PROFILED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NVTX_INJECT
 /// What runs one operator.
 pub(crate) enum Code {
     Kernel { kernel: Kernel, functions: Vec<Function> },
-    Product(Multiplier),
+    Gemm(Multiplier),
 }
 
 /// A plan that is ready to run on a GPU.
@@ -35,7 +35,7 @@ pub struct Executable {
 #[derive(Clone)]
 enum Sizes {
     Kernel(Launch),
-    Product(Multiplication),
+    Gemm(Multiplication),
     Nothing,
 }
 
@@ -69,9 +69,9 @@ impl Executable {
                         launch.blocks.iter().take(functions.len()).filter(|&&blocks| blocks > 0).count();
                     (launch.scratch_bytes, passes as u64, Sizes::Kernel(launch))
                 }
-                Code::Product(multiplier) => match multiplier.schedule(frame)? {
+                Code::Gemm(multiplier) => match multiplier.schedule(frame)? {
                     None => (0, 0, Sizes::Nothing),
-                    Some(call) => (call.scratch_bytes, 1, Sizes::Product(call)),
+                    Some(call) => (call.scratch_bytes, 1, Sizes::Gemm(call)),
                 },
             };
             schedule.scratch_bytes = schedule.scratch_bytes.max(scratch_bytes);
@@ -126,7 +126,7 @@ impl Executable {
                         unsafe { function.launch(stream, blocks, &mut pointers) }?;
                     }
                 }
-                (Code::Product(multiplier), Sizes::Product(call)) => {
+                (Code::Gemm(multiplier), Sizes::Gemm(call)) => {
                     // SAFETY: the caller's promises are passed on.
                     unsafe { multiplier.launch(stream, frame, call, scratch) }?
                 }

@@ -110,9 +110,9 @@ impl Gpu {
                     let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
                     kernels.push((position, self.toolchain.key(&kernel), kernel));
                 }
-                Work::Product(product) => {
+                Work::Gemm(product) => {
                     let multiplier = Multiplier::new(product.clone(), plan.precision, self.blas()?);
-                    products.push((position, Code::Product(multiplier)));
+                    products.push((position, Code::Gemm(multiplier)));
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::calls::Callee;
-use crate::draft::Draft;
+use crate::graph_builder::GraphBuilder;
 use crate::{Error, Graph, NodeId, Op};
 
 /// A value in a [`Builder`]. It means nothing to any other builder.
@@ -34,7 +34,7 @@ pub struct Builder {
 
 #[derive(Default)]
 struct State {
-    draft: Draft,
+    draft: GraphBuilder,
     outputs: Vec<(String, NodeId)>,
     first_mistake: Option<String>,
 }

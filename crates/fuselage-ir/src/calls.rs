@@ -1,6 +1,6 @@
 //! From a spelling and its arguments to nodes. Scripts and the builder share it, so they accept the same calls.
 
-use crate::draft::{Draft, check_arity, count_in_words};
+use crate::graph_builder::{GraphBuilder, check_arity, count_in_words};
 use crate::names::suggestion;
 use crate::{Func, NodeId, Op, Span};
 
@@ -26,7 +26,12 @@ impl Callee {
     }
 
     /// Adds the nodes of a call to `draft`.
-    pub fn apply(&self, draft: &mut Draft, given: &[Given], span: Option<Span>) -> Result<NodeId, String> {
+    pub fn apply(
+        &self,
+        draft: &mut GraphBuilder,
+        given: &[Given],
+        span: Option<Span>,
+    ) -> Result<NodeId, String> {
         let mut args = self.in_order(given)?;
         check_arity(self.name, self.arity(), args.len())?;
         if self.name == "[" && args.len() == 2 {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::draft::{Draft, check_arity};
+use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::names::suggestion;
 use crate::{Agg, Axis, Error, Graph, NodeId, Op};
 
@@ -98,7 +98,7 @@ impl Graph {
 }
 
 struct Reader<'a> {
-    draft: Draft,
+    draft: GraphBuilder,
     inputs: HashSet<&'a str>,
     ops: HashMap<String, Op>,
     /// The draft's node for each stored node so far.
@@ -107,7 +107,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(names: &'a [String]) -> Result<Self, String> {
-        let (mut draft, mut inputs) = (Draft::default(), HashSet::new());
+        let (mut draft, mut inputs) = (GraphBuilder::default(), HashSet::new());
         for name in names {
             if !inputs.insert(name.as_str()) {
                 return Err(format!("two inputs are named `{name}`"));

@@ -5,10 +5,10 @@
 mod aggregate;
 mod builder;
 mod calls;
-mod draft;
 mod error;
 mod function;
 mod graph;
+mod graph_builder;
 mod infer;
 mod json;
 mod names;

@@ -37,7 +37,7 @@ impl Placement {
 
 /// What a device can keep on its chip. The default suits every device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Chip {
+pub struct Target {
     /// The bytes in which a block may add up a result by atomics, whose order is not fixed.
     /// With 0, every result is deterministic.
     pub atomic_bytes: u64,
@@ -53,7 +53,7 @@ pub struct Signature<'a> {
     /// The type to compute in.
     pub precision: Precision,
     /// What the device can hold.
-    pub chip: Chip,
+    pub chip: Target,
     /// The value or shape of each input.
     pub arguments: &'a [Argument],
     /// The placement of each input. That of a number is ignored.

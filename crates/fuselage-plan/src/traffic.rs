@@ -21,7 +21,7 @@ impl Plan {
             let step = &fused.steps[id.0];
             let rows = if step.per_row { fused.rows } else { Dim::ONE };
             match step.op {
-                StepOp::Literal(_) | StepOp::Number(_) | StepOp::Count(_) => 0,
+                StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) => 0,
                 StepOp::Load(view) => self.view_bytes(&view, arguments),
                 _ => (rows.of(arguments).saturating_mul(step.width.of(arguments)))
                     .saturating_mul(self.precision.storage().bytes()),
@@ -32,7 +32,7 @@ impl Plan {
             let mut args = step.args.clone();
             args.dedup();
             sizes.extend(args.into_iter().chain([StepId(index)]).map(size));
-            if let StepOp::Project(side) = step.op {
+            if let StepOp::RowMatMul(side) = step.op {
                 sizes.push(self.view_bytes(&side, arguments));
             }
         }
@@ -41,7 +41,7 @@ impl Plan {
             let (rows, cols) = (pattern.shape.rows.of(arguments), pattern.shape.cols.of(arguments));
             // Each result is written once and read once, and a product would be formed whole.
             let cells = entries.steps.iter().filter(|step| step.per_entry).map(|step| match step.op {
-                EntryOp::Dot(..) => cols,
+                EntryOp::Sddmm(..) => cols,
                 EntryOp::Map(_) => pattern.per_row.min(cols),
                 _ => 0,
             });

@@ -6,7 +6,7 @@ use fuselage_codegen::Generator;
 use fuselage_cpu::Cpu;
 use fuselage_cuda::{Driver, Gpu, Nvrtc, Pool, Toolchain};
 use fuselage_ir::Precision;
-use fuselage_plan::Chip;
+use fuselage_plan::Target;
 
 use crate::host::HostMemory;
 use crate::statistics::Totals;
@@ -27,7 +27,7 @@ pub(crate) struct Core {
     pub fallback_reason: Option<String>,
     pub precision: Precision,
     /// As in a plan's signature.
-    pub chip: Chip,
+    pub chip: Target,
     pub pool: Pool,
     pub totals: Totals,
 }
@@ -63,9 +63,9 @@ impl Core {
             precision: options.precision,
             pool: Pool::new(Box::new(HostMemory), limit, capacity / SPARE_DIVISOR)
                 .exact(options.allocates_exactly()),
-            chip: Chip {
+            chip: Target {
                 atomic_bytes: if options.allow_atomics { Cpu::TABLE_BYTES } else { 0 },
-                ..Chip::default()
+                ..Target::default()
             },
             totals: Totals::default(),
             backend: Backend::Cpu(Box::new(cpu)),

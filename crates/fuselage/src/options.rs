@@ -6,7 +6,7 @@ use std::{env, fmt};
 
 use fuselage_cuda::DiskCache;
 use fuselage_ir::Precision;
-use fuselage_plan::Chip;
+use fuselage_plan::Target;
 
 use crate::{Arch, Error, Result};
 
@@ -134,10 +134,10 @@ impl Options {
         self.exact_allocations.unwrap_or_else(set)
     }
 
-    pub(crate) fn chip(&self, arch: Arch) -> Chip {
+    pub(crate) fn chip(&self, arch: Arch) -> Target {
         // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
         let atomic_bytes = if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 };
-        Chip { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() }
+        Target { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() }
     }
 
     pub(crate) fn library_path(&self) -> Option<PathBuf> {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Graph, Precision};
-use fuselage_plan::{Frame, Memory, Placement, Product, Role, View, Work};
+use fuselage_plan::{Frame, Gemm, Memory, Placement, Role, View, Work};
 use rayon::prelude::*;
 
 use self::build::Workshop;
@@ -128,7 +128,7 @@ impl Runner<'_> {
         let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &places };
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
-                Work::Product(product) => self.multiply(product, &frame)?,
+                Work::Gemm(product) => self.multiply(product, &frame)?,
                 Work::Fused(_) => self.launch(kernel.as_ref().expect("a fused operator's kernel"), &frame)?,
             }
         }
@@ -181,7 +181,7 @@ impl Runner<'_> {
     }
 
     /// Does a library's product with three loops.
-    fn multiply(&mut self, Product { left, right, target }: &Product, frame: &Frame) -> Result {
+    fn multiply(&mut self, Gemm { left, right, target }: &Gemm, frame: &Frame) -> Result {
         let storage = frame.buffers[target.buffer.0].storage;
         assert!(
             [left, right].iter().all(|view| frame.buffers[view.buffer.0].storage == storage),

@@ -86,9 +86,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         }
         let reduced = |(index, step): (usize, &fuselage_plan::Step)| match step.op {
             StepOp::EntryReduce(agg, entry) => Some(self.reduce(StepId(index), agg, entry, None)),
-            StepOp::EntryProject(entry, side) => {
-                Some(self.reduce(StepId(index), Agg::Sum, entry, Some(side)))
-            }
+            StepOp::Spmm(entry, side) => Some(self.reduce(StepId(index), Agg::Sum, entry, Some(side))),
             _ => None,
         };
         fused.steps.iter().enumerate().filter_map(reduced).collect()
@@ -157,10 +155,10 @@ impl<'a, 'b> Walker<'a, 'b> {
                     self.values.push(Value::number(text::literal(value, self.draft.plan.precision)));
                     continue;
                 }
-                EntryOp::Number(input) => {
+                EntryOp::ScalarArg(input) => {
                     format!("real({})", self.draft.parameter(Parameter::Number(input), "double", parameter))
                 }
-                EntryOp::Count(dim) => {
+                EntryOp::DimSize(dim) => {
                     format!("real({})", self.draft.parameter(Parameter::Count(dim), "u64", parameter))
                 }
                 EntryOp::RowIndex => "real(row)".to_owned(),
@@ -175,7 +173,7 @@ impl<'a, 'b> Walker<'a, 'b> {
                     format!("fl::convert<real>(*({address}))")
                 }
                 EntryOp::Lookup(view) => self.draft.lookup(view, "row", "batch.column[i]"),
-                EntryOp::Dot(left, right) => {
+                EntryOp::Sddmm(left, right) => {
                     let (form, left_name) = (self.needs.dot_form(left), format!("{name}_left"));
                     if first {
                         let (left, layout) = (self.draft.operand(left, false), form.name());

@@ -73,8 +73,8 @@ impl<'a> Needs<'a> {
         }
         for id in (0..fused.steps.len()).rev().map(StepId) {
             let step = &fused.steps[id.0];
-            let fetched_alone = matches!(step.op, StepOp::EntryProject(..)) && needs.width(id) <= sector;
-            if fetched_alone || matches!(step.op, StepOp::Project(_) | StepOp::Slice(_) | StepOp::Concat) {
+            let fetched_alone = matches!(step.op, StepOp::Spmm(..)) && needs.width(id) <= sector;
+            if fetched_alone || matches!(step.op, StepOp::RowMatMul(_) | StepOp::Slice(_) | StepOp::Concat) {
                 let whole = Form::whole(needs.width(id));
                 needs.forms[id.0].insert(whole);
             }
@@ -107,15 +107,11 @@ impl<'a> Needs<'a> {
     pub fn fetched(&self) -> Vec<Form> {
         let dots =
             self.fused.entries.iter().flat_map(|entries| &entries.steps).filter_map(|step| match step.op {
-                EntryOp::Dot(left, _) => Some(self.dot_form(left)),
+                EntryOp::Sddmm(left, _) => Some(self.dot_form(left)),
                 _ => None,
             });
-        let products = self
-            .fused
-            .steps
-            .iter()
-            .enumerate()
-            .filter(|(_, step)| matches!(step.op, StepOp::EntryProject(..)));
+        let products =
+            self.fused.steps.iter().enumerate().filter(|(_, step)| matches!(step.op, StepOp::Spmm(..)));
         dots.chain(products.map(|(index, _)| self.first_form(StepId(index)))).collect()
     }
 
@@ -133,8 +129,8 @@ impl<'a> Needs<'a> {
     /// The form in which `reader`, computed in `form`, takes its operand `arg`.
     pub fn operand_form(&self, reader: StepId, form: Form, arg: StepId) -> Form {
         match self.fused.steps[reader.0].op {
-            StepOp::Reduce(_) | StepOp::Project(_) => self.natural(arg),
-            StepOp::Map(_) | StepOp::Repeat if self.width(arg) == form.width => form,
+            StepOp::Reduce(_) | StepOp::RowMatMul(_) => self.natural(arg),
+            StepOp::Map(_) | StepOp::Broadcast if self.width(arg) == form.width => form,
             _ => Form::whole(self.width(arg)),
         }
     }
@@ -142,12 +138,12 @@ impl<'a> Needs<'a> {
     /// A sink's operands and their forms. Of a cross, the wider comes first.
     pub fn sink_operands(&self, kind: SinkKind) -> Vec<(StepId, Form)> {
         match kind {
-            SinkKind::Cross(left, right) => {
+            SinkKind::OuterAccumulate(left, right) => {
                 let (wide, narrow) =
                     if self.width(left) >= self.width(right) { (left, right) } else { (right, left) };
                 vec![(wide, self.spread(wide)), (narrow, Form::whole(self.width(narrow)))]
             }
-            SinkKind::Scatter(_, step) => vec![(step, Form::whole(self.width(step)))],
+            SinkKind::SpmmAtomic(_, step) => vec![(step, Form::whole(self.width(step)))],
             _ => kind.steps().map(|step| (step, self.natural(step))).collect(),
         }
     }

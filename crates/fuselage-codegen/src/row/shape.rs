@@ -94,7 +94,7 @@ impl Load {
             match step.op {
                 StepOp::Load(_) if step.per_row => loaded += held,
                 StepOp::Load(_) => load.numbers += held,
-                StepOp::Project(_) => {
+                StepOp::RowMatMul(_) => {
                     let (id, width) = (StepId(index), needs.width(StepId(index)));
                     let rows = needs.operand_form(id, Form::whole(width), step.args[0]);
                     let tensors = rows.suits_tensors(width, draft);
@@ -114,8 +114,8 @@ impl Load {
                 SinkKind::Store(_) | SinkKind::Rows(..) => 0,
                 SinkKind::Full(agg, _) => 2 * text::state_numbers(agg),
                 SinkKind::Columns(agg, _) => cells * text::state_numbers(agg),
-                SinkKind::Cross(..) => cells,
-                SinkKind::Entries(_) | SinkKind::Scatter(..) => 0,
+                SinkKind::OuterAccumulate(..) => cells,
+                SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => 0,
             };
         }
         load

@@ -51,14 +51,14 @@ pub(super) fn choose(draft: &Draft, entries: &Entries, persistent: bool) -> Shap
         entries.steps.iter().filter(|step| matches!(step.op, EntryOp::Value(_) | EntryOp::Gather(_)));
     let further_streams = (streams.count() as u64).saturating_sub(2);
     // Fetched rows are kept for a product, but a dot product alone uses them as they arrive.
-    let keeps_rows = draft.fused.steps.iter().any(|step| matches!(step.op, StepOp::EntryProject(..)));
+    let keeps_rows = draft.fused.steps.iter().any(|step| matches!(step.op, StepOp::Spmm(..)));
     let registers = |batch: u64| {
         let held_rows =
             together.map_or(batch, |_| if keeps_rows { takers(lanes) + 1 } else { takers(lanes) / 2 });
         (batch * further_streams + cells * held_rows) * draft.real_bytes() / 4
     };
 
-    let scatters = draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Scatter(..)));
+    let scatters = draft.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::SpmmAtomic(..)));
     let mut shape = Shape::new(draft, lanes, THREADS, 128, persistent);
     shape.registers += registers(batch);
     if lanes > 1 && draft.real_bytes() == 8 {

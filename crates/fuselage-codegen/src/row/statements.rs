@@ -151,13 +151,13 @@ impl Writer<'_, '_> {
                         None => self.draft.define(section, id, &name, None, operand.first_cell("row")),
                     }
                 }
-                StepOp::Project(_) | StepOp::EntryProject(..) | StepOp::Slice(_) | StepOp::Concat
+                StepOp::RowMatMul(_) | StepOp::Spmm(..) | StepOp::Slice(_) | StepOp::Concat
                     if form.lanes > 1 =>
                 {
                     let whole = &self.values[&(id, Form::whole(form.width))].array;
                     self.draft.fill(section, &name, &layout, format!("fl::share({name}, {layout}, {whole});"))
                 }
-                StepOp::Project(side) => {
+                StepOp::RowMatMul(side) => {
                     let (row, row_form) = &operands[0];
                     let side = self.side(&name, side, *row_form, form.width);
                     let statement =
@@ -330,7 +330,7 @@ impl Writer<'_, '_> {
                 format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell)
             }
             SinkKind::Entries(_) => unreachable!("entries are stored as they are walked"),
-            SinkKind::Scatter(entry, _) => {
+            SinkKind::SpmmAtomic(entry, _) => {
                 let (entries, walk) = (
                     self.draft.fused.entries.as_ref().expect("a scatter has entries"),
                     self.walk("scattered"),
@@ -343,7 +343,7 @@ impl Writer<'_, '_> {
                 );
                 return;
             }
-            SinkKind::Cross(left, _) => {
+            SinkKind::OuterAccumulate(left, _) => {
                 let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
                 let states = self.columns(Agg::Sum, target, form, operands[1].1.width);
                 format!(

@@ -120,8 +120,8 @@ impl<T: Real> Run<'_, T> {
             match step.op {
                 _ if count == 0 => {}
                 EntryOp::Literal(number) => *out = T::of(number),
-                EntryOp::Number(input) => *out = T::of(frame.number(input)),
-                EntryOp::Count(dim) => *out = T::of(frame.count(dim) as f64),
+                EntryOp::ScalarArg(input) => *out = T::of(frame.number(input)),
+                EntryOp::DimSize(dim) => *out = T::of(frame.count(dim) as f64),
                 EntryOp::RowIndex => self.tabulate(out, |row, _| T::of(row as f64)),
                 EntryOp::ColumnIndex => self.tabulate(out, |_, entry| T::of(columns.at(entry) as f64)),
                 EntryOp::Position => self.tabulate(out, |row, entry| {
@@ -154,7 +154,7 @@ impl<T: Real> Run<'_, T> {
                     let sparse = Sparse::new(view, call.patterns, frame);
                     self.tabulate(out, |row, entry| sparse.cell(row, columns.at(entry)));
                 }
-                EntryOp::Dot(_, ref right) => {
+                EntryOp::Sddmm(_, ref right) => {
                     let Some((left, width)) = step.rows else { unreachable!("each dot has its rows") };
                     let rows = self.task.value(left).from(self.batch.row, 0);
                     call.kernels.gathered_dots(&self.gathered(right, width, rows, out));

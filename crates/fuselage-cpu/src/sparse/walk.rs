@@ -41,7 +41,7 @@ pub(crate) struct Walk {
 pub(crate) struct EntryInstruction {
     pub op: EntryOp,
     pub args: Vec<EntryId>,
-    /// For a `Dot`, the value that holds the block's rows of its first view, and their width.
+    /// For a `Sddmm`, the value that holds the block's rows of its first view, and their width.
     pub rows: Option<(Value, usize)>,
     /// Whether all entries have the same number, so that it is computed once for a batch.
     pub uniform: bool,
@@ -97,13 +97,13 @@ impl Walk {
                 (op, args[1]) = (EntryOp::Map(Func::Mul), args[0]);
             }
             let uniform = match op {
-                EntryOp::Literal(_) | EntryOp::Number(_) | EntryOp::Count(_) => true,
+                EntryOp::Literal(_) | EntryOp::ScalarArg(_) | EntryOp::DimSize(_) => true,
                 EntryOp::Gather(view) => (view.shape.rows, view.shape.cols) == (Dim::ONE, Dim::ONE),
                 EntryOp::Map(_) => args.iter().all(|arg| steps[arg.0].uniform),
                 _ => false,
             };
             let rows = match op {
-                EntryOp::Dot(left, _) if needed => {
+                EntryOp::Sddmm(left, _) if needed => {
                     let width = left.shape.cols.fixed().unwrap_or(1) as usize;
                     Some((load(left, width), width))
                 }

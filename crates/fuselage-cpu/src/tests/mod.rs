@@ -6,7 +6,7 @@ mod repeatability;
 mod tasks;
 
 use fuselage_ir::{Argument, Graph, Precision, Storage};
-use fuselage_plan::{Chip, Frame, Memory, Placement, Plan, Role, Signature};
+use fuselage_plan::{Frame, Memory, Placement, Plan, Role, Signature, Target};
 
 use crate::real::Real;
 use crate::simd::Level;
@@ -82,7 +82,7 @@ impl Bound {
             inputs.iter().map(|x| Argument::Matrix { rows: x.rows as u64, cols: x.cols as u64 }).collect();
         let placement = Placement::packed(T::STORAGE);
         let signature = Signature {
-            chip: Chip::default(),
+            chip: Target::default(),
             precision: if T::STORAGE == Storage::F64 { Precision::F64 } else { Precision::F32 },
             arguments: &arguments,
             inputs: &vec![placement; inputs.len()],

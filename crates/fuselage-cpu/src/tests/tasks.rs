@@ -1,7 +1,7 @@
 //! How operators are shared out among threads.
 
 use fuselage_ir::{Argument, Graph, Precision, Storage};
-use fuselage_plan::{Chip, Placement, Plan, Signature, Work};
+use fuselage_plan::{Placement, Plan, Signature, Target, Work};
 
 use super::{Random, run};
 use crate::Cpu;
@@ -15,7 +15,7 @@ fn split(script: &str, rows: usize, cols: usize) -> Split {
         |name| Argument::Matrix { rows: if name == "v" { 1 } else { rows as u64 }, cols: cols as u64 };
     let arguments: Vec<_> = graph.inputs().iter().map(String::as_str).map(shape).collect();
     let signature = Signature {
-        chip: Chip::default(),
+        chip: Target::default(),
         precision: Precision::F64,
         arguments: &arguments,
         inputs: &vec![packed; arguments.len()],

@@ -13,7 +13,7 @@ use cudarc::cublaslt::sys::{
 use fuselage_ir::Precision;
 
 use crate::driver::context::{Context, Handle};
-use crate::libraries::gemm::{Array, Gemm};
+use crate::libraries::gemm::{Array, BlasCall};
 use crate::libraries::locate::{self, Library, Wanted};
 use crate::{Error, Result, StreamRef, Version};
 
@@ -157,7 +157,7 @@ impl From<Precision> for Arithmetic {
 
 /// A product of given sizes and strides, with the algorithm chosen for it.
 pub(crate) struct Matmul {
-    pub gemm: Gemm,
+    pub gemm: BlasCall,
     pub workspace_bytes: u64,
     scale: Type,
     algorithm: Algorithm,
@@ -186,7 +186,7 @@ impl Blas {
     }
 
     /// Chooses an algorithm by sizes, strides, alignments and types alone.
-    pub fn choose(&'static self, gemm: Gemm, arithmetic: Arithmetic) -> Result<Matmul> {
+    pub fn choose(&'static self, gemm: BlasCall, arithmetic: Arithmetic) -> Result<Matmul> {
         let (library, _current) = (&self.library, self.context.enter()?);
         let Arithmetic { compute, operands, result } = arithmetic;
         // SAFETY: each object goes to the functions of its own kind, and all zeros is a valid suggestion.

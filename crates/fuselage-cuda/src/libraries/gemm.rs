@@ -1,6 +1,6 @@
 //! Restates a product of strided views in the column-major terms of BLAS.
 
-use fuselage_plan::{Frame, Product, View};
+use fuselage_plan::{Frame, Gemm, View};
 
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub(crate) struct Array {
 
 /// `c = op(a) op(b)`, without addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Gemm {
+pub(crate) struct BlasCall {
     pub a: Array,
     pub b: Array,
     pub c: Array,
@@ -59,9 +59,9 @@ impl Steps {
     }
 }
 
-impl Gemm {
+impl BlasCall {
     /// The call that computes a product, or none if its result has no cells.
-    pub fn of(product: &Product, frame: &Frame) -> Result<Option<Self>> {
+    pub fn of(product: &Gemm, frame: &Frame) -> Result<Option<Self>> {
         let [left, right, target] =
             [&product.left, &product.right, &product.target].map(|view| Steps::of(view, frame));
         if target.0.iter().any(|&(count, _)| count == 0) {
@@ -112,7 +112,7 @@ mod tests {
             for code in 0..64 {
                 let [left, right, target] =
                     [layouts(m, k)[code % 4], layouts(k, n)[code / 4 % 4], layouts(m, n)[code / 16]];
-                let gemm = Gemm::between(left, right, target).unwrap();
+                let gemm = BlasCall::between(left, right, target).unwrap();
                 let views = if gemm.swapped {
                     [right, left, target].map(Steps::transposed)
                 } else {

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Product, View};
+use fuselage_plan::{Frame, Gemm, View};
 
 use crate::libraries::blas::{Blas, Matmul};
-use crate::libraries::gemm::{Array, Gemm};
+use crate::libraries::gemm::{Array, BlasCall};
 use crate::memory::Region;
 use crate::{Result, StreamRef};
 
@@ -15,7 +15,7 @@ const FAST_ALIGNMENT: u64 = 16;
 const SCRATCH_ALIGNMENT: u64 = 256;
 
 pub(crate) struct Multiplier {
-    product: Product,
+    product: Gemm,
     precision: Precision,
     blas: &'static Blas,
     latest: Mutex<Option<Arc<Matmul>>>,
@@ -31,7 +31,7 @@ pub(crate) struct Multiplication {
 }
 
 impl Multiplier {
-    pub fn new(product: Product, precision: Precision, blas: &'static Blas) -> Self {
+    pub fn new(product: Gemm, precision: Precision, blas: &'static Blas) -> Self {
         Self { product, precision, blas, latest: Mutex::new(None) }
     }
 
@@ -42,7 +42,7 @@ impl Multiplier {
     /// The algorithm decides the order of a sum, which must not depend on an address. So it is chosen as if each
     /// buffer were aligned, and a matrix whose buffer is not goes through a copy.
     pub fn schedule(&self, frame: &Frame) -> Result<Option<Multiplication>> {
-        let Some(mut gemm) = Gemm::of(&self.product, frame)? else { return Ok(None) };
+        let Some(mut gemm) = BlasCall::of(&self.product, frame)? else { return Ok(None) };
         let cell = self.precision.storage().bytes();
         let mut copies = [None; 3];
         for ((view, array), copy) in self.views().into_iter().zip(gemm.arrays_mut()).zip(&mut copies) {

@@ -8,7 +8,7 @@ use fuselage_codegen::Pass;
 
 use crate::driver::module::{Function, Module};
 use crate::libraries::blas::{Arithmetic, Matmul};
-use crate::libraries::gemm::{Array, Gemm};
+use crate::libraries::gemm::{Array, BlasCall};
 use crate::{Gpu, Result, StreamRef, in_parallel};
 
 const CHECKSUM: &str = include_str!("checksum.cu");
@@ -59,7 +59,7 @@ impl Gpu {
         // To BLAS each vector is a column. This is the one arrangement that int8 has on tensor cores.
         let block = Array { rows: fields, cols: height, leading: fields, transposed: false, alignment: 256 };
         let c = Array { rows: height, leading: height, ..block };
-        let gemm = Gemm { a: Array { transposed: true, ..block }, b: block, c, swapped: true };
+        let gemm = BlasCall { a: Array { transposed: true, ..block }, b: block, c, swapped: true };
         let matmul = self.blas()?.choose(gemm, Arithmetic { compute, operands, result })?;
 
         let key = self.toolchain.key_of(CHECKSUM);

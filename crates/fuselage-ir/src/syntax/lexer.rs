@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::draft::check_name;
+use crate::graph_builder::check_name;
 use crate::{Error, Func, Op, Span};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::expression;
 use super::lexer::{Lexer, Token};
-use crate::draft::Draft;
+use crate::graph_builder::GraphBuilder;
 use crate::names::suggestion;
 use crate::{Error, ErrorKind, Func, Graph, MAX_SCRIPT_BYTES, NodeId, Op, Span};
 
@@ -45,7 +45,7 @@ struct Variable {
 /// The nodes so far, and the present value of each name.
 #[derive(Default)]
 pub(super) struct Scope {
-    pub draft: Draft,
+    pub draft: GraphBuilder,
     variables: HashMap<String, Variable>,
     statements: usize,
 }

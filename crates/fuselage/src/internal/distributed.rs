@@ -1,8 +1,8 @@
 //! The split for the Java binding, which runs the steps itself, on several machines.
 
-use fuselage_plan::Chip;
-use fuselage_plan::split::{Request, Taken};
-pub use fuselage_plan::split::{Split, Stage};
+use fuselage_plan::Target;
+use fuselage_plan::partition::{Request, Taken};
+pub use fuselage_plan::partition::{Split, Stage};
 
 use crate::tools::description::DescribedInputs;
 use crate::{Description, Program, Result};
@@ -15,8 +15,12 @@ pub fn split(
     spread: &[String],
 ) -> Result<(Split, Vec<u64>)> {
     let graph = program.graph();
-    let described =
-        DescribedInputs::new(graph, program.0.precision, Chip::default(), program.0.inputs.arrange(inputs)?)?;
+    let described = DescribedInputs::new(
+        graph,
+        program.0.precision,
+        Target::default(),
+        program.0.inputs.arrange(inputs)?,
+    )?;
     let request = Request {
         signature: &described.signature(),
         split: &Vec::from_iter(graph.inputs().iter().map(|name| spread.contains(name))),

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use fuselage_plan::Chip;
-use fuselage_plan::split::Stage;
+use fuselage_plan::Target;
+use fuselage_plan::partition::Stage;
 use serde::Serialize;
 
 use super::schedule::{Demand, Schedule};
@@ -48,7 +48,7 @@ impl fmt::Display for ExplainedPass {
 pub(crate) fn explain(
     graph: &Graph,
     precision: Precision,
-    chip: Chip,
+    chip: Target,
     memory: u64,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {

@@ -1,7 +1,7 @@
 //! The memory that a graph needs, estimated from its plan.
 
 use fuselage_cuda::Pool;
-use fuselage_plan::{Chip, Operator, Origin, Role, Work};
+use fuselage_plan::{Operator, Origin, Role, Target, Work};
 
 use crate::tools::description;
 use crate::{Description, Graph, Precision, Result};
@@ -22,7 +22,7 @@ impl Footprint {
     pub fn new(
         graph: &Graph,
         precision: Precision,
-        chip: Chip,
+        chip: Target,
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;

@@ -12,7 +12,7 @@ mod values;
 use std::collections::HashMap;
 use std::fmt;
 
-use fuselage_plan::split::Stage;
+use fuselage_plan::partition::Stage;
 
 pub use self::explain::ExplainedPass;
 pub(crate) use self::explain::explain;

@@ -8,7 +8,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use fuselage_cuda::interrupt;
-use fuselage_plan::split::{Pass, Split};
+use fuselage_plan::partition::{Pass, Split};
 
 use super::Source;
 use super::source::resident;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fuselage_ir::{NodeId, Op};
-use fuselage_plan::Chip;
-use fuselage_plan::split::{Pass, Request, Split, Stage, Taken};
+use fuselage_plan::Target;
+use fuselage_plan::partition::{Pass, Request, Split, Stage, Taken};
 
 use super::footprint::{Footprint, bytes, exact_bytes, total};
 use super::pass::READERS;
@@ -28,7 +28,7 @@ const FILLED_FIFTHS: (u64, u64) = (4, 2);
 pub(super) struct Demand<'a> {
     pub graph: &'a Graph,
     pub precision: Precision,
-    pub chip: Chip,
+    pub chip: Target,
     pub inputs: Vec<Description>,
     /// Whether each input is in the engine already.
     pub present: Vec<bool>,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use fuselage_ir::{Argument, Graph};
-use fuselage_plan::{Chip, PatternId, Placement, Plan, Role, Signature};
+use fuselage_plan::{PatternId, Placement, Plan, Role, Signature, Target};
 
 use crate::Result;
 use crate::backend::{Backend, Core};
@@ -25,7 +25,7 @@ pub(crate) struct Prepared {
     pub code: Code,
     /// The patterns that the plan makes from no other.
     pub sourceless: Derivations,
-    chip: Chip,
+    chip: Target,
     /// For each buffer, the output in which it may lie if the outputs are new.
     pub hosts: Vec<Option<usize>>,
     inputs: Vec<Placement>,

@@ -1,7 +1,7 @@
 //! Inputs without their data, for planning and compiling without a device.
 
 use fuselage_ir::Argument;
-use fuselage_plan::{Chip, Layout, Placement, Plan, Signature, Sparsity};
+use fuselage_plan::{Layout, Placement, Plan, Signature, Sparsity, Target};
 
 use crate::matrix::geometry::Geometry;
 use crate::program::names::Names;
@@ -201,7 +201,7 @@ impl From<Value<'_>> for Description {
 pub(crate) struct DescribedInputs {
     pub arguments: Vec<Argument>,
     precision: Precision,
-    chip: Chip,
+    chip: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
 }
@@ -211,7 +211,7 @@ impl DescribedInputs {
     pub fn new<'a>(
         graph: &Graph,
         precision: Precision,
-        chip: Chip,
+        chip: Target,
         inputs: impl IntoIterator<Item = &'a Description>,
     ) -> Result<Self> {
         let (arguments, inputs) = inputs.into_iter().map(|input| input.placed()).collect::<Result<_>>()?;
@@ -229,7 +229,7 @@ impl DescribedInputs {
 pub(crate) fn plan(
     graph: &Graph,
     precision: Precision,
-    chip: Chip,
+    chip: Target,
     inputs: &[(&str, Description)],
 ) -> Result<(Plan, Vec<Argument>)> {
     let described = DescribedInputs::new(graph, precision, chip, Names::inputs(graph).arrange(inputs)?)?;

@@ -6,7 +6,7 @@ mod text;
 use std::ops::Range;
 
 use fuselage_ir::{NodeId, Op, Shape};
-use fuselage_plan::{BufferId, Chip, Plan, Role, View};
+use fuselage_plan::{BufferId, Plan, Role, Target, View};
 use serde::Serialize;
 
 pub(crate) use self::text::size;
@@ -70,7 +70,7 @@ pub struct Operand {
 
 /// The operators that an engine of this precision uses for such inputs, on any device, without atomics.
 pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description)]) -> Result<Explanation> {
-    Explanation::new(graph, precision, Chip::default(), inputs)
+    Explanation::new(graph, precision, Target::default(), inputs)
 }
 
 /// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
@@ -114,7 +114,7 @@ impl Explanation {
     pub(crate) fn new(
         graph: &Graph,
         precision: Precision,
-        chip: Chip,
+        chip: Target,
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;

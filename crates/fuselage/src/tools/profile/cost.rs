@@ -67,7 +67,7 @@ pub(super) fn flops(operator: &Operator, frame: &Frame) -> u64 {
     let count = |dim| frame.count(dim) as f64;
     let fused = match &operator.work {
         Work::Fused(fused) => fused,
-        Work::Product(product) => {
+        Work::Gemm(product) => {
             let (left, right) = (product.left.shape, product.right.shape);
             return (2.0 * count(left.rows) * count(left.cols) * count(right.cols)) as u64;
         }
@@ -79,22 +79,22 @@ pub(super) fn flops(operator: &Operator, frame: &Frame) -> u64 {
         match step.op {
             StepOp::Map(_) => rows * count(step.width),
             StepOp::Reduce(_) => rows * width(step.args[0]),
-            StepOp::Project(_) => 2.0 * rows * width(step.args[0]) * count(step.width),
+            StepOp::RowMatMul(_) => 2.0 * rows * width(step.args[0]) * count(step.width),
             StepOp::EntryReduce(..) => entries,
-            StepOp::EntryProject(..) => 2.0 * entries * count(step.width),
+            StepOp::Spmm(..) => 2.0 * entries * count(step.width),
             _ => 0.0,
         }
     });
     let entry_steps = fused.entries.iter().flat_map(|walk| &walk.steps).map(|step| match step.op {
         EntryOp::Map(_) if step.per_entry => entries,
         EntryOp::Map(_) => rows,
-        EntryOp::Dot(left, _) => 2.0 * entries * count(left.shape.cols),
+        EntryOp::Sddmm(left, _) => 2.0 * entries * count(left.shape.cols),
         _ => 0.0,
     });
     let sinks = fused.sinks.iter().map(|sink| match sink.kind {
         SinkKind::Rows(_, step) | SinkKind::Columns(_, step) | SinkKind::Full(_, step) => rows * width(step),
-        SinkKind::Cross(left, right) => 2.0 * rows * width(left) * width(right),
-        SinkKind::Scatter(_, step) => 2.0 * entries * width(step),
+        SinkKind::OuterAccumulate(left, right) => 2.0 * rows * width(left) * width(right),
+        SinkKind::SpmmAtomic(_, step) => 2.0 * entries * width(step),
         _ => 0.0,
     });
     steps.chain(entry_steps).chain(sinks).sum::<f64>() as u64

@@ -3,7 +3,7 @@
 use fuselage_ir::{Dim, Func, Graph, InputId, Node, Op, Shape};
 
 use super::Probe;
-use crate::expr::{ExprId, Exprs, Kind};
+use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{Layout, Origin, PatternId, Signature, Sparsity};
 
 /// Whether each node of a graph is sparse.

@@ -1,22 +1,22 @@
 //! Aggregates that visit only stored entries.
 //!
-//! Cellwise work on sparse values, columns and scalars has one value in all the gaps of a row: its background.
-//! An aggregate of such a row is one over the entries, joined with the background as often as there are gaps.
+//! Cellwise work on sparse values, columns and scalars has one value in all the gaps of a row: its fill.
+//! An aggregate of such a row is one over the entries, joined with the fill as often as there are gaps.
 
 use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
 
-use crate::expr::{Expr, ExprId, Exprs, Kind};
+use crate::select::expr::{Expr, ExprId, Exprs, Kind};
 use crate::{Origin, PatternId};
 
 /// A matrix as its stored entries and the value between them.
 #[derive(Clone, Copy)]
-struct Gappy {
+struct SparseWithFill {
     cells: ExprId,
     pattern: PatternId,
     /// A column or a scalar.
-    background: ExprId,
+    fill: ExprId,
 }
 
 impl Exprs<'_> {
@@ -27,45 +27,42 @@ impl Exprs<'_> {
         }
         let (plain, turned) = (self.settle(value), self.transpose(value));
         match axis {
-            Axis::Rows => self.gappy(plain).map(|matrix| self.along_rows(agg, matrix)),
+            Axis::Rows => self.with_fill(plain).map(|matrix| self.along_rows(agg, matrix)),
             Axis::Columns => {
-                let matrix = self.gappy(turned)?;
+                let matrix = self.with_fill(turned)?;
                 let column = self.along_rows(agg, matrix);
                 Some(self.transpose(column))
             }
             Axis::All => {
-                let needs_copy = |exprs: &Self, matrix: Gappy| {
+                let needs_copy = |exprs: &Self, matrix: SparseWithFill| {
                     matches!(exprs.patterns[matrix.pattern].origin, Origin::Transposed(_))
                 };
-                let matrix = match self.gappy(plain) {
+                let matrix = match self.with_fill(plain) {
                     Some(matrix) if !needs_copy(self, matrix) => matrix,
-                    plain => self.gappy(turned).or(plain)?,
+                    plain => self.with_fill(turned).or(plain)?,
                 };
                 Some(self.over_all(agg, matrix))
             }
         }
     }
 
-    fn gappy(&mut self, cells: ExprId) -> Option<Gappy> {
+    fn with_fill(&mut self, cells: ExprId) -> Option<SparseWithFill> {
         let cells = self.settle(cells);
         let full = self[cells].shape;
         let mut pattern: Option<PatternId> = None;
-        let mut backgrounds: HashMap<ExprId, ExprId> = HashMap::new();
+        let mut fills: HashMap<ExprId, ExprId> = HashMap::new();
         let mut pending = vec![cells];
         while let Some(&id) = pending.last() {
             let Expr { kind, args, shape, .. } = self[id].clone();
-            let background = match self.supports.get(&id).copied() {
-                _ if backgrounds.contains_key(&id) => backgrounds[&id],
+            let fill = match self.supports.get(&id).copied() {
+                _ if fills.contains_key(&id) => fills[&id],
                 _ if shape.cols == Dim::ONE => id,
                 Some(support) if shape == full => {
                     pattern = Some(pattern.map_or(support, |pattern| self.patterns.union(pattern, support)));
                     self.literal(0.0)
                 }
-                _ if matches!(kind, Kind::Map(_) | Kind::Repeat) => {
-                    match (
-                        kind,
-                        args.iter().map(|arg| backgrounds.get(arg).copied()).collect::<Option<Vec<_>>>(),
-                    ) {
+                _ if matches!(kind, Kind::Map(_) | Kind::Broadcast) => {
+                    match (kind, args.iter().map(|arg| fills.get(arg).copied()).collect::<Option<Vec<_>>>()) {
                         (Kind::Map(func), Some(args)) => self.map(func, &args),
                         (_, Some(args)) => args[0],
                         (_, None) => {
@@ -76,10 +73,10 @@ impl Exprs<'_> {
                 }
                 _ => return None,
             };
-            backgrounds.insert(id, background);
+            fills.insert(id, fill);
             pending.pop();
         }
-        Some(Gappy { cells, pattern: pattern?, background: backgrounds[&cells] })
+        Some(SparseWithFill { cells, pattern: pattern?, fill: fills[&cells] })
     }
 
     pub(super) fn entry_reduce(&mut self, agg: Agg, entries: ExprId) -> ExprId {
@@ -88,19 +85,19 @@ impl Exprs<'_> {
     }
 
     fn count(&mut self, dim: Dim) -> ExprId {
-        self.intern(Kind::Count(dim), Vec::new(), Shape::SCALAR)
+        self.intern(Kind::DimSize(dim), Vec::new(), Shape::SCALAR)
     }
 
     /// The stored entries and the gaps of each row.
-    fn lengths(&mut self, matrix: Gappy) -> (ExprId, ExprId) {
+    fn lengths(&mut self, matrix: SparseWithFill) -> (ExprId, ExprId) {
         let one = self.literal(1.0);
         let ones = self.walk(one, matrix.pattern);
         let (length, cols) = (self.entry_reduce(Agg::Sum, ones), self.count(self[matrix.cells].shape.cols));
         (length, self.map(Func::Sub, &[cols, length]))
     }
 
-    fn along_rows(&mut self, agg: Agg, matrix: Gappy) -> ExprId {
-        let Gappy { cells, pattern, background } = matrix;
+    fn along_rows(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
+        let SparseWithFill { cells, pattern, fill } = matrix;
         let shape = self[cells].shape;
         if matches!(agg, Agg::Mean | Agg::Var) {
             let count = self.count(shape.cols);
@@ -116,17 +113,17 @@ impl Exprs<'_> {
         }
         let (stored, (_, gaps)) = (self.entry_reduce(agg, entries), self.lengths(matrix));
         let (join, neutral, between) = match agg {
-            Agg::Sum => (Func::Add, 0.0, self.map(Func::Mul, &[background, gaps])),
-            Agg::Prod => (Func::Mul, 1.0, self.map(Func::Pow, &[background, gaps])),
-            Agg::Min => (Func::Min, f64::INFINITY, background),
-            _ => (Func::Max, f64::NEG_INFINITY, background),
+            Agg::Sum => (Func::Add, 0.0, self.map(Func::Mul, &[fill, gaps])),
+            Agg::Prod => (Func::Mul, 1.0, self.map(Func::Pow, &[fill, gaps])),
+            Agg::Min => (Func::Min, f64::INFINITY, fill),
+            _ => (Func::Max, f64::NEG_INFINITY, fill),
         };
         let neutral = self.literal(neutral);
         let between = self.map(Func::IfElse, &[gaps, between, neutral]);
         self.map(join, &[stored, between])
     }
 
-    fn over_all(&mut self, agg: Agg, matrix: Gappy) -> ExprId {
+    fn over_all(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
         if matches!(agg, Agg::Mean | Agg::Var) {
             let shape = self[matrix.cells].shape;
             let counts = [self.count(shape.rows), self.count(shape.cols)];
@@ -142,20 +139,19 @@ impl Exprs<'_> {
     fn moments(
         &mut self,
         agg: Agg,
-        matrix: Gappy,
+        matrix: SparseWithFill,
         count: ExprId,
-        over: fn(&mut Self, Agg, Gappy) -> ExprId,
+        over: fn(&mut Self, Agg, SparseWithFill) -> ExprId,
     ) -> ExprId {
         let sum = over(self, Agg::Sum, matrix);
         let mean = self.map(Func::Div, &[sum, count]);
         if agg == Agg::Mean {
             return mean;
         }
-        let [cells, background] =
-            [matrix.cells, matrix.background].map(|part| self.map(Func::Sub, &[part, mean]));
-        let drift = over(self, Agg::Sum, Gappy { cells, background, ..matrix });
-        let [cells, background] = [cells, background].map(|part| self.map(Func::Mul, &[part, part]));
-        let squares = over(self, Agg::Sum, Gappy { cells, background, ..matrix });
+        let [cells, fill] = [matrix.cells, matrix.fill].map(|part| self.map(Func::Sub, &[part, mean]));
+        let drift = over(self, Agg::Sum, SparseWithFill { cells, fill, ..matrix });
+        let [cells, fill] = [cells, fill].map(|part| self.map(Func::Mul, &[part, part]));
+        let squares = over(self, Agg::Sum, SparseWithFill { cells, fill, ..matrix });
 
         let [zero, one, huge] = [0.0, 1.0, f64::INFINITY].map(|value| self.literal(value));
         let mean_drift = self.map(Func::Div, &[drift, count]);
@@ -167,11 +163,11 @@ impl Exprs<'_> {
     }
 
     /// The position of each row's extreme cell: a first pass finds the value, and a second where it lies.
-    fn position(&mut self, agg: Agg, matrix: Gappy) -> ExprId {
+    fn position(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
         let pattern = matrix.pattern;
         let least = matches!(agg, Agg::IndexMin | Agg::LastIndexMin);
         let extreme = self.along_rows(if least { Agg::Min } else { Agg::Max }, matrix);
-        let [in_cells, in_gaps] = [matrix.cells, matrix.background].map(|part| {
+        let [in_cells, in_gaps] = [matrix.cells, matrix.fill].map(|part| {
             let tests = [self.map(Func::Eq, &[part, extreme]), self.map(Func::IsNan, &[part])];
             self.map(Func::Or, &tests)
         });

@@ -11,7 +11,7 @@ pub struct Entries {
     /// The pattern.
     pub pattern: PatternId,
     /// Whether the walk is in the pattern's second format. Padding then counts as entries, which changes no
-    /// result; the operator has no `Position`, `Dot` or entry sink; and its `Value` buffers are in that format.
+    /// result; the operator has no `Position`, `Sddmm` or entry sink; and its `Value` buffers are in that format.
     pub formatted: bool,
     /// In a formatted walk of a pattern that may have long rows, the one `Value` buffer's cells in CSR order.
     pub csr_values: Option<BufferId>,
@@ -42,9 +42,9 @@ pub enum EntryOp {
     /// A number, rounded to the plan's precision.
     Literal(f64),
     /// An input that is a number, rounded to the plan's precision.
-    Number(InputId),
+    ScalarArg(InputId),
     /// A count, as a number.
-    Count(Dim),
+    DimSize(Dim),
     /// The entry's row, from 0.
     RowIndex,
     /// The entry's column, from 0.
@@ -58,14 +58,14 @@ pub enum EntryOp {
     /// The cell of a sparse value at the entry's place.
     Lookup(SparseView),
     /// The dot product of the first view's row for the entry's row and the second view's row for the entry's
-    /// column. Both have the same fixed width, at most [`WIDEST_GATHERED_ROW`], and any storage.
-    Dot(View, View),
+    /// column. Both have the same fixed width, at most [`MAX_GATHERED_WIDTH`], and any storage.
+    Sddmm(View, View),
     /// A cellwise function.
     Map(Func),
 }
 
 /// The widest dense row that an operator fetches for each entry, and the widest of its other rows.
-pub const WIDEST_GATHERED_ROW: u64 = 512;
+pub const MAX_GATHERED_WIDTH: u64 = 512;
 
 /// A sparse value that is read cell by cell, by a search in its CSR row.
 ///

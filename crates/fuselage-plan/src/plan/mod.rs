@@ -1,14 +1,19 @@
 //! A plan: the operators that compute a graph for a family of calls.
 
+pub(crate) mod entries;
+pub(crate) mod memory;
+pub(crate) mod operator;
+pub(crate) mod pattern;
+
 use fuselage_ir::{Argument, Error, Graph, InputId, Precision, Shape, Typing};
 
-use crate::assemble::assemble;
-use crate::cut::cut;
-use crate::group::group;
-use crate::lower::{Lowered, lower};
-use crate::places::Places;
+use crate::buffers::BufferAssignment;
+use crate::fuse::assemble::assemble;
+use crate::fuse::cut::cut;
+use crate::fuse::group::group;
+use crate::select::{Lowered, lower};
 use crate::signature::row_class;
-use crate::{Buffer, Chip, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, View, Work};
+use crate::{Buffer, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work};
 
 /// The operators that compute a graph, in the order in which they run.
 #[derive(Clone, Debug)]
@@ -23,7 +28,7 @@ pub struct Plan {
     pub operators: Vec<Operator>,
     /// The shape of each output. One is sparse if its buffer has a pattern.
     pub outputs: Vec<Shape>,
-    chip: Chip,
+    chip: Target,
     typing: Typing,
     /// The placement and class of row count of each input that is a matrix.
     matrices: Vec<Option<(Placement, u64)>>,
@@ -35,10 +40,10 @@ impl Plan {
     pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
         let mut typing = graph.infer(signature.arguments)?;
         let lowered = lower(graph, &mut typing, signature);
-        let Lowered { exprs, deliveries, .. } = &lowered;
-        let mut cuts = cut(exprs, deliveries);
-        let mut places = Places::new(&lowered, &cuts, graph, &typing);
-        let groups = group(exprs, &mut cuts, deliveries, &places.copies);
+        let Lowered { exprs, bindings, .. } = &lowered;
+        let mut cuts = cut(exprs, bindings);
+        let mut places = BufferAssignment::new(&lowered, &cuts, graph, &typing);
+        let groups = group(exprs, &mut cuts, bindings, &places.copies);
         let operators = assemble(exprs, graph, &cuts, &groups, &mut places);
         Ok(Self {
             precision: signature.precision,

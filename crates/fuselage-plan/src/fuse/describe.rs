@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Graph, Notation};
 
-use crate::cut::Cuts;
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::group::{Group, Target};
-use crate::limits::Outcome;
-use crate::memory::{Walk, Window};
-use crate::places::Places;
+use crate::buffers::BufferAssignment;
+use crate::fuse::cut::Cuts;
+use crate::fuse::group::{Destination, Group};
+use crate::fuse::limits::Outcome;
+use crate::plan::memory::{Orientation, Subview};
+use crate::select::expr::{ExprId, Exprs, Kind};
 
-const LONGEST_EXPRESSION: usize = 160;
-const MOST_LINES: usize = 12;
+const MAX_EXPRESSION_CHARS: usize = 160;
+const MAX_LINES: usize = 12;
 
 /// An expression's text, and whether it needs brackets as an operand.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Text {
 struct Writer<'a> {
     exprs: &'a Exprs<'a>,
     graph: &'a Graph,
-    places: &'a Places<'a>,
+    places: &'a BufferAssignment<'a>,
     computed: HashMap<ExprId, Text>,
 }
 
@@ -44,13 +44,13 @@ pub(crate) fn describe(
     exprs: &Exprs,
     graph: &Graph,
     cuts: &Cuts,
-    places: &Places,
+    places: &BufferAssignment,
 ) -> (String, Vec<String>) {
     let mut writer = Writer { exprs, graph, places, computed: HashMap::new() };
     let mut lines = Vec::new();
     for &id in &group.body.computed {
         let mut text = writer.write(id);
-        let stored = group.targets.contains(&Target::Value(id));
+        let stored = group.targets.contains(&Destination::Value(id));
         let name = if stored { Some(writer.stored_name(id)) } else { exprs.name(id).map(str::to_owned) };
         if let Some(name) = name.filter(|_| stored || !exprs[id].args.is_empty()) {
             lines.push(format!("{name} = {}", text.text));
@@ -63,27 +63,29 @@ pub(crate) fn describe(
     for (&outcome, &target) in group.body.outcomes.iter().zip(&group.targets) {
         let view = places.target(target, outcome);
         let (name, why) = match target {
-            Target::Value(id) | Target::Part(id, _) => (writer.stored_name(id), cuts.stored[id.index()]),
-            Target::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some("it is an output")),
+            Destination::Value(id) | Destination::Part(id, _) => {
+                (writer.stored_name(id), cuts.stored[id.index()])
+            }
+            Destination::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some("it is an output")),
         };
         reasons.extend(why.map(|why| format!("{name} is stored because {why}")));
         match (outcome, target) {
-            (Outcome::Gather(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
-            (Outcome::Store(id), Target::Part(_, first)) => {
+            (Outcome::Reduction(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
+            (Outcome::Store(id), Destination::Part(_, first)) => {
                 lines.push(format!(
                     "{} = {}",
                     columns(&name, first, view.shape.cols),
                     writer.operand(id).text
                 ));
             }
-            (Outcome::Store(id), Target::Copy(_)) => {
+            (Outcome::Store(id), Destination::Copy(_)) => {
                 lines.push(format!("{name} = {}", writer.operand(id).text))
             }
-            (Outcome::Store(_), Target::Value(_)) => {}
+            (Outcome::Store(_), Destination::Value(_)) => {}
         }
     }
-    if lines.len() > MOST_LINES {
-        lines.splice(MOST_LINES / 2..lines.len() - MOST_LINES / 2, ["...".to_owned()]);
+    if lines.len() > MAX_LINES {
+        lines.splice(MAX_LINES / 2..lines.len() - MAX_LINES / 2, ["...".to_owned()]);
     }
     reasons.dedup();
     (lines.join("\n"), reasons)
@@ -96,7 +98,8 @@ impl Writer<'_> {
         }
         let view = self.places.view(id);
         let name = &self.places.buffers[view.buffer.0].name;
-        let transposed = (view.walk == Walk::Transposed) != self.places.column_major.contains(&view.buffer);
+        let transposed =
+            (view.orientation == Orientation::Transposed) != self.places.column_major.contains(&view.buffer);
         if transposed { format!("t({name})") } else { name.clone() }
     }
 
@@ -104,12 +107,12 @@ impl Writer<'_> {
         if let Some(text) = self.computed.get(&id) {
             return text.clone();
         }
-        let (base, Window { origin, walk }) = self.exprs.base(id);
+        let (base, Subview { origin, orientation }) = self.exprs.base(id);
         let (name, shape) = (self.stored_name(base), self.exprs[id].shape);
-        let (whole, first, name) = match walk {
-            Walk::Plain => (self.exprs[base].shape, origin.1, name),
-            Walk::Transposed => (self.exprs[base].shape.transposed(), origin.0, transpose(&name)),
-            Walk::Diagonal => return Text::plain(format!("diag({name})")),
+        let (whole, first, name) = match orientation {
+            Orientation::Plain => (self.exprs[base].shape, origin.1, name),
+            Orientation::Transposed => (self.exprs[base].shape.transposed(), origin.0, transpose(&name)),
+            Orientation::Diagonal => return Text::plain(format!("diag({name})")),
         };
         Text::plain(if whole.cols == shape.cols { name } else { columns(&name, first, shape.cols) })
     }
@@ -150,8 +153,8 @@ impl Writer<'_> {
         let compound = |text: String| Text { text, compound: true };
         let text = match expr.kind {
             Kind::Literal(bits) => Text::plain(number(f64::from_bits(bits))),
-            Kind::Number(input) => Text::plain(&self.graph.inputs()[input.0]),
-            Kind::Count(dim) => Text::plain(self.count(dim)),
+            Kind::ScalarArg(input) => Text::plain(&self.graph.inputs()[input.0]),
+            Kind::DimSize(dim) => Text::plain(self.count(dim)),
             Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.count(expr.shape.rows))),
             Kind::ColumnIndex => Text::plain(format!("t(seq(0, {} - 1))", self.count(expr.shape.cols))),
             Kind::Map(Func::Add) if self.is_sparse_rule(id, expr.args[1]) => args[0].clone(),
@@ -168,8 +171,8 @@ impl Writer<'_> {
                 }
                 (Notation::Prefix, sign) => compound(format!("{sign}{}", args[0].operand())),
             },
-            Kind::Repeat if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
-            Kind::Repeat => {
+            Kind::Broadcast if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
+            Kind::Broadcast => {
                 let (rows, cols) = (self.count(expr.shape.rows), self.count(expr.shape.cols));
                 Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
             }
@@ -177,21 +180,21 @@ impl Writer<'_> {
             Kind::EntryReduce { agg, .. } => aggregate(agg, Axis::Rows),
             Kind::Lookup(probe) if probe.transposed => Text::plain(transpose(&args[0].text)),
             Kind::Lookup(_) | Kind::Gather => args[0].clone(),
-            Kind::Dot => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
+            Kind::Sddmm => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
-            Kind::EntryProject(_) | Kind::Project | Kind::Product => {
+            Kind::Spmm(_) | Kind::RowMatMul | Kind::Gemm => {
                 compound(format!("{} %*% {}", args[0].operand(), args[1].operand()))
             }
-            Kind::Cross | Kind::Scatter => {
+            Kind::OuterAccumulate | Kind::SpmmAtomic => {
                 compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand()))
             }
             Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
-            Kind::Concat | Kind::Join => call("cbind"),
-            Kind::Input(_) | Kind::Window(_) => self.operand(id),
+            Kind::Concat | Kind::WideConcat => call("cbind"),
+            Kind::Input(_) | Kind::View(_) => self.operand(id),
         };
-        match text.text.char_indices().nth(LONGEST_EXPRESSION) {
+        match text.text.char_indices().nth(MAX_EXPRESSION_CHARS) {
             Some((end, _)) => Text::plain(format!("{} ...", &text.text[..end])),
             None => text,
         }

@@ -1,26 +1,26 @@
 //! Constructors that simplify as they build. No rewrite here changes a NaN, an infinity or the sign of a zero.
 //!
-//! A transpose starts as a window. Cellwise work on transposes is done on the stored matrices and transposed
+//! A transpose starts as a subview. Cellwise work on transposes is done on the stored matrices and transposed
 //! afterwards; a transpose that cannot move outwards like that moves inwards to the leaves, where it is a way of
 //! loading. Either way it costs no pass of its own.
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
 
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::limits::{self, NARROW};
-use crate::memory::{Walk, Window};
+use crate::fuse::limits::{self, NARROW};
+use crate::plan::memory::{Orientation, Subview};
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 /// Up to this width a column-major input is read row by row, so that it fuses as a row-major one does.
-const WIDEST_COLUMN_MAJOR_ROW: u64 = 256;
+const MAX_COLUMN_MAJOR_ROW: u64 = 256;
 
-/// Moving windows to the leaves copies expressions. Past this many, windows stay where they are.
-const MOST_EXPRESSIONS: usize = 60_000;
+/// Moving subviews to the leaves copies expressions. Past this many, subviews stay where they are.
+const MAX_EXPRESSIONS: usize = 60_000;
 
 impl Exprs<'_> {
     /// `value`, broadcast to `shape`.
     pub fn repeat(&mut self, value: ExprId, shape: Shape) -> ExprId {
         let value = self.settle(value);
-        if self[value].shape == shape { value } else { self.intern(Kind::Repeat, vec![value], shape) }
+        if self[value].shape == shape { value } else { self.intern(Kind::Broadcast, vec![value], shape) }
     }
 
     pub fn constant(&mut self, value: f64, shape: Shape) -> ExprId {
@@ -97,7 +97,7 @@ impl Exprs<'_> {
     }
 
     pub fn transpose(&mut self, value: ExprId) -> ExprId {
-        self.window(value, Window::TRANSPOSED, self[value].shape.transposed())
+        self.subview(value, Subview::TRANSPOSED, self[value].shape.transposed())
     }
 
     /// `width` columns of `value`, starting at `first`.
@@ -106,7 +106,7 @@ impl Exprs<'_> {
         if self[value].shape.cols == width {
             value
         } else {
-            self.push(value, Window::from_column(first), width)
+            self.push(value, Subview::from_column(first), width)
         }
     }
 
@@ -120,23 +120,25 @@ impl Exprs<'_> {
         }
         match args[..] {
             [only] => only,
-            _ => self.intern(if is_narrow(shape.cols) { Kind::Concat } else { Kind::Join }, args, shape),
+            _ => {
+                self.intern(if is_narrow(shape.cols) { Kind::Concat } else { Kind::WideConcat }, args, shape)
+            }
         }
     }
 
-    pub fn window(&mut self, value: ExprId, window: Window, shape: Shape) -> ExprId {
+    pub fn subview(&mut self, value: ExprId, subview: Subview, shape: Shape) -> ExprId {
         let (base, outer) = self.base(value);
-        let window = outer.then(window);
-        if self[base].shape == shape && (window == Window::WHOLE || shape == Shape::SCALAR) {
+        let subview = outer.then(subview);
+        if self[base].shape == shape && (subview == Subview::WHOLE || shape == Shape::SCALAR) {
             return base;
         }
-        self.intern(Kind::Window(window), vec![base], shape)
+        self.intern(Kind::View(subview), vec![base], shape)
     }
 
     /// The expression that `value` is the whole transpose of.
     pub fn transpose_of(&self, value: ExprId) -> Option<ExprId> {
-        let (base, window) = self.base(value);
-        (window == Window::TRANSPOSED && self[base].shape.transposed() == self[value].shape).then_some(base)
+        let (base, subview) = self.base(value);
+        (subview == Subview::TRANSPOSED && self[base].shape.transposed() == self[value].shape).then_some(base)
     }
 
     /// Whether `value` is a transpose whose readers do better to work on the matrix beneath it.
@@ -145,7 +147,7 @@ impl Exprs<'_> {
         self.transpose_of(value).is_some_and(|base| match self[base].kind {
             kind if kind.is_fusable() => true,
             _ if shape.is_vector() => false,
-            Kind::Input(_) => shape.cols.fixed().is_none_or(|cols| cols > WIDEST_COLUMN_MAJOR_ROW),
+            Kind::Input(_) => shape.cols.fixed().is_none_or(|cols| cols > MAX_COLUMN_MAJOR_ROW),
             _ => true,
         })
     }
@@ -153,17 +155,17 @@ impl Exprs<'_> {
     /// `value` in a form that its reader can fuse: a transpose of cellwise work is moved to the leaves.
     pub fn settle(&mut self, value: ExprId) -> ExprId {
         match self.transpose_of(value) {
-            Some(base) => self.push(base, Window::TRANSPOSED, Dim::ONE),
+            Some(base) => self.push(base, Subview::TRANSPOSED, Dim::ONE),
             None => value,
         }
     }
 
-    /// Applies a transposing window, or one that takes `width` columns, to the leaves of cellwise work.
-    fn push(&mut self, root: ExprId, window: Window, width: Dim) -> ExprId {
-        let transposing = window.walk == Walk::Transposed;
+    /// Applies a transposing subview, or one that takes `width` columns, to the leaves of cellwise work.
+    fn push(&mut self, root: ExprId, subview: Subview, width: Dim) -> ExprId {
+        let transposing = subview.orientation == Orientation::Transposed;
         let mut pending = vec![root];
         while let Some(&id) = pending.last() {
-            if self.pushed.contains_key(&(id, window, width)) {
+            if self.pushed.contains_key(&(id, subview, width)) {
                 pending.pop();
                 continue;
             }
@@ -174,8 +176,8 @@ impl Exprs<'_> {
                 if transposing { expr.shape == Shape::SCALAR } else { expr.shape.cols == Dim::ONE };
             let result = match expr.kind {
                 _ if unchanged => id,
-                Kind::Map(_) | Kind::Repeat if self.len() < MOST_EXPRESSIONS => {
-                    let done = |arg: &ExprId| self.pushed.get(&(*arg, window, width)).copied();
+                Kind::Map(_) | Kind::Broadcast if self.len() < MAX_EXPRESSIONS => {
+                    let done = |arg: &ExprId| self.pushed.get(&(*arg, subview, width)).copied();
                     let Some(args) = expr.args.iter().map(done).collect() else {
                         pending.extend(&expr.args);
                         continue;
@@ -183,22 +185,22 @@ impl Exprs<'_> {
                     self.intern(expr.kind, args, shape)
                 }
                 Kind::Lookup(probe) => {
-                    self.intern(Kind::Lookup(probe.through(window, shape)), expr.args, shape)
+                    self.intern(Kind::Lookup(probe.through(subview, shape)), expr.args, shape)
                 }
                 Kind::RowIndex => self.intern(Kind::ColumnIndex, Vec::new(), shape),
                 Kind::ColumnIndex if transposing => self.intern(Kind::RowIndex, Vec::new(), shape),
                 kind if !transposing && kind.is_fusable() && is_narrow(expr.shape.cols) => {
-                    self.intern(Kind::Slice(window.origin.1), vec![id], shape)
+                    self.intern(Kind::Slice(subview.origin.1), vec![id], shape)
                 }
-                _ => self.window(id, window, shape),
+                _ => self.subview(id, subview, shape),
             };
             if let Some(&support) = self.supports.get(&id).filter(|_| !unchanged) {
-                let support = self.patterns.through(support, window, shape);
+                let support = self.patterns.through(support, subview, shape);
                 self.supports.entry(result).or_insert(support);
             }
-            self.pushed.insert((id, window, width), result);
+            self.pushed.insert((id, subview, width), result);
         }
-        self.pushed[&(root, window, width)]
+        self.pushed[&(root, subview, width)]
     }
 }
 

@@ -7,9 +7,9 @@ use std::ops::Index;
 use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
 
 use crate::PatternId;
-use crate::memory::Window;
+use crate::plan::memory::Subview;
+use crate::select::sparse::{Patterns, Probe};
 use crate::signature::{Signature, row_class};
-use crate::sparse::{Patterns, Probe};
 
 /// The position of an expression. Operands come before their readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,22 +26,22 @@ impl ExprId {
 pub(crate) enum Kind {
     /// The bits of an f64, so that 0 and -0 stay apart.
     Literal(u64),
-    Number(InputId),
-    Count(Dim),
+    ScalarArg(InputId),
+    DimSize(Dim),
     RowIndex,
     ColumnIndex,
     Map(Func),
-    Repeat,
+    Broadcast,
     Reduce(Agg),
     /// The rows of the first operand times the whole of the second.
-    Project,
+    RowMatMul,
     Slice(u64),
     Concat,
     /// The cells of a sparse value, whose entries are the operand.
     Lookup(Probe),
 
     Gather,
-    Dot,
+    Sddmm,
     Position,
     /// `ignores_padding` says that the operand is 0 at the cells that a format adds to its pattern.
     EntryReduce {
@@ -49,44 +49,48 @@ pub(crate) enum Kind {
         ignores_padding: bool,
     },
     /// The entries of the first operand times the second, which is dense unless there is a probe for it.
-    EntryProject(Option<Probe>),
+    Spmm(Option<Probe>),
 
     /// An input's buffer, in the shape that it is stored in; or its values, for its pattern or that one's transpose.
     Input(InputId),
-    /// A part of the operand, read in place. The operand is never a window itself.
-    Window(Window),
+    /// A part of the operand, read in place. The operand is never a subview itself.
+    View(Subview),
 
     /// An aggregate of rows that are too wide for the chip.
     Rows(Agg),
     Columns(Agg),
     Full(Agg),
-    Cross,
-    Scatter,
+    OuterAccumulate,
+    SpmmAtomic,
     /// A product by a library.
-    Product,
+    Gemm,
     /// A `cbind` whose parts are each written to their place.
-    Join,
+    WideConcat,
 }
 
 impl Kind {
     /// Whether a reader can compute the value itself, row by row, instead of loading it.
     pub fn is_fusable(self) -> bool {
-        use Kind::{Columns, Cross, Full, Join, Product, Rows, Scatter};
-        !self.is_given() && !matches!(self, Rows(_) | Columns(_) | Full(_) | Cross | Scatter | Product | Join)
+        use Kind::{Columns, Full, Gemm, OuterAccumulate, Rows, SpmmAtomic, WideConcat};
+        !self.is_given()
+            && !matches!(
+                self,
+                Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat
+            )
     }
 
     /// Whether each cell depends only on its own place and the operands' cells there.
     pub fn is_cellwise(self) -> bool {
-        use Kind::{ColumnIndex, Count, Literal, Lookup, Map, Number, Repeat, RowIndex};
+        use Kind::{Broadcast, ColumnIndex, DimSize, Literal, Lookup, Map, RowIndex, ScalarArg};
         matches!(
             self,
-            Literal(_) | Number(_) | Count(_) | RowIndex | ColumnIndex | Map(_) | Repeat | Lookup(_)
+            Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_)
         )
     }
 
     /// Whether the value is there to be loaded without any operator writing it.
     pub fn is_given(self) -> bool {
-        matches!(self, Self::Input(_) | Self::Window(_))
+        matches!(self, Self::Input(_) | Self::View(_))
     }
 }
 
@@ -112,8 +116,8 @@ impl Expr {
 
     fn first_loaded(&self) -> usize {
         match self.kind {
-            Kind::Window(_) | Kind::Product | Kind::Lookup(_) | Kind::Gather | Kind::Dot => 0,
-            Kind::Project | Kind::EntryProject(_) => 1,
+            Kind::View(_) | Kind::Gemm | Kind::Lookup(_) | Kind::Gather | Kind::Sddmm => 0,
+            Kind::RowMatMul | Kind::Spmm(_) => 1,
             _ => self.args.len(),
         }
     }
@@ -125,8 +129,8 @@ pub(crate) struct Exprs<'a> {
     list: Vec<Expr>,
     names: Vec<Option<&'a str>>,
     known: HashMap<Expr, ExprId>,
-    /// What a window with a shape shows of a cellwise expression, once it has been moved to the leaves.
-    pub pushed: HashMap<(ExprId, Window, Dim), ExprId>,
+    /// What a subview with a shape shows of a cellwise expression, once it has been moved to the leaves.
+    pub pushed: HashMap<(ExprId, Subview, Dim), ExprId>,
     pub patterns: Patterns,
     /// For expressions that are known to be 0 outside a pattern, that pattern.
     pub supports: HashMap<ExprId, PatternId>,
@@ -201,10 +205,10 @@ impl<'a> Exprs<'a> {
     }
 
     /// The expression whose memory holds `id`, and the way into it.
-    pub fn base(&self, id: ExprId) -> (ExprId, Window) {
+    pub fn base(&self, id: ExprId) -> (ExprId, Subview) {
         match self[id].kind {
-            Kind::Window(window) => (self[id].args[0], window),
-            _ => (id, Window::WHOLE),
+            Kind::View(subview) => (self[id].args[0], subview),
+            _ => (id, Subview::WHOLE),
         }
     }
 

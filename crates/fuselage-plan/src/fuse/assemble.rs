@@ -2,15 +2,15 @@
 
 use fuselage_ir::{Dim, Graph};
 
-use crate::cut::Cuts;
-use crate::describe::describe;
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::group::{Group, Target};
-use crate::limits::{Body, Outcome};
-use crate::places::Places;
-use crate::sparse::Probe;
+use crate::buffers::BufferAssignment;
+use crate::fuse::cut::Cuts;
+use crate::fuse::describe::describe;
+use crate::fuse::group::{Destination, Group};
+use crate::fuse::limits::{Body, Outcome};
+use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::sparse::Probe;
 use crate::{
-    Entries, EntryId, EntryOp, EntryStep, Format, Fused, Operator, Product, Side, Sink, SinkKind, SparseView,
+    Entries, EntryId, EntryOp, EntryStep, Format, Fused, Gemm, Operator, Side, Sink, SinkKind, SparseView,
     Step, StepId, StepOp, Template, View, Work,
 };
 
@@ -19,7 +19,7 @@ pub(crate) fn assemble(
     graph: &Graph,
     cuts: &Cuts,
     groups: &[Group],
-    places: &mut Places,
+    places: &mut BufferAssignment,
 ) -> Vec<Operator> {
     places.add_temporaries(groups);
     let mut operators = Vec::new();
@@ -37,7 +37,7 @@ pub(crate) fn assemble(
             Some(id) => {
                 let [left, right, target] =
                     [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
-                Work::Product(Product { left, right, target })
+                Work::Gemm(Gemm { left, right, target })
             }
             None => Work::Fused(fuse(group, exprs, places, formatted)),
         };
@@ -72,21 +72,21 @@ fn walks_format(body: &Body, exprs: &Exprs) -> bool {
         && body.loaded.iter().filter(|id| is_entries(id)).all(|&id| exprs[id].kind.is_given())
         && !body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).any(is_entries)
         && body.computed.iter().all(|&id| match exprs[id].kind {
-            Kind::Position | Kind::Dot => false,
+            Kind::Position | Kind::Sddmm => false,
             Kind::EntryReduce { ignores_padding, .. } => ignores_padding,
-            Kind::EntryProject(_) => exprs[id].shape.cols == Dim::ONE,
+            Kind::Spmm(_) => exprs[id].shape.cols == Dim::ONE,
             _ => true,
         })
 }
 
 fn template(body: &Body, is_cell: bool, exprs: &Exprs) -> Template {
-    let gathered = body.outcomes.iter().map(|&(Outcome::Store(id) | Outcome::Gather(id))| exprs[id].kind);
+    let gathered = body.outcomes.iter().map(|&(Outcome::Store(id) | Outcome::Reduction(id))| exprs[id].kind);
     let kinds = || body.computed.iter().map(|&id| exprs[id].kind).chain(gathered.clone());
     let needs_rows = |kind: Kind| {
-        use Kind::{Concat, Cross, EntryProject, Project, Reduce, Scatter, Slice};
-        matches!(kind, Reduce(_) | Project | Slice(_) | Concat | Cross | EntryProject(_) | Scatter)
+        use Kind::{Concat, OuterAccumulate, Reduce, RowMatMul, Slice, Spmm, SpmmAtomic};
+        matches!(kind, Reduce(_) | RowMatMul | Slice(_) | Concat | OuterAccumulate | Spmm(_) | SpmmAtomic)
     };
-    if kinds().any(|kind| kind == Kind::Dot) {
+    if kinds().any(|kind| kind == Kind::Sddmm) {
         Template::Outer
     } else if !is_cell && (body.patterns(exprs).next().is_none() || kinds().any(needs_rows)) {
         Template::Row
@@ -97,7 +97,7 @@ fn template(body: &Body, is_cell: bool, exprs: &Exprs) -> Template {
     }
 }
 
-fn fuse(group: &Group, exprs: &Exprs, places: &Places, formatted: bool) -> Fused {
+fn fuse(group: &Group, exprs: &Exprs, places: &BufferAssignment, formatted: bool) -> Fused {
     let cell = group.body.as_cell(exprs);
     let body = cell.as_ref().unwrap_or(&group.body);
     let (entries, rows) = body.computed.union(&body.loaded).partition(|&&id| exprs[id].entries.is_some());
@@ -136,7 +136,7 @@ fn fuse(group: &Group, exprs: &Exprs, places: &Places, formatted: bool) -> Fused
 /// Numbers the members of a body, and states each as a step.
 struct Writer<'a> {
     exprs: &'a Exprs<'a>,
-    places: &'a Places<'a>,
+    places: &'a BufferAssignment<'a>,
     body: &'a Body,
     formatted: bool,
     rows: Vec<ExprId>,
@@ -175,24 +175,24 @@ impl Writer<'_> {
         let op = match expr.kind {
             _ if self.body.loaded.contains(&id) => StepOp::Load(self.places.view(id)),
             Kind::Literal(bits) => StepOp::Literal(f64::from_bits(bits)),
-            Kind::Number(input) => StepOp::Number(input),
-            Kind::Count(dim) => StepOp::Count(dim),
+            Kind::ScalarArg(input) => StepOp::ScalarArg(input),
+            Kind::DimSize(dim) => StepOp::DimSize(dim),
             Kind::RowIndex => StepOp::RowIndex,
             Kind::ColumnIndex => StepOp::ColumnIndex,
             Kind::Map(func) => StepOp::Map(func),
-            Kind::Repeat => StepOp::Repeat,
+            Kind::Broadcast => StepOp::Broadcast,
             Kind::Reduce(agg) => StepOp::Reduce(agg),
-            Kind::Project => StepOp::Project(self.places.view(expr.args[1])),
+            Kind::RowMatMul => StepOp::RowMatMul(self.places.view(expr.args[1])),
             Kind::Slice(first) => StepOp::Slice(first),
             Kind::Concat => StepOp::Concat,
             Kind::Lookup(probe) => StepOp::Lookup(self.sparse_view(probe, expr.args[0])),
             Kind::EntryReduce { agg, .. } => StepOp::EntryReduce(agg, self.entry_id(expr.args[0])),
-            Kind::EntryProject(probe) => {
+            Kind::Spmm(probe) => {
                 let side = match probe {
                     Some(probe) => Side::Sparse(self.sparse_view(probe, expr.args[1])),
                     None => Side::Dense(self.places.view(expr.args[1])),
                 };
-                StepOp::EntryProject(self.entry_id(expr.args[0]), side)
+                StepOp::Spmm(self.entry_id(expr.args[0]), side)
             }
             kind => unreachable!("{kind:?} is not computed for a row"),
         };
@@ -200,7 +200,7 @@ impl Writer<'_> {
         let args: Vec<StepId> = on_rows.map(|&arg| self.step_id(arg)).collect();
         let per_row = match op {
             StepOp::Load(_) | StepOp::Lookup(_) => expr.shape.rows != Dim::ONE,
-            StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::EntryProject(..) => true,
+            StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::Spmm(..) => true,
             _ => args.iter().any(|arg| earlier[arg.0].per_row),
         };
         Step { op, args, width: expr.shape.cols, per_row, name: self.name(id) }
@@ -213,15 +213,15 @@ impl Writer<'_> {
                 EntryOp::Value(self.places.entry_values(id, self.formatted))
             }
             Kind::Literal(bits) => EntryOp::Literal(f64::from_bits(bits)),
-            Kind::Number(input) => EntryOp::Number(input),
-            Kind::Count(dim) => EntryOp::Count(dim),
+            Kind::ScalarArg(input) => EntryOp::ScalarArg(input),
+            Kind::DimSize(dim) => EntryOp::DimSize(dim),
             Kind::RowIndex => EntryOp::RowIndex,
             Kind::ColumnIndex => EntryOp::ColumnIndex,
             Kind::Position => EntryOp::Position,
             Kind::Map(func) => EntryOp::Map(func),
             Kind::Gather => EntryOp::Gather(self.places.view(expr.args[0])),
             Kind::Lookup(probe) => EntryOp::Lookup(self.sparse_view(probe, expr.args[0])),
-            Kind::Dot => EntryOp::Dot(self.places.view(expr.args[0]), self.places.view(expr.args[1])),
+            Kind::Sddmm => EntryOp::Sddmm(self.places.view(expr.args[0]), self.places.view(expr.args[1])),
             kind => unreachable!("{kind:?} is not computed for an entry"),
         };
         let args: Vec<EntryId> = self.args(id).iter().map(|&arg| self.entry_id(arg)).collect();
@@ -231,24 +231,24 @@ impl Writer<'_> {
             | EntryOp::Position
             | EntryOp::Value(_)
             | EntryOp::Lookup(_)
-            | EntryOp::Dot(..) => true,
+            | EntryOp::Sddmm(..) => true,
             _ => args.iter().any(|arg| earlier[arg.0].per_entry),
         };
         EntryStep { op, args, per_entry, name: self.name(id) }
     }
 
-    fn sink(&self, outcome: Outcome, target: Target) -> Sink {
+    fn sink(&self, outcome: Outcome, target: Destination) -> Sink {
         let operands = outcome.operands(self.exprs);
         let step = |index: usize| self.step_id(operands[index]);
         let kind = match outcome {
             Outcome::Store(id) if self.exprs[id].entries.is_some() => SinkKind::Entries(self.entry_id(id)),
             Outcome::Store(_) => SinkKind::Store(step(0)),
-            Outcome::Gather(id) => match self.exprs[id].kind {
+            Outcome::Reduction(id) => match self.exprs[id].kind {
                 Kind::Reduce(agg) | Kind::Rows(agg) => SinkKind::Rows(agg, step(0)),
                 Kind::Columns(agg) => SinkKind::Columns(agg, step(0)),
                 Kind::Full(agg) => SinkKind::Full(agg, step(0)),
-                Kind::Scatter => SinkKind::Scatter(self.entry_id(operands[0]), step(1)),
-                _ => SinkKind::Cross(step(0), step(1)),
+                Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
+                _ => SinkKind::OuterAccumulate(step(0), step(1)),
             },
         };
         Sink { kind, target: self.places.target(target, outcome) }

@@ -2,8 +2,8 @@
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
 
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::limits;
+use crate::fuse::limits;
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 impl Exprs<'_> {
     /// `left %*% right`, for a result that has cells.
@@ -29,10 +29,10 @@ impl Exprs<'_> {
         if crosses && (along_inner || !projects) {
             let left = self.transpose(left);
             let args = vec![self.settle(left), self.settle(right)];
-            self.intern(Kind::Cross, args, shape)
+            self.intern(Kind::OuterAccumulate, args, shape)
         } else if projects {
             let args = vec![self.settle(left), right];
-            self.intern(Kind::Project, args, shape)
+            self.intern(Kind::RowMatMul, args, shape)
         } else if rows == Dim::ONE {
             let column = self.transpose(left);
             let terms = self.map(Func::Mul, &[column, right]);
@@ -43,7 +43,7 @@ impl Exprs<'_> {
             self.aggregate(Agg::Sum, Axis::Rows, terms)
         } else {
             let args = vec![self.widened(left), self.widened(right)];
-            self.intern(Kind::Product, args, shape)
+            self.intern(Kind::Gemm, args, shape)
         }
     }
 
@@ -53,7 +53,7 @@ impl Exprs<'_> {
             return value;
         }
         let stored = self.transpose_of(value).unwrap_or(value);
-        let copy = self.intern(Kind::Repeat, vec![stored], self[stored].shape);
+        let copy = self.intern(Kind::Broadcast, vec![stored], self[stored].shape);
         if stored == value { copy } else { self.transpose(copy) }
     }
 }

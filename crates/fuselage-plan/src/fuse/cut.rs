@@ -2,9 +2,9 @@
 
 use fuselage_ir::Dim;
 
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::limits::{self, Body, Outcome};
-use crate::lower::Delivery;
+use crate::fuse::limits::{self, Body, Outcome};
+use crate::select::OutputBinding;
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 /// Work on a row too wide for the chip is redone for every row that it is broadcast to. This much is free.
 const CHEAP_INSTRUCTIONS: u64 = 8;
@@ -33,13 +33,13 @@ impl Cuts {
     }
 }
 
-pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
+pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     let mut cuts =
         Cuts { needed: Vec::new(), readers: vec![0; exprs.len()], stored: vec![None; exprs.len()] };
     let mut needed = vec![false; exprs.len()];
-    for delivery in deliveries {
-        needed[delivery.value.index()] = true;
-        cuts.store(delivery.value, exprs, "it is an output");
+    for binding in bindings {
+        needed[binding.value.index()] = true;
+        cuts.store(binding.value, exprs, "it is an output");
     }
     // Whether a value flows into a row that only a cluster could hold.
     let mut meets_long_row = vec![false; exprs.len()];
@@ -71,7 +71,7 @@ pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
     }
 
     for id in exprs.ids().filter(|id| needed[id.index()]) {
-        if exprs[id].kind != Kind::Join && !exprs[id].fused_args().is_empty() {
+        if exprs[id].kind != Kind::WideConcat && !exprs[id].fused_args().is_empty() {
             fit(id, exprs, &mut cuts);
         }
     }
@@ -81,22 +81,20 @@ pub(crate) fn cut(exprs: &Exprs, deliveries: &[Delivery]) -> Cuts {
 fn never_fused(kind: Kind) -> Option<&'static str> {
     match kind {
         Kind::Rows(_) => Some(ANOTHER_PASS),
-        Kind::Columns(_) | Kind::Full(_) | Kind::Cross | Kind::Scatter => {
+        Kind::Columns(_) | Kind::Full(_) | Kind::OuterAccumulate | Kind::SpmmAtomic => {
             Some("it is complete only after the last row")
         }
-        Kind::Product => Some("both sides of the product are wide, so a library computes it"),
-        Kind::Join => Some("it is a wide cbind, which is written part by part"),
+        Kind::Gemm => Some("both sides of the product are wide, so a library computes it"),
+        Kind::WideConcat => Some("it is a wide cbind, which is written part by part"),
         _ => None,
     }
 }
 
 fn reads_from_memory(reader: Kind) -> &'static str {
     match reader {
-        Kind::Product => "a library product reads it",
-        Kind::Project => "a product needs all of it for each row",
-        Kind::Gather | Kind::Dot | Kind::EntryProject(_) => {
-            "it is fetched for each stored entry of a sparse value"
-        }
+        Kind::Gemm => "a library product reads it",
+        Kind::RowMatMul => "a product needs all of it for each row",
+        Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => "it is fetched for each stored entry of a sparse value",
         Kind::Lookup(_) => "it is sparse, and is searched cell by cell",
         _ => "it is read transposed or in part",
     }
@@ -167,7 +165,7 @@ fn stream(id: ExprId, body: &Body, exprs: &Exprs, cuts: &mut Cuts) -> bool {
     let mut rest = cone(id, exprs, cuts, &aggregates);
     if is_aggregate(&id) {
         rest.computed.remove(&id);
-        rest.outcomes.push(Outcome::Gather(id));
+        rest.outcomes.push(Outcome::Reduction(id));
     }
     let streams = rest.is_cellwise(exprs);
     if streams {

@@ -8,14 +8,14 @@ use crate::{Error, ErrorKind, Func, Graph, InputId, MAX_NODES, Node, NodeId, Op,
 
 /// A graph under construction. It may hold dead code, and has not been verified.
 #[derive(Default)]
-pub(crate) struct Draft {
+pub(crate) struct GraphBuilder {
     nodes: Vec<Node>,
     known: HashMap<(OpKey, Vec<NodeId>), NodeId>,
     inputs: Vec<String>,
     input_nodes: HashMap<String, NodeId>,
 }
 
-impl Draft {
+impl GraphBuilder {
     /// The input called `name`. Inputs are ordered by their first mention.
     pub fn input(&mut self, name: &str, span: Option<Span>) -> NodeId {
         if let Some(&node) = self.input_nodes.get(name) {

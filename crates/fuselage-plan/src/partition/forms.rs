@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fuselage_ir::{Argument, Axis, Error, Graph, Node, NodeId, Op};
 
 use super::Request;
-use crate::sparse::sparse_nodes;
+use crate::select::sparse::sparse_nodes;
 
 /// The part of a value that a graph holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ pub(super) enum Recipe {
     /// An aggregate or a product that runs across the blocks, by way of a state.
     Reduce(Vec<Need>),
     /// A whole value that is put together from its blocks.
-    Gather(Need),
+    Collect(Need),
 }
 
 impl Recipe {
@@ -53,7 +53,7 @@ impl Recipe {
         match self {
             Self::Count(_) => &[],
             Self::Apply(operands) | Self::Generate(operands) | Self::Reduce(operands) => operands,
-            Self::Cut(operand) | Self::Gather(operand) => std::slice::from_ref(operand),
+            Self::Cut(operand) | Self::Collect(operand) => std::slice::from_ref(operand),
         }
     }
 }
@@ -195,7 +195,7 @@ impl<'a> Forms<'a> {
             (_, Form::Whole, Some(operands)) => Recipe::Reduce(operands),
             (_, _, Some(_)) => Recipe::Cut((id, Form::Whole)),
             (Op::Transpose, ..) => Recipe::Apply(vec![(args[0], form.transposed())]),
-            (_, Form::Whole, _) if facts.is_read && !args.is_empty() => Recipe::Gather((id, facts.natural)),
+            (_, Form::Whole, _) if facts.is_read && !args.is_empty() => Recipe::Collect((id, facts.natural)),
             (_, Form::Whole, _) => Recipe::Apply(whole(args)),
             (_, Form::Diagonal, _) => Recipe::Apply(vec![(args[0], Form::Rows)]),
             (Op::Map(_) | Op::Dense, ..)

@@ -5,9 +5,9 @@ use fuselage_ir::{Agg, Dim, Func, Shape};
 use super::Probe;
 use super::walk::gathered_parts;
 use crate::Origin;
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::memory::Window;
-use crate::rewrite::is_narrow;
+use crate::plan::memory::Subview;
+use crate::select::dense::is_narrow;
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 impl Exprs<'_> {
     /// A product that has cells. Each operand comes with whether it is sparse, and one is.
@@ -40,8 +40,8 @@ impl Exprs<'_> {
         for (first, cols) in gathered_parts(shape.cols) {
             let part = Shape { cols, ..self[side].shape };
             let probe = right.1.then(|| Probe::new(part, first as i64));
-            let side = if right.1 { side } else { self.window(side, Window::from_column(first), part) };
-            parts.push(self.intern(Kind::EntryProject(probe), vec![entries, side], Shape { cols, ..shape }));
+            let side = if right.1 { side } else { self.subview(side, Subview::from_column(first), part) };
+            parts.push(self.intern(Kind::Spmm(probe), vec![entries, side], Shape { cols, ..shape }));
         }
         self.cbind(&parts, shape)
     }
@@ -54,7 +54,7 @@ impl Exprs<'_> {
         (fits && is_narrow(shape.cols) && !self.patterns[pattern].may_have_long_rows).then(|| {
             let stored = self.sparse_transpose(left);
             let args = vec![self.walk(stored, pattern), self.settle(right)];
-            self.intern(Kind::Scatter, args, shape)
+            self.intern(Kind::SpmmAtomic, args, shape)
         })
     }
 

@@ -2,9 +2,9 @@
 
 use fuselage_ir::{Dim, Func, Shape};
 
-use crate::expr::{Expr, ExprId, Exprs, Kind};
-use crate::memory::{Walk, Window};
-use crate::{Origin, PatternId, WIDEST_GATHERED_ROW};
+use crate::plan::memory::{Orientation, Subview};
+use crate::select::expr::{Expr, ExprId, Exprs, Kind};
+use crate::{MAX_GATHERED_WIDTH, Origin, PatternId};
 
 impl Exprs<'_> {
     /// The cells of `root`, which broadcasts to the pattern's shape, at the pattern's entries.
@@ -19,17 +19,23 @@ impl Exprs<'_> {
             let Expr { kind, args, shape, .. } = self[id].clone();
             let result = match kind {
                 // Work on a vector is done once for each of its cells, and then gathered.
-                Kind::Map(_) | Kind::Repeat if shape == full || shape == Shape::SCALAR => {
+                Kind::Map(_) | Kind::Broadcast if shape == full || shape == Shape::SCALAR => {
                     let done = |arg: &ExprId| self.walked.get(&(*arg, pattern)).copied();
                     let Some(walked) = args.iter().map(done).collect::<Option<Vec<_>>>() else {
                         pending.extend(args);
                         continue;
                     };
-                    if kind == Kind::Repeat { walked[0] } else { self.intern_entries(kind, walked, pattern) }
+                    if kind == Kind::Broadcast {
+                        walked[0]
+                    } else {
+                        self.intern_entries(kind, walked, pattern)
+                    }
                 }
-                Kind::Literal(_) | Kind::Number(_) | Kind::Count(_) | Kind::RowIndex | Kind::ColumnIndex => {
-                    self.intern_entries(kind, Vec::new(), pattern)
-                }
+                Kind::Literal(_)
+                | Kind::ScalarArg(_)
+                | Kind::DimSize(_)
+                | Kind::RowIndex
+                | Kind::ColumnIndex => self.intern_entries(kind, Vec::new(), pattern),
                 Kind::Lookup(probe) => {
                     let own = self[args[0]].entries.expect("a lookup reads values");
                     let whole = probe.origin == (0, 0) && shape == full;
@@ -60,23 +66,27 @@ impl Exprs<'_> {
 
     /// `U` and `V`, if the expression is `U %*% t(V)` or a part of it.
     fn factors(&mut self, id: ExprId) -> Option<(ExprId, ExprId)> {
-        let (product, window) = self.base(id);
+        let (product, subview) = self.base(id);
         let Expr { kind, args, .. } = self[product].clone();
         let left = match kind {
-            _ if window.walk == Walk::Diagonal => return None,
-            Kind::Product | Kind::Project => args[0],
-            Kind::Cross => self.transpose(args[0]),
+            _ if subview.orientation == Orientation::Diagonal => return None,
+            Kind::Gemm | Kind::RowMatMul => args[0],
+            Kind::OuterAccumulate => self.transpose(args[0]),
             _ => return None,
         };
         let (right, rank) = (self.transpose(args[1]), self[left].shape.cols);
         rank.fixed()?;
-        let turned = window.walk == Walk::Transposed;
+        let turned = subview.orientation == Orientation::Transposed;
         let shape = if turned { self[id].shape.transposed() } else { self[id].shape };
         let mut rows_of = |factor: ExprId, first: u64, rows: Dim| {
-            self.window(factor, Window { origin: (first, 0), walk: Walk::Plain }, Shape { rows, cols: rank })
+            self.subview(
+                factor,
+                Subview { origin: (first, 0), orientation: Orientation::Plain },
+                Shape { rows, cols: rank },
+            )
         };
         let (left, right) =
-            (rows_of(left, window.origin.0, shape.rows), rows_of(right, window.origin.1, shape.cols));
+            (rows_of(left, subview.origin.0, shape.rows), rows_of(right, subview.origin.1, shape.cols));
         Some(if turned { (right, left) } else { (left, right) })
     }
 
@@ -85,10 +95,10 @@ impl Exprs<'_> {
         let mut sum = None;
         for (first, cols) in gathered_parts(self[left].shape.cols) {
             let part = |factor: ExprId| {
-                self.window(factor, Window::from_column(first), Shape { cols, ..self[factor].shape })
+                self.subview(factor, Subview::from_column(first), Shape { cols, ..self[factor].shape })
             };
             let args = [left, right].map(part).to_vec();
-            let dot = self.intern_entries(Kind::Dot, args, pattern);
+            let dot = self.intern_entries(Kind::Sddmm, args, pattern);
             sum = Some(
                 sum.map_or(dot, |sum| self.intern_entries(Kind::Map(Func::Add), vec![sum, dot], pattern)),
             );
@@ -100,14 +110,14 @@ impl Exprs<'_> {
     pub(super) fn with_rows_together(&mut self, matrix: ExprId) -> ExprId {
         let matrix = self.settle(matrix);
         let shape = self[matrix].shape;
-        let apart = self.base(matrix).1.walk == Walk::Transposed && !shape.is_vector();
-        if apart { self.intern(Kind::Repeat, vec![matrix], shape) } else { matrix }
+        let apart = self.base(matrix).1.orientation == Orientation::Transposed && !shape.is_vector();
+        if apart { self.intern(Kind::Broadcast, vec![matrix], shape) } else { matrix }
     }
 }
 
 /// The first column and the width of each part of a row that one operator can fetch.
 pub(super) fn gathered_parts(width: Dim) -> impl Iterator<Item = (u64, Dim)> {
     let width = width.fixed().expect("gathered rows have a fixed width");
-    let firsts = (0..width).step_by(WIDEST_GATHERED_ROW as usize);
-    firsts.map(move |first| (first, Dim::Fixed((width - first).min(WIDEST_GATHERED_ROW))))
+    let firsts = (0..width).step_by(MAX_GATHERED_WIDTH as usize);
+    firsts.map(move |first| (first, Dim::Fixed((width - first).min(MAX_GATHERED_WIDTH))))
 }

@@ -49,7 +49,7 @@ pub struct Buffer {
 
 /// How a view's rows and columns run through its buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Walk {
+pub enum Orientation {
     /// As stored.
     Plain,
     /// With rows and columns exchanged.
@@ -60,34 +60,34 @@ pub enum Walk {
 
 /// A way into a matrix: where to start, and how to go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Window {
+pub(crate) struct Subview {
     pub origin: (u64, u64),
-    pub walk: Walk,
+    pub orientation: Orientation,
 }
 
-impl Window {
-    pub const WHOLE: Self = Self { origin: (0, 0), walk: Walk::Plain };
-    pub const TRANSPOSED: Self = Self { origin: (0, 0), walk: Walk::Transposed };
-    pub const DIAGONAL: Self = Self { origin: (0, 0), walk: Walk::Diagonal };
+impl Subview {
+    pub const WHOLE: Self = Self { origin: (0, 0), orientation: Orientation::Plain };
+    pub const TRANSPOSED: Self = Self { origin: (0, 0), orientation: Orientation::Transposed };
+    pub const DIAGONAL: Self = Self { origin: (0, 0), orientation: Orientation::Diagonal };
 
     pub fn from_column(first: u64) -> Self {
-        Self { origin: (0, first), walk: Walk::Plain }
+        Self { origin: (0, first), orientation: Orientation::Plain }
     }
 
-    /// The one window that shows what `inner` shows of this window.
+    /// The one subview that shows what `inner` shows of this subview.
     pub fn then(self, inner: Self) -> Self {
         let (row, col) = inner.origin;
-        let (down, across) = match self.walk {
-            Walk::Plain => (row, col),
-            Walk::Transposed => (col, row),
-            Walk::Diagonal => (row + col, row + col),
+        let (down, across) = match self.orientation {
+            Orientation::Plain => (row, col),
+            Orientation::Transposed => (col, row),
+            Orientation::Diagonal => (row + col, row + col),
         };
-        let walk = match (self.walk, inner.walk) {
-            (Walk::Diagonal, _) | (_, Walk::Diagonal) => Walk::Diagonal,
-            (outer, inner) if outer == inner => Walk::Plain,
-            _ => Walk::Transposed,
+        let orientation = match (self.orientation, inner.orientation) {
+            (Orientation::Diagonal, _) | (_, Orientation::Diagonal) => Orientation::Diagonal,
+            (outer, inner) if outer == inner => Orientation::Plain,
+            _ => Orientation::Transposed,
         };
-        Self { origin: (self.origin.0 + down, self.origin.1 + across), walk }
+        Self { origin: (self.origin.0 + down, self.origin.1 + across), orientation }
     }
 }
 
@@ -101,32 +101,33 @@ pub struct View {
     /// The shape of the view.
     pub shape: Shape,
     /// How it runs through the buffer.
-    pub walk: Walk,
+    pub orientation: Orientation,
 }
 
 impl View {
     pub(crate) fn whole(buffer: BufferId, shape: Shape) -> Self {
-        Self { buffer, origin: (0, 0), shape, walk: Walk::Plain }
+        Self { buffer, origin: (0, 0), shape, orientation: Orientation::Plain }
     }
 
-    /// The matrix of this `shape` that `window` shows of this view.
-    pub(crate) fn through(self, window: Window, shape: Shape) -> Self {
-        let Window { origin, walk } = Window { origin: self.origin, walk: self.walk }.then(window);
-        Self { buffer: self.buffer, origin, shape, walk }
+    /// The matrix of this `shape` that `subview` shows of this view.
+    pub(crate) fn through(self, subview: Subview, shape: Shape) -> Self {
+        let Subview { origin, orientation } =
+            Subview { origin: self.origin, orientation: self.orientation }.then(subview);
+        Self { buffer: self.buffer, origin, shape, orientation }
     }
 
     /// The same cells with rows and columns exchanged.
     pub fn transposed(self) -> Self {
-        self.through(Window::TRANSPOSED, self.shape.transposed())
+        self.through(Subview::TRANSPOSED, self.shape.transposed())
     }
 
     /// The distance in cells from one row to the next and from one column to the next, given the buffer's
     /// pitch. It is 0 along a count of one, which is how a view broadcasts.
     pub fn strides(&self, pitch: u64) -> (u64, u64) {
-        let (down, across) = match self.walk {
-            Walk::Plain => (pitch, 1),
-            Walk::Transposed => (1, pitch),
-            Walk::Diagonal => (pitch + 1, pitch + 1),
+        let (down, across) = match self.orientation {
+            Orientation::Plain => (pitch, 1),
+            Orientation::Transposed => (1, pitch),
+            Orientation::Diagonal => (pitch + 1, pitch + 1),
         };
         let along = |dim: Dim, stride: u64| if dim == Dim::ONE { 0 } else { stride };
         (along(self.shape.rows, down), along(self.shape.cols, across))

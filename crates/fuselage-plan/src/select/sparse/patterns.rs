@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fuselage_ir::{Dim, InputId, Shape};
 
-use crate::memory::{Walk, Window};
+use crate::plan::memory::{Orientation, Subview};
 use crate::{BufferId, Format, Origin, PIECE, Pattern, PatternId, SparseView, Sparsity};
 
 /// How the cells of an expression are found in a pattern; see [`SparseView`].
@@ -18,13 +18,14 @@ pub(crate) struct Probe {
 impl Probe {
     /// For an expression of this shape whose first column is the pattern's column `first`.
     pub fn new(shape: Shape, first: i64) -> Self {
-        Self { transposed: false, origin: (0, first), scale: (1, 1) }.through(Window::WHOLE, shape)
+        Self { transposed: false, origin: (0, first), scale: (1, 1) }.through(Subview::WHOLE, shape)
     }
 
-    /// For what a plain or transposing window shows of the expression.
-    pub fn through(self, window: Window, shape: Shape) -> Self {
-        let (down, across) = if self.transposed { (window.origin.1, window.origin.0) } else { window.origin };
-        let transposed = self.transposed != (window.walk == Walk::Transposed);
+    /// For what a plain or transposing subview shows of the expression.
+    pub fn through(self, subview: Subview, shape: Shape) -> Self {
+        let (down, across) =
+            if self.transposed { (subview.origin.1, subview.origin.0) } else { subview.origin };
+        let transposed = self.transposed != (subview.orientation == Orientation::Transposed);
         let stored = if transposed { shape.transposed() } else { shape };
         Self {
             transposed,
@@ -117,12 +118,12 @@ impl Patterns {
         }
     }
 
-    /// What a transposing window, or one that takes columns, shows of a pattern.
-    pub fn through(&mut self, id: PatternId, window: Window, shape: Shape) -> PatternId {
-        match window.walk {
-            Walk::Transposed => self.transposed(id),
+    /// What a transposing subview, or one that takes columns, shows of a pattern.
+    pub fn through(&mut self, id: PatternId, subview: Subview, shape: Shape) -> PatternId {
+        match subview.orientation {
+            Orientation::Transposed => self.transposed(id),
             _ if self[id].shape == shape => id,
-            _ => self.derive(Origin::Columns(id, window.origin.1), shape),
+            _ => self.derive(Origin::Columns(id, subview.origin.1), shape),
         }
     }
 

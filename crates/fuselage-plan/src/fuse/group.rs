@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fuselage_ir::Dim;
 
-use crate::cut::Cuts;
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::limits::{self, Body, Outcome};
-use crate::lower::Delivery;
+use crate::fuse::cut::Cuts;
+use crate::fuse::limits::{self, Body, Outcome};
+use crate::select::OutputBinding;
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 /// The bytes that a GPU moves in the time of one more launch.
 const LAUNCH_BYTES: f64 = 4e6;
@@ -22,10 +22,10 @@ const CANDIDATES: usize = 6;
 
 /// Where an outcome is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum Destination {
     /// To the memory from which readers load this expression.
     Value(ExprId),
-    /// To the columns of a `Join` from this one on.
+    /// To the columns of a `WideConcat` from this one on.
     Part(ExprId, u64),
     /// To an output whose value also lies elsewhere.
     Copy(usize),
@@ -37,7 +37,7 @@ pub(crate) struct Group {
     pub rows: Dim,
     pub body: Body,
     /// One for each outcome of the body.
-    pub targets: Vec<Target>,
+    pub targets: Vec<Destination>,
     /// Greater than that of every group whose results this one loads.
     level: usize,
     has_readers: bool,
@@ -47,7 +47,7 @@ impl Group {
     /// The product, if this is a library's operator.
     pub fn product(&self, exprs: &Exprs) -> Option<ExprId> {
         match self.body.outcomes[..] {
-            [Outcome::Gather(id)] if exprs[id].kind == Kind::Product => Some(id),
+            [Outcome::Reduction(id)] if exprs[id].kind == Kind::Gemm => Some(id),
             _ => None,
         }
     }
@@ -75,9 +75,14 @@ struct Grouping<'a> {
     writers: Vec<Vec<usize>>,
 }
 
-/// The operators, in an order in which they can run. `copies` are the positions of the deliveries whose value
+/// The operators, in an order in which they can run. `copies` are the positions of the bindings whose value
 /// is not written straight to their output.
-pub(crate) fn group(exprs: &Exprs, cuts: &mut Cuts, deliveries: &[Delivery], copies: &[usize]) -> Vec<Group> {
+pub(crate) fn group(
+    exprs: &Exprs,
+    cuts: &mut Cuts,
+    bindings: &[OutputBinding],
+    copies: &[usize],
+) -> Vec<Group> {
     // Outputs that nothing reads go last, when they have the most operators to choose from.
     let (read, unread): (Vec<ExprId>, Vec<ExprId>) = exprs
         .ids()
@@ -93,18 +98,18 @@ pub(crate) fn group(exprs: &Exprs, cuts: &mut Cuts, deliveries: &[Delivery], cop
         writers: lists(),
     };
     for id in read.into_iter().chain(unread) {
-        if exprs[id].kind == Kind::Join {
+        if exprs[id].kind == Kind::WideConcat {
             let mut column = 0;
             for &part in &exprs[id].args {
-                grouping.place(Outcome::Store(part), Target::Part(id, column));
+                grouping.place(Outcome::Store(part), Destination::Part(id, column));
                 column += exprs[part].shape.cols.fixed().unwrap_or_default();
             }
         } else {
-            grouping.place(Outcome::of(id, exprs), Target::Value(id));
+            grouping.place(Outcome::of(id, exprs), Destination::Value(id));
         }
     }
     for &copy in copies {
-        grouping.place(Outcome::Store(deliveries[copy].value), Target::Copy(copy));
+        grouping.place(Outcome::Store(bindings[copy].value), Destination::Copy(copy));
     }
     let mut groups = grouping.groups;
     groups.sort_by_key(|group| group.level);
@@ -112,10 +117,10 @@ pub(crate) fn group(exprs: &Exprs, cuts: &mut Cuts, deliveries: &[Delivery], cop
 }
 
 impl Grouping<'_> {
-    fn place(&mut self, outcome: Outcome, target: Target) {
+    fn place(&mut self, outcome: Outcome, target: Destination) {
         let exprs = self.exprs;
         let rows = exprs[outcome.operands(exprs)[0]].shape.rows;
-        let by_library = matches!(outcome, Outcome::Gather(id) if exprs[id].kind == Kind::Product);
+        let by_library = matches!(outcome, Outcome::Reduction(id) if exprs[id].kind == Kind::Gemm);
         let mut best = (None, self.addition(outcome, &Body::default()));
         best.1.cost += LAUNCH_BYTES;
         for candidate in if by_library { Vec::new() } else { self.candidates(outcome, rows) } {
@@ -140,7 +145,7 @@ impl Grouping<'_> {
             let home = self.home[id.index()].expect("only values with a home are spilled");
             self.cuts.store(id, exprs, "storing it moves fewer bytes than computing it again");
             self.groups[home].body.outcomes.push(Outcome::Store(id));
-            self.groups[home].targets.push(Target::Value(id));
+            self.groups[home].targets.push(Destination::Value(id));
             self.writers[id.index()].push(home);
         }
         for source in addition.sources {
@@ -153,7 +158,7 @@ impl Grouping<'_> {
         for id in addition.body.computed.iter().filter(|&&id| exprs[id].shape.rows == rows) {
             self.home[id.index()].get_or_insert(chosen);
         }
-        if let Target::Value(id) | Target::Part(id, _) = target {
+        if let Destination::Value(id) | Destination::Part(id, _) = target {
             self.writers[id.index()].push(chosen);
         }
         self.groups[chosen].body.absorb(&addition.body);

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use fuselage_ir::{Agg, Dim, Precision};
 
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::rewrite::is_narrow;
-use crate::{PatternId, WIDEST_GATHERED_ROW};
+use crate::select::dense::is_narrow;
+use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::{MAX_GATHERED_WIDTH, PatternId};
 
-/// The widest vector that one thread holds whole: the result of `Project` and `Concat`, the operand of `Slice`,
-/// and one side of `Cross`.
+/// The widest vector that one thread holds whole: the result of `RowMatMul` and `Concat`, the operand of `Slice`,
+/// and one side of `OuterAccumulate`.
 pub const NARROW: u64 = 16;
 
 /// The longest row that stays in one block.
@@ -33,11 +33,11 @@ const TENSOR_ROW_BYTES: u64 = 1 << 10;
 const WARP_BYTES: u64 = 16 << 10;
 
 /// Compile time grows faster than a body's length, so long bodies are cut.
-const MOST_STEPS: usize = 256;
-const MOST_INSTRUCTIONS: u64 = 1500;
+const MAX_STEPS: usize = 256;
+const MAX_INSTRUCTIONS: u64 = 1500;
 /// Well inside a kernel's parameter space, and few enough to be in flight together.
-const MOST_LOADS: usize = 32;
-const MOST_SINKS: usize = 16;
+const MAX_LOADS: usize = 32;
+const MAX_SINKS: usize = 16;
 
 /// One of the answers of [`Body::excess`].
 pub(crate) const OFF_CHIP: &str = "the rows would not stay on the chip";
@@ -101,19 +101,19 @@ pub(crate) enum Outcome {
     /// The rows of this expression, stored.
     Store(ExprId),
     /// This aggregate or cross.
-    Gather(ExprId),
+    Reduction(ExprId),
 }
 
 impl Outcome {
     pub fn of(id: ExprId, exprs: &Exprs) -> Self {
-        if exprs[id].kind.is_fusable() { Self::Store(id) } else { Self::Gather(id) }
+        if exprs[id].kind.is_fusable() { Self::Store(id) } else { Self::Reduction(id) }
     }
 
     /// The expressions that the operator must have at hand.
     pub fn operands<'a>(&'a self, exprs: &'a Exprs) -> &'a [ExprId] {
         match self {
             Self::Store(id) => std::slice::from_ref(id),
-            Self::Gather(id) => &exprs[*id].args,
+            Self::Reduction(id) => &exprs[*id].args,
         }
     }
 }
@@ -160,12 +160,12 @@ impl Body {
         let gathers = |wanted: fn(Kind) -> bool| {
             self.outcomes
                 .iter()
-                .any(|outcome| matches!(*outcome, Outcome::Gather(id) if wanted(exprs[id].kind)))
+                .any(|outcome| matches!(*outcome, Outcome::Reduction(id) if wanted(exprs[id].kind)))
         };
         widths.all(|width| Some(width) == first)
             && self.patterns(exprs).next().is_none()
             && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
-            && !gathers(|kind| kind == Kind::Cross)
+            && !gathers(|kind| kind == Kind::OuterAccumulate)
             && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
                 && gathers(|kind| matches!(kind, Kind::Columns(_))))
     }
@@ -182,7 +182,7 @@ impl Body {
                 && !read.contains(&id)
                 && body.computed.remove(&id)
             {
-                *outcome = Outcome::Gather(id);
+                *outcome = Outcome::Reduction(id);
             }
         }
         let at_hand = |id: &ExprId| body.computed.contains(id) || body.loaded.contains(id);
@@ -194,13 +194,13 @@ impl Body {
     pub fn excess(&self, exprs: &Exprs) -> Option<&'static str> {
         let parameters = (self.computed.iter())
             .filter(|&&id| {
-                matches!(exprs[id].kind, Kind::Number(_) | Kind::Count(_))
+                matches!(exprs[id].kind, Kind::ScalarArg(_) | Kind::DimSize(_))
                     || !exprs[id].loaded_args().is_empty()
             })
             .count();
-        if self.computed.len() > MOST_STEPS || self.instructions(exprs) > MOST_INSTRUCTIONS {
+        if self.computed.len() > MAX_STEPS || self.instructions(exprs) > MAX_INSTRUCTIONS {
             Some("a longer kernel would be slow to compile")
-        } else if self.loaded.len() + parameters > MOST_LOADS || self.outcomes.len() > MOST_SINKS {
+        } else if self.loaded.len() + parameters > MAX_LOADS || self.outcomes.len() > MAX_SINKS {
             Some("one kernel takes only so many matrices")
         } else if self.patterns(exprs).min() != self.patterns(exprs).max() {
             Some("one kernel walks the entries of one pattern")
@@ -219,12 +219,18 @@ impl Body {
         };
         let whole = |id: ExprId| bytes(exprs[id].shape.rows, exprs[id].shape.cols, precision);
         let sides = || {
-            (self.computed.iter()).filter(|&&id| exprs[id].kind == Kind::Project).map(|&id| exprs[id].args[1])
+            (self.computed.iter())
+                .filter(|&&id| exprs[id].kind == Kind::RowMatMul)
+                .map(|&id| exprs[id].args[1])
         };
         let accumulators: u64 = (self.outcomes.iter())
             .map(|outcome| match *outcome {
-                Outcome::Gather(id) if exprs[id].kind == Kind::Columns(Agg::Var) => 4 * whole(id),
-                Outcome::Gather(id) if matches!(exprs[id].kind, Kind::Columns(_) | Kind::Cross) => whole(id),
+                Outcome::Reduction(id) if exprs[id].kind == Kind::Columns(Agg::Var) => 4 * whole(id),
+                Outcome::Reduction(id)
+                    if matches!(exprs[id].kind, Kind::Columns(_) | Kind::OuterAccumulate) =>
+                {
+                    whole(id)
+                }
                 _ => 0,
             })
             .sum();
@@ -233,16 +239,16 @@ impl Body {
         let loads: u64 = self.loaded.iter().map(row).sum();
         if self.patterns(exprs).next().is_some() {
             let fetched = self.computed.iter().map(|id| match exprs[*id].kind {
-                Kind::Dot => row(&exprs[*id].args[0]),
-                Kind::EntryProject(_) => row(id),
+                Kind::Sddmm => row(&exprs[*id].args[0]),
+                Kind::Spmm(_) => row(id),
                 _ => 0,
             });
             // The table of a scatter takes all of the shared memory.
-            let scatters = |outcome: &Outcome| matches!(*outcome, Outcome::Gather(id) if exprs[id].kind == Kind::Scatter);
+            let scatters = |outcome: &Outcome| matches!(*outcome, Outcome::Reduction(id) if exprs[id].kind == Kind::SpmmAtomic);
             let gathers =
-                self.outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Gather(_))).count();
+                self.outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Reduction(_))).count();
             let sharers = gathers + sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).count();
-            return widest <= WIDEST_GATHERED_ROW * precision.storage().bytes()
+            return widest <= MAX_GATHERED_WIDTH * precision.storage().bytes()
                 && widest + loads + accumulators + sides().map(whole).chain(fetched).sum::<u64>()
                     <= WARP_BYTES
                 && (sharers == 1 || !self.outcomes.iter().any(scatters));
@@ -267,8 +273,8 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Kind::Map(func) => func.info().cost.into(),
         Kind::Reduce(_) | Kind::EntryReduce { .. } => 20,
         Kind::Lookup(_) | Kind::Gather => 60,
-        Kind::Dot | Kind::EntryProject(_) => 200,
-        Kind::Project => 20 + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
+        Kind::Sddmm | Kind::Spmm(_) => 200,
+        Kind::RowMatMul => 20 + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
         _ => 0,
     }
 }

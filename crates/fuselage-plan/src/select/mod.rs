@@ -1,16 +1,21 @@
 //! Turns a graph and its shapes into the planner's expressions.
 
+pub(crate) mod dense;
+pub(crate) mod expr;
+mod product;
+pub(crate) mod sparse;
+
 use fuselage_ir::{Agg, Argument, Axis, Dim, Func, Graph, Guard, InputId, Op, Shape, Typing};
 
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::memory::Window;
+use crate::plan::memory::Subview;
+use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::sparse::sparse_nodes;
 use crate::signature::{Layout, Signature};
-use crate::sparse::sparse_nodes;
 use crate::{Origin, PatternId};
 
 /// An output that has cells, and the expression that fills its buffer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Delivery {
+pub(crate) struct OutputBinding {
     pub output: usize,
     pub value: ExprId,
     /// Whether the buffer holds the transpose of `value`.
@@ -19,7 +24,7 @@ pub(crate) struct Delivery {
 
 pub(crate) struct Lowered<'a> {
     pub exprs: Exprs<'a>,
-    pub deliveries: Vec<Delivery>,
+    pub bindings: Vec<OutputBinding>,
     /// The pattern of each input that is sparse.
     pub input_patterns: Vec<Option<PatternId>>,
     /// The pattern of each output that is sparse.
@@ -63,16 +68,16 @@ pub(crate) fn lower<'a>(graph: &'a Graph, typing: &mut Typing, signature: &'a Si
         lowered.push(id);
     }
 
-    let (mut deliveries, mut output_patterns) = (Vec::new(), Vec::new());
+    let (mut bindings, mut output_patterns) = (Vec::new(), Vec::new());
     for (output, (_, node)) in graph.outputs().iter().enumerate() {
         let value = lowered[node.0];
         let pattern = sparse[node.0].then(|| exprs.supports[&value]);
         output_patterns.push(pattern);
-        deliveries.extend(match pattern {
+        bindings.extend(match pattern {
             _ if is_empty(typing.shapes[node.0]) => None,
             Some(pattern) => {
                 let cells = exprs.unsigned(value);
-                Some(Delivery { output, value: exprs.walk(cells, pattern), transposed: false })
+                Some(OutputBinding { output, value: exprs.walk(cells, pattern), transposed: false })
             }
             None => Some(deliver(
                 &mut exprs,
@@ -82,7 +87,7 @@ pub(crate) fn lower<'a>(graph: &'a Graph, typing: &mut Typing, signature: &'a Si
             )),
         });
     }
-    Lowered { exprs, deliveries, input_patterns, output_patterns }
+    Lowered { exprs, bindings, input_patterns, output_patterns }
 }
 
 /// Makes a count fixed, at the value that it has in this call.
@@ -113,7 +118,7 @@ fn empty(exprs: &mut Exprs, shape: Shape, sparse: bool) -> ExprId {
 
 fn lower_input(exprs: &mut Exprs, input: InputId, shape: Shape, pattern: &mut Option<PatternId>) -> ExprId {
     match (exprs.signature.arguments[input.0], exprs.signature.inputs[input.0].layout) {
-        (Argument::Number(_), _) => exprs.intern(Kind::Number(input), Vec::new(), shape),
+        (Argument::Number(_), _) => exprs.intern(Kind::ScalarArg(input), Vec::new(), shape),
         (_, Layout::Sparse(sparsity)) => {
             let cells = exprs.sparse_input(input, shape, sparsity);
             *pattern = Some(exprs.supports[&cells]);
@@ -144,7 +149,7 @@ fn lower_sparse(
         Op::Diag => exprs.diagonal_matrix(first, shape),
         Op::Columns => {
             let pattern =
-                exprs.patterns.through(exprs.supports[&first], Window::from_column(constant as u64), shape);
+                exprs.patterns.through(exprs.supports[&first], Subview::from_column(constant as u64), shape);
             let cells = exprs.columns(first, constant as u64, shape.cols);
             exprs.supported(cells, pattern)
         }
@@ -168,8 +173,8 @@ fn lower_dense(exprs: &mut Exprs, op: Op, args: &[ExprId], shape: Shape, constan
         Op::MatMul => exprs.product(args[0], args[1]),
         Op::Transpose => exprs.transpose(args[0]),
         Op::Cbind => exprs.cbind(args, shape),
-        Op::Nrow => exprs.intern(Kind::Count(operand.rows), Vec::new(), shape),
-        Op::Ncol => exprs.intern(Kind::Count(operand.cols), Vec::new(), shape),
+        Op::Nrow => exprs.intern(Kind::DimSize(operand.rows), Vec::new(), shape),
+        Op::Ncol => exprs.intern(Kind::DimSize(operand.cols), Vec::new(), shape),
         Op::Seq if shape.rows == Dim::ONE => args[0],
         Op::Seq => {
             let index = exprs.intern(Kind::RowIndex, Vec::new(), shape);
@@ -177,7 +182,7 @@ fn lower_dense(exprs: &mut Exprs, op: Op, args: &[ExprId], shape: Shape, constan
             let offset = exprs.map(Func::Mul, &[index, step]);
             exprs.map(Func::Add, &[args[0], offset])
         }
-        Op::Diag => exprs.window(args[0], Window::DIAGONAL, shape),
+        Op::Diag => exprs.subview(args[0], Subview::DIAGONAL, shape),
         Op::Dense => args[0],
         Op::Fill => exprs.repeat(args[0], shape),
         Op::Columns => exprs.columns(args[0], constant as u64, shape.cols),
@@ -196,13 +201,15 @@ fn over_nothing(agg: Agg) -> f64 {
 
 /// Strided stores waste most of each memory transaction, so cellwise work is turned to write in the buffer's
 /// order. Anything else is written transposed, which still saves a pass.
-fn deliver(exprs: &mut Exprs, output: usize, value: ExprId, column_major: bool) -> Delivery {
+fn deliver(exprs: &mut Exprs, output: usize, value: ExprId, column_major: bool) -> OutputBinding {
     let stored = if column_major { exprs.transpose(value) } else { value };
     match exprs.transpose_of(stored) {
-        Some(base) if exprs[base].kind.is_given() => Delivery { output, value: stored, transposed: false },
-        Some(base) if exprs[base].shape.is_vector() || !exprs[base].kind.is_cellwise() => {
-            Delivery { output, value: base, transposed: true }
+        Some(base) if exprs[base].kind.is_given() => {
+            OutputBinding { output, value: stored, transposed: false }
         }
-        _ => Delivery { output, value: exprs.settle(stored), transposed: false },
+        Some(base) if exprs[base].shape.is_vector() || !exprs[base].kind.is_cellwise() => {
+            OutputBinding { output, value: base, transposed: true }
+        }
+        _ => OutputBinding { output, value: exprs.settle(stored), transposed: false },
     }
 }

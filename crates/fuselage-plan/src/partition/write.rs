@@ -65,7 +65,7 @@ fn scans(
     let (mut rounds, mut scans) = (HashMap::<Need, usize>::new(), BTreeMap::<_, Scan>::new());
     for (need, recipe) in needs {
         let mut round = recipe.operands().iter().map(|operand| rounds[operand]).max().unwrap_or(0);
-        if let Recipe::Reduce(_) | Recipe::Gather(_) = recipe {
+        if let Recipe::Reduce(_) | Recipe::Collect(_) = recipe {
             scans.entry((round, forms.length(recipe.operands()[0]))).or_default().wholes.push((need, recipe));
             round += 1;
         }
@@ -200,7 +200,7 @@ impl<'a> Writer<'a> {
             let expr = match (self.exports.get(&(id, false)), recipe) {
                 (Some(name), _) => b.input(name),
                 (_, Recipe::Count(count)) => self.count(b, count),
-                (_, Recipe::Gather((_, form))) => turned(b, b.input(&self.scanned[&id]), form),
+                (_, Recipe::Collect((_, form))) => turned(b, b.input(&self.scanned[&id]), form),
                 (_, Recipe::Reduce(operands)) => {
                     let rows = self.count(b, forms.length(operands[0]));
                     self.state(id, operands[0]).finish(b, b.input(&self.scanned[&id]), rows)
@@ -230,7 +230,7 @@ impl<'a> Writer<'a> {
         let (before, here) = (merger.input(&self.split.offset), merger.input(&self.split.block_rows));
         for &((id, _), ref recipe) in &scan.wholes {
             let (first, operands) = (recipe.operands()[0], lookup(&made, recipe));
-            let name = if let Recipe::Gather(_) = recipe {
+            let name = if let Recipe::Collect(_) = recipe {
                 let name = self.name(id, "gathered");
                 b.output(&name, turned(&b, operands[0], first.1));
                 self.explain(&name, id);

@@ -21,7 +21,7 @@ pub enum Work {
     /// By generated code.
     Fused(Fused),
     /// By a library's matrix product.
-    Product(Product),
+    Gemm(Gemm),
 }
 
 /// The kind of an operator.
@@ -56,7 +56,7 @@ impl Template {
 ///
 /// All three have the plan's precision, `target` overlaps neither operand, and no count is 0.
 #[derive(Clone, Debug)]
-pub struct Product {
+pub struct Gemm {
     /// The left operand.
     pub left: View,
     /// The right operand.
@@ -68,12 +68,12 @@ pub struct Product {
 /// A program that is run for each of `rows` rows. Each step gives that row's vector of a matrix.
 ///
 /// In Cell and MultiAgg operators every sink reads a step of the same width, every step has that width or
-/// width 1, and no step is `Reduce`, `Project`, `Slice` or `Concat`. That width may be huge, or known only at
+/// width 1, and no step is `Reduce`, `RowMatMul`, `Slice` or `Concat`. That width may be huge, or known only at
 /// run time. In Row operators all widths are fixed and small enough for the chip. One that is over
 /// [`ROW_BYTES`](crate::ROW_BYTES) wide has only cellwise and `Reduce` steps, and `Store` and `Full` sinks.
 ///
 /// An operator with `entries` is built like a Row operator, whatever its template is called. Its rows are at most
-/// [`WIDEST_GATHERED_ROW`](crate::WIDEST_GATHERED_ROW) wide, and it may have no steps at all.
+/// [`MAX_GATHERED_WIDTH`](crate::MAX_GATHERED_WIDTH) wide, and it may have no steps at all.
 ///
 /// A stored result may lie exactly on a loaded view, so a cell is loaded before it is stored.
 #[derive(Clone, Debug)]
@@ -117,9 +117,9 @@ pub enum StepOp {
     /// A number, rounded to the plan's precision.
     Literal(f64),
     /// An input that is a number, rounded to the plan's precision.
-    Number(InputId),
+    ScalarArg(InputId),
     /// A count, as a number.
-    Count(Dim),
+    DimSize(Dim),
     /// The current row of a view, or its only row. Cells are converted to the plan's precision.
     Load(View),
     /// The current row's number, from 0.
@@ -129,11 +129,11 @@ pub enum StepOp {
     /// A cellwise function. Operands of width 1 broadcast.
     Map(Func),
     /// The operand, broadcast to this step's width if its own is 1.
-    Repeat,
+    Broadcast,
     /// An aggregate of the operand's vector.
     Reduce(Agg),
     /// The operand's vector times the whole of a view, which may have any storage.
-    Project(View),
+    RowMatMul(View),
     /// The part of the operand's vector that starts at this column, from 0.
     Slice(u64),
     /// The operands' vectors, end to end.
@@ -144,7 +144,7 @@ pub enum StepOp {
     EntryReduce(Agg, EntryId),
     /// The sum, over the row's stored entries, of an entry step times the side's row for the entry's column.
     /// An entry whose step is 0 adds nothing, even against Inf and NaN.
-    EntryProject(EntryId, Side),
+    Spmm(EntryId, Side),
 }
 
 /// A result of a fused operator.
@@ -168,12 +168,12 @@ pub enum SinkKind {
     /// An aggregate of all cells: 1 x 1. Never an index aggregate.
     Full(Agg, StepId),
     /// `t(A) %*% B`, the sum over rows of the outer products of two steps. Row only.
-    Cross(StepId, StepId),
+    OuterAccumulate(StepId, StepId),
     /// An entry step for each stored entry. The target is the whole of a sparse buffer of the walked pattern.
     Entries(EntryId),
     /// `t(A) %*% B`, for a sparse `A` given by an entry step and a narrow `B`, by atomics. An entry whose step is 0
-    /// adds nothing. The pattern has no long rows, and the result fits in `Chip::atomic_bytes`.
-    Scatter(EntryId, StepId),
+    /// adds nothing. The pattern has no long rows, and the result fits in `Target::atomic_bytes`.
+    SpmmAtomic(EntryId, StepId),
 }
 
 impl SinkKind {
@@ -183,9 +183,9 @@ impl SinkKind {
             Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => {
                 (Some(step), None)
             }
-            Self::Cross(left, right) => (Some(left), Some(right)),
+            Self::OuterAccumulate(left, right) => (Some(left), Some(right)),
             Self::Entries(_) => (None, None),
-            Self::Scatter(_, step) => (Some(step), None),
+            Self::SpmmAtomic(_, step) => (Some(step), None),
         };
         first.into_iter().chain(second)
     }
@@ -195,13 +195,13 @@ impl Fused {
     /// The dense views that it reads other than one row at a time.
     pub(crate) fn fetches(&self) -> impl Iterator<Item = View> {
         let sides = self.steps.iter().filter_map(|step| match step.op {
-            StepOp::Project(view) | StepOp::EntryProject(_, Side::Dense(view)) => Some(view),
+            StepOp::RowMatMul(view) | StepOp::Spmm(_, Side::Dense(view)) => Some(view),
             _ => None,
         });
         let gathered =
             self.entries.iter().flat_map(|entries| &entries.steps).flat_map(|step| match step.op {
                 EntryOp::Gather(view) => vec![view],
-                EntryOp::Dot(left, right) => vec![left, right],
+                EntryOp::Sddmm(left, right) => vec![left, right],
                 _ => Vec::new(),
             });
         sides.chain(gathered)
@@ -219,7 +219,7 @@ impl Operator {
     pub fn template(&self) -> Template {
         match &self.work {
             Work::Fused(fused) => fused.template,
-            Work::Product(_) => Template::Library,
+            Work::Gemm(_) => Template::Library,
         }
     }
 
@@ -231,7 +231,7 @@ impl Operator {
                 .chain(fused.fetches())
                 .chain(fused.sparse_reads.iter().copied())
                 .collect(),
-            Work::Product(product) => vec![product.left, product.right],
+            Work::Gemm(product) => vec![product.left, product.right],
         }
     }
 
@@ -239,7 +239,7 @@ impl Operator {
     pub fn writes(&self) -> Vec<View> {
         match &self.work {
             Work::Fused(fused) => fused.sinks.iter().map(|sink| sink.target).collect(),
-            Work::Product(product) => vec![product.target],
+            Work::Gemm(product) => vec![product.target],
         }
     }
 }

@@ -4,17 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use fuselage_ir::{Graph, Guard, InputId, Shape, Typing};
 
-use crate::cut::Cuts;
-use crate::expr::{ExprId, Exprs, Kind};
-use crate::group::{Group, Target};
-use crate::limits::Outcome;
-use crate::lower::{Delivery, Lowered};
-use crate::memory::{Buffer, BufferId, Role, View, Window};
+use crate::fuse::cut::Cuts;
+use crate::fuse::group::{Destination, Group};
+use crate::fuse::limits::Outcome;
+use crate::plan::memory::{Buffer, BufferId, Role, Subview, View};
+use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::{Lowered, OutputBinding};
 use crate::signature::{Layout, Placement};
 use crate::{Origin, Pattern, PatternId};
 
 /// The buffers of a plan and the place of each stored value in them.
-pub(crate) struct Places<'a> {
+pub(crate) struct BufferAssignment<'a> {
     exprs: &'a Exprs<'a>,
     pub buffers: Vec<Buffer>,
     pub patterns: Vec<Pattern>,
@@ -25,18 +25,18 @@ pub(crate) struct Places<'a> {
     /// The buffers that hold the transpose of the caller's matrix.
     pub column_major: BTreeSet<BufferId>,
     inputs: HashMap<InputId, View>,
-    /// The place of each delivery's value in its output.
+    /// The place of each binding's value in its output.
     outputs: Vec<View>,
     values: HashMap<ExprId, View>,
-    /// The deliveries that need a copy, because their value lies in an input or in another output.
+    /// The bindings that need a copy, because their value lies in an input or in another output.
     pub copies: Vec<usize>,
     names: HashMap<ExprId, String>,
 }
 
-impl<'a> Places<'a> {
+impl<'a> BufferAssignment<'a> {
     /// Makes the caller's buffers, and places the delivered values in them.
     pub fn new(lowered: &'a Lowered, cuts: &Cuts, graph: &Graph, typing: &Typing) -> Self {
-        let Lowered { exprs, deliveries, input_patterns, output_patterns } = lowered;
+        let Lowered { exprs, bindings, input_patterns, output_patterns } = lowered;
         let signature = exprs.signature;
         let walked = exprs.ids().filter(|id| cuts.needed[id.index()]).map(|id| exprs[id].entries);
         let given = input_patterns.iter().chain(output_patterns).copied();
@@ -77,7 +77,7 @@ impl<'a> Places<'a> {
                 )
             })
             .collect();
-        for (index, &Delivery { output, value, transposed }) in deliveries.iter().enumerate() {
+        for (index, &OutputBinding { output, value, transposed }) in bindings.iter().enumerate() {
             let view = if transposed { outputs[output].transposed() } else { outputs[output] };
             places.outputs.push(view);
             if exprs[value].kind.is_given() || places.values.contains_key(&value) {
@@ -117,7 +117,7 @@ impl<'a> Places<'a> {
 
     /// Where an expression in memory lies.
     pub fn view(&self, id: ExprId) -> View {
-        let (base, window) = self.exprs.base(id);
+        let (base, subview) = self.exprs.base(id);
         let whole = match self.exprs[base].kind {
             Kind::Input(input) => {
                 let mut copies =
@@ -129,7 +129,7 @@ impl<'a> Places<'a> {
             }
             _ => self.values[&base],
         };
-        whole.through(window, self.exprs[id].shape)
+        whole.through(subview, self.exprs[id].shape)
     }
 
     /// The buffer of an expression's entries, in CSR order or in its pattern's second format.
@@ -157,18 +157,18 @@ impl<'a> Places<'a> {
         self.names.get(&id).map(String::as_str)
     }
 
-    pub fn target(&self, target: Target, outcome: Outcome) -> View {
+    pub fn target(&self, target: Destination, outcome: Outcome) -> View {
         match target {
-            Target::Value(id) => self.view(id),
-            Target::Part(id, column) => {
+            Destination::Value(id) => self.view(id),
+            Destination::Part(id, column) => {
                 let part = outcome.operands(self.exprs)[0];
-                self.view(id).through(Window::from_column(column), self.exprs[part].shape)
+                self.view(id).through(Subview::from_column(column), self.exprs[part].shape)
             }
-            Target::Copy(delivery) => self.outputs[delivery],
+            Destination::Copy(binding) => self.outputs[binding],
         }
     }
 
-    /// Places the other stored values in temporaries. One whose last reader has run is used again.
+    /// BufferAssignment the other stored values in temporaries. One whose last reader has run is used again.
     pub fn add_temporaries(&mut self, groups: &[Group]) {
         let (exprs, storage) = (self.exprs, self.exprs.precision().storage());
         let mut last_reader = HashMap::new();
@@ -180,7 +180,7 @@ impl<'a> Places<'a> {
         let mut free: HashMap<(Shape, Option<PatternId>), Vec<View>> = HashMap::new();
         for (index, group) in groups.iter().enumerate() {
             for target in &group.targets {
-                let (Target::Value(id) | Target::Part(id, _)) = *target else { continue };
+                let (Destination::Value(id) | Destination::Part(id, _)) = *target else { continue };
                 if self.values.contains_key(&id) {
                     continue;
                 }
