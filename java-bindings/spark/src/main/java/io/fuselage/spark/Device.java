@@ -17,21 +17,22 @@ import java.util.function.LongPredicate;
 
 /** This JVM's engine for one device and precision, with its programs and its cached partitions. */
 final class Device {
-    private static final int MOST_PROGRAMS = 256;
+    private static final int MAX_PROGRAMS = 256;
     /** The share of a GPU's free memory that partitions may take. The rest is for results and scratch. */
     private static final double GPU_CACHE_SHARE = 0.75;
     private static final Map<List<Object>, Device> OPEN = new HashMap<>();
     private static Engine parser;
 
     final Engine engine;
-    final Shelf<Key, List<Loaded>> partitions = new Shelf<>(blocks -> blocks.forEach(Loaded::close));
-    private final Shelf<String, Program> programs = new Shelf<>(Program::close);
+    final LeasedCache<Key, List<DeviceBlock>> partitions =
+            new LeasedCache<>(blocks -> blocks.forEach(DeviceBlock::close));
+    private final LeasedCache<String, Program> programs = new LeasedCache<>(Program::close);
     private final long gpuCacheLimit;
 
     record Key(long frame, int partition) {}
 
     /** A block on the device. */
-    record Loaded(int rows, Map<String, Matrix> matrices) implements AutoCloseable {
+    record DeviceBlock(int rows, Map<String, Matrix> matrices) implements AutoCloseable {
         @Override
         public void close() {
             matrices.values().forEach(Matrix::close);
@@ -72,7 +73,7 @@ final class Device {
                 key -> new Device(Engine.open(Options.defaults().device(full).precision(precision).threads(threads))));
     }
 
-    /** An engine that only reads scripts, which may come before any settings. */
+    /** An engine that only parses scripts, which happens before any settings are known. */
     static synchronized Engine parser() {
         if (parser == null) {
             parser = Engine.open(Options.defaults().device("cpu").threads(1));
@@ -81,7 +82,7 @@ final class Device {
     }
 
     /** Frees the partitions of some frames on every device. */
-    static void forget(LongPredicate frames) {
+    static void evictFrames(LongPredicate frames) {
         List<Device> devices;
         synchronized (Device.class) {
             devices = new ArrayList<>(OPEN.values());
@@ -97,8 +98,8 @@ final class Device {
     }
 
     /** Uploads some of a block's matrices. */
-    Loaded load(Block block, Collection<String> names, Layout layout) {
-        Loaded loaded = new Loaded(block.rows, new HashMap<>());
+    DeviceBlock load(Block block, Collection<String> names, Layout layout) {
+        DeviceBlock loaded = new DeviceBlock(block.rows, new HashMap<>());
         try {
             for (String name : names) {
                 Tile tile = block.tiles.get(name);
@@ -114,8 +115,8 @@ final class Device {
     /** Runs a graph on the values that it names, which are numbers, matrices or tiles, and fetches its outputs. */
     HashMap<String, Tile> run(String graph, Map<String, ?> values) {
         List<Matrix> uploads = new ArrayList<>();
-        try (var item = programs.lend(graph, 1, MOST_PROGRAMS, any -> true).orElseThrow()) {
-            Program program = item.get(() -> engine.compileJson(graph));
+        try (var entry = programs.acquire(graph, 1, MAX_PROGRAMS, any -> true).orElseThrow()) {
+            Program program = entry.get(() -> engine.compileJson(graph));
             Map<String, Object> inputs = new HashMap<>();
             for (String name : program.inputs()) {
                 inputs.put(name, values.get(name));

@@ -33,17 +33,19 @@ import org.apache.spark.storage.StorageLevel;
 public final class Frame implements AutoCloseable {
     final SparkSession session;
     final Settings settings;
+    /** The packed rows. A task that does not iterate over them costs no read from Spark's cache. */
     final JavaRDD<Block> blocks;
     final Layout layout;
     /** The columns that results carry. */
     final List<StructField> kept;
+    private final JavaRDD<Block> cached;
     private final Map<String, Long> widths = new LinkedHashMap<>();
     private volatile boolean closed;
 
     /** Chooses the columns of a frame. */
     public static final class Builder {
         private final Dataset<Row> data;
-        private final List<Packer.Field> fields = new ArrayList<>();
+        private final List<BlockPacker.Field> fields = new ArrayList<>();
         private final List<String> kept = new ArrayList<>();
         private StorageLevel level = StorageLevel.MEMORY_AND_DISK();
 
@@ -69,7 +71,8 @@ public final class Frame implements AutoCloseable {
                             + ", not numbers or vectors of org.apache.spark.ml.linalg");
                 }
             }
-            Stream.of(columns).forEach(column -> fields.add(new Packer.Field(column, Objects.requireNonNull(name))));
+            Objects.requireNonNull(name, "name");
+            Stream.of(columns).forEach(column -> fields.add(new BlockPacker.Field(column, name)));
             return this;
         }
 
@@ -118,28 +121,30 @@ public final class Frame implements AutoCloseable {
     }
 
     private Frame(Builder builder) {
-        List<Packer.Field> fields = List.copyOf(builder.fields);
-        List<String> columns = fields.stream().map(Packer.Field::column).toList();
+        List<BlockPacker.Field> fields = List.copyOf(builder.fields);
+        List<String> columns = fields.stream().map(BlockPacker.Field::column).toList();
         session = builder.data.sparkSession();
         settings = Cluster.settings(session.conf());
         kept = builder.kept.stream().map(builder::field).toList();
         long blockBytes = settings.blockBytes();
         Stream<Column> selected = Stream.concat(columns.stream(), builder.kept.stream()).map(builder::column);
-        blocks = builder.data.select(selected.toArray(Column[]::new))
+        cached = builder.data.select(selected.toArray(Column[]::new))
                 .javaRDD()
-                .mapPartitions(rows -> new Packer(rows, fields, blockBytes))
+                .mapPartitions(rows -> new BlockPacker(rows, fields, blockBytes))
                 .setName("Fuselage frame")
                 .persist(builder.level);
+        blocks = new LazyRdd<>(cached).toJavaRDD();
         try {
-            List<Survey> surveys = blocks.mapPartitions(all -> List.of(new Survey(all)).iterator()).collect();
-            int[] found = Survey.widths(surveys, columns);
+            List<PartitionStats> stats =
+                    blocks.mapPartitions(all -> List.of(new PartitionStats(all)).iterator()).collect();
+            int[] found = PartitionStats.widths(stats, columns);
             for (int at = 0; at < fields.size(); at++) {
                 long width = found == null ? declaredWidth(builder.field(columns.get(at))) : found[at];
                 widths.merge(fields.get(at).matrix(), width, Long::sum);
             }
-            layout = Survey.layout(Cluster.openFrame(), surveys);
+            layout = PartitionStats.layout(Cluster.openFrame(), stats);
         } catch (Exception failure) {
-            blocks.unpersist(false);
+            cached.unpersist(false);
             throw failure;
         }
     }
@@ -176,10 +181,10 @@ public final class Frame implements AutoCloseable {
         closed = true;
         JavaSparkContext context = context();
         if (Cluster.closeFrame(layout.frame()) && !context.sc().isStopped()) {
-            Cluster.Census census = Cluster.census();
+            Cluster.OpenFrames openFrames = Cluster.openFrames();
             int tasks = context.defaultParallelism();
-            context.parallelize(Collections.nCopies(tasks, 0), tasks).foreach(any -> census.freeClosedFrames());
-            blocks.unpersist(false);
+            context.parallelize(Collections.nCopies(tasks, 0), tasks).foreach(any -> openFrames.freeClosedFrames());
+            cached.unpersist(false);
         }
     }
 
@@ -193,7 +198,7 @@ public final class Frame implements AutoCloseable {
         }
     }
 
-    /** What stands for each matrix in a split. */
+    /** The shape of each matrix, for {@link io.fuselage.Program#split}. */
     Map<String, Object> shapes() {
         checkOpen();
         Map<String, Object> shapes = new LinkedHashMap<>();
@@ -204,7 +209,7 @@ public final class Frame implements AutoCloseable {
         return shapes;
     }
 
-    /** A block without rows, over which aggregates have their values for nothing. */
+    /** A block without rows, which gives the aggregates of an empty frame. */
     Block emptyBlock() {
         Block block = new Block();
         widths.forEach((name, cols) -> block.tiles.put(name, new Tile(0, Math.toIntExact(cols), new double[0])));

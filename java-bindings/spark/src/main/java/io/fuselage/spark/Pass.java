@@ -8,6 +8,7 @@ import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -24,13 +25,13 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.util.TaskCompletionListener;
 import scala.Tuple2;
 
-/** One pass of a split, as Spark jobs. It travels to each task. */
-record Pass(Split split, Split.Step step, Settings settings, Layout layout, Cluster.Census census,
+/** One pass of a split, as Spark jobs. It is serialised for each task. */
+record Pass(Split split, Split.Step step, Settings settings, Layout layout, Cluster.OpenFrames openFrames,
         Broadcast<HashMap<String, Object>> values) implements Serializable {
 
     /** Broadcasts those of the values that the pass reads. */
     Pass(Frame frame, Split split, Split.Step step, Map<String, Object> values) {
-        this(split, step, frame.settings, frame.layout, Cluster.census(),
+        this(split, step, frame.settings, frame.layout, Cluster.openFrames(),
                 frame.context().broadcast(read(step, values)));
     }
 
@@ -43,19 +44,20 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
     }
 
     private Scan scan(int partition) {
-        census.freeClosedFrames();
+        openFrames.freeClosedFrames();
         Scan.Job job = new Scan.Job(split, step, settings, layout, values.value());
         return new Scan(job, layout.parts().get(partition), Cluster.task());
     }
 
-    /** The states of all rows. They merge in partition order, in a tree whose shape depends on no timing. */
-    Partial reduce(Frame frame) {
+    /** Aggregates all rows. Partitions merge in their order, in a tree whose shape does not depend on timing. */
+    PartialAggregate reduce(Frame frame) {
         try {
             if (frame.rows() == 0) {
-                return overNothing(frame.emptyBlock());
+                return reduceEmpty(frame.emptyBlock());
             }
-            JavaPairRDD<Integer, Partial> partials = JavaPairRDD.fromJavaRDD(frame.blocks.mapPartitionsWithIndex(
-                    (index, blocks) -> List.of(new Tuple2<>(index, reduce(index, blocks))).iterator(), true));
+            JavaPairRDD<Integer, PartialAggregate> partials = JavaPairRDD.fromJavaRDD(
+                    frame.blocks.mapPartitionsWithIndex(
+                            (index, blocks) -> List.of(new Tuple2<>(index, reduce(index, blocks))).iterator(), true));
             int fanIn = settings.fanIn();
             for (int count = layout.parts().size(); count > fanIn; count = partials.getNumPartitions()) {
                 partials = partials.groupBy(partial -> partial._1() / fanIn, (count + fanIn - 1) / fanIn)
@@ -67,28 +69,28 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
         }
     }
 
-    private Partial reduce(int partition, Iterator<Block> blocks) {
+    private PartialAggregate reduce(int partition, Iterator<Block> blocks) {
         if (layout.parts().get(partition).rows() == 0) {
-            return new Partial();
+            return new PartialAggregate();
         }
         try (Scan scan = scan(partition)) {
             return scan.reduce(blocks);
         }
     }
 
-    private Partial overNothing(Block empty) {
+    private PartialAggregate reduceEmpty(Block empty) {
         Scan.Job job = new Scan.Job(split, step, settings.onCpu(), layout, values.value());
         try (Scan scan = new Scan(job, new Layout.Part(0, 0, 0, 0, 0), new Task("driver", null, () -> {}))) {
-            Partial nothing = new Partial();
+            PartialAggregate nothing = new PartialAggregate();
             nothing.states = scan.run(empty);
             return nothing;
         }
     }
 
-    private Partial merge(Iterable<Tuple2<Integer, Partial>> partials) {
-        Map<Integer, Partial> ordered = new TreeMap<>();
+    private PartialAggregate merge(Iterable<Tuple2<Integer, PartialAggregate>> partials) {
+        Map<Integer, PartialAggregate> ordered = new TreeMap<>();
         partials.forEach(partial -> ordered.put(partial._1(), partial._2()));
-        return Partial.of(split, step, settings.threads(), ordered.values());
+        return PartialAggregate.of(split, step, settings.threads(), ordered.values());
     }
 
     /** The frame's kept columns, and then one for each result. No job runs yet. */
@@ -101,7 +103,9 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
             DataType type = output.cols() == 1 ? DataTypes.DoubleType : SQLDataTypes.VectorType();
             fields.add(DataTypes.createStructField(output.name(), type, false));
         }
-        return frame.session.createDataFrame(frame.blocks.mapPartitionsWithIndex(this::rows, true),
+        boolean keepsColumns = !frame.kept.isEmpty();
+        return frame.session.createDataFrame(
+                frame.blocks.mapPartitionsWithIndex((index, blocks) -> rows(index, blocks, keepsColumns), true),
                 DataTypes.createStructType(fields));
     }
 
@@ -109,23 +113,28 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
         return split.outputs().stream().filter(Split.Output::inBlocks).toList();
     }
 
-    private Iterator<Row> rows(int partition, Iterator<Block> blocks) {
+    private Iterator<Row> rows(int partition, Iterator<Block> blocks, boolean keepsColumns) {
         Scan scan = scan(partition);
         TaskCompletionListener closer = context -> scan.close();
         TaskContext.get().addTaskCompletionListener(closer);
-        List<String> names = results().stream().map(Split.Output::value).toList();
-        return scan.read(blocks).stream().flatMap(block -> {
-            List<Tile> tiles = names.stream().map(scan.run(block)::get).toList();
-            return IntStream.range(0, block.rows).mapToObj(row -> row(block, tiles, row));
-        }).iterator();
+        // Kept columns are only in Spark's blocks. If it computes those again their rows may come in another order,
+        // so they cannot be paired with the copy on the device.
+        Optional<Stream<HashMap<String, Tile>>> cached = keepsColumns ? Optional.empty() : scan.runCached();
+        return cached.map(all -> all.flatMap(outputs -> rows(List.of(), outputs)))
+                .orElseGet(() -> scan.read(blocks).stream().flatMap(block -> rows(block.kept, scan.run(block))))
+                .iterator();
     }
 
-    private static Row row(Block block, List<Tile> results, int row) {
-        Object[] kept = block.kept.isEmpty() ? new Object[0] : block.kept.get(row);
-        Object[] cells = Arrays.copyOf(kept, kept.length + results.size());
-        for (int at = 0; at < results.size(); at++) {
-            cells[kept.length + at] = Locals.row(results.get(at), row);
-        }
-        return RowFactory.create(cells);
+    /** The rows of one block. {@code kept} is empty if the frame keeps no columns. */
+    private Stream<Row> rows(List<Object[]> kept, Map<String, Tile> outputs) {
+        List<Tile> tiles = results().stream().map(output -> outputs.get(output.value())).toList();
+        return IntStream.range(0, tiles.get(0).rows).mapToObj(row -> {
+            Object[] first = kept.isEmpty() ? new Object[0] : kept.get(row);
+            Object[] cells = Arrays.copyOf(first, first.length + tiles.size());
+            for (int at = 0; at < tiles.size(); at++) {
+                cells[first.length + at] = MlConversions.row(tiles.get(at), row);
+            }
+            return RowFactory.create(cells);
+        });
     }
 }

@@ -9,11 +9,13 @@ import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
 
 /** One pass over one partition, on an executor. */
 final class Scan implements AutoCloseable {
-    /** A pass with the frame's facts and the whole values, numbers and tiles, that it reads. */
+    /** A pass, the frame's layout, and the broadcast numbers and tiles that the pass reads. */
     record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values) {}
 
     private final Job job;
@@ -23,6 +25,8 @@ final class Scan implements AutoCloseable {
     /** The inputs that all blocks share, and then those of the current block. */
     private final Map<String, Object> inputs;
     private final List<Matrix> uploads = new ArrayList<>();
+    /** The lease on the cached partition while {@link #runCached} hands out its results. */
+    private LeasedCache<Device.Key, List<Device.DeviceBlock>>.Entry lease;
     private long nextRow;
 
     Scan(Job job, Layout.Part part, Task task) {
@@ -34,24 +38,24 @@ final class Scan implements AutoCloseable {
         nextRow = part.firstRow();
     }
 
-    /** The states of the partition. Its blocks are not read if they are on the device, and stay there if they fit. */
-    Partial reduce(Iterator<Block> blocks) {
-        Partial partial = new Partial();
-        Reader reader = read(blocks);
-        Consumer<Device.Loaded> add =
+    /** Aggregates the partition. Its blocks are not read if they are on the device, and stay there if they fit. */
+    PartialAggregate reduce(Iterator<Block> blocks) {
+        PartialAggregate partial = new PartialAggregate();
+        BlockReader reader = read(blocks);
+        Consumer<Device.DeviceBlock> add =
                 block -> partial.append(job.split, job.pass, job.settings.threads(), block.rows(), run(block));
         long frame = job.layout.frame();
         boolean isHalved = job.settings.precision() == Precision.F32 && job.layout.sparse().isEmpty();
         long bytes = isHalved ? part.bytes() / 2 : part.bytes();
         // A frame never evicts its own partitions: scans are cyclic, so it would then find none of them again.
-        var kept = device.partitions.lend(new Device.Key(frame, part.index()), bytes, device.cacheLimit(job.settings),
-                key -> key.frame() != frame);
-        try (var item = kept.orElse(null)) {
-            if (item != null) {
-                item.get(() -> loadAll(reader)).forEach(add);
+        var cached = device.partitions.acquire(new Device.Key(frame, part.index()), bytes,
+                device.cacheLimit(job.settings), key -> key.frame() != frame);
+        try (var entry = cached.orElse(null)) {
+            if (entry != null) {
+                entry.get(() -> loadAll(reader)).forEach(add);
             } else {
                 reader.stream().forEachOrdered(block -> {
-                    try (Device.Loaded loaded = load(block)) {
+                    try (Device.DeviceBlock loaded = load(block)) {
                         add.accept(loaded);
                     }
                 });
@@ -65,34 +69,40 @@ final class Scan implements AutoCloseable {
         return partial;
     }
 
-    Reader read(Iterator<Block> blocks) {
-        return new Reader(blocks, part, task);
+    /** The outputs of each block, computed as they are asked for, if the partition is on the device. */
+    Optional<Stream<HashMap<String, Tile>>> runCached() {
+        lease = device.partitions.acquireIfPresent(new Device.Key(job.layout.frame(), part.index())).orElse(null);
+        return Optional.ofNullable(lease).map(entry -> entry.get().stream().map(this::run));
+    }
+
+    BlockReader read(Iterator<Block> blocks) {
+        return new BlockReader(blocks, part, task);
     }
 
     /** The outputs of the next block. */
     HashMap<String, Tile> run(Block block) {
-        try (Device.Loaded loaded = load(block)) {
+        try (Device.DeviceBlock loaded = load(block)) {
             return run(loaded);
         }
     }
 
-    private Device.Loaded load(Block block) {
+    private Device.DeviceBlock load(Block block) {
         List<String> names = job.pass.cuts().values().stream().filter(block.tiles::containsKey).toList();
         return device.load(block, names, job.layout);
     }
 
-    private List<Device.Loaded> loadAll(Reader reader) {
-        List<Device.Loaded> loaded = new ArrayList<>();
+    private List<Device.DeviceBlock> loadAll(BlockReader reader) {
+        List<Device.DeviceBlock> loaded = new ArrayList<>();
         try {
             reader.stream().forEachOrdered(block -> loaded.add(device.load(block, block.tiles.keySet(), job.layout)));
         } catch (RuntimeException | Error failure) {
-            loaded.forEach(Device.Loaded::close);
+            loaded.forEach(Device.DeviceBlock::close);
             throw failure;
         }
         return loaded;
     }
 
-    private HashMap<String, Tile> run(Device.Loaded block) {
+    private HashMap<String, Tile> run(Device.DeviceBlock block) {
         task.checkKilled().run();
         for (String name : job.pass.inputs()) {
             if (inputs.get(name) instanceof Tile tile && !job.pass.cuts().containsKey(name)) {
@@ -111,5 +121,8 @@ final class Scan implements AutoCloseable {
     @Override
     public void close() {
         uploads.forEach(Matrix::close);
+        if (lease != null) {
+            lease.close();
+        }
     }
 }

@@ -80,7 +80,7 @@ public final class SparkPairs {
         /** Each piece of a partition, once for each pair that needs it. */
         Iterator<Tuple2<Integer, Tuple2<Long, Tile>>> cut(int partition, Iterator<Block> all) {
             Layout.Part part = layout.parts().get(partition);
-            Reader reader = new Reader(all, part, Cluster.task());
+            BlockReader reader = new BlockReader(all, part, Cluster.task());
             return reader.stream().flatMap(block -> {
                 long end = part.firstRow() + reader.rows();
                 return cut(block.tiles.get(matrix), end - block.rows, end).stream();

@@ -45,7 +45,7 @@ public final class SparkProgram {
      */
     public SparkResults run(Frame frame, Map<String, ?> inputs) {
         Map<String, Object> values = new HashMap<>();
-        inputs.forEach((name, value) -> values.put(name, Locals.input(name, value)));
+        inputs.forEach((name, value) -> values.put(name, MlConversions.input(name, value)));
         Split split = split(frame, values);
         values.putAll(split.numbers());
         Device driver = Device.named("cpu", frame.settings.precision(), frame.settings.threads());
@@ -57,7 +57,7 @@ public final class SparkProgram {
             } else if (step.states().isEmpty()) {
                 rows = new Pass(frame, split, step, values).rows(frame);
             } else {
-                Partial all = new Pass(frame, split, step, values).reduce(frame);
+                PartialAggregate all = new Pass(frame, split, step, values).reduce(frame);
                 values.putAll(all.states);
                 placements.addAll(all.placements);
             }

@@ -32,9 +32,9 @@ public final class SparkResults {
     public double scalar(String name) {
         Tile tile = tile(name);
         if (tile.rows != 1 || tile.cols != 1) {
-            throw misfit(name, "a scalar");
+            throw wrongShape(name, "a scalar");
         }
-        return Locals.matrix(tile).apply(0, 0);
+        return MlConversions.matrix(tile).apply(0, 0);
     }
 
     /**
@@ -45,9 +45,9 @@ public final class SparkResults {
     public Vector vector(String name) {
         Tile tile = tile(name);
         if (tile.rows != 1 && tile.cols != 1) {
-            throw misfit(name, "a vector");
+            throw wrongShape(name, "a vector");
         }
-        return Vectors.dense(Locals.matrix(tile).toArray());
+        return Vectors.dense(MlConversions.matrix(tile).toArray());
     }
 
     /**
@@ -56,7 +56,7 @@ public final class SparkResults {
      * @param name the output
      */
     public Matrix matrix(String name) {
-        return Locals.matrix(tile(name));
+        return MlConversions.matrix(tile(name));
     }
 
     /**
@@ -84,7 +84,7 @@ public final class SparkResults {
         return tiles.get(name);
     }
 
-    private IllegalArgumentException misfit(String name, String wanted) {
+    private IllegalArgumentException wrongShape(String name, String wanted) {
         Tile tile = tiles.get(name);
         return new IllegalArgumentException("`" + name + "` is " + tile.rows + " x " + tile.cols + ", not " + wanted);
     }

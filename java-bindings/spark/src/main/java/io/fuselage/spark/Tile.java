@@ -68,7 +68,7 @@ final class Tile implements Serializable {
         return starts != null;
     }
 
-    /** What stands for it in a split. */
+    /** Its shape, for {@link io.fuselage.Program#split}. */
     Object shape() {
         Shape shape = new Shape(rows, cols, Storage.F64);
         return isSparse() ? new SparseShape(shape, values.length) : shape;

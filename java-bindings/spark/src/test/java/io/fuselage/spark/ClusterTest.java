@@ -21,6 +21,8 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -32,6 +34,8 @@ import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.ml.linalg.SparseVector;
 import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.ml.linalg.Vectors;
+import org.apache.spark.scheduler.SparkListener;
+import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
@@ -183,6 +187,30 @@ class ClusterTest {
         }
         try (Frame frame = with("device", "cuda", builder(rows))) {
             assertFails(SparkException.class, "Spark assigned the GPU 4", () -> program.run(frame, Map.of()));
+        }
+    }
+
+    @Test
+    void aSpilledPartitionIsNotReadWhileItIsOnTheDevice() throws TimeoutException {
+        AtomicLong bytesRead = new AtomicLong();
+        SparkListener meter = new SparkListener() {
+            @Override
+            public void onTaskEnd(SparkListenerTaskEnd end) {
+                bytesRead.addAndGet(end.taskMetrics().inputMetrics().bytesRead());
+            }
+        };
+        SparkProgram program = SparkProgram.compile("r = y + seq(1, nrow(y)) - max(X)");
+        double[] expected = IntStream.range(0, ROWS).mapToDouble(row -> row % 5 + row + 1 - 9).toArray();
+        Frame.Builder builder = builder(partitioned(ClusterTest::denseRow, 40, 41, ROWS));
+        try (Frame frame = builder.storageLevel(StorageLevel.DISK_ONLY()).build()) {
+            spark.sparkContext().addSparkListener(meter);
+            for (boolean isFirst : new boolean[] {true, false}) {
+                assertArrayEquals(expected, column(program.run(frame, Map.of()).rows().collectAsList(), "r"));
+                spark.sparkContext().listenerBus().waitUntilEmpty();
+                assertEquals(isFirst, bytesRead.getAndSet(0) > 0);
+            }
+        } finally {
+            spark.sparkContext().removeSparkListener(meter);
         }
     }
 

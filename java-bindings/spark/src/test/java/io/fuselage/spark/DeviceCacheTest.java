@@ -53,7 +53,7 @@ class DeviceCacheTest {
 
     @AfterEach
     void forgettingFramesFreesTheDevice() {
-        Device.forget(frame -> true);
+        Device.evictFrames(frame -> true);
         assertEquals(0, device == null ? 0 : device.engine.statistics().liveBytes());
     }
 
@@ -74,7 +74,7 @@ class DeviceCacheTest {
         Scan.Job job = new Scan.Job(split, split.steps().get(0), settings, layout, values);
         Layout.Part part = new Layout.Part(partition, (long) partition * ROWS, ROWS, PARTITION_BYTES, 0);
         try (Scan scan = new Scan(job, part, new Task("1", gpu, checkKilled))) {
-            Partial partial = scan.reduce(List.of(block, block, block).iterator());
+            PartialAggregate partial = scan.reduce(List.of(block, block, block).iterator());
             assertArrayEquals(new double[] {k * ROWS * frame * frame, k * ROWS * frame * partition},
                     partial.states.values().iterator().next().values);
             assertEquals(gpu == null ? "cpu" : "cuda:0", partial.placements.get(0).device());
@@ -121,7 +121,7 @@ class DeviceCacheTest {
         open(choice, Precision.F64, 2);
         IntStream.range(0, 60).parallel().forEach(turn -> {
             wasCached(1 + turn % 2, turn % 3);
-            Device.forget(frame -> turn % 7 == 0);
+            Device.evictFrames(frame -> turn % 7 == 0);
         });
     }
 

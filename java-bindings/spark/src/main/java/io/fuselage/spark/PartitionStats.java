@@ -8,21 +8,21 @@ import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
 
-/** What the first job over a frame finds in one partition. */
-final class Survey implements Serializable {
+/** One partition's row count, fingerprint and sizes, as the job that builds a frame finds them. */
+final class PartitionStats implements Serializable {
     private static final long serialVersionUID = 1;
-    /** A sparse entry has a value and a column, and may get them again, with its old position, in a transpose. */
+    /** The device bytes of a sparse entry: its value and column, and in a transposed copy those and its position. */
     private static final int ENTRY_BYTES = 32;
 
     private long rows;
     private long fingerprint;
-    /** As in a block; null if there are no rows. */
+    /** As in {@link Block#widths}; null if there are no rows. */
     private int[] widths;
     private String problem;
     private final HashMap<String, Long> values = new HashMap<>();
     private final HashSet<String> sparse = new HashSet<>();
 
-    Survey(Iterator<Block> blocks) {
+    PartitionStats(Iterator<Block> blocks) {
         blocks.forEachRemaining(block -> {
             rows += block.rows;
             fingerprint += block.fingerprint;
@@ -38,36 +38,36 @@ final class Survey implements Serializable {
     }
 
     /** The width of each column, or null if no partition has a row. It fails at the first bad row. */
-    static int[] widths(List<Survey> partitions, List<String> columns) {
+    static int[] widths(List<PartitionStats> partitions, List<String> columns) {
         int[] widths = null;
         for (int index = 0; index < partitions.size(); index++) {
-            Survey survey = partitions.get(index);
-            if (survey.problem != null) {
-                throw new IllegalArgumentException(survey.problem + " of partition " + index + ", counted from 0");
+            PartitionStats stats = partitions.get(index);
+            if (stats.problem != null) {
+                throw new IllegalArgumentException(stats.problem + " of partition " + index + ", counted from 0");
             }
-            widths = widths == null ? survey.widths : widths;
-            for (int at = 0; survey.widths != null && at < widths.length; at++) {
-                if (survey.widths[at] != widths[at]) {
+            widths = widths == null ? stats.widths : widths;
+            for (int at = 0; stats.widths != null && at < widths.length; at++) {
+                if (stats.widths[at] != widths[at]) {
                     throw new IllegalArgumentException("the column `" + columns.get(at) + "` has vectors of "
-                            + survey.widths[at] + " values in partition " + index + ", after some of " + widths[at]);
+                            + stats.widths[at] + " values in partition " + index + ", after some of " + widths[at]);
                 }
             }
         }
         return widths;
     }
 
-    static Layout layout(long frame, List<Survey> partitions) {
+    static Layout layout(long frame, List<PartitionStats> partitions) {
         Set<String> sparse = new HashSet<>();
-        partitions.forEach(survey -> sparse.addAll(survey.sparse));
+        partitions.forEach(stats -> sparse.addAll(stats.sparse));
         List<Layout.Part> parts = new ArrayList<>();
         long firstRow = 0;
-        for (Survey survey : partitions) {
+        for (PartitionStats stats : partitions) {
             long bytes = 0;
-            for (var matrix : survey.values.entrySet()) {
+            for (var matrix : stats.values.entrySet()) {
                 bytes += matrix.getValue() * (sparse.contains(matrix.getKey()) ? ENTRY_BYTES : Double.BYTES);
             }
-            parts.add(new Layout.Part(parts.size(), firstRow, survey.rows, bytes, survey.fingerprint));
-            firstRow += survey.rows;
+            parts.add(new Layout.Part(parts.size(), firstRow, stats.rows, bytes, stats.fingerprint));
+            firstRow += stats.rows;
         }
         return new Layout(frame, sparse, parts);
     }

@@ -5,14 +5,14 @@ import java.util.Objects;
 import java.util.stream.Stream;
 
 /** A partition's blocks, which Spark may have computed again. They must hold the rows that the driver knows. */
-final class Reader {
+final class BlockReader {
     private final Iterator<Block> blocks;
     private final Layout.Part part;
     private final Task task;
     private long rows;
     private long fingerprint;
 
-    Reader(Iterator<Block> blocks, Layout.Part part, Task task) {
+    BlockReader(Iterator<Block> blocks, Layout.Part part, Task task) {
         this.blocks = blocks;
         this.part = part;
         this.task = task;

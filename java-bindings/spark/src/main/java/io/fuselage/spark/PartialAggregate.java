@@ -7,8 +7,8 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.Map;
 
-/** The states of a run of rows: of a block, a partition, or several partitions one after another. */
-final class Partial implements Serializable {
+/** The aggregation states of consecutive rows: a block, a partition, or several partitions. */
+final class PartialAggregate implements Serializable {
     private static final long serialVersionUID = 1;
 
     long rows;
@@ -30,9 +30,9 @@ final class Partial implements Serializable {
         rows += nextRows;
     }
 
-    static Partial of(Split split, Split.Step pass, int threads, Iterable<Partial> inOrder) {
-        Partial all = new Partial();
-        for (Partial next : inOrder) {
+    static PartialAggregate of(Split split, Split.Step pass, int threads, Iterable<PartialAggregate> inOrder) {
+        PartialAggregate all = new PartialAggregate();
+        for (PartialAggregate next : inOrder) {
             all.append(split, pass, threads, next.rows, next.states);
             all.placements.addAll(next.placements);
         }

@@ -8,8 +8,8 @@ import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.ml.linalg.Vectors;
 
 /** MLlib's local vectors and matrices as tiles, and back. */
-final class Locals {
-    private Locals() {}
+final class MlConversions {
+    private MlConversions() {}
 
     /** A number as it is, and anything else as a tile of its own arrays, since a result may be computed later. */
     static Object input(String name, Object value) {

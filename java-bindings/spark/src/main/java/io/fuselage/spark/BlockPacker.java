@@ -13,7 +13,7 @@ import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.sql.Row;
 
 /** Packs a partition's rows into blocks. A bad row ends it, with a block that says what is wrong. */
-final class Packer implements Iterator<Block> {
+final class BlockPacker implements Iterator<Block> {
     /** A column of the DataFrame, and the matrix that it is a part of. */
     record Field(String column, String matrix) implements Serializable {}
 
@@ -28,7 +28,7 @@ final class Packer implements Iterator<Block> {
     private boolean failed;
 
     /** Each row has the values of {@code fields}, and then those to keep. */
-    Packer(Iterator<Row> rows, List<Field> fields, long blockBytes) {
+    BlockPacker(Iterator<Row> rows, List<Field> fields, long blockBytes) {
         this.rows = rows;
         this.fields = fields;
         blockCells = blockBytes / Double.BYTES;

@@ -1,0 +1,36 @@
+package io.fuselage.spark;
+
+import org.apache.spark.Partition;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.rdd.RDD;
+import scala.collection.Iterator;
+
+/**
+ * The elements of another RDD, whose partition is not opened until a task asks for one of them.
+ *
+ * <p>Spark opens a parent's partition before a task's function runs. That reads it back if it was spilled to disk, and
+ * computes it again if it was dropped, which is wasted on a task that finds it on the device. The dependency is narrow,
+ * so tasks still go to the executor that caches the partition.
+ */
+final class LazyRdd<T> extends RDD<T> {
+    private static final long serialVersionUID = 1;
+
+    private final RDD<T> source;
+
+    LazyRdd(JavaRDD<T> source) {
+        super(source.rdd(), source.classTag());
+        this.source = source.rdd();
+    }
+
+    @Override
+    public Partition[] getPartitions() {
+        return source.partitions();
+    }
+
+    @Override
+    public Iterator<T> compute(Partition partition, TaskContext context) {
+        // `concat` evaluates its argument at the first call of `hasNext`.
+        return Iterator.<T>empty().concat(() -> source.iterator(partition, context));
+    }
+}
