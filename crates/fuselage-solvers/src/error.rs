@@ -5,7 +5,7 @@ use fuselage::ErrorKind;
 /// The result of a solver.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure of a solver. Residuals are relative, and columns count from 1.
+/// A failure of a solver. Residuals are relative, and rows and columns count from 1.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -61,6 +61,22 @@ pub enum Error {
     /// A NaN or an infinity is in the input, or a value overflowed. The text says where it showed.
     #[error("{0} is not finite: the input holds NaN or Inf, or a value overflowed")]
     NotFinite(String),
+    /// CG failed in any of its ways, and the matrix turned out not to be symmetric.
+    #[error(
+        "the matrix is not symmetric, and so not positive definite: A[{row}, {column}] differs from A[{column}, {row}]. \
+         CG stopped after {iterations} iterations at a residual of {residual:.3e}; LU needs no symmetry"
+    )]
+    #[non_exhaustive]
+    NotSymmetric {
+        /// The row of an entry that differs from its mirror image.
+        row: u64,
+        /// The column of that entry.
+        column: u64,
+        /// The iterations made.
+        iterations: u64,
+        /// The residual reached.
+        residual: f64,
+    },
 }
 
 impl Error {

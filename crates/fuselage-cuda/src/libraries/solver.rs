@@ -77,6 +77,8 @@ pub enum Triangle {
     UpperLeft,
     /// U from the right.
     UpperRight,
+    /// L, whose diagonal is 1, from the right.
+    LowerRight,
 }
 
 /// The functions of cuSOLVER, and of the cuBLAS that it is linked to.
@@ -268,6 +270,7 @@ impl TileBlas {
             Triangle::LowerLeft => (LEFT, LOWER, UNIT),
             Triangle::UpperLeft => (LEFT, UPPER, NON_UNIT),
             Triangle::UpperRight => (RIGHT, UPPER, NON_UNIT),
+            Triangle::LowerRight => (RIGHT, LOWER, UNIT),
         };
         let ([rows, cols, pitch], [.., factor_pitch]) = (target.counts()?, factors.counts()?);
         let (form, [one, _]) = target.arithmetic();

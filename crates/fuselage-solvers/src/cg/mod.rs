@@ -1,19 +1,21 @@
-//! Conjugate gradients. This file has the host's part: it starts the iteration, looks at it now and then, and
-//! judges the result by its true residual.
+//! Conjugate gradients. This file has the host's part: it starts the iteration, polls its state, and checks the
+//! result by its true residual.
 
 mod iteration;
 mod preconditioner;
+mod symmetry;
 
 use std::fmt;
 
 use fuselage::{Engine, ErrorKind, Matrix, Precision};
 use iteration::{Iteration, State};
 pub use preconditioner::Preconditioner;
+use symmetry::SymmetryCheck;
 
 use crate::{Error, Progress, Result, system};
 
 const DEFAULT_TOLERANCE: f64 = 1e-8;
-const DEFAULT_ITERATIONS_A_ROW: u64 = 10;
+const DEFAULT_ITERATIONS_PER_ROW: u64 = 10;
 /// A restart aims at this share of the tolerance, and is the last unless it cuts the true residual by as much.
 const RESTART_GAIN: f64 = 0.9;
 
@@ -21,6 +23,7 @@ const RESTART_GAIN: f64 = 0.9;
 /// any number of solves.
 pub struct Cg {
     iteration: Iteration,
+    symmetry: SymmetryCheck,
     precision: Precision,
     rows: u64,
     tolerance: f64,
@@ -43,12 +46,20 @@ impl Cg {
     /// Compiles the iteration for `a`, which is dense or sparse in any format.
     pub fn new(engine: &Engine, a: &Matrix, preconditioner: Preconditioner) -> Result<Self> {
         let rows = system::side(a)?;
+        let mut symmetry = SymmetryCheck::new(engine, a);
+        let iteration = Iteration::new(engine, a, preconditioner).map_err(|error| match error {
+            Error::NotPositiveDefinite { iterations, residual } => {
+                symmetry.explain(error, iterations, residual)
+            }
+            _ => error,
+        })?;
         Ok(Self {
-            iteration: Iteration::new(engine, a, preconditioner)?,
+            iteration,
+            symmetry,
             precision: engine.precision(),
             rows,
             tolerance: DEFAULT_TOLERANCE,
-            max_iterations: rows.saturating_mul(DEFAULT_ITERATIONS_A_ROW),
+            max_iterations: rows.saturating_mul(DEFAULT_ITERATIONS_PER_ROW),
         })
     }
 
@@ -73,21 +84,24 @@ impl Cg {
     pub fn solve_with(&mut self, b: &Matrix, mut progress: impl FnMut(Progress)) -> Result<Solution> {
         let (tolerance, epsilon) = (self.tolerance, system::epsilon(self.precision));
         self.check(b)?;
-        // The device counts in the program's type.
+        // The device counts iterations in floating point, which is exact only up to this.
         let limit = self.max_iterations.min((2.0 / epsilon) as u64);
         let (scale, norm) = self.iteration.load(b)?;
         let relative = |squares: f64| if norm == 0.0 { 0.0 } else { squares.sqrt() / norm };
         let (mut iterations, mut aim, mut earlier) = (0, tolerance, f64::INFINITY);
         let mut residual = relative(norm * norm);
         // The residual that the iteration carries drifts from the true one, so it may have to start again.
-        while residual > tolerance {
+        let failure = loop {
+            if residual <= tolerance {
+                return Ok(Solution { x: self.iteration.solution(scale)?, iterations, residual });
+            }
             if iterations >= limit {
-                return Err(Error::NotConverged { iterations, residual });
+                break Error::NotConverged { iterations, residual };
             }
             if residual > earlier * RESTART_GAIN {
-                return Err(Error::Stalled { iterations, residual });
+                break Error::Stalled { iterations, residual };
             }
-            // Below this the squares would vanish, which looks like a direction without curvature.
+            // With a lower goal the squares would underflow, which looks like a direction of zero curvature.
             let goal = (aim.max(epsilon * epsilon) * norm).powi(2);
             let State { steps, curvature, .. } = self.iteration.run(goal, limit - iterations, |state| {
                 let residual = Some(relative(state.squares));
@@ -97,13 +111,13 @@ impl Cg {
             (iterations, aim) = (iterations + steps, tolerance * RESTART_GAIN);
             residual = relative(self.iteration.true_squares()?);
             if !(curvature.is_finite() && residual.is_finite()) {
-                return Err(Error::NotFinite(format!("the product with A after {iterations} iterations")));
+                break Error::NotFinite(format!("the product with A after {iterations} iterations"));
             }
             if curvature <= 0.0 && residual > tolerance {
-                return Err(Error::NotPositiveDefinite { iterations, residual });
+                break Error::NotPositiveDefinite { iterations, residual };
             }
-        }
-        Ok(Solution { x: self.iteration.solution(scale)?, iterations, residual })
+        };
+        Err(self.symmetry.explain(failure, iterations, residual))
     }
 
     fn check(&self, b: &Matrix) -> Result<()> {

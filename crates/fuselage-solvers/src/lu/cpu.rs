@@ -7,7 +7,8 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::{
-    solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
+    solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
+    solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
 };
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::RealField;
@@ -16,14 +17,15 @@ use fuselage::internal::cuda::{Panel, interrupt};
 use fuselage::{Element, Engine, Precision};
 use rayon::prelude::*;
 
+use super::condition::Transpose;
 use super::queue::Queue;
 use super::tasks::{Task, TaskKind, Tasks, Tiling};
 use crate::{Result, host};
 
 /// The columns that are factorised between two reports.
 const PANEL: usize = 256;
-/// How often the calling thread looks at the workers' progress.
-const LOOK: Duration = Duration::from_millis(20);
+/// How often the calling thread polls the workers' progress.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 trait Real: RealField + Element {}
 impl<T: RealField + Element> Real for T {}
@@ -46,7 +48,7 @@ fn subtract<T: Real>(target: MatMut<T>, left: MatRef<T>, right: MatRef<T>, threa
     matmul(target, Accum::Add, left, right, T::narrow(-1.0), threads);
 }
 
-fn divide_by_upper<T: Real>(target: MatMut<T>, factors: MatRef<T>) {
+fn solve_upper_from_right<T: Real>(target: MatMut<T>, factors: MatRef<T>) {
     solve_lower_triangular_in_place(factors.transpose(), target.transpose_mut(), Par::Seq);
 }
 
@@ -106,7 +108,7 @@ fn eliminate<T: Real>(matrix: MatMut<T>, first: usize, rows: &mut [u64], threads
     subtract(trailing, below, beside.rb(), threads);
 }
 
-/// Factorises a tile by halves, without pivoting. Gives whether it got past all pivots.
+/// Factorises a tile by halves, without pivoting. Returns whether all pivots were finite and not 0.
 fn factor_tile<T: Real>(tile: MatMut<T>) -> bool {
     let half = tile.nrows() / 2;
     if half == 0 {
@@ -116,13 +118,13 @@ fn factor_tile<T: Real>(tile: MatMut<T>) -> bool {
     let (mut corner, mut beside, mut below, mut rest) = tile.split_at_mut(half, half);
     factor_tile(corner.rb_mut()) && {
         solve_unit_lower_triangular_in_place(corner.rb(), beside.rb_mut(), Par::Seq);
-        divide_by_upper(below.rb_mut(), corner.rb());
+        solve_upper_from_right(below.rb_mut(), corner.rb());
         subtract(rest.rb_mut(), below.rb(), beside.rb(), Par::Seq);
         factor_tile(rest)
     }
 }
 
-/// Gives whether the factorisation can go on.
+/// Returns whether the factorisation can go on.
 ///
 /// # Safety
 /// The matrix must be of `T`s on the host. Nobody else may use the task's tile, or write those that it reads.
@@ -135,21 +137,21 @@ unsafe fn run<T: Real>(task: Task, tiling: Tiling, matrix: Panel) -> bool {
     match (sources.next(), sources.next()) {
         (None, _) => return factor_tile(target),
         (Some(left), Some(right)) => subtract(target, left, right, Par::Seq),
-        (Some(corner), None) if task.kind() == TaskKind::Column => divide_by_upper(target, corner),
+        (Some(corner), None) if task.kind() == TaskKind::Column => solve_upper_from_right(target, corner),
         (Some(corner), None) => solve_unit_lower_triangular_in_place(corner, target, Par::Seq),
     }
     true
 }
 
-struct Board {
+struct State {
     queue: Queue,
     tasks: Tasks,
     stopped: bool,
 }
 
 /// What the threads of a tiled factorisation share.
-struct Shop {
-    board: Mutex<Board>,
+struct Scheduler {
+    state: Mutex<State>,
     /// Tells workers that there may be a task, or an end.
     changed: Condvar,
     /// Tells the calling thread of the end.
@@ -157,53 +159,53 @@ struct Shop {
 }
 
 /// Ends the work of all threads when one of them leaves, even by a panic.
-struct Shift<'a>(&'a Shop);
+struct StopGuard<'a>(&'a Scheduler);
 
-impl Drop for Shift<'_> {
+impl Drop for StopGuard<'_> {
     fn drop(&mut self) {
-        self.0.board().stopped = true;
+        self.0.state().stopped = true;
         self.0.changed.notify_all();
         self.0.ended.notify_all();
     }
 }
 
-impl Shop {
-    fn board(&self) -> std::sync::MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+impl Scheduler {
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn work(&self, worker: usize, run: impl Fn(Task) -> bool) {
-        let _shift = Shift(self);
-        let mut board = self.board();
-        while !board.stopped && !board.queue.is_done() {
-            let Some(task) = board.queue.take() else {
-                board = self.changed.wait(board).unwrap_or_else(PoisonError::into_inner);
+        let _guard = StopGuard(self);
+        let mut state = self.state();
+        while !state.stopped && !state.queue.is_done() {
+            let Some(task) = state.queue.take() else {
+                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
                 continue;
             };
-            drop(board);
+            drop(state);
             // Each worker that finds a task wakes one more, so no more wake than there are tasks.
             self.changed.notify_one();
             if !run(task) {
                 return;
             }
-            board = self.board();
-            board.queue.end(task);
-            board.tasks.add(worker, task);
+            state = self.state();
+            state.queue.end(task);
+            state.tasks.add(worker, task);
         }
     }
 
     /// Reports the finished steps until the work ends or this thread is interrupted.
     fn watch(&self, mut progress: impl FnMut(usize)) -> Result<()> {
-        let _shift = Shift(self);
+        let _guard = StopGuard(self);
         loop {
             interrupt::check()?;
-            let waited = self.ended.wait_timeout_while(self.board(), LOOK, |board| !board.stopped);
-            let (board, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            if board.stopped {
+            let waited = self.ended.wait_timeout_while(self.state(), POLL_INTERVAL, |state| !state.stopped);
+            let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if state.stopped {
                 return Ok(());
             }
-            let steps = board.queue.steps;
-            drop(board);
+            let steps = state.queue.steps;
+            drop(state);
             progress(steps);
         }
     }
@@ -220,12 +222,12 @@ pub(super) unsafe fn tiled(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Tasks> {
     let pool = host::threads(engine)?;
-    let board = Board {
+    let state = State {
         queue: Queue::new(tiling),
         tasks: Tasks::new(tiling, pool.current_num_threads()),
         stopped: false,
     };
-    let shop = Shop { board: Mutex::new(board), changed: Condvar::new(), ended: Condvar::new() };
+    let scheduler = Scheduler { state: Mutex::new(state), changed: Condvar::new(), ended: Condvar::new() };
     let run = match matrix.precision {
         Precision::F64 => run::<f64>,
         Precision::F32 => run::<f32>,
@@ -233,28 +235,38 @@ pub(super) unsafe fn tiled(
     // SAFETY: the queue hands out one task of a tile at a time, once the tiles that it reads are finished.
     let run = |task| unsafe { run(task, tiling, matrix) };
     pool.in_place_scope(|scope| {
-        scope.spawn_broadcast(|_, thread| shop.work(thread.index(), run));
-        shop.watch(|steps| progress(tiling.columns(steps)))
+        scope.spawn_broadcast(|_, thread| scheduler.work(thread.index(), run));
+        scheduler.watch(|steps| progress(tiling.columns(steps)))
     })?;
-    Ok(shop.board().tasks.clone())
+    Ok(scheduler.state().tasks.clone())
 }
 
-/// Divides `target` by L and then by U.
+/// Solves `L U x = target` in place, or the same with the transpose of `L U`.
 ///
 /// # Safety
 /// Both must be live on the host, with as many rows as `factors` has columns. Nobody else may use `target`, or
 /// write `factors`.
-pub(super) unsafe fn substitute(engine: &Engine, factors: Panel, target: Panel) -> Result<()> {
-    fn divide<T: Real>(factors: MatRef<T>, mut target: MatMut<T>) {
+pub(super) unsafe fn substitute(
+    engine: &Engine,
+    factors: Panel,
+    transpose: Transpose,
+    target: Panel,
+) -> Result<()> {
+    fn solve<T: Real>(factors: MatRef<T>, transpose: Transpose, mut target: MatMut<T>) {
         let threads = Par::rayon(rayon::current_num_threads());
-        solve_unit_lower_triangular_in_place(factors, target.rb_mut(), threads);
-        solve_upper_triangular_in_place(factors, target, threads);
+        if transpose == Transpose::Yes {
+            solve_lower_triangular_in_place(factors.transpose(), target.rb_mut(), threads);
+            solve_unit_upper_triangular_in_place(factors.transpose(), target, threads);
+        } else {
+            solve_unit_lower_triangular_in_place(factors, target.rb_mut(), threads);
+            solve_upper_triangular_in_place(factors, target, threads);
+        }
     }
     // SAFETY: the caller vouches for the cells, and the type is theirs.
     host::threads(engine)?.install(|| unsafe {
         match factors.precision {
-            Precision::F64 => divide::<f64>(read(factors), write(target)),
-            Precision::F32 => divide::<f32>(read(factors), write(target)),
+            Precision::F64 => solve::<f64>(read(factors), transpose, write(target)),
+            Precision::F32 => solve::<f32>(read(factors), transpose, write(target)),
         }
     });
     Ok(())

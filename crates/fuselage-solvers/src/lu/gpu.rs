@@ -3,6 +3,7 @@
 use fuselage::internal::cuda::{Event, Gpu, LuStreams, Panel, Triangle};
 use fuselage::{Engine, Matrix, Storage, internal};
 
+use super::condition::Transpose;
 use super::tasks::{Task, TaskKind, Tasks, Tiling};
 use crate::Result;
 
@@ -93,13 +94,27 @@ pub(super) unsafe fn tiled(
     Ok(tasks)
 }
 
-/// Divides `target` by L and then by U.
+/// Solves `L U x = target` in place, or the same with the transpose of `L U`.
 ///
 /// # Safety
-/// Both must be live on this engine, with as many rows as `factors` has columns.
-pub(super) unsafe fn substitute(gpu: &Gpu, factors: Panel, target: Panel) -> Result<()> {
+/// Both must be live on this engine, with as many rows as `factors` has columns. With the transpose, `target` must
+/// be one column.
+pub(super) unsafe fn substitute(
+    gpu: &Gpu,
+    factors: Panel,
+    transpose: Transpose,
+    target: Panel,
+) -> Result<()> {
+    let (triangles, target) = match transpose {
+        Transpose::No => ([Triangle::LowerLeft, Triangle::UpperLeft], target),
+        // This is `t(x) L U = t(target)`, and a column has the same layout as a packed row.
+        Transpose::Yes => (
+            [Triangle::UpperRight, Triangle::LowerRight],
+            Panel { rows: 1, cols: target.rows, pitch: 1, ..target },
+        ),
+    };
     let streams = gpu.lu_streams()?;
-    for triangle in [Triangle::LowerLeft, Triangle::UpperLeft] {
+    for triangle in triangles {
         // SAFETY: the caller vouches for both, and one worker does the two in order.
         unsafe { streams.divide(BULK_WORKERS[0], triangle, factors, target) }?;
     }

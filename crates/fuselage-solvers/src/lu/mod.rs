@@ -1,13 +1,16 @@
-//! LU factorisation. Programs bring the matrix into column-major order and check the result; the work between is
-//! in `cpu` and `gpu`.
+//! LU factorisation. Fused programs copy the matrix into column-major order and check the factors. The factorisation
+//! itself is in `cpu` and `gpu`.
 
+mod condition;
 mod cpu;
 mod gpu;
 mod queue;
 mod tasks;
 
 use std::fmt;
+use std::sync::OnceLock;
 
+use condition::Transpose;
 use fuselage::internal::cuda::Panel;
 use fuselage::{Engine, Format, Matrix, Program, internal};
 use tasks::Tiling;
@@ -16,10 +19,14 @@ pub use tasks::{TaskKind, Tasks};
 use crate::system::Largest;
 use crate::{Error, Progress, Result, system};
 
-/// What was subtracted from each entry of the diagonal, in magnitude.
+/// For each pivot, the summed magnitudes of the products that elimination subtracted from it.
 const CANCELLED: &str = "i = seq(1, nrow(LU)); rowSums(ifelse(i > t(i), abs(LU * t(LU)), 0))";
 /// A pivot within so many typical rounding errors of 0 counts as 0.
 const ROUNDING_ERRORS: f64 = 4.0;
+/// The 1-norm over the side, which overflows for no finite matrix.
+const MEAN_NORM: &str = "max(colSums(abs(A) * (1 / nrow(A))))";
+/// The condition number times epsilon bounds the relative error of a solution. From this bound on there is a warning.
+const DOUBTFUL_ERROR: f64 = 0.1;
 
 /// A way to factorise square matrices on one engine.
 #[derive(Clone)]
@@ -28,6 +35,7 @@ pub struct Lu {
     method: Method,
     copy: Program,
     diagonal: Program,
+    mean_norm: Program,
     largest: Largest,
 }
 
@@ -44,6 +52,9 @@ pub struct Factors {
     packed: Matrix,
     rows: Vec<u64>,
     tasks: Option<Tasks>,
+    /// [`MEAN_NORM`] of `A`.
+    mean_norm: f64,
+    condition: OnceLock<f64>,
 }
 
 impl Lu {
@@ -65,6 +76,7 @@ impl Lu {
             method,
             copy: compile("dense(A)"),
             diagonal: compile("dense(diag(LU))"),
+            mean_norm: compile(MEAN_NORM),
             largest: Largest::new(engine),
         }
     }
@@ -84,8 +96,11 @@ impl Lu {
         engine.synchronize()?;
         let packed = by_columns(engine, side, side)?;
         self.copy.run_into(&[("A", a.into())], &[("result", &packed)])?;
-        // cuSOLVER's search for a pivot passes over NaN, so the diagonal need not show one.
-        self.largest.of("A", &packed)?;
+        let mean_norm = self.mean_norm.run(&[("A", (&packed).into())])?.scalar("result")?;
+        // cuSOLVER's search for a pivot skips NaN, so the check of the pivots could miss one.
+        if !mean_norm.is_finite() {
+            return Err(Error::NotFinite("A".into()));
+        }
 
         let (cells, mut report) = (panel(engine, &packed), |done| progress(Progress::new(done, side)));
         let (mut rows, mut tasks) = (Vec::from_iter(0..side), None);
@@ -103,7 +118,7 @@ impl Lu {
         self.check_pivots(&packed)?;
         self.largest.of("a factor", &packed)?;
         report(side);
-        Ok(Factors { engine: engine.clone(), packed, rows, tasks })
+        Ok(Factors { engine: engine.clone(), packed, rows, tasks, mean_norm, condition: OnceLock::new() })
     }
 
     /// Fails at the first pivot that is 0, or not finite, or tiny beside the others and lost in its own rounding
@@ -152,7 +167,39 @@ impl Factors {
         self.tasks.as_ref()
     }
 
-    /// The solution of `A x = b`, for any number of columns.
+    /// An estimate of the condition number of `A` in the 1-norm. Times the precision's epsilon, it bounds the relative
+    /// error of a solution. If that bound is 0.1 or more, a warning is logged.
+    ///
+    /// It is computed once, by about five solves with one column.
+    pub fn condition(&self) -> Result<f64> {
+        if let Some(&condition) = self.condition.get() {
+            return Ok(condition);
+        }
+        let (engine, side) = (&self.engine, self.packed.rows());
+        // With vectors of this size, no step of a solve overflows just because A's entries are huge or tiny.
+        let scale = self.mean_norm.sqrt();
+        let x = by_columns(engine, side, 1)?;
+        // The order of the rows does not change the norm of the inverse, so it is left out.
+        let inverse_norm = condition::one_norm(side as usize, |transpose, vector| {
+            x.write_rows(0, &Vec::from_iter(vector.iter().map(|cell| cell * scale)))?;
+            // SAFETY: `x` is a new column from `by_columns`, which nobody else has.
+            unsafe { self.substitute(transpose, &x) }?;
+            Ok(x.to_vec()?)
+        })?;
+        let condition = inverse_norm * scale * side as f64;
+        if self.condition.set(condition).is_ok()
+            && condition * system::epsilon(engine.precision()) >= DOUBTFUL_ERROR
+        {
+            log::warn!(
+                "the matrix is ill-conditioned or badly scaled: its condition number is about {condition:.1e}, so in \
+                 this precision the solution may have no correct digit"
+            );
+        }
+        Ok(condition)
+    }
+
+    /// The solution of `A x = b`, for any number of columns. The first one also estimates the
+    /// [condition](Self::condition), and logs a warning if that makes it doubtful.
     pub fn solve(&self, b: &Matrix) -> Result<Matrix> {
         let (engine, side) = (&self.engine, self.packed.rows());
         system::check_rows("b", b, side)?;
@@ -161,16 +208,30 @@ impl Factors {
         let x = by_columns(engine, side, b.cols())?;
         let inputs = [("P", (&order).into()), ("b", b.into())];
         engine.compile("x = P %*% dense(b)")?.run_into(&inputs, &[("x", &x)])?;
-        let (factors, target) = (panel(engine, &self.packed), panel(engine, &x));
-        // SAFETY: both are matrices of the engine. Nobody else has `x`, and writers of the factors are kept out.
+        // SAFETY: `x` is a new matrix from `by_columns`, which nobody else has.
+        unsafe { self.substitute(Transpose::No, &x) }?;
+        Largest::new(engine).of("the solution", &x)?;
+        self.condition()?;
+        Ok(x)
+    }
+
+    /// Overwrites `x` with its product with the inverse of `L U`, or of the transpose of that.
+    ///
+    /// # Safety
+    /// `x` must come from [`by_columns`], with the factors' engine and row count, and be used by nobody else. With
+    /// the transpose it must have one column.
+    unsafe fn substitute(&self, transpose: Transpose, x: &Matrix) -> Result<()> {
+        let engine = &self.engine;
+        let (factors, target) = (panel(engine, &self.packed), panel(engine, x));
+        // SAFETY: the caller vouches for `x`. The stream or the read lock keeps writers of the factors out.
         unsafe {
             match internal::gpu(engine) {
-                Some(device) => gpu::substitute(device, factors, target)?,
-                None => internal::reading(&self.packed, || cpu::substitute(engine, factors, target))?,
+                Some(device) => gpu::substitute(device, factors, transpose, target),
+                None => {
+                    internal::reading(&self.packed, || cpu::substitute(engine, factors, transpose, target))
+                }
             }
         }
-        Largest::new(engine).of("the solution", &x)?;
-        Ok(x)
     }
 }
 

@@ -146,6 +146,59 @@ fn a_failure_gives_the_residual_reached() {
 }
 
 #[test]
+fn every_failure_on_an_unsymmetric_matrix_names_an_entry() {
+    for engine in engines().into_iter().chain(single_engines()) {
+        let huge = if engine.precision() == Precision::F32 { 1e38 } else { 1e308 };
+        // CG breaks down, uses up its iterations, meets a negative diagonal, and overflows.
+        for (a, preconditioner) in [
+            ([2.0, 3.0, 0.0, 0.0, 2.0, 0.0, 0.0, 0.0, 2.0], PLAIN),
+            ([1.0, 9.0, 0.0, -9.0, 1.0, 0.0, 0.0, 0.0, 1e20], Neumann(1)),
+            ([1.0, 9.0, 0.0, -9.0, 1.0, 0.0, 0.0, 0.0, 1.0], PLAIN),
+            ([0.0, 1.0, 0.0, 2.0, 0.0, 0.0, 0.0, 0.0, -1.0], Jacobi),
+            ([huge, huge, huge, 0.0, huge, huge, huge, huge, huge], PLAIN),
+        ] {
+            let sparse = engine.csr(3, 3, &[0u32, 3, 6, 9], &[0, 1, 2].repeat(3), &a, Format::Auto).unwrap();
+            for a in [square(&engine, &a), sparse] {
+                assert_fails(
+                    solve(&engine, &a, preconditioner),
+                    "not symmetric, and so not positive definite: A[1, 2]",
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_check_of_symmetry_keeps_a_sparse_matrix_sparse() {
+    const SIDE: u32 = 30_000;
+    for engine in engines_with(Options::new().memory_limit(64 << 20)) {
+        let (rows, columns) =
+            (Vec::from_iter((0..SIDE).chain([20_000])), Vec::from_iter((0..SIDE).chain([6])));
+        let values = Vec::from_iter(rows.iter().map(|&row| 1.0 + f64::from(row)));
+        let a = engine.triplets(SIDE.into(), SIDE.into(), &rows, &columns, &values, Format::Auto).unwrap();
+        let outcome =
+            Cg::new(&engine, &a, PLAIN).unwrap().max_iterations(1).solve(&ones(&engine, SIDE.into()));
+        assert_fails(outcome, "A[7, 20001] differs from A[20001, 7]");
+    }
+}
+
+#[test]
+fn symmetry_is_not_blamed_for_rounding_nor_checked_after_a_success() {
+    for engine in engines() {
+        let rounded = square(&engine, &[3.0, 0.3, 0.1 + 0.2, -1.0]);
+        assert!(matches!(solve(&engine, &rounded, PLAIN), Err(Error::NotPositiveDefinite { .. })));
+        assert_fails(solve(&engine, &square(&engine, &[1.0, f64::INFINITY, 0.0, 1.0]), PLAIN), "not finite");
+        let (a, analyses) = (laplace(&engine, 5, 5, Format::Csr).unwrap(), || engine.statistics().analyses);
+        let mut cg = Cg::new(&engine, &a, PLAIN).unwrap();
+        let before = analyses();
+        cg.solve(&ones(&engine, 25)).unwrap();
+        assert_eq!(analyses(), before);
+        assert_fails(cg.max_iterations(1).solve(&ones(&engine, 25)), "did not converge");
+        assert!(analyses() > before);
+    }
+}
+
+#[test]
 fn f32_never_claims_a_residual_that_it_did_not_reach() {
     for engine in single_engines() {
         let (a, b) = (laplace(&engine, 20, 20, Format::Auto).unwrap(), ones(&engine, 400));

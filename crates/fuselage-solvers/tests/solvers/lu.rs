@@ -1,5 +1,7 @@
 //! Pivoted and tiled LU.
 
+use std::cell::RefCell;
+
 use fuselage_solvers::{Factors, Lu, TaskKind, residual};
 
 use crate::*;
@@ -122,6 +124,90 @@ fn a_badly_scaled_matrix_is_not_singular() {
         for lu in [Lu::pivoted(&engine), Lu::tiled(&engine, None)] {
             let x = lu.factor(&a).unwrap().solve(&column(&engine, &[3.0, 7e-100])).unwrap();
             assert_near(&cells(&x), &[1.0, 2.0], 1e-14);
+        }
+    }
+}
+
+fn hilbert(side: u32) -> Vec<f64> {
+    Vec::from_iter((0..side * side).map(|at| 1.0 / f64::from(at / side + at % side + 1)))
+}
+
+fn one_norm(cells: &[f64]) -> f64 {
+    let side = cells.len().isqrt();
+    (0..side).map(|col| cells[col..].iter().step_by(side).map(|cell| cell.abs()).sum()).fold(0.0, f64::max)
+}
+
+#[test]
+fn the_condition_is_estimated_from_below_and_at_any_scale() {
+    for (engines, scales) in [(engines(), [1.0, 1e-303, 1e305]), (single_engines(), [1.0, 1e-34, 1e35])] {
+        for engine in engines {
+            // Only the solves with the transpose lead to the one large column of this matrix's inverse.
+            let mut spiked = Vec::from_iter((0..900).map(|at| f64::from(at % 31 == 0)));
+            (0..30).filter(|&row| row != 11).for_each(|row| spiked[30 * row + 11] = 5.0 - row as f64);
+            for a in [vec![-4.0], hilbert(4), spiked, shifted(9, 0.0), shifted(40, 2.0)] {
+                let side = a.len().isqrt();
+                let identity = Vec::from_iter((0..a.len()).map(|at| f64::from(at % (side + 1) == 0)));
+                let factors = Lu::pivoted(&engine).factor(&square(&engine, &a)).unwrap();
+                let exact =
+                    one_norm(&a) * one_norm(&cells(&factors.solve(&square(&engine, &identity)).unwrap()));
+                for scale in scales {
+                    let a = square(&engine, &Vec::from_iter(a.iter().map(|cell| cell * scale)));
+                    for lu in [Lu::pivoted(&engine), Lu::tiled(&engine, Some(7))] {
+                        let found = lu.factor(&a).unwrap().condition().unwrap();
+                        assert!(
+                            (0.5..1.01).contains(&(found / exact)),
+                            "{found} for {exact}, {lu:?} at {scale:e}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+thread_local! {
+    static WARNINGS: RefCell<Vec<String>> = RefCell::default();
+}
+
+/// Keeps each test's warnings for its own thread.
+struct Recorder;
+
+impl log::Log for Recorder {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        WARNINGS.with_borrow_mut(|warnings| warnings.push(record.args().to_string()));
+    }
+
+    fn flush(&self) {}
+}
+
+#[test]
+fn solving_with_an_ill_conditioned_matrix_warns_once() {
+    log::set_logger(&Recorder).unwrap();
+    log::set_max_level(log::LevelFilter::Warn);
+    // The inverse of this one has entries of up to 2^(side - 2), although every pivot is 1.
+    let triangle = |side: i32| {
+        Vec::from_iter(
+            (0..side * side).map(|at| f64::from(at / side == at % side) - f64::from(at / side < at % side)),
+        )
+    };
+    for (engines, cases) in [
+        (engines(), [(hilbert(14), 1), (triangle(60), 1), (hilbert(9), 0)]),
+        (single_engines(), [(hilbert(6), 1), (triangle(140), 1), (hilbert(4), 0)]),
+    ] {
+        for (engine, (a, count)) in
+            engines.iter().flat_map(|engine| cases.iter().map(move |case| (engine, case)))
+        {
+            for lu in [Lu::pivoted(engine), Lu::tiled(engine, Some(16))] {
+                let a = square(engine, a);
+                let (factors, b) = (lu.factor(&a).unwrap(), engine.zeros(a.rows(), 1, a.storage()).unwrap());
+                (0..2).for_each(|_| drop(factors.solve(&b).unwrap()));
+                let warnings = WARNINGS.take().into_iter().filter(|text| text.contains("ill-conditioned"));
+                assert_eq!(warnings.count(), *count, "{lu:?} of {a:?}");
+            }
         }
     }
 }
