@@ -19,7 +19,7 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 /// Why a native method throws.
 pub enum Failure {
     Fuselage(fuselage::Error),
-    /// An id names nothing. The text says what it should have named.
+    /// A handle is closed. The text says which.
     Closed(String),
     Jni(jni::errors::Error),
 }
@@ -27,6 +27,18 @@ pub enum Failure {
 impl Failure {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self::Fuselage(fuselage::Error::new(kind, message))
+    }
+
+    /// Adds the remedy to a lack of memory for a matrix or for a program's run. Other failures stay as they are.
+    pub fn suggest_streaming(failure: impl Into<Self>) -> Self {
+        match failure.into() {
+            Self::Fuselage(error) if error.kind() == ErrorKind::OutOfMemory => {
+                let remedy = "To run a script in blocks of rows, call Program.stream with a RowSource for each large \
+                              input and a sink for each large output";
+                Self::new(error.kind(), format!("{}. {remedy}", error.to_string().trim_end_matches('.')))
+            }
+            other => other,
+        }
     }
 }
 
@@ -108,7 +120,7 @@ fn exception_for(kind: ErrorKind) -> &'static JNIStr {
 }
 
 fn throw<T: Default>(env: &mut Env, class: &JNIStr, message: String) -> jni::errors::Result<T> {
-    // These report success as an error too.
+    // `throw_new` returns an error even when it succeeds, so the check is whether an exception is pending.
     let message = JNIString::new(message);
     if !env.exception_check() {
         // Given a name, the crate would ask the thread's context class loader, which may have another copy of the jar.

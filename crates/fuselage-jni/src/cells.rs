@@ -22,7 +22,7 @@ pub struct Cells<'a> {
     offset: usize,
     pub count: u64,
     pub storage: Storage,
-    /// Whether the JVM has lent a copy of the whole array in place of the array.
+    /// Set once the JVM has answered a request to pin the array with a copy of it.
     is_copied: std::cell::Cell<bool>,
 }
 
@@ -53,37 +53,37 @@ impl<'a> Cells<'a> {
         outcome.map_err(crate::boundary::stop)
     }
 
-    /// Holds the array still while `copy` works on a part of it, if that pays, and tells whether it did. The garbage
-    /// collector may wait meanwhile.
-    fn lend<T: TypeArray>(
+    /// Pins the array and calls `copy` with the address of `length` cells from `start` on. Returns false, without
+    /// that call, if the part is small or the JVM does not pin. The garbage collector may wait meanwhile.
+    ///
+    /// # Safety
+    /// `copy` must make no JNI call, and wait for no Java thread.
+    unsafe fn with_pinned<T: TypeArray>(
         &self,
         env: &Env,
         array: &JPrimitiveArray<T>,
-        start: usize,
-        length: usize,
+        (start, length): (usize, usize),
         mode: ReleaseMode,
-        copy: impl FnOnce(&mut [T]) + Send,
+        copy: impl FnOnce(*mut T),
     ) -> Result<bool> {
         if length * size_of::<T>() < CRITICAL_BYTES || self.is_copied.get() {
             return Ok(false);
         }
-        // SAFETY: `copy` makes no JNI call, since it is `Send`, and waits for no Java thread. The part is within the
-        // array. A Java thread that writes it meanwhile can change only which numbers are copied.
-        unsafe {
-            let whole = array.get_elements_critical(env, mode)?;
-            if whole.is_copy() {
-                // Writing it back would undo what other threads have written to the rest of the array.
-                whole.discard();
-                self.is_copied.set(true);
-                return Ok(false);
-            }
-            assert!(start + length <= whole.len());
-            copy(slice::from_raw_parts_mut(whole.as_ptr().add(start), length));
+        // SAFETY: the caller vouches for `copy`, which is all that runs in the critical section. The guard is used
+        // only for its pointer, so no reference covers the parts of the array that other threads may be using.
+        let whole = unsafe { array.get_elements_critical(env, mode) }?;
+        if whole.is_copy() {
+            // Writing it back would undo what other threads have written to the rest of the array.
+            whole.discard();
+            self.is_copied.set(true);
+            return Ok(false);
         }
+        assert!(start + length <= whole.len());
+        copy(whole.as_ptr().wrapping_add(start));
         Ok(true)
     }
 
-    /// Lets Java copy a buffer. Only it knows if the memory's arena is still open, or survives a mapped file's loss.
+    /// Lets Java copy a direct buffer. There a closed arena or a truncated mapped file is an exception, not a crash.
     fn in_java<T>(&self, env: &mut Env, first: u64, piece: *mut [T], fill: bool) -> Result<()> {
         env.with_local_frame(jni::DEFAULT_LOCAL_FRAME_CAPACITY, |env| {
             // SAFETY: `Cells.copy` keeps no reference to the buffer, and writes to it only if `fill` is true.
@@ -115,8 +115,15 @@ macro_rules! primitive_cells {
             fn fill(env: &Env, java: &Cells, start: usize, piece: &mut [Self]) -> Result<()> {
                 // SAFETY: `Cells` pairs this storage with this type of array only.
                 let array = unsafe { JPrimitiveArray::<Self>::from_raw(env, java.array.as_raw()) };
-                let mode = ReleaseMode::NoCopyBack;
-                if java.lend(env, &array, start, piece.len(), mode, |cells| copy_cells(cells, piece))? {
+                let (length, mode) = (piece.len(), ReleaseMode::NoCopyBack);
+                // SAFETY: `copy_cells` only copies, on threads that are not Java's. The pinned cells are within the
+                // array. Other threads may read them too, and the Java API forbids writing them during the call.
+                let is_done = unsafe {
+                    java.with_pinned(env, &array, (start, length), mode, |cells| {
+                        copy_cells(slice::from_raw_parts(cells, length), piece)
+                    })
+                }?;
+                if is_done {
                     return Ok(());
                 }
                 array.get_region(env, start as jint, piece)
@@ -125,8 +132,14 @@ macro_rules! primitive_cells {
             fn drain(env: &Env, java: &Cells, start: usize, piece: &[Self]) -> Result<()> {
                 // SAFETY: as above.
                 let array = unsafe { JPrimitiveArray::<Self>::from_raw(env, java.array.as_raw()) };
-                let mode = ReleaseMode::CopyBack;
-                if java.lend(env, &array, start, piece.len(), mode, |cells| copy_cells(piece, cells))? {
+                let (length, mode) = (piece.len(), ReleaseMode::CopyBack);
+                // SAFETY: as above, and the Java API forbids any other use of the cells that a call overwrites.
+                let is_done = unsafe {
+                    java.with_pinned(env, &array, (start, length), mode, |cells| {
+                        copy_cells(piece, slice::from_raw_parts_mut(cells, length))
+                    })
+                }?;
+                if is_done {
                     return Ok(());
                 }
                 array.set_region(env, start as jint, piece)

@@ -16,7 +16,7 @@ use crate::{builder, options, stack};
 pub fn native_open(env: EnvUnowned, _: JClass, settings: JStrings) -> Id {
     call(env, |env| {
         let options = options::read(env, &settings)?;
-        stack::roomy(|| handles::add_engine(Engine::with_options(&options)?))
+        stack::on_large_stack(|| handles::add_engine(Engine::with_options(&options)?))
     })
 }
 
@@ -24,7 +24,7 @@ pub fn native_open(env: EnvUnowned, _: JClass, settings: JStrings) -> Id {
 pub fn native_diagnose<'a>(env: EnvUnowned<'a>, _: JClass, settings: JStrings) -> JString<'a> {
     call(env, |env| {
         let options = options::read(env, &settings)?;
-        Ok(JString::new(env, stack::roomy(|| Ok(fuselage::diagnose(&options).to_string()))?)?)
+        Ok(JString::new(env, stack::on_large_stack(|| Ok(fuselage::diagnose(&options).to_string()))?)?)
     })
 }
 
@@ -73,14 +73,14 @@ pub fn native_statistics<'a>(env: EnvUnowned<'a>, _: JObject, engine: Handle<Eng
             totals.analyses,
             totals.analysis_nanoseconds,
             totals.analysis_bytes,
-            engine.relatives(),
+            engine.open_handles(),
         ];
         convert::java_longs(env, &totals)
     })
 }
 
 fn compile(engine: &Held<Engine>, graph: impl FnOnce() -> Result<Graph, GraphError> + Send) -> Result<Id> {
-    stack::roomy(|| engine.adopt(engine.compile_graph(graph()?)))
+    stack::on_large_stack(|| engine.register(engine.compile_graph(graph()?)))
 }
 
 /// With no `outputs`, the script's own are taken.
@@ -140,9 +140,9 @@ pub fn native_matrix<'a>(
             let why = format!("a {rows} x {cols} matrix has {wanted} cells, but {given} were given");
             return Err(Failure::new(ErrorKind::Shape, why));
         }
-        engine.adopt(interruptible(|| {
+        engine.register(interruptible(|| {
             with_cell!(cells, T => engine.matrix_with::<T>(rows, cols, |first, piece| cells.fill(env, first, piece)))
-        })?)
+        }).map_err(Failure::suggest_streaming)?)
     })
 }
 
@@ -155,9 +155,11 @@ pub fn native_zeros(
     cols: jlong,
     storage: jint,
 ) -> Id {
-    engine.roomy(env, |engine| {
+    engine.on_large_stack(env, |engine| {
         let (rows, cols) = convert::shape(rows, cols)?;
-        engine.adopt(engine.zeros(rows, cols, convert::storage(storage))?)
+        engine.register(
+            engine.zeros(rows, cols, convert::storage(storage)).map_err(Failure::suggest_streaming)?,
+        )
     })
 }
 
@@ -176,14 +178,14 @@ pub fn native_borrow(
     has_stream: jboolean,
     stream: jlong,
 ) -> Id {
-    engine.roomy(env, |engine| {
+    engine.on_large_stack(env, |engine| {
         let (rows, cols) = convert::shape(rows, cols)?;
         let memory = Borrowed::new(address as u64, rows, cols, convert::storage(storage))
             .order(ORDERS[order as usize]);
         let memory = u64::try_from(pitch).map_or(memory, |pitch| memory.pitch(pitch));
         let memory = if has_stream { memory.stream(stream as u64) } else { memory };
-        // SAFETY: the caller of `Engine.unsafeBorrow` makes the same promises.
-        engine.adopt(unsafe { engine.borrow(memory) }?)
+        // SAFETY: `Engine.unsafeBorrow` documents the contract of `borrow` for its own caller.
+        engine.register(unsafe { engine.borrow(memory) }?)
     })
 }
 
@@ -194,7 +196,7 @@ pub fn native_synchronize(env: EnvUnowned, _: JObject, engine: Handle<Engine>) {
 
 #[jni_mangle("io.fuselage.Engine")]
 pub fn native_release_memory(env: EnvUnowned, _: JObject, engine: Handle<Engine>) {
-    engine.roomy(env, |engine| {
+    engine.on_large_stack(env, |engine| {
         engine.release_memory();
         Ok(())
     });
@@ -213,10 +215,10 @@ pub fn native_time(env: EnvUnowned, _: JObject, engine: Handle<Engine>, calls: J
 
 #[jni_mangle("io.fuselage.Engine")]
 pub fn native_capture(env: EnvUnowned, _: JObject, engine: Handle<Engine>, calls: JObject) -> Id {
-    engine.call(env, |env, engine| engine.adopt(engine.capture(|| run(env, &calls))?))
+    engine.call(env, |env, engine| engine.register(engine.capture(|| run(env, &calls))?))
 }
 
 #[jni_mangle("io.fuselage.Recording")]
 pub fn native_replay(env: EnvUnowned, _: JObject, recording: Handle<Recording>) {
-    recording.roomy(env, |recording| Ok(recording.replay()?));
+    recording.on_large_stack(env, |recording| Ok(recording.replay()?));
 }

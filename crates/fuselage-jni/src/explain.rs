@@ -11,30 +11,41 @@ use crate::convert::{self, JStrings};
 use crate::handles::Handle;
 use crate::program::with_inputs;
 
-/// `shapes` has six numbers for each input that is given as a shape: its position, rows, columns, storage, entries
-/// and longest row. `formats` has its format, which is empty if it is dense.
+/// The positions and descriptions of the inputs that are given as shapes.
+///
+/// `shapes` has six numbers for each: its position, rows, columns, storage, entries and longest row. `formats` has
+/// its format, which is empty if it is dense.
+pub fn read_shapes(
+    env: &mut Env,
+    shapes: &JLongArray,
+    formats: &JStrings,
+) -> Result<Vec<(usize, Description)>> {
+    let (shapes, formats) = (convert::numbers(env, shapes)?, convert::strings(env, formats)?);
+    let read = |(&[position, rows, cols, storage, entries, longest_row], format): (&[jlong; 6], String)| {
+        let ((rows, cols), storage) = (convert::shape(rows, cols)?, convert::storage(storage as jint));
+        let description = match format.as_str() {
+            "" => Description::matrix(rows, cols, storage),
+            format => Description::sparse(rows, cols, storage)
+                .entries(convert::count("the number of entries", entries)?)
+                .longest_row(convert::count("the longest row", longest_row)?)
+                .format(format.parse()?),
+        };
+        Ok((position as usize, description))
+    };
+    shapes.as_chunks().0.iter().zip(formats).map(read).collect()
+}
+
 fn with_descriptions<T>(
     env: &mut Env,
     program: &Program,
     (inputs, shapes, formats): (&JLongArray, &JLongArray, &JStrings),
     work: impl FnOnce(&[(&str, Description)]) -> Result<T> + Send,
 ) -> Result<T> {
-    let (shapes, formats) = (convert::numbers(env, shapes)?, convert::strings(env, formats)?);
+    let shapes = read_shapes(env, shapes, formats)?;
     with_inputs(env, program, inputs, |inputs| {
         let mut inputs: Vec<_> =
             inputs.iter().map(|&(name, value)| (name, Description::from(value))).collect();
-        for (&[position, rows, cols, storage, entries, longest_row], format) in
-            shapes.as_chunks().0.iter().zip(&formats)
-        {
-            let ((rows, cols), storage) = (convert::shape(rows, cols)?, convert::storage(storage as jint));
-            inputs[position as usize].1 = match format.as_str() {
-                "" => Description::matrix(rows, cols, storage),
-                format => Description::sparse(rows, cols, storage)
-                    .entries(convert::count("the number of entries", entries)?)
-                    .longest_row(convert::count("the longest row", longest_row)?)
-                    .format(format.parse()?),
-            };
-        }
+        shapes.into_iter().for_each(|(position, description)| inputs[position].1 = description);
         work(&inputs)
     })
 }

@@ -17,7 +17,7 @@ use rustc_hash::FxBuildHasher;
 use crate::boundary::{Failure, Result, call};
 use crate::stack;
 
-/// An id. None is 0.
+/// The id of a handle. It is never 0.
 pub type Id = jlong;
 
 /// What a handle can name.
@@ -32,7 +32,7 @@ kinds!(
     Engine: "the engine",
     fuselage::Program: "the program or its engine",
     fuselage::Matrix: "the matrix or its engine",
-    fuselage::Results: "the set of results or its engine",
+    crate::program::Outputs: "the set of results or its engine",
     RwLock<fuselage::Bound>: "the bound program or its engine",
     fuselage::Recording: "the recording or its engine",
     Mutex<fuselage_solvers::Cg>: "the solver or its engine",
@@ -42,7 +42,7 @@ kinds!(
 
 struct Entry {
     value: Arc<dyn Any + Send + Sync>,
-    /// An engine is its own.
+    /// The engine that owns the value; for an engine, its own id.
     engine: Id,
 }
 
@@ -81,9 +81,13 @@ impl<T: Kind> Handle<T> {
         call(env, |env| body(env, self.get()?))
     }
 
-    /// The same on the [large stack](stack::roomy), for a body that needs nothing of the JVM.
-    pub fn roomy<R: Default>(&self, env: EnvUnowned, body: impl FnOnce(Held<T>) -> Result<R> + Send) -> R {
-        self.call(env, |_, held| stack::roomy(|| body(held)))
+    /// The same on the [large stack](stack::on_large_stack), for a body that makes no JNI call.
+    pub fn on_large_stack<R: Default>(
+        &self,
+        env: EnvUnowned,
+        body: impl FnOnce(Held<T>) -> Result<R> + Send,
+    ) -> R {
+        self.call(env, |_, held| stack::on_large_stack(|| body(held)))
     }
 }
 
@@ -103,7 +107,7 @@ impl<T> Deref for Held<T> {
 
 impl<T> Held<T> {
     /// A handle for `value`, which is closed at the latest with this one's engine.
-    pub fn adopt(&self, value: impl Kind) -> Result<Id> {
+    pub fn register(&self, value: impl Kind) -> Result<Id> {
         insert(Some(self.engine), Arc::new(value))
     }
 
@@ -111,8 +115,8 @@ impl<T> Held<T> {
         Handle::new(self.engine).get()
     }
 
-    /// The open handles of this one's engine, the engine's own left out.
-    pub fn relatives(&self) -> u64 {
+    /// The number of open handles that this one's engine owns, not counting the engine's own.
+    pub fn open_handles(&self) -> u64 {
         table()
             .entries
             .iter()
@@ -136,19 +140,19 @@ fn insert(engine: Option<Id>, value: Arc<dyn Any + Send + Sync>) -> Result<Id> {
     Ok(id)
 }
 
-/// Closes a handle, and with an engine all of its handles. Gives whether it was open.
+/// Closes a handle, and with an engine all of its handles. Returns whether it was open.
 #[jni_mangle("io.fuselage.Resource")]
 pub fn native_close(env: EnvUnowned, _: JClass, id: Id) -> jboolean {
     call(env, |_| {
         let mut table = table();
         let Some(entry) = table.entries.remove(&id) else { return Ok(false) };
-        let mut relatives = Vec::new();
+        let mut children = Vec::new();
         if entry.engine == id {
-            relatives.extend(table.entries.extract_if(|_, other| other.engine == id));
+            children.extend(table.entries.extract_if(|_, other| other.engine == id));
         }
         drop(table);
-        stack::roomy(|| {
-            drop((relatives, entry));
+        stack::on_large_stack(|| {
+            drop((children, entry));
             Ok(true)
         })
     })

@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(1);
 pub fn interruptible<T>(work: impl FnOnce() -> T) -> T {
     let asked = Cell::new(Instant::now());
     let poll = move || {
-        if asked.get().elapsed() < INTERVAL || stack::is_switched() {
+        if asked.get().elapsed() < INTERVAL || stack::is_on_large_stack() {
             return false;
         }
         asked.set(Instant::now());

@@ -1,11 +1,11 @@
 //! The native methods of the Java package `io.fuselage`, over the public Rust API.
 //!
-//! `engine`, `program`, `explain`, `matrix`, `sparse` and `solvers` hold the methods of the Java classes.
-//! Each goes through `boundary::call`, and names Rust values by the ids of `handles`.
+//! `engine`, `program`, `explain`, `matrix`, `sparse`, `streaming` and `solvers` hold the methods of the Java
+//! classes. Each goes through `boundary::call`, and names Rust values by the ids of `handles`.
 //!
 //! The library keeps no reference to a Java object between calls, so its class loader can be collected. Methods on
-//! a handle are instance methods although they are given its id: the JVM then keeps the object, and so the handle,
-//! from the cleaner during the call.
+//! a handle are instance methods although they are given its id. That keeps the object reachable during the call, so
+//! its cleaner cannot close the handle.
 
 mod boundary;
 mod builder;
@@ -22,6 +22,8 @@ mod program;
 mod solvers;
 mod sparse;
 mod stack;
+mod streaming;
+mod worker;
 
-/// A list with an item for each input or output. Usual programs keep it off the heap.
-type Few<T> = smallvec::SmallVec<[T; 8]>;
+/// A list with an item for each input or output. Up to eight need no allocation.
+type InlineVec<T> = smallvec::SmallVec<[T; 8]>;

@@ -33,13 +33,13 @@ pub fn native_fact(env: EnvUnowned, _: JObject, matrix: Handle<Matrix>, fact: ji
 #[jni_mangle("io.fuselage.Matrix")]
 pub fn native_share(env: EnvUnowned, _: JObject, matrix: Handle<Matrix>, transposed: jboolean) -> Id {
     matrix.call(env, |_, matrix| {
-        matrix.adopt(if transposed { matrix.transposed() } else { Matrix::clone(&matrix) })
+        matrix.register(if transposed { matrix.transposed() } else { Matrix::clone(&matrix) })
     })
 }
 
 #[jni_mangle("io.fuselage.Matrix")]
 pub fn native_copy_from(env: EnvUnowned, _: JObject, matrix: Handle<Matrix>, source: Handle<Matrix>) {
-    matrix.roomy(env, |matrix| Ok(matrix.copy_from(&*source.get()?)?));
+    matrix.on_large_stack(env, |matrix| Ok(matrix.copy_from(&*source.get()?)?));
 }
 
 #[jni_mangle("io.fuselage.Matrix")]

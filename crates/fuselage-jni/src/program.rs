@@ -5,7 +5,7 @@
 
 use std::sync::{PoisonError, RwLock};
 
-use fuselage::{Bound, Matrix, Program, Results, Value};
+use fuselage::{Bound, ErrorKind, Matrix, Program, Value};
 use jni::objects::{JLongArray, JObject, JString};
 use jni::sys::{jboolean, jdouble, jint, jlong};
 use jni::{Env, EnvUnowned, jni_mangle};
@@ -14,9 +14,12 @@ use crate::boundary::{Failure, Result};
 use crate::convert::{self, JStrings};
 use crate::handles::{Handle, Held, Id};
 use crate::interrupt::interruptible;
-use crate::{Few, stack};
+use crate::{InlineVec, stack};
 
-enum Input {
+/// The value of a Java `Results`: each output in the program's order, or `None` if it went to a stream's sink.
+pub type Outputs = Vec<Option<Matrix>>;
+
+pub enum Input {
     Number(f64),
     Matrix(Held<Matrix>),
 }
@@ -30,7 +33,7 @@ impl Input {
         }
     }
 
-    fn value(&self) -> Value<'_> {
+    pub fn value(&self) -> Value<'_> {
         match self {
             Self::Number(number) => Value::Number(*number),
             Self::Matrix(matrix) => Value::Matrix(matrix),
@@ -42,7 +45,16 @@ fn matrix_for(name: &str, id: Id) -> Result<Held<Matrix>> {
     Handle::new(id).get().map_err(|_| Failure::Closed(format!("the matrix for `{name}`")))
 }
 
-/// Looks up the inputs of a program, and runs `work` on them.
+/// The inputs of a program, from their two numbers each.
+pub fn look_up_inputs(program: &Program, codes: &[jlong]) -> Result<InlineVec<Input>> {
+    let mut held = InlineVec::new();
+    for (name, &[id, bits]) in program.inputs().iter().zip(codes.as_chunks().0) {
+        held.push(Input::new(name, id, bits)?);
+    }
+    Ok(held)
+}
+
+/// Looks up the inputs of a program, and runs `work` on them on the large stack.
 pub fn with_inputs<T>(
     env: &Env,
     program: &Program,
@@ -50,13 +62,11 @@ pub fn with_inputs<T>(
     work: impl FnOnce(&[(&str, Value)]) -> Result<T> + Send,
 ) -> Result<T> {
     let codes = convert::numbers(env, inputs)?;
-    stack::roomy(|| {
-        let (names, mut held) = (program.inputs(), Few::new());
-        for (name, &[id, bits]) in names.iter().zip(codes.as_chunks().0) {
-            held.push(Input::new(name, id, bits)?);
-        }
-        let inputs: Few<_> = names.iter().map(String::as_str).zip(held.iter().map(Input::value)).collect();
-        work(&inputs)
+    stack::on_large_stack(|| {
+        let (names, held) = (program.inputs(), look_up_inputs(program, &codes)?);
+        let inputs: InlineVec<_> =
+            names.iter().map(String::as_str).zip(held.iter().map(Input::value)).collect();
+        work(&inputs).map_err(Failure::suggest_streaming)
     })
 }
 
@@ -69,9 +79,9 @@ fn with_outputs<T>(
 ) -> Result<T> {
     let ids = convert::numbers(env, outputs)?;
     with_inputs(env, program, inputs, |inputs| {
-        let held: Few<_> =
+        let held: InlineVec<_> =
             program.outputs().zip(ids).map(|(name, id)| matrix_for(name, id)).collect::<Result<_>>()?;
-        let outputs: Few<_> = program.outputs().zip(held.iter().map(|matrix| &**matrix)).collect();
+        let outputs: InlineVec<_> = program.outputs().zip(held.iter().map(|matrix| &**matrix)).collect();
         work(inputs, &outputs)
     })
 }
@@ -101,8 +111,9 @@ pub fn native_print<'a>(
     json: jboolean,
 ) -> JString<'a> {
     program.call(env, |env, program| {
-        let text =
-            stack::roomy(|| Ok(if json { program.graph().to_json() } else { program.graph().to_string() }))?;
+        let text = stack::on_large_stack(|| {
+            Ok(if json { program.graph().to_json() } else { program.graph().to_string() })
+        })?;
         Ok(JString::new(env, text)?)
     })
 }
@@ -110,7 +121,11 @@ pub fn native_print<'a>(
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_run(env: EnvUnowned, _: JObject, program: Handle<Program>, inputs: JLongArray) -> Id {
     program.call(env, |env, program| {
-        with_inputs(env, &program, &inputs, |inputs| program.adopt(program.run(inputs)?))
+        with_inputs(env, &program, &inputs, |inputs| {
+            program.register(Outputs::from_iter(
+                program.run(inputs)?.iter().map(|(_, matrix)| Some(matrix.clone())),
+            ))
+        })
     })
 }
 
@@ -139,28 +154,33 @@ pub fn native_bind(
 ) -> Id {
     program.call(env, |env, program| {
         with_outputs(env, &program, (&inputs, &outputs), |inputs, outputs| {
-            program.adopt(RwLock::new(program.bind(inputs, outputs)?))
+            program.register(RwLock::new(program.bind(inputs, outputs)?))
         })
     })
 }
 
-fn output(results: &Results, position: jint) -> &Matrix {
-    results.iter().nth(position as usize).expect("Java has the same outputs").1
+fn output(outputs: &Outputs, position: jint) -> Result<&Matrix> {
+    let sunk =
+        || Failure::new(ErrorKind::Argument, "this output went to its sink, so the results do not have it");
+    outputs[position as usize].as_ref().ok_or_else(sunk)
 }
 
 #[jni_mangle("io.fuselage.Results")]
-pub fn native_matrix(env: EnvUnowned, _: JObject, results: Handle<Results>, position: jint) -> Id {
-    results.call(env, |_, results| results.adopt(output(&results, position).clone()))
+pub fn native_matrix(env: EnvUnowned, _: JObject, results: Handle<Outputs>, position: jint) -> Id {
+    results.call(env, |_, results| results.register(output(&results, position)?.clone()))
 }
 
 #[jni_mangle("io.fuselage.Results")]
-pub fn native_scalar(env: EnvUnowned, _: JObject, results: Handle<Results>, position: jint) -> jdouble {
-    results.call(env, |_, results| Ok(interruptible(|| output(&results, position).scalar())?))
+pub fn native_scalar(env: EnvUnowned, _: JObject, results: Handle<Outputs>, position: jint) -> jdouble {
+    results.call(env, |_, results| {
+        let matrix = output(&results, position)?;
+        Ok(interruptible(|| matrix.scalar())?)
+    })
 }
 
 #[jni_mangle("io.fuselage.Bound")]
 pub fn native_launch(env: EnvUnowned, _: JObject, bound: Handle<RwLock<Bound>>) {
-    bound.roomy(env, |bound| Ok(bound.read().unwrap_or_else(PoisonError::into_inner).launch()?));
+    bound.on_large_stack(env, |bound| Ok(bound.read().unwrap_or_else(PoisonError::into_inner).launch()?));
 }
 
 #[jni_mangle("io.fuselage.Bound")]

@@ -73,7 +73,7 @@ impl<'a> Pattern<'a> {
         }
         let (first, second): (&[I], &[I]) = (bytemuck::cast_slice(&first), bytemuck::cast_slice(&second));
         let Self { kind, shape: (rows, cols), format, .. } = *self;
-        stack::roomy(|| {
+        stack::on_large_stack(|| {
             Ok(match (kind, format) {
                 (CSR, _) => engine.csr(rows, cols, first, second, values, format),
                 (TRIPLETS, _) => engine.triplets(rows, cols, first, second, values, format),
@@ -114,10 +114,13 @@ pub fn native_sparse(
     engine.call(env, |env, engine| {
         let format = convert::parse(env, &format)?;
         let pattern = Pattern::new(env, &pattern, format)?;
-        engine.adopt(match narrow {
-            true => pattern.matrix::<f32>(env, &engine, &values),
-            false => pattern.matrix::<f64>(env, &engine, &values),
-        }?)
+        engine.register(
+            match narrow {
+                true => pattern.matrix::<f32>(env, &engine, &values),
+                false => pattern.matrix::<f64>(env, &engine, &values),
+            }
+            .map_err(Failure::suggest_streaming)?,
+        )
     })
 }
 
@@ -133,7 +136,7 @@ pub fn native_multiply_add(
     b: jdouble,
     y: Handle<Matrix>,
 ) {
-    engine.roomy(env, |engine| {
+    engine.on_large_stack(env, |engine| {
         let (r, matrix, x, y) = (r.get()?, matrix.get()?, x.get()?, y.get()?);
         Ok(engine.multiply_add(&r, a, &matrix, &x, b, &y)?)
     });

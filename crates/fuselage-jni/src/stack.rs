@@ -10,16 +10,20 @@ use fuselage::ErrorKind;
 
 use crate::boundary::{Failure, Result};
 
-/// That of a main thread on Linux, which is what libraries are tested with.
+/// The size of a main thread's stack on Linux, which is what libraries are tested with.
 pub const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static STACK: RefCell<Option<DefaultStack>> = const { RefCell::new(None) };
 }
 
-/// Runs `work` on this thread's large stack. The JVM does not know that stack, so `work` must make no JNI call;
-/// `Send` keeps an `Env` out of it.
-pub fn roomy<T>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+/// Runs `work` on this thread's large stack.
+///
+/// The JVM's checks for overflow and its stack walks assume the thread's own stack, so `work` must make no JNI call.
+/// The `Send` bound only catches the mistake of capturing an `Env`; any code can get one from `JavaVM::singleton`.
+/// The rule holds because the engine calls back into this crate in just two ways: the logger, which only queues its
+/// records, and the poll in `interrupt`, which checks [`is_on_large_stack`] first.
+pub fn on_large_stack<T>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     STACK.with_borrow_mut(|stack| {
         let stack = match stack {
             Some(stack) => stack,
@@ -31,7 +35,7 @@ pub fn roomy<T>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     })
 }
 
-/// Whether this thread is inside [`roomy`].
-pub fn is_switched() -> bool {
+/// Whether this thread is inside [`on_large_stack`].
+pub fn is_on_large_stack() -> bool {
     STACK.with(|stack| stack.try_borrow().is_err())
 }

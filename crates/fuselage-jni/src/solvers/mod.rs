@@ -15,7 +15,7 @@ use crate::convert::{self, JStrings};
 use crate::handles::{Handle, Id};
 use crate::{engine, stack};
 
-/// Java's sizes are checked there, and 0 asks for the default.
+/// A size that Java has checked. 0 stands for the default.
 fn chosen(size: jlong) -> Option<u64> {
     (size > 0).then_some(size as u64)
 }
@@ -24,7 +24,7 @@ fn chosen(size: jlong) -> Option<u64> {
 pub fn native_prepare(env: EnvUnowned, _: JClass, a: Handle<Matrix>, preconditioner: JString) -> Id {
     a.call(env, |env, a| {
         let preconditioner = convert::parse(env, &preconditioner)?;
-        a.adopt(Mutex::new(job::silent(env, &a, |engine| Cg::new(engine, &a, preconditioner))?))
+        a.register(Mutex::new(job::silent(env, &a, |engine| Cg::new(engine, &a, preconditioner))?))
     })
 }
 
@@ -47,7 +47,7 @@ pub fn native_iterate<'a>(
         })?;
         convert::java_longs(
             env,
-            &[cg.adopt(solution.x)? as u64, solution.iterations, solution.residual.to_bits()],
+            &[cg.register(solution.x)? as u64, solution.iterations, solution.residual.to_bits()],
         )
     })
 }
@@ -62,7 +62,7 @@ pub fn native_factor(
     listener: JObject,
 ) -> Id {
     a.call(env, |env, a| {
-        a.adopt(job::run(env, &a, &listener, |engine, report| {
+        a.register(job::run(env, &a, &listener, |engine, report| {
             if tiled { Lu::tiled(engine, chosen(tile)) } else { Lu::pivoted(engine) }.factor_with(&a, report)
         })?)
     })
@@ -72,13 +72,18 @@ pub fn native_factor(
 pub fn native_substitute(env: EnvUnowned, _: JObject, factors: Handle<Factors>, b: Handle<Matrix>) -> Id {
     factors.call(env, |env, factors| {
         let b = b.get()?;
-        factors.adopt(job::silent(env, &factors, |_| factors.solve(&b))?)
+        factors.register(job::silent(env, &factors, |_| factors.solve(&b))?)
     })
 }
 
 #[jni_mangle("io.fuselage.Lu")]
+pub fn native_condition(env: EnvUnowned, _: JObject, factors: Handle<Factors>) -> jdouble {
+    factors.call(env, |env, factors| job::silent(env, &factors, |_| factors.condition()))
+}
+
+#[jni_mangle("io.fuselage.Lu")]
 pub fn native_packed(env: EnvUnowned, _: JObject, factors: Handle<Factors>) -> Id {
-    factors.call(env, |_, factors| factors.adopt(factors.packed().clone()))
+    factors.call(env, |_, factors| factors.register(factors.packed().clone()))
 }
 
 #[jni_mangle("io.fuselage.Lu")]
@@ -110,7 +115,7 @@ pub fn native_laplace(
     engine.call(env, |env, engine| {
         let (nx, ny, format) =
             (convert::count("nx", nx)?, convert::count("ny", ny)?, convert::parse(env, &format)?);
-        engine.adopt(job::silent(env, &engine, |engine| laplace(engine, nx, ny, format))?)
+        engine.register(job::silent(env, &engine, |engine| laplace(engine, nx, ny, format))?)
     })
 }
 
@@ -125,7 +130,7 @@ pub fn native_power(
 ) -> Id {
     a.call(env, |env, a| {
         let x = x.get()?;
-        a.adopt(job::run(env, &a, &listener, |engine, report| {
+        a.register(job::run(env, &a, &listener, |engine, report| {
             power(engine, &a, &x, exponent as u64, report)
         })?)
     })
@@ -154,7 +159,7 @@ pub fn native_record<'a>(
     calls: JObject,
 ) -> JStrings<'a> {
     engine.call(env, |env, engine| {
-        let roof = stack::roomy(|| Ok(Roof::measure(&engine)))?;
+        let roof = stack::on_large_stack(|| Ok(Roof::measure(&engine)))?;
         let outer = job::MEASURING.replace(true);
         let recorded = roof.and_then(|roof| Roofline::record(&engine, roof, || engine::run(env, &calls)));
         job::MEASURING.set(outer);

@@ -37,14 +37,14 @@ fn schedule(env: &mut Env, vectors: jlong, blocks: jint) -> Result<Schedule> {
 }
 
 /// A handle for the vectors that `make` gives, on the engine of `held`.
-fn gather(
+fn register_pairs(
     env: &mut Env,
     held: &Held<impl Sized>,
     cell: &JString,
     make: impl FnOnce(&Engine, Cell) -> fuselage_solvers::Result<Pairs> + Send,
 ) -> Result<Id> {
     let cell = convert::parse(env, cell)?;
-    held.adopt(Mutex::new(job::silent(env, held, |engine| make(engine, cell))?))
+    held.register(Mutex::new(job::silent(env, held, |engine| make(engine, cell))?))
 }
 
 #[jni_mangle("io.fuselage.Pairs")]
@@ -60,14 +60,14 @@ pub fn native_self_check(
     engine.call(env, |env, engine| {
         let (schedule, fields) =
             (schedule(env, vectors, blocks)?, convert::count("the number of fields", fields)?);
-        gather(env, &engine, &cell, |engine, cell| Pairs::self_check(engine, schedule, fields, cell))
+        register_pairs(env, &engine, &cell, |engine, cell| Pairs::self_check(engine, schedule, fields, cell))
     })
 }
 
 #[jni_mangle("io.fuselage.Pairs")]
 pub fn native_of_rows(env: EnvUnowned, _: JClass, matrix: Handle<Matrix>, blocks: jint, cell: JString) -> Id {
     matrix.call(env, |env, matrix| {
-        gather(env, &matrix, &cell, |engine, cell| {
+        register_pairs(env, &matrix, &cell, |engine, cell| {
             Pairs::of_rows(engine, &matrix, chosen(blocks.into()), cell)
         })
     })
@@ -88,17 +88,19 @@ pub fn native_of_blocks(
     left_rows.call(env, |env, left_rows| {
         let (schedule, right_rows) = (schedule(env, vectors, blocks)?, right_rows.get()?);
         let given = [(left as u64, &*left_rows), (right as u64, &*right_rows)];
-        gather(env, &left_rows, &cell, |engine, cell| Pairs::of_blocks(engine, schedule, &given, cell))
+        register_pairs(env, &left_rows, &cell, |engine, cell| {
+            Pairs::of_blocks(engine, schedule, &given, cell)
+        })
     })
 }
 
 /// Gives the two blocks of each pair.
 #[jni_mangle("io.fuselage.Pairs")]
 pub fn native_schedule<'a>(env: EnvUnowned<'a>, _: JClass, vectors: jlong, blocks: jint) -> JLongArray<'a> {
-    const MOST_PAIRS: usize = 1 << 24;
+    const MAX_PAIRS: usize = 1 << 24;
     call(env, |env| {
         let pairs = schedule(env, vectors, blocks)?.pairs();
-        if pairs.len() > MOST_PAIRS {
+        if pairs.len() > MAX_PAIRS {
             return Err(Failure::new(
                 ErrorKind::Limit,
                 format!("{} pairs of blocks are too many to list", pairs.len()),
@@ -147,7 +149,7 @@ pub fn native_products<'a>(
     pairs.call(env, |env, pairs| {
         let all = with(env, &pairs, &listener, |pairs, report| {
             let side = pairs.schedule().vectors();
-            let mut all = room(side, side)?;
+            let mut all = zeroed_products(side, side)?;
             let place = |products: Products| {
                 products.mirrored().for_each(|(i, j, cell)| all[(i * side + j) as usize] = cell)
             };
@@ -169,7 +171,7 @@ pub fn native_pair_products<'a>(
         let all = with(env, &pairs, &JObject::null(), |pairs, _| {
             let (rows, cols) = (pairs.schedule().block(left as u64)?, pairs.schedule().block(right as u64)?);
             let width = cols.end - cols.start;
-            let mut all = room(rows.end - rows.start, width)?;
+            let mut all = zeroed_products(rows.end - rows.start, width)?;
             let place = |products: Products| {
                 let inside = products.mirrored().filter(|(i, j, _)| rows.contains(i) && cols.contains(j));
                 inside.for_each(|(i, j, cell)| {
@@ -183,7 +185,7 @@ pub fn native_pair_products<'a>(
 }
 
 /// Zeros for so many products, if a Java array can hold them.
-fn room(rows: u64, cols: u64) -> fuselage::Result<Vec<f64>> {
+fn zeroed_products(rows: u64, cols: u64) -> fuselage::Result<Vec<f64>> {
     let refuse =
         |kind, holder| fuselage::Error::new(kind, format!("{rows} x {cols} products do not fit {holder}"));
     let count = jint::try_from(rows * cols).map_err(|_| refuse(ErrorKind::Limit, "an array"))? as usize;

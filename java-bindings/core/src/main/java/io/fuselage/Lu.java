@@ -23,7 +23,7 @@ public final class Lu extends Resource implements AutoCloseable {
      * {@return the factors, with partial pivoting} The caller closes them.
      *
      * @param a a square matrix, which is not changed
-     * @param progress who hears of the columns, or null
+     * @param progress a listener for the columns that are done, or null
      * @throws SolverException with the column, if the matrix is singular
      */
     public static Lu pivoted(Matrix a, Progress progress) {
@@ -35,7 +35,7 @@ public final class Lu extends Resource implements AutoCloseable {
      *
      * @param a a square matrix, which is not changed
      * @param tile the side of a tile, or 0 for one that suits the device
-     * @param progress who hears of the columns, or null
+     * @param progress a listener for the columns that are done, or null
      * @throws SolverException with the column, at a zero pivot
      */
     public static Lu tiled(Matrix a, long tile, Progress progress) {
@@ -47,12 +47,21 @@ public final class Lu extends Resource implements AutoCloseable {
     }
 
     /**
-     * {@return the solution of {@code A x = b}} The caller closes it.
+     * {@return the solution of {@code A x = b}} The caller closes it. The first solve also estimates the
+     * {@link #condition}, and logs a warning if that makes the solution doubtful.
      *
      * @param b one or more columns
      */
     public Matrix solve(Matrix b) {
         return keeping(new Matrix(engine, nativeSubstitute(idForWait(), b.id)), b);
+    }
+
+    /**
+     * {@return an estimate of the matrix's condition number in the 1-norm} Times the precision's epsilon, it bounds the
+     * relative error of a solution. It is computed once, and a warning is logged if that bound is 0.1 or more.
+     */
+    public double condition() {
+        return nativeCondition(idForWait());
     }
 
     /** {@return U on and above the diagonal, and below it L, whose own diagonal is 1} The caller closes it. */
@@ -81,6 +90,8 @@ public final class Lu extends Resource implements AutoCloseable {
     private static native long nativeFactor(long a, boolean tiled, long tile, Progress progress);
 
     private native long nativeSubstitute(long id, long b);
+
+    private native double nativeCondition(long id);
 
     private native long nativePacked(long id);
 

@@ -8,7 +8,7 @@ import java.util.Set;
 /** The names of a program's inputs or outputs. They are turned into positions here, so that no string crosses JNI. */
 final class Names {
     /** A message lists the names if there are no more than this. */
-    private static final int MOST_LISTED = 20;
+    private static final int MAX_LISTED = 20;
 
     final List<String> all;
     private final String role;
@@ -28,7 +28,7 @@ final class Names {
     int position(String name) {
         Integer position = positions.get(name);
         if (position == null) {
-            String known = all.isEmpty() || all.size() > MOST_LISTED ? "" : "; it has " + String.join(", ", all);
+            String known = all.isEmpty() || all.size() > MAX_LISTED ? "" : "; it has " + String.join(", ", all);
             throw new IllegalArgumentException("the program has no " + role + " `" + name + "`" + known);
         }
         return position;

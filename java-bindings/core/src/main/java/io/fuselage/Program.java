@@ -17,8 +17,8 @@ import java.util.stream.LongStream;
 public final class Program extends Resource implements AutoCloseable {
     private enum NameList { INPUTS, UNUSED_INPUTS, OUTPUTS }
 
-    private final Names inputNames;
-    private final Names outputNames;
+    final Names inputNames;
+    final Names outputNames;
 
     Program(Engine engine, long id) {
         super(engine, id);
@@ -82,12 +82,23 @@ public final class Program extends Resource implements AutoCloseable {
     }
 
     /**
+     * {@return a call whose inputs, outputs and intermediates need not fit the engine's memory} Nothing runs until
+     * {@link Streaming#run}.
+     *
+     * @param inputs a {@link RowSource}, a matrix or a number for each name
+     */
+    public Streaming stream(Map<String, ?> inputs) {
+        return new Streaming(this, inputNames.arrange(inputs));
+    }
+
+    /**
      * {@return the operators that {@link #run} uses for such inputs} Nothing is compiled or run.
      *
-     * @param inputs a matrix, a number, a {@link Shape} or a {@link SparseShape} for each name
+     * @param inputs a matrix, a number, a {@link RowSource}, a {@link Shape} or a {@link SparseShape} for each name
      */
     public Explanation explain(Map<String, ?> inputs) {
-        return new Explanation(describe(inputs, (codes, shapes, formats) -> nativeExplain(id, codes, shapes, formats)));
+        Object[] values = inputNames.arrange(inputs);
+        return new Explanation(describe(values, (codes, shapes, formats) -> nativeExplain(id, codes, shapes, formats)));
     }
 
     /**
@@ -102,31 +113,34 @@ public final class Program extends Resource implements AutoCloseable {
     public Split split(Map<String, ?> inputs, Set<String> spread) {
         spread.forEach(inputNames::position);
         String[] names = spread.toArray(String[]::new);
-        String[] words = describe(inputs, (codes, shapes, formats) -> nativeSplit(id, codes, shapes, formats, names));
+        Object[] values = inputNames.arrange(inputs);
+        String[] words = describe(values, (codes, shapes, formats) -> nativeSplit(id, codes, shapes, formats, names));
         return Split.read(List.of(words).iterator());
     }
 
     /** A native method that takes shapes in place of matrices. */
-    private interface Described {
-        String[] call(long[] inputs, long[] shapes, String[] formats);
+    interface Described<T> {
+        T call(long[] inputs, long[] shapes, String[] formats);
     }
 
-    private String[] describe(Map<String, ?> inputs, Described method) {
-        Object[] values = inputNames.arrange(inputs);
+    /** Calls a method with the inputs, of which each shape or source is passed as its sizes. */
+    <T> T describe(Object[] inputs, Described<T> method) {
+        Object[] values = inputs.clone();
         LongStream.Builder shapes = LongStream.builder();
         List<String> formats = new ArrayList<>();
         for (int position = 0; position < values.length; position++) {
-            SparseShape sparse = values[position] instanceof SparseShape given ? given : null;
-            if ((sparse == null ? values[position] : sparse.shape()) instanceof Shape shape) {
+            Object value = values[position] instanceof RowSource source ? source.shape : values[position];
+            SparseShape sparse = value instanceof SparseShape given ? given : null;
+            if ((sparse == null ? value : sparse.shape()) instanceof Shape shape) {
                 shapes.add(position).add(shape.rows()).add(shape.cols()).add(shape.storage().ordinal());
                 shapes.add(sparse == null ? 0 : sparse.entries()).add(sparse == null ? 0 : sparse.longestRow());
                 formats.add(sparse == null ? "" : sparse.format().toString());
                 values[position] = 0;
             }
         }
-        String[] parts = method.call(encodeInputs(values), shapes.build().toArray(), formats.toArray(String[]::new));
+        T result = method.call(encodeInputs(values), shapes.build().toArray(), formats.toArray(String[]::new));
         Reference.reachabilityFence(values);
-        return parts;
+        return result;
     }
 
     /** {@return its graph as a script} */

@@ -4,7 +4,7 @@ package io.fuselage;
 public final class Results extends Resource implements AutoCloseable {
     private final Names names;
     /** The matrices that were asked for, by position. Null until the first is. */
-    private Matrix[] lent;
+    private Matrix[] matrices;
 
     Results(Engine engine, long id, Names names) {
         super(engine, id);
@@ -19,13 +19,13 @@ public final class Results extends Resource implements AutoCloseable {
      */
     public synchronized Matrix matrix(String name) {
         int position = names.position(name);
-        if (lent == null) {
-            lent = new Matrix[names.all.size()];
+        if (matrices == null) {
+            matrices = new Matrix[names.all.size()];
         }
-        if (lent[position] == null) {
-            lent[position] = new Matrix(engine, nativeMatrix(id, position));
+        if (matrices[position] == null) {
+            matrices[position] = new Matrix(engine, nativeMatrix(id, position));
         }
-        return lent[position];
+        return matrices[position];
     }
 
     /**
@@ -41,13 +41,13 @@ public final class Results extends Resource implements AutoCloseable {
     @Override
     public synchronized void close() {
         release();
-        if (lent != null) {
-            for (Matrix matrix : lent) {
+        if (matrices != null) {
+            for (Matrix matrix : matrices) {
                 if (matrix != null) {
                     matrix.close();
                 }
             }
-            lent = null;
+            matrices = null;
         }
     }
 

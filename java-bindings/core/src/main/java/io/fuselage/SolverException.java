@@ -17,7 +17,9 @@ public final class SolverException extends FuselageException {
         /** LU without pivoting met a zero pivot. */
         ZERO_PIVOT,
         /** The input holds NaN or an infinity, or a value overflowed. */
-        NOT_FINITE
+        NOT_FINITE,
+        /** CG failed, and the matrix turned out not to be symmetric. */
+        NOT_SYMMETRIC
     }
 
     /** Why there is no solution. */

@@ -15,7 +15,8 @@
  * an engine closes all that came from it. A call that is under way keeps what it uses. What was forgotten is closed
  * when it is collected, with a warning in the {@link System.Logger} {@code io.fuselage}.
  *
- * <p><b>Threads.</b> Every class but {@link io.fuselage.Builder} may be shared between threads.
+ * <p><b>Threads.</b> Every class but {@link io.fuselage.Builder} may be shared between threads. While a call reads
+ * cells from an array, no other thread may write them; while it writes them, no other thread may use them.
  *
  * <p><b>Exceptions.</b> All are unchecked. A closed object gives {@link IllegalStateException}; a wrong name, option or
  * overlap {@link IllegalArgumentException}; a null {@link NullPointerException}. Anything else is a subclass of

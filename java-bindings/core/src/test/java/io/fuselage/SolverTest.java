@@ -9,6 +9,8 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.StringReader;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.logging.Logger;
+import java.util.stream.IntStream;
 import javax.xml.parsers.DocumentBuilderFactory;
 import org.xml.sax.InputSource;
 
@@ -35,6 +37,9 @@ class SolverTest extends Fixture {
         assertEquals(SolverException.Reason.NOT_CONVERGED, unfinished.reason());
         assertTrue(unfinished.iterations() == 2 && unfinished.residual() > 1e-3);
         assertFails(SolverException.class, "positive definite", () -> Cg.of(matrix(engine, 1, -1), "jacobi"));
+        Cg unsymmetric = Cg.of(matrix(engine, 3, 2, 3, 0, 0, 2, 0, 0, 0, 2));
+        assertEquals(SolverException.Reason.NOT_SYMMETRIC,
+                assertThrows(SolverException.class, () -> unsymmetric.solve(matrix(engine, 1, 1, 1, 1))).reason());
         assertFails(IllegalArgumentException.class, "preconditioner", () -> Cg.of(a, "ilu"));
         assertFails(IllegalArgumentException.class, "captured", () -> engine.capture(() -> cg.solve(b)));
         assertFails(ShapeException.class, "square", () -> Cg.of(b));
@@ -56,6 +61,25 @@ class SolverTest extends Fixture {
         assertArrayEquals(new double[] {2, 1, 2, 3}, tiled.packed().toDoubleArray());
         assertEquals(2, tiled.tasks().stream().mapToLong(Lu.Tasks::diagonal).sum());
         assertFails(SolverException.class, "column 2", () -> Lu.pivoted(matrix(engine, 2, 1, 2, 2, 4), null));
+    }
+
+    @OnEachDevice
+    void luWarnsOfAnIllConditionedMatrix(String device) {
+        Engine engine = open(device);
+        double[] hilbert = IntStream.range(0, 14 * 14).mapToDouble(at -> 1.0 / (at / 14 + at % 14 + 1)).toArray();
+        List<String> warnings = new ArrayList<>();
+        Logger logger = Logger.getLogger("io.fuselage");
+        logger.setFilter(record -> !warnings.add(record.getLevel() + " " + record.getMessage()));
+        try {
+            assertEquals(4, Lu.tiled(matrix(engine, 2, 1, 0, 0, 4), 0, null).condition(), 1e-12);
+            Lu lu = Lu.pivoted(matrix(engine, 14, hilbert), null);
+            lu.solve(matrix(engine, 1, counting(14)));
+            warnings.removeIf(text -> !text.startsWith("WARNING the matrix is ill-conditioned"));
+            assertEquals(1, warnings.size());
+            assertTrue(lu.condition() > 1e16);
+        } finally {
+            logger.setFilter(null);
+        }
     }
 
     @OnEachDevice
