@@ -51,6 +51,20 @@ fn lu_saves_its_factors_or_names_the_column() {
 }
 
 #[test]
+fn lu_notes_a_bad_condition_and_cg_names_a_lack_of_symmetry() {
+    let row =
+        |i: u32| Vec::from_iter((1..=14).map(|j| (1.0 / f64::from(i + j)).to_string())).join(",") + "\n";
+    let hilbert = String::from_iter((0..14).map(row));
+    let folder = Folder::with(&[("hilbert.csv", &hilbert), ("upper.csv", "2,3,0\n0,2,0\n0,0,2\n")]);
+    for (a, is_noted) in [("hilbert.csv", true), ("hilbert.csv --no-pivot", true), ("upper.csv", false)] {
+        let outcome = folder.run(&format!("solve lu A={a}"));
+        let found = (outcome.status, outcome.err.contains("condition number"));
+        assert_eq!(found, (Some(0), is_noted), "{a}: {}", outcome.err);
+    }
+    folder.refuses("solve cg A=upper.csv", 1, "not symmetric");
+}
+
+#[test]
 fn pairs_prints_the_checksum_or_the_products() {
     let folder = folder();
     let summary = folder.ok("pairs --vectors 100 --fields 1000 --blocks 3 --iterations 2 --dtype int8");
