@@ -12,8 +12,9 @@ struct Adding {
     template <class T> static FL_INLINE T finish(T value, u64) { return value; }
 };
 
+// The mean of floats, summed in double. Its error is far below a float's last digit, and it cannot overflow.
 struct Averaging : Adding {
-    template <class T> static FL_INLINE T finish(T value, u64 cells) { return value / T(cells); }
+    static FL_INLINE double finish(double value, u64 cells) { return value * (1 / double(cells)); }
 };
 
 struct Multiplying : Adding {
@@ -41,18 +42,63 @@ template <class T, class Rule> struct Fold {
     template <class F> FL_INLINE Fold map(F f) const { return {f(value)}; }
 };
 
-template <class T> using Sum = Fold<T, Adding>;
-template <class T> using Mean = Fold<T, Averaging>;
+enum class Finish { SUM, MEAN, REMAINDER };
+
+// A compensated sum of doubles, whose value is `high * UP + low`. Knuth's TwoSum gives the exact rounding error of each
+// addition to `high`, and `low` collects these errors. `high` is scaled down so that 2^40 cells cannot overflow it. The
+// scaling costs nothing in a fused multiply-add, and the bits of a tiny cell that it drops are part of the error.
+// Once a cell is not finite, `low` is NaN and `high` is the result.
+template <Finish FINISH> struct Compensated {
+    using Wide = Compensated;
+    static constexpr bool COMMUTES = true;
+    static constexpr double UP = 0x1p40, DOWN = 0x1p-40;
+    double high = 0, low = 0;
+
+    FL_INLINE void step(double cell, int) {
+        const double sum = fma(cell, DOWN, high), added = sum - high;
+        low += fma(high - (sum - added), UP, fma(added, -UP, cell));
+        high = sum;
+    }
+    FL_INLINE void merge(Compensated other) {
+        const double sum = high + other.high, added = sum - high;
+        low = fma((high - (sum - added)) + (other.high - added), UP, low + other.low);
+        high = sum;
+    }
+    FL_INLINE double finish(u64 cells) const {
+        if constexpr (FINISH == Finish::SUM) return low == low ? fma(high, UP, low) : high;
+        // After cancellation `low` can be the larger part, so it is added to `high` first.
+        Compensated total{high, 0};
+        total.step(low, 0);
+        if constexpr (FINISH == Finish::MEAN) {
+            const double count = double(cells), inverse = 1 / count, quotient = total.high * inverse;
+            const double remainder = fma(fma(-quotient, count, total.high), UP, total.low);
+            return low == low ? fma(quotient, UP, remainder * inverse) : high;
+        }
+        const double sum = fma(high, UP, low);
+        return fabs(sum) < infinity<double>() ? fma(total.high, UP, -sum) + total.low : 0;
+    }
+    FL_INLINE Wide widen(u64) const { return *this; }
+    template <class F> FL_INLINE Compensated map(F f) const { return {f(high), f(low)}; }
+};
+
+// The sums of matrix products, which are not compensated.
+template <class T> using PlainSum = Fold<T, Adding>;
+
+template <class T> using Sum = Conditional<sizeof(T) == 8, Compensated<Finish::SUM>, PlainSum<T>>;
+template <class T> using Mean = Conditional<sizeof(T) == 8, Compensated<Finish::MEAN>, Fold<double, Averaging>>;
+template <class T> using SumRemainder = Compensated<Finish::REMAINDER>;
 template <class T> using Prod = Fold<T, Multiplying>;
 template <class T> using Min = Fold<T, Choosing<false>>;
 template <class T> using Max = Fold<T, Choosing<true>>;
 
 // Sums of the cells' distances from a centre near them, so that a large mean cancels nothing. The centre starts
-// as the first cell and moves to the mean at each merge.
+// as the first cell and moves to the mean at each merge. `squares` can overflow although the variance does not, so
+// `scaled` is the same sum over distances times DOWN.
 template <class T> struct Var {
     using Wide = Var<double>;
     static constexpr bool COMMUTES = false;
-    T count = 0, centre = 0, sum = 0, squares = 0;
+    static constexpr T UP = 0x1p32, DOWN = 0x1p-32;
+    T count = 0, centre = 0, sum = 0, squares = 0, scaled = 0;
 
     FL_INLINE void step(T cell, int) {
         centre = count == 0 ? cell : centre;
@@ -60,28 +106,34 @@ template <class T> struct Var {
         count += 1;
         sum += distance;
         squares = fma(distance, distance, squares);
+        scaled = fma(distance * (DOWN * DOWN), distance, scaled);
     }
     FL_INLINE void merge(Var other) {
         if (count == 0 || other.count == 0) {
             *this = count == 0 ? other : *this;
             return;
         }
-        const T total = count + other.count;
-        const T mean = centre + ((sum + other.sum) / total + (other.centre - centre) * (other.count / total));
+        const T total = count + other.count, inverse = 1 / total;
+        const T mean = centre + ((sum + other.sum) * inverse + (other.centre - centre) * (other.count * inverse));
         move_to(mean);
         other.move_to(mean);
-        *this = {total, mean, sum + other.sum, squares + other.squares};
+        *this = {total, mean, sum + other.sum, squares + other.squares, scaled + other.scaled};
     }
     FL_INLINE T finish(u64) const {
         if (count < 2 || !(fabs(sum) < infinity<T>())) return not_a_number<T>();
-        return squares == infinity<T>() ? squares : greatest(squares - sum * (sum / count), T(0)) / (count - 1);
+        const bool fits = fabs(squares) < infinity<T>();
+        if (!fits && !(fabs(scaled) < infinity<T>())) return infinity<T>();
+        const T drift = fits ? sum : sum * DOWN;
+        const T variance = greatest((fits ? squares : scaled) - drift * (drift / count), T(0)) / (count - 1);
+        return fits ? variance : variance * (UP * UP);
     }
-    FL_INLINE Wide widen(u64) const { return {count, centre, sum, squares}; }
-    template <class F> FL_INLINE Var map(F f) const { return {f(count), f(centre), f(sum), f(squares)}; }
+    FL_INLINE Wide widen(u64) const { return {count, centre, sum, squares, scaled}; }
+    template <class F> FL_INLINE Var map(F f) const { return {f(count), f(centre), f(sum), f(squares), f(scaled)}; }
 
     FL_INLINE void move_to(T target) {
-        const T shift = centre - target;
-        if (squares != infinity<T>()) squares += shift * (2 * sum + count * shift);
+        const T shift = centre - target, factor = 2 * sum + count * shift;
+        squares += shift * factor;
+        scaled += shift * (DOWN * DOWN) * factor;
         sum += count * shift;
     }
 };

@@ -8,7 +8,8 @@ use crate::draft::{Draft, Outline, Value};
 use crate::gather::{Gather, WARP};
 use crate::operand::{Operand, WIDEST_ACCESS};
 use crate::recipe::{Items, Parameter};
-use crate::{row, text};
+use crate::row;
+use crate::text::State;
 
 const THREADS: u64 = 256;
 /// The bytes that a thread loads before it uses the first, over all operands.
@@ -261,23 +262,28 @@ impl Writer<'_, '_> {
             SinkKind::Full(agg, _) => {
                 let statement = self.draft.full_aggregate(agg, sink.target, "rows * cols", &value, "span");
                 self.draft.line("inner", statement);
-                2 * text::state_numbers(agg)
+                2 * agg.state_numbers(self.draft.plan.precision)
             }
             SinkKind::Rows(agg, _) => {
-                let gather =
-                    Gather { agg, target: sink.target, count: "rows", cells: "cols", per_block: false };
-                let (gather, state) = (self.draft.gather(gather), text::state(agg, "real"));
-                self.draft.line("outer", format!("{} {gather}_row;", text::state(agg, "double")));
+                let gather = Gather {
+                    state: State::Of(agg),
+                    target: sink.target,
+                    count: "rows",
+                    cells: "cols",
+                    per_block: false,
+                };
+                let (gather, state) = (self.draft.gather(gather), State::Of(agg).narrow());
+                self.draft.line("outer", format!("{} {gather}_row;", State::Of(agg).wide()));
                 self.draft.line(
                     "inner",
                     format!("{gather}_row.merge(fl::fold<{state}>({}, span).widen(first));", value.array),
                 );
                 self.draft.line("after", format!("{gather}.put_block<THREADS>(part, row, {gather}_row);"));
-                2 * text::state_numbers(agg)
+                2 * agg.state_numbers(self.draft.plan.precision)
             }
             SinkKind::Columns(agg, _) => {
                 let gather = Gather {
-                    agg,
+                    state: State::Of(agg),
                     target: sink.target.transposed(),
                     count: "cols",
                     cells: "rows",
@@ -285,7 +291,7 @@ impl Writer<'_, '_> {
                 };
                 let gather = self.draft.gather(gather);
                 self.draft
-                    .line("outer", format!("{} {gather}_columns[span.COUNT];", text::state(agg, "real")));
+                    .line("outer", format!("{} {gather}_columns[span.COUNT];", State::Of(agg).narrow()));
                 self.draft.line(
                     "inner",
                     format!("FL_FOR(i, span.COUNT) {gather}_columns[i].step({}, 0);", value.cell),
@@ -293,7 +299,7 @@ impl Writer<'_, '_> {
                 let put =
                     format!("{gather}.put(part, first + span.column(i), {gather}_columns[i].widen(0));");
                 self.draft.line("after", format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
-                count * text::state_numbers(agg)
+                count * agg.state_numbers(self.draft.plan.precision)
             }
             _ => unreachable!("only Row operators have crosses"),
         }

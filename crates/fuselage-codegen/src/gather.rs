@@ -5,7 +5,7 @@ use fuselage_plan::View;
 
 use crate::draft::{Draft, Value};
 use crate::recipe::{Parameter, Partials};
-use crate::text;
+use crate::text::{self, State};
 
 /// As in `reduce.cuh`.
 pub(crate) const FINISH_THREADS: u64 = 256;
@@ -26,7 +26,7 @@ pub(crate) struct Gathers {
 
 /// One aggregated result.
 pub(crate) struct Gather<'a> {
-    pub agg: Agg,
+    pub state: State,
     /// A column of values, or a matrix whose rows are runs of values.
     pub target: View,
     /// The number of the target's rows, as the kernel spells it.
@@ -50,7 +50,7 @@ impl Draft<'_> {
     }
 
     /// Declares a result in both passes, and gives its name.
-    pub fn gather(&mut self, Gather { agg, target, count, cells, per_block }: Gather) -> String {
+    pub fn gather(&mut self, Gather { state, target, count, cells, per_block }: Gather) -> String {
         let index = self.gathers.partials.len();
         let result = self.operand(target, true);
         let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
@@ -61,7 +61,7 @@ impl Draft<'_> {
         };
         let inner = target.shape.cols.fixed().expect("the runs of a result are narrow");
         let count = if inner == 1 { count.to_owned() } else { format!("{count} * {inner}") };
-        let (state, state_bytes) = (text::state(agg, "double"), 8 * text::state_numbers(agg));
+        let (state, state_bytes) = (state.wide(), 8 * state.numbers(self.plan.precision));
         self.gathers.declarations.push(format!(
             "const fl::Gather<{state}, real, {inner}> {name}({scratch}, {parts}, {count}, {cells}, {}, {}, {});",
             result.pointer, result.row_stride, result.col_stride
@@ -82,10 +82,11 @@ impl Draft<'_> {
         value: &Value,
         layout: &str,
     ) -> String {
-        let gather = self.gather(Gather { agg, target, count: "1", cells, per_block: true });
+        let gather =
+            self.gather(Gather { state: State::Of(agg), target, count: "1", cells, per_block: true });
         let total = format!("{gather}_total");
-        self.line("once", format!("{} {total};", text::state(agg, "double")));
+        self.line("once", format!("{} {total};", State::Of(agg).wide()));
         self.line("last", format!("{gather}.put_block<THREADS>(blockIdx.x, 0, {total});"));
-        format!("{total}.merge(fl::fold<{}>({}, {layout}).widen(0));", text::state(agg, "real"), value.array)
+        format!("{total}.merge(fl::fold<{}>({}, {layout}).widen(0));", State::Of(agg).narrow(), value.array)
     }
 }

@@ -42,17 +42,34 @@ pub(crate) fn storage(storage: Storage) -> &'static str {
     }
 }
 
-/// The state of an aggregate over `real` or `double`.
-pub(crate) fn state(agg: Agg, of: &str) -> String {
-    format!("fl::{agg:?}<{of}>")
+/// The type of a running aggregate, as `aggregates.cuh` defines it.
+#[derive(Clone, Copy)]
+pub(crate) enum State {
+    Of(Agg),
+    /// The sum of a matrix product, which is not compensated.
+    PlainSum,
 }
 
-/// The numbers in the state of an aggregate.
-pub(crate) fn state_numbers(agg: Agg) -> u64 {
-    match agg {
-        Agg::Var => 4,
-        _ if agg.is_index() => 2,
-        _ => 1,
+impl State {
+    /// The type in which a thread steps through cells.
+    pub fn narrow(self) -> String {
+        match self {
+            Self::Of(agg) => format!("fl::{agg:?}<real>"),
+            Self::PlainSum => "fl::PlainSum<real>".to_owned(),
+        }
+    }
+
+    /// The type in which the states of threads are merged.
+    pub fn wide(self) -> String {
+        self.narrow() + "::Wide"
+    }
+
+    /// The size of the narrow type in numbers of the program's type. The wide one has at most as many doubles.
+    pub fn numbers(self, precision: Precision) -> u64 {
+        match self {
+            Self::Of(agg) => agg.state_numbers(precision),
+            Self::PlainSum => 1,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use fuselage_ir::{Agg, Dim, Func};
 use fuselage_plan::{Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, Template, View};
 
+use crate::aggregate::{column_planes, takes_factors};
 use crate::costs;
 use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
 use crate::sparse::{Scatter, Total, Walk};
@@ -68,12 +69,11 @@ fn fixed(dim: Dim) -> usize {
 }
 
 fn only_summed(fused: &Fused) -> Vec<bool> {
-    let sums = |agg| matches!(agg, Agg::Sum | Agg::Mean);
     let steps = fused.steps.iter().flat_map(|step| {
-        step.args.iter().map(|&arg| (arg, matches!(step.op, StepOp::Reduce(agg) if sums(agg))))
+        step.args.iter().map(|&arg| (arg, matches!(step.op, StepOp::Reduce(agg) if takes_factors(agg))))
     });
     let sinks = fused.sinks.iter().flat_map(|sink| {
-        let is_sum = matches!(sink.kind, SinkKind::Rows(agg, _) | SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) if sums(agg));
+        let is_sum = matches!(sink.kind, SinkKind::Rows(agg, _) | SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) if takes_factors(agg));
         sink.kind.steps().map(move |step| (step, is_sum))
     });
     let mut verdicts = vec![None; fused.steps.len()];
@@ -253,8 +253,8 @@ impl Lowering<'_> {
             Reach::SpmmAtomic { cells, .. } => Width::Fixed(cells),
         };
         let value = self.push(Op::Accumulate(self.aggregates.len()), args, running, reach == Reach::Rows);
-        if agg == Agg::Var && matches!(reach, Reach::Columns(_)) {
-            self.instructions[value].size.planes = 3;
+        if matches!(reach, Reach::Columns(_)) {
+            self.instructions[value].size.planes = column_planes(agg);
         }
         self.aggregates.push(Aggregate { agg, reach, value, target });
     }

@@ -22,6 +22,8 @@ pub(crate) trait Real:
     const FRACTION_BITS: u32;
     /// What is added to an exponent to store it.
     const BIAS: u32;
+    /// The power of two by which a compensated sum is scaled down. It takes at most so many cells.
+    const SUM_SCALE: f64;
 
     /// The nearest value.
     fn of(value: f64) -> Self;
@@ -32,11 +34,12 @@ pub(crate) trait Real:
 }
 
 macro_rules! real {
-    ($type:ty, $storage:ident) => {
+    ($type:ty, $storage:ident, $scale_bits:literal) => {
         impl Real for $type {
             const STORAGE: Storage = Storage::$storage;
             const FRACTION_BITS: u32 = <$type>::MANTISSA_DIGITS - 1;
             const BIAS: u32 = <$type>::MAX_EXP as u32 - 1;
+            const SUM_SCALE: f64 = (1u64 << $scale_bits) as f64;
 
             #[inline(always)]
             fn of(value: f64) -> Self {
@@ -54,5 +57,5 @@ macro_rules! real {
     };
 }
 
-real!(f32, F32);
-real!(f64, F64);
+real!(f32, F32, 13);
+real!(f64, F64, 40);

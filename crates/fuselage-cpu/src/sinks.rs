@@ -5,10 +5,8 @@
 
 use std::ops::Range;
 
-use fuselage_ir::Agg;
-
 use crate::Error;
-use crate::aggregate::{Partial, monoid, reduce_rows};
+use crate::aggregate::{Partial, max_running_rows, reduce_columns, reduce_rows};
 use crate::block::Block;
 use crate::kernels::{FoldJob, MultiplyJob};
 use crate::program::{Aggregate, Reach, Value};
@@ -18,8 +16,6 @@ use crate::task::{Call, Task, Window};
 
 /// The most blocks that a register takes in before it is moved into the states.
 const RUNNING_BLOCKS: usize = 128;
-/// The same in rows, for variances: they add row by row, where sums add block by block.
-const RUNNING_ROWS: usize = 256;
 
 /// Where a task stands with one aggregate.
 #[derive(Clone, Copy, Default)]
@@ -42,7 +38,7 @@ pub(crate) fn init<T>(call: &Call<T>, scratch: &mut Scratch) -> Result<(), Error
         let first = *next;
         *next += split.states(sink.reach);
         grow(&mut scratch.states, *next)?;
-        scratch.states[first..*next].fill(Partial::init(sink.agg));
+        scratch.states[first..*next].fill(Partial::EMPTY);
         scratch.progress.push(Progress { first, ..Progress::default() });
     }
     Ok(())
@@ -86,7 +82,7 @@ unsafe fn finish<T: Real>(call: &Call<T>, sink: &Aggregate, states: &mut [Partia
         };
         // SAFETY: the caller vouches for these results.
         unsafe { *target.at(row, col) = T::of(state.finish(sink.agg)) };
-        *state = Partial::init(sink.agg);
+        *state = Partial::EMPTY;
     }
 }
 
@@ -119,15 +115,8 @@ impl<T: Real> Task<'_, T> {
                     }
                     self.scratch.progress[aggregate].rows += rows;
                 }
-                Reach::Columns(_) if agg == Agg::Var => {
-                    kernels.welford(fold, seen);
-                    self.count_block(aggregate, window);
-                }
                 Reach::Columns(_) => {
-                    if blocks == 0 {
-                        std::slice::from_raw_parts_mut(register, cols).fill(T::of(monoid(agg).identity()));
-                    }
-                    kernels.fold_columns(monoid(agg), &fold);
+                    reduce_columns(agg, fold, seen, kernels);
                     self.count_block(aggregate, window);
                 }
                 Reach::SpmmAtomic { walk, cells, .. } => {
@@ -169,8 +158,9 @@ impl<T: Real> Task<'_, T> {
         let progress = &mut self.scratch.progress[aggregate];
         progress.blocks += 1;
         progress.rows += window.rows;
-        let is_variance = self.call.program.aggregates[aggregate].agg == Agg::Var;
-        if progress.blocks == RUNNING_BLOCKS || (is_variance && progress.rows >= RUNNING_ROWS) {
+        let Aggregate { agg, reach, .. } = self.call.program.aggregates[aggregate];
+        let is_long = matches!(reach, Reach::Columns(_)) && progress.rows >= max_running_rows::<T>(agg);
+        if progress.blocks == RUNNING_BLOCKS || is_long {
             self.flush(aggregate, window);
         }
     }
@@ -188,14 +178,14 @@ impl<T: Real> Task<'_, T> {
         let count = states.len();
         for (index, state) in states.iter_mut().enumerate() {
             // SAFETY: each plane of the register has a running value for each of these states.
-            let plane = |plane: usize| unsafe { *register.add(plane * count + index) }.wide();
-            let running = match (agg, reach) {
-                (_, Reach::SpmmAtomic { .. }) => {
+            let plane = |plane: usize| unsafe { *register.add(plane * count + index) };
+            let running = match reach {
+                Reach::SpmmAtomic { .. } => {
                     // SAFETY: such a register has an f64 for each state.
-                    Partial::folded(unsafe { *register.cast::<f64>().add(index) }, rows)
+                    Partial::summed(unsafe { *register.cast::<f64>().add(index) }, rows)
                 }
-                (Agg::Var, _) => Partial::spread([0, 1, 2].map(plane), rows),
-                _ => Partial::folded(plane(0), rows),
+                Reach::OuterAccumulate(..) => Partial::summed(plane(0).wide(), rows),
+                Reach::Full | Reach::Rows | Reach::Columns(_) => Partial::from_kernel(agg, rows, plane),
             };
             state.merge(agg, &running);
         }

@@ -7,7 +7,7 @@ use fuselage_plan::{Frame, Pattern};
 use crate::Error;
 use crate::aggregate::reduce_rows;
 use crate::block::{self, Block};
-use crate::kernels::{Ahead, FoldJob, Kernels, MapJob, MultiplyJob};
+use crate::kernels::{Ahead, Finish, FoldJob, Kernels, MapJob, MultiplyJob};
 use crate::places::{Fetched, Places};
 use crate::program::{Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
@@ -155,6 +155,7 @@ impl<'a, T: Real> Task<'a, T> {
             rows: window.rows,
             cols: self.width(args[0], window),
             ahead: self.ahead(value, window),
+            finish: Finish::Sum,
         }
     }
 

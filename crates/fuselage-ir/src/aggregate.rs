@@ -1,5 +1,7 @@
 //! The aggregates, and the directions in which they run.
 
+use crate::Precision;
+
 /// A reduction of many cells to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Agg {
@@ -23,6 +25,9 @@ pub enum Agg {
     LastIndexMin,
     /// As [`Agg::IndexMax`], but the last of equal values wins.
     LastIndexMax,
+    /// What the rounded [`Agg::Sum`] lacks of the exact sum in f64; 0 in f32, and if the sum is not finite.
+    /// The compiler uses it where a sum is made of partial sums.
+    SumRemainder,
 }
 
 /// Which cells an aggregate joins.
@@ -73,15 +78,38 @@ const SPELLINGS: &[(&str, Agg, Axis)] = &[
     ("colMaxs", Agg::Max, Axis::Columns),
 ];
 
+/// The aggregates that only the compiler writes. They have spellings so that its graphs can be printed and stored.
+const INTERNAL: &[(&str, Agg, Axis)] = &[
+    ("sum.remainder", Agg::SumRemainder, Axis::All),
+    ("rowSums.remainder", Agg::SumRemainder, Axis::Rows),
+    ("colSums.remainder", Agg::SumRemainder, Axis::Columns),
+];
+
 impl Agg {
     /// Every aggregate of the language: its spelling, its kind and its axis.
     pub fn all() -> impl Iterator<Item = (&'static str, Agg, Axis)> {
         SPELLINGS.iter().copied()
     }
 
+    /// The same, and the aggregates that only the compiler writes.
+    pub(crate) fn all_with_internal() -> impl Iterator<Item = (&'static str, Agg, Axis)> {
+        Self::all().chain(INTERNAL.iter().copied())
+    }
+
+    /// The size of its state on a GPU, in numbers of the program's type.
+    pub fn state_numbers(self, precision: Precision) -> u64 {
+        match self {
+            Self::Sum if precision == Precision::F32 => 1,
+            Self::Prod | Self::Min | Self::Max => 1,
+            Self::Sum | Self::Mean | Self::SumRemainder => 2,
+            Self::IndexMin | Self::IndexMax | Self::LastIndexMin | Self::LastIndexMax => 2,
+            Self::Var => 5,
+        }
+    }
+
     /// The spelling of this aggregate along `axis`, if the language has it.
     pub fn spelling(self, axis: Axis) -> Option<&'static str> {
-        Self::all().find(|&(_, agg, along)| (agg, along) == (self, axis)).map(|(name, ..)| name)
+        Self::all_with_internal().find(|&(_, agg, along)| (agg, along) == (self, axis)).map(|(name, ..)| name)
     }
 
     /// Whether the result is a position. Such aggregates run along rows only.

@@ -193,6 +193,7 @@ fn stored_name(op: Op) -> String {
                 Agg::IndexMax => "index_max",
                 Agg::LastIndexMin => "last_index_min",
                 Agg::LastIndexMax => "last_index_max",
+                Agg::SumRemainder => "sum_remainder",
             };
             return format!("{axis}_{agg}");
         }

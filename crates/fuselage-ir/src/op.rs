@@ -96,7 +96,7 @@ impl Op {
     pub(crate) fn all() -> impl Iterator<Item = Op> {
         use Op::*;
         let maps = Func::ALL.iter().map(|&func| Map(func));
-        let aggregates = Agg::all().map(|(_, agg, axis)| Aggregate(agg, axis));
+        let aggregates = Agg::all_with_internal().map(|(_, agg, axis)| Aggregate(agg, axis));
         maps.chain(aggregates).chain([MatMul, Transpose, Cbind, Nrow, Ncol, Seq, Diag, Dense, Fill, Columns])
     }
 }

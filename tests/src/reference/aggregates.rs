@@ -8,6 +8,7 @@ use super::{Cell, Format};
 pub fn apply(agg: Agg, cells: &[Cell], format: Format) -> Cell {
     let result = match agg {
         Agg::Sum => sum(cells, format),
+        Agg::SumRemainder => format.noisy(0.0, sum(cells, format).noise),
         Agg::Prod => product(cells, format),
         Agg::Mean => mean(cells, format),
         Agg::Var => variance(cells, format),

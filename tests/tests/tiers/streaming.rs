@@ -1,6 +1,6 @@
 //! Tiers 2 and 5 again, with each program split into blocks of rows.
 
-use fuselage_tests::case::Case;
+use fuselage_tests::case::{Case, Size};
 use fuselage_tests::engine::Engines;
 use fuselage_tests::suite::{self, Half};
 use fuselage_tests::{graphs, settings, streaming};
@@ -14,6 +14,13 @@ fn special_cases(repeats: usize) -> Vec<Case> {
 #[test]
 fn special_cases_give_the_right_values() {
     streaming::check(&Engines::on_cpu(1), &special_cases(4));
+}
+
+#[test]
+fn sums_are_as_accurate_in_blocks() {
+    let cases = [suite::file("sums"), suite::file("sparse_sums")].concat();
+    let small: Vec<Case> = cases.into_iter().filter(|case| case.size == Size::Small).collect();
+    streaming::check(&Engines::on_cpu(1), &vec![small; 2].concat());
 }
 
 #[test]

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use fuselage_ir::Agg;
 use fuselage_plan::{Entries, EntryId, EntryOp, Format, Side, SinkKind, StepId, StepOp, View};
 
 use super::needs::{Form, Needs};
@@ -11,7 +10,7 @@ use crate::draft::{Draft, Value, apply};
 use crate::gather::Gather;
 use crate::pattern::Field;
 use crate::recipe::Parameter;
-use crate::text;
+use crate::text::{self, State};
 
 /// One loop over entries, and the sections of the template that it fills.
 #[derive(Clone, Copy)]
@@ -85,8 +84,8 @@ impl<'a, 'b> Walker<'a, 'b> {
             }
         }
         let reduced = |(index, step): (usize, &fuselage_plan::Step)| match step.op {
-            StepOp::EntryReduce(agg, entry) => Some(self.reduce(StepId(index), agg, entry, None)),
-            StepOp::Spmm(entry, side) => Some(self.reduce(StepId(index), Agg::Sum, entry, Some(side))),
+            StepOp::EntryReduce(agg, entry) => Some(self.reduce(StepId(index), State::Of(agg), entry, None)),
+            StepOp::Spmm(entry, side) => Some(self.reduce(StepId(index), State::PlainSum, entry, Some(side))),
             _ => None,
         };
         fused.steps.iter().enumerate().filter_map(reduced).collect()
@@ -95,8 +94,13 @@ impl<'a, 'b> Walker<'a, 'b> {
     /// Writes a second loop, which adds each entry times `row` to a table in shared memory. Gives the table's bytes.
     pub fn scatter(mut self, entry: EntryId, row: &Value, width: u64, target: View) -> u64 {
         let count = target.shape.rows.fixed().expect("a scattered result fits the chip");
-        let gather =
-            Gather { agg: Agg::Sum, target, count: &count.to_string(), cells: "rows", per_block: true };
+        let gather = Gather {
+            state: State::PlainSum,
+            target,
+            count: &count.to_string(),
+            cells: "rows",
+            per_block: true,
+        };
         let (gather, each) = (
             self.draft.gather(gather),
             format!("for (int at = threadIdx.x; at < {}; at += THREADS)", count * width),
@@ -206,11 +210,17 @@ impl<'a, 'b> Walker<'a, 'b> {
         }
     }
 
-    fn reduce(&mut self, id: StepId, agg: Agg, entry: EntryId, side: Option<Side>) -> (StepId, Form, Value) {
+    fn reduce(
+        &mut self,
+        id: StepId,
+        state: State,
+        entry: EntryId,
+        side: Option<Side>,
+    ) -> (StepId, Form, Value) {
         let (form, name) = (self.needs.first_form(id), self.draft.step_name(id));
         let (Walk { start, inside, end, lanes, of_pieces }, layout) = (self.walk, form.name());
         let (states, cell) = (format!("{name}_states"), self.values[entry.0].cell.clone());
-        self.draft.line(start, format!("{} {states}[{layout}.COUNT];", text::state(agg, "real")));
+        self.draft.line(start, format!("{} {states}[{layout}.COUNT];", state.narrow()));
         let factor = format!("batch.live[i] ? {cell} : 0");
         let step = match side {
             None => format!("if (batch.live[i]) {states}[0].step({cell}, 0);"),
@@ -240,10 +250,10 @@ impl<'a, 'b> Walker<'a, 'b> {
             let scratch = self.draft.scratch();
             self.draft.declare(format!(
                 "const fl::Pieces<{}, {}> {pieces}({scratch}, {slots});",
-                text::state(agg, "double"),
+                state.wide(),
                 form.width
             ));
-            self.draft.gathers.piece_bytes += 8 * form.width;
+            self.draft.gathers.piece_bytes += 8 * form.width * state.numbers(self.draft.plan.precision);
             let owner = if shares { "live && lane == 0" } else { "live" };
             let put = format!("if ({owner}) {pieces}.put(start, piece, {states}, {layout});");
             merge.into_iter().chain([put]).for_each(|line| self.draft.line(end, line));
@@ -256,6 +266,9 @@ impl<'a, 'b> Walker<'a, 'b> {
         let take = self.draft.plan.patterns[self.entries.pattern.0].may_have_long_rows.then_some(take);
         take.into_iter().chain(merge).for_each(|line| self.draft.line(end, line));
         let (layout, cell) = if form.width > 1 { (Some(&*layout), "i") } else { (None, "0") };
-        (id, form, self.draft.define(end, id, &name, layout, format!("{states}[{cell}].value")))
+        let pattern = self.entries.pattern;
+        let cols = Parameter::Count(self.draft.plan.patterns[pattern.0].shape.cols);
+        let cols = self.draft.parameter(cols, "u64", format!("width{}", pattern.0));
+        (id, form, self.draft.define(end, id, &name, layout, format!("{states}[{cell}].finish({cols})")))
     }
 }

@@ -6,7 +6,6 @@ use super::needs::{Form, Needs, TENSOR_LANES};
 use crate::draft::Draft;
 use crate::gather::WARP;
 use crate::operand::WIDEST_ACCESS;
-use crate::text;
 
 /// The widest row of a cellwise operator for which a kernel of its own width beats a sweep.
 const WIDEST_CELLWISE_BYTES: u64 = 16 << 10;
@@ -103,7 +102,7 @@ impl Load {
                     *(if width == 1 { &mut load.numbers } else { &mut load.side_numbers }) += side;
                     load.numbers += 2 * width;
                 }
-                StepOp::Reduce(agg) => load.numbers += text::state_numbers(agg),
+                StepOp::Reduce(agg) => load.numbers += agg.state_numbers(draft.plan.precision),
                 _ => {}
             }
         }
@@ -112,8 +111,8 @@ impl Load {
             let cells: u64 = needs.sink_operands(sink.kind).iter().map(|(_, form)| count(form)).product();
             load.numbers += match sink.kind {
                 SinkKind::Store(_) | SinkKind::Rows(..) => 0,
-                SinkKind::Full(agg, _) => 2 * text::state_numbers(agg),
-                SinkKind::Columns(agg, _) => cells * text::state_numbers(agg),
+                SinkKind::Full(agg, _) => 2 * agg.state_numbers(draft.plan.precision),
+                SinkKind::Columns(agg, _) => cells * agg.state_numbers(draft.plan.precision),
                 SinkKind::OuterAccumulate(..) => cells,
                 SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => 0,
             };

@@ -11,7 +11,7 @@ use super::shape::Shape;
 use crate::draft::{Draft, Value};
 use crate::gather::{Gather, WARP};
 use crate::operand::{Operand, WIDEST_ACCESS};
-use crate::text;
+use crate::text::State;
 
 /// The bytes that the banks of shared memory serve at once.
 const LINE_BYTES: u64 = 128;
@@ -36,7 +36,8 @@ pub(super) fn write(draft: &mut Draft, shape: &Shape) -> u64 {
     let walked = fused.entries.iter().flat_map(|_| needs.fetched().into_iter().chain([Form::whole(1)]));
     let forms: BTreeSet<Form> = needs.forms.iter().flatten().copied().chain(walked).collect();
     forms.into_iter().for_each(|form| draft.line("once", form.declaration(draft)));
-    let slot_numbers = if shape.blocks() > 1 { 2 * text::state_numbers(Agg::Var) } else { NARROW };
+    let slot_numbers =
+        if shape.blocks() > 1 { 2 * Agg::Var.state_numbers(draft.plan.precision) } else { NARROW };
     let loop_bytes = if shape.lanes > WARP { shape.lanes / WARP * slot_numbers * 8 } else { 0 };
     let section = if fused.entries.is_some() { "row_start" } else { "each_row" };
     let mut writer =
@@ -326,7 +327,7 @@ impl Writer<'_, '_> {
                 )
             }
             SinkKind::Columns(agg, _) => {
-                let states = self.columns(agg, sink.target.transposed(), form, 1);
+                let states = self.columns(State::Of(agg), sink.target.transposed(), form, 1);
                 format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell)
             }
             SinkKind::Entries(_) => unreachable!("entries are stored as they are walked"),
@@ -345,7 +346,7 @@ impl Writer<'_, '_> {
             }
             SinkKind::OuterAccumulate(left, _) => {
                 let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
-                let states = self.columns(Agg::Sum, target, form, operands[1].1.width);
+                let states = self.columns(State::PlainSum, target, form, operands[1].1.width);
                 format!(
                     "if (live) fl::cross({states}, {}, {});",
                     value.array, self.values[&operands[1]].array
@@ -356,25 +357,26 @@ impl Writer<'_, '_> {
     }
 
     /// Declares `each` states for each column of a vector, and gives their name.
-    fn columns(&mut self, agg: Agg, target: View, form: Form, each: u64) -> String {
+    fn columns(&mut self, state: State, target: View, form: Form, each: u64) -> String {
         let (layout, count) = (form.name(), form.width.to_string());
-        let gather = self.draft.gather(Gather { agg, target, count: &count, cells: "rows", per_block: true });
+        let gather =
+            self.draft.gather(Gather { state, target, count: &count, cells: "rows", per_block: true });
         let states = format!("{gather}_columns");
-        self.draft.line("once", format!("{} {states}[{layout}.COUNT * {each}];", text::state(agg, "real")));
+        self.draft.line("once", format!("{} {states}[{layout}.COUNT * {each}];", state.narrow()));
         self.draft.line("last", format!("fl::put_columns<THREADS, LANES>({gather}, {states}, {layout});"));
         if self.shape.lanes < self.shape.threads {
             let table = form.count(self.draft)
                 * form.lanes
                 * each
                 * self.draft.real_bytes()
-                * text::state_numbers(agg);
+                * state.numbers(self.draft.plan.precision);
             self.table_bytes = self.table_bytes.max(table);
         }
         states
     }
 
     fn reduce(&self, agg: Agg, row: &Value, form: Form) -> String {
-        let (state, row, layout) = (text::state(agg, "real"), &row.array, form.name());
+        let (state, row, layout) = (State::Of(agg).narrow(), &row.array, form.name());
         if form.lanes > self.shape.threads {
             format!("cluster.reduce<{state}>({row}, {layout})")
         } else {

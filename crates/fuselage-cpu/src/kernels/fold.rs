@@ -5,6 +5,7 @@
 use std::marker::PhantomData;
 
 use super::ahead::Cursor;
+use super::compensated::{self, Finish};
 use super::math::{greatest, least};
 use super::{Ahead, Entry, Kernels};
 use crate::block::Block;
@@ -18,6 +19,7 @@ const SHORT_ROW: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Monoid {
     Sum,
+    CompensatedSum,
     Prod,
     Min,
     Max,
@@ -27,7 +29,7 @@ impl Monoid {
     #[inline(always)]
     pub fn identity(self) -> f64 {
         match self {
-            Self::Sum => 0.0,
+            Self::Sum | Self::CompensatedSum => 0.0,
             Self::Prod => 1.0,
             Self::Min => f64::INFINITY,
             Self::Max => f64::NEG_INFINITY,
@@ -44,6 +46,8 @@ pub(crate) struct FoldJob<T> {
     pub rows: usize,
     pub cols: usize,
     pub ahead: Ahead,
+    /// What is made of the compensated sum of each row.
+    pub finish: Finish,
 }
 
 impl<T> FoldJob<T> {
@@ -69,17 +73,19 @@ pub(super) struct Folds<T> {
     columns: Entry<FoldJob<T>>,
 }
 
-/// The folds by `Monoid`, and then the sums of products.
-pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 5] {
-    fn of<V: Vector, J: Join, const DOT: bool>() -> Folds<V::Cell> {
-        Folds { rows: V::enter::<Rows<J, DOT>>, columns: V::enter::<Columns<J, DOT>> }
+/// The folds by `Monoid`, and then the two sums of products.
+pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 7] {
+    fn of<V: Vector, F: Fold, const DOT: bool>() -> Folds<V::Cell> {
+        Folds { rows: V::enter::<Rows<F, DOT>>, columns: V::enter::<Columns<F, DOT>> }
     }
     [
         of::<V, Sum, false>(),
+        of::<V, CompensatedSum, false>(),
         of::<V, Prod, false>(),
         of::<V, Min, false>(),
         of::<V, Max, false>(),
         of::<V, Sum, true>(),
+        of::<V, CompensatedSum, true>(),
     ]
 }
 
@@ -116,66 +122,120 @@ impl<T: Real, const DOT: bool> Terms<T, DOT> {
     }
 }
 
-pub(super) trait Join {
-    const MONOID: Monoid;
-    fn join<V: Vector>(a: V, b: V) -> V;
+/// A running fold in each lane. Only a compensated sum uses the second vector; for the others it is optimised away.
+pub(super) type State<V> = [V; 2];
 
-    /// Joins neighbouring lanes: those of `a` fill the lower half of the result, and those of `b` the upper.
+pub(super) trait Fold {
+    const MONOID: Monoid;
+    fn step<V: Vector>(state: State<V>, cells: V) -> State<V>;
+    fn merge<V: Vector>(a: State<V>, b: State<V>) -> State<V>;
+
     #[inline(always)]
-    fn halve<V: Vector>(a: V, b: V) -> V {
-        let (even, odd) = a.unzip(b);
-        Self::join(even, odd)
+    fn empty<V: Vector>() -> State<V> {
+        [V::of(Self::MONOID.identity()), V::of(0.0)]
     }
 
-    /// The fold of each of four vectors, in the first four lanes.
+    /// Merges neighbouring lanes: those of `a` fill the lower half of the result, and those of `b` the upper.
     #[inline(always)]
-    fn four<V: Vector>([a, b, c, d]: [V; 4]) -> V {
-        let mut all = Self::halve(Self::halve(a, b), Self::halve(c, d));
+    fn halve<V: Vector>(a: State<V>, b: State<V>) -> State<V> {
+        let (first, second) = (a[0].unzip(b[0]), a[1].unzip(b[1]));
+        Self::merge([first.0, second.0], [first.1, second.1])
+    }
+
+    /// Halves a state until so many lanes hold all of it.
+    #[inline(always)]
+    fn narrow<V: Vector>(mut all: State<V>, wanted: usize) -> State<V> {
         let mut lanes = V::LANES;
-        while lanes > 4 {
+        while lanes > wanted {
             all = Self::halve(all, all);
             lanes /= 2;
         }
         all
     }
 
+    /// The merge of all lanes of each of four states, in the first four lanes.
     #[inline(always)]
-    fn one<V: Vector>(mut all: V) -> V::Cell {
-        let mut lanes = V::LANES;
-        while lanes > 1 {
-            all = Self::halve(all, all);
-            lanes /= 2;
+    fn merge_four<V: Vector>([a, b, c, d]: [State<V>; 4]) -> State<V> {
+        Self::narrow(Self::halve(Self::halve(a, b), Self::halve(c, d)), 4)
+    }
+
+    /// Writes the results in the first `count` lanes.
+    ///
+    /// # Safety
+    ///
+    /// `out` must have room for them, or for a pair if that is asked for.
+    #[inline(always)]
+    unsafe fn write<V: Vector>(state: State<V>, finish: Finish, out: *mut V::Cell, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (Self::MONOID == Monoid::CompensatedSum, finish) {
+                (false, _) => state[0].store_where(V::first(count), out),
+                (true, Finish::Pair) => *out.cast() = [state[0].lane(0), state[1].lane(0)],
+                (true, _) => compensated::finish(state, finish).store_where(V::first(count), out),
+            }
         }
-        all.lane(0)
     }
 }
 
-macro_rules! joins {
+macro_rules! folds {
     ($($name:ident $join:path),+) => {$(
         pub(super) struct $name;
-        impl Join for $name {
+        impl Fold for $name {
             const MONOID: Monoid = Monoid::$name;
             #[inline(always)]
-            fn join<V: Vector>(a: V, b: V) -> V {
-                $join(a, b)
+            fn step<V: Vector>(state: State<V>, cells: V) -> State<V> {
+                [$join(state[0], cells), state[1]]
+            }
+            #[inline(always)]
+            fn merge<V: Vector>(a: State<V>, b: State<V>) -> State<V> {
+                Self::step(a, b[0])
             }
         }
     )+};
 }
 
-joins!(Sum V::add, Prod V::mul, Min least, Max greatest);
+folds!(Sum V::add, Prod V::mul, Min least, Max greatest);
 
-struct Rows<J, const DOT: bool>(PhantomData<J>);
+impl Sum {
+    /// The sum of the lanes of each of four vectors, in the first four lanes.
+    #[inline(always)]
+    pub fn four<V: Vector>([a, b, c, d]: [V; 4]) -> V {
+        Self::merge_four([[a; 2], [b; 2], [c; 2], [d; 2]])[0]
+    }
 
-impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Rows<J, DOT> {
+    /// The sum of a vector's lanes.
+    #[inline(always)]
+    pub fn one<V: Vector>(all: V) -> V::Cell {
+        Self::narrow([all; 2], 1)[0].lane(0)
+    }
+}
+
+pub(super) struct CompensatedSum;
+
+impl Fold for CompensatedSum {
+    const MONOID: Monoid = Monoid::CompensatedSum;
+
+    #[inline(always)]
+    fn step<V: Vector>(state: State<V>, cells: V) -> State<V> {
+        compensated::step(state, cells)
+    }
+    #[inline(always)]
+    fn merge<V: Vector>(a: State<V>, b: State<V>) -> State<V> {
+        compensated::merge(a, b)
+    }
+}
+
+struct Rows<F, const DOT: bool>(PhantomData<F>);
+
+impl<T: Real, F: Fold, const DOT: bool> Kernel<T> for Rows<F, DOT> {
     type Job = FoldJob<T>;
 
     #[inline(always)]
     unsafe fn run<V: Vector<Cell = T>>(job: &FoldJob<T>) {
         let job = &FoldJob { ..*job };
-        let FoldJob { out, rows, cols, ahead, .. } = *job;
+        let FoldJob { out, rows, cols, ahead, finish, .. } = *job;
         let mut ahead = ahead.over(rows * (cols / V::LANES + 1));
-        let identity = V::of(J::MONOID.identity());
+        let empty = F::empty::<V>();
         let whole = cols - cols % V::LANES;
         let tail = V::first(cols - whole);
         let short = cols <= SHORT_ROW * V::LANES;
@@ -184,52 +244,57 @@ impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Rows<J, DOT> {
         unsafe {
             while short && row < rows {
                 let mut starts = [Terms::<T, DOT>::of(job, row); 4];
-                let mut folds = [identity; 4];
+                let mut folds = [empty; 4];
                 for i in 0..4 {
                     ahead.tick_with::<DOT>();
                     starts[i] = Terms::of(job, (row + i).min(rows - 1));
-                    let last = V::select(tail, starts[i].load_where(tail, whole), identity);
-                    // Adding 0 turns a sum of -0 into 0, as it is for every other width.
-                    folds[i] = if J::MONOID == Monoid::Sum { last + identity } else { last };
+                    let last = V::select(tail, starts[i].load_where(tail, whole), empty[0]);
+                    folds[i] = match F::MONOID {
+                        // Adding to 0 turns a sum of -0 into 0, as it is for every other width.
+                        Monoid::Sum => F::step(empty, last),
+                        Monoid::CompensatedSum => compensated::of(last),
+                        Monoid::Prod | Monoid::Min | Monoid::Max => [last; 2],
+                    };
                 }
                 let mut col = 0;
                 while col < whole {
                     for i in 0..4 {
                         ahead.tick_with::<DOT>();
-                        folds[i] = J::join(folds[i], starts[i].load(col));
+                        folds[i] = F::step(folds[i], starts[i].load(col));
                     }
                     col += V::LANES;
                 }
-                J::four(folds).store_where(V::first((rows - row).min(4)), out.add(row));
+                F::write(F::merge_four(folds), finish, out.add(row), (rows - row).min(4));
                 row += 4;
             }
             while row < rows {
                 let start = Terms::<T, DOT>::of(job, row);
-                let last = V::select(tail, start.load_where(tail, whole), identity);
-                let mut folds = [identity, identity, identity, last];
+                let last = V::select(tail, start.load_where(tail, whole), empty[0]);
+                let mut folds = [empty, empty, empty, F::step(empty, last)];
                 let mut col = 0;
                 while col + 4 * V::LANES <= whole {
                     for fold in &mut folds {
                         ahead.tick_with::<DOT>();
-                        *fold = J::join(*fold, start.load(col));
+                        *fold = F::step(*fold, start.load(col));
                         col += V::LANES;
                     }
                 }
                 while col < whole {
                     ahead.tick_with::<DOT>();
-                    folds[0] = J::join(folds[0], start.load(col));
+                    folds[0] = F::step(folds[0], start.load(col));
                     col += V::LANES;
                 }
-                *out.add(row) = J::one(J::join(J::join(folds[0], folds[1]), J::join(folds[2], folds[3])));
+                let all = F::merge(F::merge(folds[0], folds[1]), F::merge(folds[2], folds[3]));
+                F::write(F::narrow(all, 1), finish, out.add(row), 1);
                 row += 1;
             }
         }
     }
 }
 
-struct Columns<J, const DOT: bool>(PhantomData<J>);
+struct Columns<F, const DOT: bool>(PhantomData<F>);
 
-impl<J: Join, const DOT: bool> Columns<J, DOT> {
+impl<F: Fold, const DOT: bool> Columns<F, DOT> {
     /// Folds `N` vectors of columns from `col`, of which the last is masked.
     #[inline(always)]
     unsafe fn strip<V: Vector, const N: usize>(
@@ -238,28 +303,39 @@ impl<J: Join, const DOT: bool> Columns<J, DOT> {
         tail: V::Mask,
         ahead: &mut Cursor,
     ) {
-        let mut folds = [V::of(J::MONOID.identity()); N];
-        // SAFETY: the caller vouches for these columns.
+        let is_compensated = F::MONOID == Monoid::CompensatedSum;
+        let mut folds = [F::empty::<V>(); N];
+        // SAFETY: the caller vouches for these columns, in two rows of `out` for a compensated sum.
         unsafe {
+            let (upper, lower) =
+                (job.out.add(col), job.out.add(col + if is_compensated { job.cols } else { 0 }));
+            let (mut highs, mut lows) = (load_strip::<V, N>(upper, tail), load_strip::<V, N>(lower, tail));
+            // A compensated sum goes on where it stood. A plain one is more accurate if each block starts from 0.
+            for i in 0..if is_compensated { N } else { 0 } {
+                folds[i] = [highs[i], lows[i]];
+            }
             for row in 0..job.rows {
                 let terms = Terms::<V::Cell, DOT>::of(job, row);
                 for (i, fold) in folds.iter_mut().enumerate() {
                     ahead.tick_with::<DOT>();
                     let col = col + i * V::LANES;
                     *fold =
-                        J::join(*fold, if i + 1 < N { terms.load(col) } else { terms.load_where(tail, col) });
+                        F::step(*fold, if i + 1 < N { terms.load(col) } else { terms.load_where(tail, col) });
                 }
             }
-            let before = load_strip::<V, N>(job.out.add(col), tail);
             for i in 0..N {
-                folds[i] = J::join(before[i], folds[i]);
+                [highs[i], lows[i]] =
+                    if is_compensated { folds[i] } else { F::merge([highs[i]; 2], folds[i]) };
             }
-            store_strip(folds, job.out.add(col), tail);
+            store_strip(highs, upper, tail);
+            if is_compensated {
+                store_strip(lows, lower, tail);
+            }
         }
     }
 }
 
-impl<T: Real, J: Join, const DOT: bool> Kernel<T> for Columns<J, DOT> {
+impl<T: Real, F: Fold, const DOT: bool> Kernel<T> for Columns<F, DOT> {
     type Job = FoldJob<T>;
 
     #[inline(always)]
@@ -308,8 +384,8 @@ pub(super) unsafe fn store_strip<V: Vector, const N: usize>(strip: [V; N], to: *
 
 impl<T: Real> Kernels<T> {
     fn folds(&self, monoid: Monoid, job: &FoldJob<T>) -> &Folds<T> {
-        let [.., dots] = &self.folds;
-        if job.factors.is_some() { dots } else { &self.folds[monoid as usize] }
+        let first = if job.factors.is_some() { Monoid::Max as usize + 1 } else { 0 };
+        &self.folds[first + monoid as usize]
     }
 
     /// Writes the fold of each row.
@@ -323,7 +399,7 @@ impl<T: Real> Kernels<T> {
         unsafe { (self.folds(monoid, job).rows)(job) }
     }
 
-    /// Joins the fold of each column to what `out` holds.
+    /// Joins the fold of each column to what `out` holds: one packed row, or two for a compensated sum.
     ///
     /// # Safety
     ///

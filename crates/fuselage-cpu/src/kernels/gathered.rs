@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ahead::prefetch;
-use super::fold::{Join, Sum, load_strip, store_strip};
+use super::fold::{Sum, load_strip, store_strip};
 use super::{Ahead, Kernels, Segments};
 use crate::block::Block;
 use crate::real::Real;

@@ -1,6 +1,7 @@
 //! The vector primitives: loops over one block, each compiled for every instruction set.
 
 mod ahead;
+pub(crate) mod compensated;
 mod fold;
 mod gathered;
 mod map;
@@ -13,11 +14,13 @@ mod variance;
 use fuselage_ir::Func;
 
 pub(crate) use ahead::Ahead;
+pub(crate) use compensated::Finish;
 pub(crate) use fold::{FoldJob, Monoid};
 pub(crate) use gathered::GatheredJob;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
 pub(crate) use segments::{SegmentJob, Segments};
+pub(crate) use variance::SQUARES_SCALE;
 
 use crate::real::Real;
 use crate::simd::Vector;
@@ -30,12 +33,12 @@ pub(crate) struct Kernels<T> {
     lanes: usize,
     /// By `Func`. Rare functions have none, and go cell by cell.
     maps: Vec<Option<Entry<MapJob<T>>>>,
-    folds: [fold::Folds<T>; 5],
+    folds: [fold::Folds<T>; 7],
     deviations: Entry<FoldJob<T>>,
     welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,
     dots: Entry<MultiplyJob<T>>,
-    segments: [Entry<SegmentJob<T>>; 4],
+    segments: [Entry<SegmentJob<T>>; 5],
     gathered_axpy: Entry<GatheredJob<T>>,
     gathered_dots: Entry<GatheredJob<T>>,
 }

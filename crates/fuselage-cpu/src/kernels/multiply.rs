@@ -1,7 +1,7 @@
 //! Products of a block and a narrow matrix, with a tile of the result held in registers.
 
 use super::ahead::Cursor;
-use super::fold::{Join, Sum, load_strip, store_strip};
+use super::fold::{Sum, load_strip, store_strip};
 use super::{Ahead, Kernels};
 use crate::block::Block;
 use crate::real::Real;

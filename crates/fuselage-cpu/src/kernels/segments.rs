@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::ahead::Cursor;
-use super::fold::{Join, Max, Min, Prod, Sum};
-use super::{Ahead, Entry, Kernels, Monoid};
+use super::fold::{CompensatedSum, Fold, Max, Min, Prod, State, Sum};
+use super::{Ahead, Entry, Finish, Kernels, Monoid};
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
 use crate::sparse::Indices;
@@ -52,10 +52,18 @@ pub(crate) struct SegmentJob<T> {
     pub cells: *const T,
     pub out: *mut T,
     pub ahead: Ahead,
+    pub finish: Finish,
 }
 
-pub(super) fn entries<V: Vector>() -> [Entry<SegmentJob<V::Cell>>; 4] {
-    [V::enter::<Fold<Sum>>, V::enter::<Fold<Prod>>, V::enter::<Fold<Min>>, V::enter::<Fold<Max>>]
+/// The folds by `Monoid`.
+pub(super) fn entries<V: Vector>() -> [Entry<SegmentJob<V::Cell>>; 5] {
+    [
+        V::enter::<Rows<Sum>>,
+        V::enter::<Rows<CompensatedSum>>,
+        V::enter::<Rows<Prod>>,
+        V::enter::<Rows<Min>>,
+        V::enter::<Rows<Max>>,
+    ]
 }
 
 impl<T: Real> Kernels<T> {
@@ -68,29 +76,30 @@ impl<T: Real> Kernels<T> {
     }
 }
 
-struct Fold<J>(PhantomData<J>);
+struct Rows<F>(PhantomData<F>);
 
-impl<J: Join> Fold<J> {
+impl<F: Fold> Rows<F> {
     /// The fold of a row, in lanes.
     #[inline(always)]
-    unsafe fn row<V: Vector>(job: &SegmentJob<V::Cell>, row: usize, ahead: &mut Cursor) -> V {
-        let mut fold = V::of(J::MONOID.identity());
+    unsafe fn row<V: Vector>(job: &SegmentJob<V::Cell>, row: usize, ahead: &mut Cursor) -> State<V> {
+        let mut fold = F::empty::<V>();
+        let identity = fold[0];
         // SAFETY: the caller vouches for the row, and the mask ends within it.
         unsafe {
             let Range { mut start, end } = job.segments.of(row);
             while end - start > V::LANES {
                 ahead.tick();
-                fold = J::join(fold, V::load(job.cells.add(start)));
+                fold = F::step(fold, V::load(job.cells.add(start)));
                 start += V::LANES;
             }
             ahead.tick();
             let tail = V::first(end - start);
-            V::select(tail, J::join(fold, V::load_where(tail, job.cells.add(start))), fold)
+            F::step(fold, V::select(tail, V::load_where(tail, job.cells.add(start)), identity))
         }
     }
 }
 
-impl<T: Real, J: Join> Kernel<T> for Fold<J> {
+impl<T: Real, F: Fold> Kernel<T> for Rows<F> {
     type Job = SegmentJob<T>;
 
     #[inline(always)]
@@ -102,15 +111,15 @@ impl<T: Real, J: Join> Kernel<T> for Fold<J> {
         // SAFETY: each row is below `rows`.
         unsafe {
             while row + 4 <= rows {
-                let mut folds = [V::of(0.0); 4];
+                let mut folds = [F::empty::<V>(); 4];
                 for (i, fold) in folds.iter_mut().enumerate() {
                     *fold = Self::row(job, row + i, ahead);
                 }
-                J::four(folds).store_where(V::first(4), job.out.add(row));
+                F::write(F::merge_four(folds), job.finish, job.out.add(row), 4);
                 row += 4;
             }
             while row < rows {
-                *job.out.add(row) = J::one(Self::row::<V>(job, row, ahead));
+                F::write(F::narrow(Self::row::<V>(job, row, ahead), 1), job.finish, job.out.add(row), 1);
                 row += 1;
             }
         }

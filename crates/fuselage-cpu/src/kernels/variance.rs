@@ -1,10 +1,13 @@
 //! The loops behind variances. All work on distances from a number near the cells, so a large mean is harmless.
 
-use super::fold::{Join, Sum};
-use super::{Ahead, FoldJob, Kernels};
+use super::fold::Sum;
+use super::{Ahead, Finish, FoldJob, Kernels};
 use crate::block::Block;
 use crate::real::Real;
 use crate::simd::{Kernel, Vector};
+
+/// A sum of squares can overflow although the variance does not, so it is also kept divided by this.
+pub(crate) const SQUARES_SCALE: f64 = (1u64 << 40) as f64;
 
 /// Reads a centre from `out`, and writes there the sum and the sum of squares of one row's distances from it.
 pub(super) struct Deviations;
@@ -52,14 +55,14 @@ impl<T: Real> Kernel<T> for Welford {
         for vector in 0..cols.div_ceil(V::LANES) {
             let col = vector * V::LANES;
             let mask = V::first(V::LANES.min(cols - col));
-            // SAFETY: the mask ends within the row, and `out` has three such rows.
+            // SAFETY: the mask ends within the row, and `out` has four such rows.
             unsafe {
-                let (anchors, means, sums) = (out.add(col), out.add(cols + col), out.add(2 * cols + col));
-                let (anchor, mut mean, mut squares) = if seen == 0 {
-                    (V::load_where(mask, cells.start.add(col)), V::of(0.0), V::of(0.0))
-                } else {
-                    (V::load_where(mask, anchors), V::load_where(mask, means), V::load_where(mask, sums))
-                };
+                let mut state =
+                    [V::load_where(mask, cells.start.add(col)), V::of(0.0), V::of(0.0), V::of(0.0)];
+                for (plane, part) in state.iter_mut().enumerate().take(if seen == 0 { 0 } else { 4 }) {
+                    *part = V::load_where(mask, out.add(plane * cols + col));
+                }
+                let [anchor, mut mean, mut squares, mut scaled] = state;
                 let mut count = T::of(seen as f64);
                 for row in 0..rows {
                     ahead.tick();
@@ -68,10 +71,11 @@ impl<T: Real> Kernel<T> for Welford {
                     let distance = cell - mean;
                     mean = distance.mul_add(V::splat(T::of(1.0) / count), mean);
                     squares = distance.mul_add(cell - mean, squares);
+                    scaled = (distance * V::of(1.0 / SQUARES_SCALE)).mul_add(cell - mean, scaled);
                 }
-                anchor.store_where(mask, anchors);
-                mean.store_where(mask, means);
-                squares.store_where(mask, sums);
+                for (plane, part) in [anchor, mean, squares, scaled].into_iter().enumerate() {
+                    part.store_where(mask, out.add(plane * cols + col));
+                }
             }
         }
     }
@@ -84,17 +88,18 @@ impl<T: Real> Kernels<T> {
         let cells = Block::packed(cells.as_ptr().cast_mut(), cols);
         // SAFETY: the job reads the slice, and reads and writes `sums`.
         unsafe {
-            (self.deviations)(&FoldJob { cells, factors: None, out: sums.as_mut_ptr(), rows: 1, cols, ahead })
-        };
+            let (out, finish) = (sums.as_mut_ptr(), Finish::Sum);
+            (self.deviations)(&FoldJob { cells, factors: None, out, rows: 1, cols, ahead, finish });
+        }
         sums
     }
 
-    /// Takes a block into running variances of its columns, which have taken in `seen` rows. They are three
-    /// packed rows at `fold.out`: the first row seen, the mean less that, and the sum of squared deviations.
+    /// Takes a block into running variances of its columns, which have taken in `seen` rows. They are four packed
+    /// rows at `fold.out`: the first row seen, the mean less that, and the sum of squared deviations, plain and scaled.
     ///
     /// # Safety
     ///
-    /// The block and those three rows must be valid for the counts.
+    /// The block and those four rows must be valid for the counts.
     pub unsafe fn welford(&self, fold: FoldJob<T>, seen: usize) {
         // SAFETY: the caller's promise.
         unsafe { (self.welford)(&WelfordJob { fold, seen }) }

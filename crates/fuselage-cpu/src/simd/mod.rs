@@ -93,6 +93,8 @@ pub(crate) trait Vector:
     const LANES: usize;
     /// Whether sixteen sums and their operands fit in registers.
     const ROOMY: bool;
+    /// Whether [`Self::mul_add`] rounds once.
+    const HAS_FMA: bool = true;
 
     /// Runs a kernel with this type's instructions enabled.
     unsafe fn enter<K: Kernel<Self::Cell>>(job: &K::Job);
@@ -135,6 +137,12 @@ pub(crate) trait Vector:
     fn round(self) -> Self;
     /// The even lanes and the odd lanes of `self` followed by `other`.
     fn unzip(self, other: Self) -> (Self, Self);
+
+    /// `self * factor + term`, rounded once even where that is slow.
+    #[inline(always)]
+    fn fused_mul_add(self, factor: Self, term: Self) -> Self {
+        self.mul_add(factor, term)
+    }
 
     #[inline(always)]
     fn of(value: f64) -> Self {

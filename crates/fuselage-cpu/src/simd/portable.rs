@@ -58,6 +58,7 @@ macro_rules! vector {
             type Mask = [bool; 4];
             const LANES: usize = 4;
             const ROOMY: bool = false;
+            const HAS_FMA: bool = false;
 
             comparisons!(lt <, le <=, eq ==, ne !=);
             functions!(sqrt sqrt, floor floor, ceil ceil, trunc trunc, round round_ties_even);
@@ -125,6 +126,10 @@ macro_rules! vector {
             #[inline(always)]
             fn mul_add(self, factor: Self, term: Self) -> Self {
                 self * factor + term
+            }
+            #[inline(always)]
+            fn fused_mul_add(self, factor: Self, term: Self) -> Self {
+                Self(lanes!(i => self.0[i].mul_add(factor.0[i], term.0[i])))
             }
             #[inline(always)]
             fn unzip(self, other: Self) -> (Self, Self) {

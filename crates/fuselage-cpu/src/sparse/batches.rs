@@ -116,10 +116,10 @@ impl<T: Real> Task<'_, T> {
                     for piece in parts(start..end, longest) {
                         let bounds = [0, piece.len() as u32];
                         let batch = batch(first, &bounds, piece.start, piece.start - start);
-                        self.run_piece(walk, window, &batch, registers, carried);
+                        self.run_batch(walk, window, &batch, registers, Some(carried));
                     }
                 } else {
-                    self.run_batch(walk, window, &batch(first, &bounds[..=taken], start, 0), registers);
+                    self.run_batch(walk, window, &batch(first, &bounds[..=taken], start, 0), registers, None);
                 }
                 first += taken.max(1);
             }
@@ -160,7 +160,7 @@ impl<T: Real> Task<'_, T> {
                 }
                 if taken > 0 {
                     let batch = batch(first, &bounds[..=taken], &columns[..count], places, 0);
-                    self.run_batch(walk, window, &batch, registers);
+                    self.run_batch(walk, window, &batch, registers, None);
                 } else if is_left_to_csr(first) {
                     self.walk_csr(walk, csr, first..first + 1, window, scratch);
                 } else {
@@ -169,37 +169,10 @@ impl<T: Real> Task<'_, T> {
                         let (columns, bounds) = (&mut columns[..piece.len()], [0, piece.len() as u32]);
                         pattern.list(row, piece.start, columns, places);
                         let batch = batch(first, &bounds, columns, places, piece.start);
-                        self.run_piece(walk, window, &batch, registers, carried);
+                        self.run_batch(walk, window, &batch, registers, Some(carried));
                     }
                 }
                 first += taken.max(1);
-            }
-        }
-    }
-
-    /// Runs a piece of a long row, and leaves the totals of all its pieces so far.
-    unsafe fn run_piece(
-        &self,
-        walk: &Walk,
-        window: &Window,
-        batch: &Batch,
-        registers: &mut Registers,
-        carried: &mut [Partial],
-    ) {
-        // SAFETY: the caller vouches for the batch, and each total's register has the batch's row.
-        unsafe {
-            self.run_batch(walk, window, batch, registers);
-            let mut carried = carried.iter_mut();
-            for total in &walk.totals {
-                let cells =
-                    std::slice::from_raw_parts_mut(self.value(total.value).row(batch.row), total.width);
-                for (cell, state) in cells.iter_mut().zip(&mut carried) {
-                    if batch.skipped == 0 {
-                        *state = Partial::init(total.agg);
-                    }
-                    state.merge(total.agg, &Partial::folded(cell.wide(), batch.segments.entries));
-                    *cell = T::of(state.finish(total.agg));
-                }
             }
         }
     }

@@ -8,9 +8,9 @@ use super::batches::{Batch, Places};
 use super::walk::{EntryInstruction, Scatter, Total, Walk};
 use super::{Indices, Sparse};
 use crate::Error;
-use crate::aggregate::monoid;
+use crate::aggregate::{Partial, reduce_segments};
 use crate::block::{self, Block, Cells};
-use crate::kernels::{Ahead, GatheredJob, MapJob, SegmentJob, Segments, scalar};
+use crate::kernels::{Ahead, Finish, FoldJob, GatheredJob, MapJob, SegmentJob, Segments, scalar};
 use crate::real::Real;
 use crate::scratch::{Line, grow};
 use crate::task::{Task, Window};
@@ -49,6 +49,8 @@ struct Run<'a, T> {
 }
 
 impl<T: Real> Task<'_, T> {
+    /// If the batch is a piece of a long row, `carried` has the totals of the row's earlier pieces.
+    ///
     /// # Safety
     ///
     /// The batch must list entries of the window's rows, and the walk's operands must be computed for those.
@@ -58,6 +60,7 @@ impl<T: Real> Task<'_, T> {
         window: &Window,
         batch: &Batch,
         registers: &mut Registers,
+        mut carried: Option<&mut [Partial]>,
     ) {
         let Registers { lines, values, ascending } = registers;
         let (row, cells, ascending) =
@@ -69,7 +72,12 @@ impl<T: Real> Task<'_, T> {
                 let start = run.compute(step).cast();
                 run.values[position] = Block { start, row_stride: 0, col_stride: usize::from(!step.uniform) };
             }
-            walk.totals.iter().for_each(|total| run.add_up(total));
+            for total in &walk.totals {
+                match carried.as_mut().and_then(|carried| carried.split_off_mut(..total.width)) {
+                    Some(states) => run.add_piece(total, states),
+                    None => run.add_up(total),
+                }
+            }
             if let Some(Scatter { step, rows, width, table }) = walk.scatter {
                 let (rows, table) = (self.value(rows).from(batch.row, 0), self.register(table).cast());
                 scalar::scatter(batch.segments, run.each_entry(step), rows, width, table);
@@ -220,6 +228,38 @@ impl<T: Real> Run<'_, T> {
         Ahead::new(values.from(first + entries).start(), entries * values.storage.bytes() as usize)
     }
 
+    /// The width of the pattern, over which a mean is taken.
+    fn cols(&self) -> f64 {
+        let call = self.task.call;
+        call.frame.count(call.patterns[self.walk.pattern.0].shape.cols) as f64
+    }
+
+    /// Takes a piece of a long row into the states of a total, and writes the total of the pieces so far.
+    unsafe fn add_piece(&self, total: &Total, states: &mut [Partial]) {
+        let Batch { row, segments: Segments { entries, .. }, skipped, .. } = *self.batch;
+        if skipped == 0 {
+            states.fill(Partial::EMPTY);
+        }
+        // SAFETY: the step has a cell for each entry, and the total's register has the batch's row.
+        unsafe {
+            let out = self.task.value(total.value).row(row);
+            if total.side.is_none() {
+                let (cells, ahead) = (Block::packed(self.each_entry(total.step), entries), self.ahead());
+                let job =
+                    FoldJob { cells, factors: None, out, rows: 1, cols: entries, ahead, finish: Finish::Sum };
+                states[0].step(total.agg, &job, self.task.call.kernels);
+            } else {
+                self.add_up(total);
+                for (col, state) in states.iter_mut().enumerate() {
+                    state.merge(total.agg, &Partial::summed((*out.add(col)).wide(), entries));
+                }
+            }
+            for (col, state) in states.iter().enumerate() {
+                *out.add(col) = T::of(state.finish_over(total.agg, self.cols()));
+            }
+        }
+    }
+
     /// Writes a total for each of the batch's rows.
     unsafe fn add_up(&self, total: &Total) {
         let (call, segments) = (self.task.call, self.batch.segments);
@@ -230,8 +270,14 @@ impl<T: Real> Run<'_, T> {
             let cells = self.each_entry(step);
             match total.side {
                 None => {
-                    let job = SegmentJob { segments, cells, out: out.start, ahead: self.ahead() };
-                    call.kernels.fold_segments(monoid(agg), &job);
+                    let job = SegmentJob {
+                        segments,
+                        cells,
+                        out: out.start,
+                        ahead: self.ahead(),
+                        finish: Finish::Sum,
+                    };
+                    reduce_segments(agg, job, self.cols(), call.kernels);
                 }
                 Some(Side::Dense(ref view)) if width == 1 => {
                     scalar::weighted_sums(&self.gathered(view, 1, out, cells))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fuselage_ir::{Agg, Dim, Precision};
+use fuselage_ir::{Dim, Precision};
 
 use crate::select::dense::is_narrow;
 use crate::select::expr::{ExprId, Exprs, Kind};
@@ -225,13 +225,12 @@ impl Body {
         };
         let accumulators: u64 = (self.outcomes.iter())
             .map(|outcome| match *outcome {
-                Outcome::Reduction(id) if exprs[id].kind == Kind::Columns(Agg::Var) => 4 * whole(id),
-                Outcome::Reduction(id)
-                    if matches!(exprs[id].kind, Kind::Columns(_) | Kind::OuterAccumulate) =>
-                {
-                    whole(id)
-                }
-                _ => 0,
+                Outcome::Reduction(id) => match exprs[id].kind {
+                    Kind::Columns(agg) => agg.state_numbers(precision) * whole(id),
+                    Kind::OuterAccumulate => whole(id),
+                    _ => 0,
+                },
+                Outcome::Store(_) => 0,
             })
             .sum();
         let temporary = self.computed.iter().map(row).max().unwrap_or(0);

@@ -1,11 +1,13 @@
-//! Aggregates across blocks, as a state of a few small matrices: how it starts, merges and finishes.
+//! Aggregates across blocks, as a state of a few small matrices: how it starts and merges. The first matrix is always
+//! the aggregate of the rows so far.
 //!
-//! | Aggregate | State |
+//! | Aggregate | Further matrices |
 //! |---|---|
-//! | sum, mean, matrix product | the sum |
-//! | product, minimum, maximum | itself |
-//! | variance | itself, one of the cells as a centre, and the mean's distance from the centre |
-//! | position of an extreme | itself, counted from the first block, and the extreme |
+//! | matrix product, product, minimum, maximum | none |
+//! | sum | in f64, the remainder that rounding took from it |
+//! | mean | in f64, the sum and its remainder |
+//! | variance | one of the cells as a centre, and the mean's distance from the centre |
+//! | position of an extreme, counted from the first block | the extreme |
 
 use fuselage_ir::{Agg, Axis, Builder, Expr, Op};
 
@@ -16,6 +18,8 @@ pub(super) struct State {
     /// The cells that each split row adds to a cell of the result.
     pub width: u64,
     pub sparse: bool,
+    /// Whether sums are compensated. Those of f32 need not be, since merges run in f64.
+    pub compensated: bool,
 }
 
 impl State {
@@ -26,9 +30,12 @@ impl State {
     /// A name for each of its matrices.
     pub fn parts(self) -> &'static [&'static str] {
         match self.agg().0 {
+            Agg::Sum if self.compensated => &["state", "remainder"],
+            Agg::Mean if self.compensated => &["state", "sum", "remainder"],
+            Agg::SumRemainder if self.compensated => &["state", "sum"],
             Agg::Var => &["state", "centre", "shift"],
-            agg if agg.is_index() => &["state", "extreme"],
-            _ => &["state"],
+            Agg::IndexMin | Agg::IndexMax | Agg::LastIndexMin | Agg::LastIndexMax => &["state", "extreme"],
+            Agg::Sum | Agg::Mean | Agg::SumRemainder | Agg::Prod | Agg::Min | Agg::Max => &["state"],
         }
     }
 
@@ -42,7 +49,11 @@ impl State {
         let over = |agg: Agg, cells: Expr| b.call(Op::Aggregate(agg, axis).spelling(), &[cells]);
         match agg {
             _ if self.op == Op::MatMul => vec![b.matmul(x, operands[1])],
-            Agg::Mean => vec![over(Agg::Sum, x)],
+            Agg::Sum if self.compensated => vec![over(agg, x), over(Agg::SumRemainder, x)],
+            Agg::Mean if self.compensated => {
+                vec![over(agg, x), over(Agg::Sum, x), over(Agg::SumRemainder, x)]
+            }
+            Agg::SumRemainder if self.compensated => vec![over(agg, x), over(Agg::Sum, x)],
             Agg::Var => {
                 // A rounded mean would lose the spread of large numbers. One of the cells is exact.
                 let (centre, cells) = (over(Agg::Max, x), self.cells(b, rows));
@@ -56,7 +67,7 @@ impl State {
             }
             Agg::IndexMin | Agg::LastIndexMin => vec![over(agg, x), over(Agg::Min, x)],
             Agg::IndexMax | Agg::LastIndexMax => vec![over(agg, x), over(Agg::Max, x)],
-            Agg::Sum | Agg::Prod | Agg::Min | Agg::Max => vec![over(agg, x)],
+            Agg::Sum | Agg::Mean | Agg::SumRemainder | Agg::Prod | Agg::Min | Agg::Max => vec![over(agg, x)],
         }
     }
 
@@ -74,7 +85,22 @@ impl State {
         };
         let joined = |function: &str| vec![b.call(function, &[old[0], new[0]])];
         match self.agg().0 {
-            Agg::Sum | Agg::Mean => joined("+"),
+            Agg::Sum if self.compensated => add(b, [old[0], old[1]], [new[0], new[1]]).into(),
+            Agg::SumRemainder if self.compensated => {
+                add(b, [old[1], old[0]], [new[1], new[0]]).into_iter().rev().collect()
+            }
+            Agg::Sum | Agg::SumRemainder => joined("+"),
+            Agg::Mean => {
+                let all = b.add(before, rows);
+                let mut mean = b.add(b.mul(old[0], b.div(before, all)), b.mul(new[0], b.div(rows, all)));
+                let sums = self.compensated.then(|| add(b, [old[1], old[2]], [new[1], new[2]]));
+                if let Some([sum, _]) = sums {
+                    // The blocks' means are rounded, so they serve only if the sum overflows.
+                    mean = b.call("ifelse", &[is_finite(b, sum), b.div(sum, self.cells(b, all)), mean]);
+                }
+                let mean = b.call("ifelse", &[b.call("==", &[old[0], new[0]]), old[0], mean]);
+                [mean].into_iter().chain(sums.into_iter().flatten()).collect()
+            }
             Agg::Prod => joined("*"),
             Agg::Min => joined("min"),
             Agg::Max => joined("max"),
@@ -84,21 +110,33 @@ impl State {
             Agg::LastIndexMax => position(">=", "max"),
             Agg::Var => {
                 let (one, left, right) = (b.literal(1.0), self.cells(b, before), self.cells(b, rows));
-                let squares = |variance, cells| {
-                    let several = b.call(">", &[cells, one]);
-                    b.call("ifelse", &[several, b.mul(variance, b.sub(cells, one)), b.literal(0.0)])
-                };
                 let (all, gap) = (b.add(left, right), b.add(b.sub(new[1], old[1]), b.sub(new[2], old[2])));
+                // Each term is weighed before it is added, since sums of squares could overflow.
+                let weight = |cells| b.div(cells, b.sub(all, one));
+                let share = |variance, cells| {
+                    let several = b.call(">", &[cells, one]);
+                    b.call("ifelse", &[several, b.mul(variance, weight(b.sub(cells, one))), b.literal(0.0)])
+                };
                 let moved = b.mul(gap, b.div(right, all));
-                let within = b.add(squares(old[0], left), squares(new[0], right));
-                let between = b.mul(b.mul(gap, moved), left);
-                vec![b.div(b.add(within, between), b.sub(all, one)), old[1], b.add(old[2], moved)]
+                let within = b.add(share(old[0], left), share(new[0], right));
+                let variance = b.add(within, b.mul(gap, b.mul(moved, weight(left))));
+                vec![variance, old[1], b.add(old[2], moved)]
             }
         }
     }
+}
 
-    /// The aggregate of so many rows, from the first matrix of their state.
-    pub fn finish(self, b: &Builder, state: Expr, rows: Expr) -> Expr {
-        if self.agg().0 == Agg::Mean { b.div(state, self.cells(b, rows)) } else { state }
-    }
+fn is_finite(b: &Builder, value: Expr) -> Expr {
+    b.call("<", &[b.call("abs", &[value]), b.literal(f64::INFINITY)])
+}
+
+/// Adds two sums, each with its remainder, by Knuth's TwoSum.
+fn add(b: &Builder, [left, left_rest]: [Expr; 2], [right, right_rest]: [Expr; 2]) -> [Expr; 2] {
+    let sum = b.add(left, right);
+    let added = b.sub(sum, left);
+    let error = b.add(b.sub(left, b.sub(sum, added)), b.sub(right, added));
+    let finite = |value| b.call("ifelse", &[is_finite(b, value), value, b.literal(0.0)]);
+    let rest = finite(b.add(error, b.add(left_rest, right_rest)));
+    let total = b.add(sum, rest);
+    [total, finite(b.sub(rest, b.sub(total, sum)))]
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use fuselage_ir::{Axis, Builder, Error, Expr, NodeId, Op};
+use fuselage_ir::{Axis, Builder, Error, Expr, NodeId, Op, Precision};
 
 use super::forms::{Form, Forms, Need, Recipe};
 use super::states::State;
@@ -22,6 +22,7 @@ type Export = (NodeId, bool);
 
 struct Writer<'a> {
     forms: &'a Forms<'a>,
+    precision: Precision,
     split: Split,
     taken: HashSet<String>,
     /// For each need, the node that it is ultimately for.
@@ -41,7 +42,7 @@ pub(super) fn write(forms: &Forms, request: &Request) -> Result<Split, Error> {
     };
     let roots: Vec<Need> = graph.outputs().iter().zip(request.outputs).map(root).collect();
     let needs = forms.walk(&roots, |_, _| true);
-    let mut writer = Writer::new(forms, reasons(forms, &roots, &needs));
+    let mut writer = Writer::new(forms, request.signature.precision, reasons(forms, &roots, &needs));
     writer.split.outputs = graph.outputs().iter().map(|(name, _)| writer.fresh(name)).collect();
     for ((_, rows), scan) in scans(forms, &roots, needs, request.results_last) {
         let pass = writer.pass(rows, &scan)?;
@@ -93,12 +94,12 @@ fn reasons(forms: &Forms, roots: &[Need], needs: &[(Need, Recipe)]) -> HashMap<N
 }
 
 impl<'a> Writer<'a> {
-    fn new(forms: &'a Forms<'a>, reasons: HashMap<Need, NodeId>) -> Self {
+    fn new(forms: &'a Forms<'a>, precision: Precision, reasons: HashMap<Need, NodeId>) -> Self {
         let (steps, numbers, offset, block_rows, outputs, split_reasons) = Default::default();
         let split = Split { steps, numbers, offset, block_rows, outputs, reasons: split_reasons };
         let (taken, (exports, pending, scanned)) =
             (forms.graph.inputs().iter().cloned().collect(), Default::default());
-        let mut writer = Self { forms, split, taken, reasons, exports, pending, scanned };
+        let mut writer = Self { forms, precision, split, taken, reasons, exports, pending, scanned };
         (writer.split.offset, writer.split.block_rows) =
             (writer.fresh("rows.before"), writer.fresh("rows.here"));
         for (index, node) in forms.graph.nodes().iter().enumerate() {
@@ -173,7 +174,12 @@ impl<'a> Writer<'a> {
             (Op::Aggregate(_, Axis::All), _) => facts.rows,
             _ => 1,
         };
-        State { op, width, sparse: facts.sparse }
+        State {
+            op,
+            width,
+            sparse: facts.sparse,
+            compensated: self.precision == Precision::F64 && op != Op::MatMul,
+        }
     }
 
     fn apply(&self, b: &Builder, id: NodeId, operands: &[Expr]) -> Expr {
@@ -201,10 +207,7 @@ impl<'a> Writer<'a> {
                 (Some(name), _) => b.input(name),
                 (_, Recipe::Count(count)) => self.count(b, count),
                 (_, Recipe::Collect((_, form))) => turned(b, b.input(&self.scanned[&id]), form),
-                (_, Recipe::Reduce(operands)) => {
-                    let rows = self.count(b, forms.length(operands[0]));
-                    self.state(id, operands[0]).finish(b, b.input(&self.scanned[&id]), rows)
-                }
+                (_, Recipe::Reduce(_)) => b.input(&self.scanned[&id]),
                 (_, recipe) => self.apply(b, id, &lookup(&made, &recipe)),
             };
             made.insert(need, expr);

@@ -140,7 +140,8 @@ pub enum StepOp {
     Concat,
     /// The current row of a sparse value, or its only row, with its zeros.
     Lookup(SparseView),
-    /// The sum, product, least or greatest of an entry step over the row's stored entries, and over no others.
+    /// An aggregate of an entry step over the row's stored entries, and over no others. A mean divides their sum by
+    /// the pattern's width. Never a variance or an index aggregate.
     EntryReduce(Agg, EntryId),
     /// The sum, over the row's stored entries, of an entry step times the side's row for the entry's column.
     /// An entry whose step is 0 adds nothing, even against Inf and NaN.

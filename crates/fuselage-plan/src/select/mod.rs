@@ -5,7 +5,7 @@ pub(crate) mod expr;
 mod product;
 pub(crate) mod sparse;
 
-use fuselage_ir::{Agg, Argument, Axis, Dim, Func, Graph, Guard, InputId, Op, Shape, Typing};
+use fuselage_ir::{Agg, Argument, Axis, Dim, Func, Graph, Guard, InputId, Op, Precision, Shape, Typing};
 
 use crate::plan::memory::Subview;
 use crate::select::expr::{ExprId, Exprs, Kind};
@@ -163,6 +163,9 @@ fn lower_dense(exprs: &mut Exprs, op: Op, args: &[ExprId], shape: Shape, constan
         Op::Input(_) => unreachable!("inputs are lowered with their placement"),
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
+        Op::Aggregate(Agg::SumRemainder, _) if exprs.precision() == Precision::F32 => {
+            exprs.constant(0.0, shape)
+        }
         Op::Aggregate(agg, _) if is_empty(operand) => exprs.constant(over_nothing(agg), shape),
         Op::Aggregate(agg, Axis::Rows) if operand.cols == Dim::ONE && agg.is_index() => {
             exprs.constant(1.0, shape)
@@ -191,7 +194,7 @@ fn lower_dense(exprs: &mut Exprs, op: Op, args: &[ExprId], shape: Shape, constan
 
 fn over_nothing(agg: Agg) -> f64 {
     match agg {
-        Agg::Sum => 0.0,
+        Agg::Sum | Agg::SumRemainder => 0.0,
         Agg::Prod => 1.0,
         Agg::Min => f64::INFINITY,
         Agg::Max => f64::NEG_INFINITY,

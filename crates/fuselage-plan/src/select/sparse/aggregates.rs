@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
+use fuselage_ir::{Agg, Axis, Dim, Func, Precision, Shape};
 
 use crate::select::expr::{Expr, ExprId, Exprs, Kind};
 use crate::{Origin, PatternId};
@@ -99,67 +99,136 @@ impl Exprs<'_> {
     fn along_rows(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
         let SparseWithFill { cells, pattern, fill } = matrix;
         let shape = self[cells].shape;
-        if matches!(agg, Agg::Mean | Agg::Var) {
-            let count = self.count(shape.cols);
-            return self.moments(agg, matrix, count, Self::along_rows);
+        match agg {
+            Agg::Var => {
+                let count = self.count(shape.cols);
+                self.variance(matrix, count, Self::along_rows)
+            }
+            Agg::IndexMin | Agg::IndexMax | Agg::LastIndexMin | Agg::LastIndexMax => {
+                self.position(agg, matrix)
+            }
+            Agg::Sum | Agg::Mean | Agg::SumRemainder if self.supports.get(&cells) == Some(&pattern) => {
+                let (kind, entries) =
+                    (Kind::EntryReduce { agg, ignores_padding: true }, self.walk(cells, pattern));
+                self.intern(kind, vec![entries], Shape { cols: Dim::ONE, ..shape })
+            }
+            Agg::SumRemainder => {
+                let entries = self.walk(cells, pattern);
+                self.entry_reduce(agg, entries)
+            }
+            Agg::Sum => self
+                .join_gaps(agg, matrix, (Func::Add, 0.0), |exprs, gaps| exprs.map(Func::Mul, &[fill, gaps])),
+            Agg::Prod => self
+                .join_gaps(agg, matrix, (Func::Mul, 1.0), |exprs, gaps| exprs.map(Func::Pow, &[fill, gaps])),
+            Agg::Min => self.join_gaps(agg, matrix, (Func::Min, f64::INFINITY), |_, _| fill),
+            Agg::Max => self.join_gaps(agg, matrix, (Func::Max, f64::NEG_INFINITY), |_, _| fill),
+            Agg::Mean => {
+                let mixed = self.join_gaps(agg, matrix, (Func::Add, 0.0), |exprs, gaps| {
+                    let count = exprs.count(shape.cols);
+                    let share = exprs.map(Func::Div, &[gaps, count]);
+                    exprs.map(Func::Mul, &[fill, share])
+                });
+                // The two parts are rounded, so a row whose entries all equal the fill is a case of its own.
+                let (differs, zero) = (self.map(Func::Ne, &[cells, fill]), self.literal(0.0));
+                let differs = self.walk(differs, pattern);
+                let (differs, equal) =
+                    (self.entry_reduce(Agg::Sum, differs), self.map(Func::Add, &[fill, zero]));
+                self.map(Func::IfElse, &[differs, mixed, equal])
+            }
         }
-        if agg.is_index() {
-            return self.position(agg, matrix);
-        }
-        let entries = self.walk(cells, pattern);
-        if agg == Agg::Sum && self.supports.get(&cells) == Some(&pattern) {
-            let kind = Kind::EntryReduce { agg, ignores_padding: true };
-            return self.intern(kind, vec![entries], Shape { cols: Dim::ONE, ..shape });
-        }
+    }
+
+    /// The aggregate of each row's entries, joined with what `between` makes of the number of its gaps, if it has any.
+    fn join_gaps(
+        &mut self,
+        agg: Agg,
+        matrix: SparseWithFill,
+        (join, identity): (Func, f64),
+        between: impl FnOnce(&mut Self, ExprId) -> ExprId,
+    ) -> ExprId {
+        let entries = self.walk(matrix.cells, matrix.pattern);
         let (stored, (_, gaps)) = (self.entry_reduce(agg, entries), self.lengths(matrix));
-        let (join, neutral, between) = match agg {
-            Agg::Sum => (Func::Add, 0.0, self.map(Func::Mul, &[fill, gaps])),
-            Agg::Prod => (Func::Mul, 1.0, self.map(Func::Pow, &[fill, gaps])),
-            Agg::Min => (Func::Min, f64::INFINITY, fill),
-            _ => (Func::Max, f64::NEG_INFINITY, fill),
-        };
-        let neutral = self.literal(neutral);
-        let between = self.map(Func::IfElse, &[gaps, between, neutral]);
+        let (between, identity) = (between(self, gaps), self.literal(identity));
+        let between = self.map(Func::IfElse, &[gaps, between, identity]);
         self.map(join, &[stored, between])
     }
 
-    fn over_all(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
-        if matches!(agg, Agg::Mean | Agg::Var) {
-            let shape = self[matrix.cells].shape;
-            let counts = [self.count(shape.rows), self.count(shape.cols)];
-            let count = self.map(Func::Mul, &counts);
-            return self.moments(agg, matrix, count, Self::over_all);
-        }
+    /// The aggregate of the rows' aggregates.
+    fn over_rows(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
         let rows = self.along_rows(agg, matrix);
         self.aggregate(agg, Axis::All, rows)
     }
 
-    /// The mean or the variance from sums. The variance takes a second pass, about the mean, and allows for the
-    /// rounding of that mean.
-    fn moments(
+    fn over_all(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
+        let shape = self[matrix.cells].shape;
+        let cell_count = |exprs: &mut Self| {
+            let counts = [exprs.count(shape.rows), exprs.count(shape.cols)];
+            exprs.map(Func::Mul, &counts)
+        };
+        match agg {
+            Agg::Sum | Agg::SumRemainder if self.precision() == Precision::F64 => {
+                // Rounding the sum of each row would undo the compensation, so their remainders are summed too.
+                let parts = [Agg::Sum, Agg::SumRemainder].map(|part| self.along_rows(part, matrix));
+                let parts = self.cbind(&parts, Shape { cols: Dim::Fixed(2), ..shape });
+                self.aggregate(agg, Axis::All, parts)
+            }
+            Agg::Mean => {
+                // The sum over the count is the more accurate, unless the sum overflows or all rows have one mean.
+                let (sum, count) = (self.over_all(Agg::Sum, matrix), cell_count(self));
+                let (quotient, rows) = (self.map(Func::Div, &[sum, count]), self.along_rows(agg, matrix));
+                let [of_rows, least, greatest] =
+                    [Agg::Mean, Agg::Min, Agg::Max].map(|agg| self.aggregate(agg, Axis::All, rows));
+                let tests = [self.is_finite(sum), self.map(Func::Ne, &[least, greatest])];
+                let divides = self.map(Func::And, &tests);
+                self.map(Func::IfElse, &[divides, quotient, of_rows])
+            }
+            Agg::Var => {
+                let count = cell_count(self);
+                self.variance(matrix, count, Self::over_rows)
+            }
+            Agg::Sum | Agg::SumRemainder | Agg::Prod | Agg::Min | Agg::Max => self.over_rows(agg, matrix),
+            Agg::IndexMin | Agg::IndexMax | Agg::LastIndexMin | Agg::LastIndexMax => {
+                unreachable!("index aggregates run along rows")
+            }
+        }
+    }
+
+    fn is_finite(&mut self, value: ExprId) -> ExprId {
+        let operands = [self.map(Func::Abs, &[value]), self.literal(f64::INFINITY)];
+        self.map(Func::Lt, &operands)
+    }
+
+    /// The variance, by a second pass about the mean that allows for the rounding of that mean. The squares are also
+    /// summed scaled down, since their sum can overflow although the variance does not.
+    fn variance(
         &mut self,
-        agg: Agg,
         matrix: SparseWithFill,
         count: ExprId,
         over: fn(&mut Self, Agg, SparseWithFill) -> ExprId,
     ) -> ExprId {
-        let sum = over(self, Agg::Sum, matrix);
-        let mean = self.map(Func::Div, &[sum, count]);
-        if agg == Agg::Mean {
-            return mean;
-        }
-        let [cells, fill] = [matrix.cells, matrix.fill].map(|part| self.map(Func::Sub, &[part, mean]));
-        let drift = over(self, Agg::Sum, SparseWithFill { cells, fill, ..matrix });
-        let [cells, fill] = [cells, fill].map(|part| self.map(Func::Mul, &[part, part]));
-        let squares = over(self, Agg::Sum, SparseWithFill { cells, fill, ..matrix });
-
-        let [zero, one, huge] = [0.0, 1.0, f64::INFINITY].map(|value| self.literal(value));
+        const SCALE: f64 = (1u64 << 63) as f64;
+        let mean = over(self, Agg::Mean, matrix);
+        let [zero, one, huge, up, down] =
+            [0.0, 1.0, f64::INFINITY, SCALE, 1.0 / SCALE].map(|value| self.literal(value));
+        let distances = [matrix.cells, matrix.fill].map(|part| self.map(Func::Sub, &[part, mean]));
+        let sum = |exprs: &mut Self, [cells, fill]: [ExprId; 2]| {
+            over(exprs, Agg::Sum, SparseWithFill { cells, fill, ..matrix })
+        };
+        let (drift, freedom) = (sum(self, distances), self.map(Func::Sub, &[count, one]));
         let mean_drift = self.map(Func::Div, &[drift, count]);
-        let excess = self.map(Func::Mul, &[drift, mean_drift]);
-        let excess = self.map(Func::Replace, &[excess, huge, zero]);
-        let spread = self.map(Func::Sub, &[squares, excess]);
-        let (spread, freedom) = (self.map(Func::Max, &[spread, zero]), self.map(Func::Sub, &[count, one]));
-        self.map(Func::Div, &[spread, freedom])
+        let [plain, scaled] = [one, down].map(|factor| {
+            let mut times = |a, b| {
+                let a = self.map(Func::Mul, &[a, factor]);
+                self.map(Func::Mul, &[a, b])
+            };
+            let (squares, excess) = (distances.map(|part| times(part, part)), times(drift, mean_drift));
+            let (squares, excess) = (sum(self, squares), self.map(Func::Replace, &[excess, huge, zero]));
+            let spread = self.map(Func::Sub, &[squares, excess]);
+            let spread = self.map(Func::Max, &[spread, zero]);
+            self.map(Func::Div, &[spread, freedom])
+        });
+        let (fits, scaled) = (self.is_finite(plain), self.map(Func::Mul, &[scaled, up]));
+        self.map(Func::IfElse, &[fits, plain, scaled])
     }
 
     /// The position of each row's extreme cell: a first pass finds the value, and a second where it lies.

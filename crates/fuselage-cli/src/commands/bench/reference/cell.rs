@@ -96,7 +96,7 @@ impl Partial {
             Agg::Prod => 1.0,
             Agg::Min | Agg::IndexMin | Agg::LastIndexMin => f64::INFINITY,
             Agg::Max | Agg::IndexMax | Agg::LastIndexMax => f64::NEG_INFINITY,
-            Agg::Sum | Agg::Mean | Agg::Var => 0.0,
+            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => 0.0,
         };
         Self { count: 0.0, total: Cell::exact(total), squares: 0.0 }
     }
@@ -110,7 +110,7 @@ impl Partial {
         let count = count - self.count;
         let Some(rest) = rest.filter(|_| count > 0.0) else { return self };
         let total = match agg {
-            Agg::Sum | Agg::Mean | Agg::Var => rest.times(Cell::exact(count)),
+            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => rest.times(Cell::exact(count)),
             Agg::Prod => Cell::new(rest.value.powf(count), 0.0),
             _ => rest,
         };
@@ -129,7 +129,7 @@ impl Partial {
             if ours.value.is_nan() || !(better || theirs.value.is_nan()) { ours } else { theirs }
         };
         let total = match agg {
-            Agg::Sum | Agg::Mean | Agg::Var => ours.plus(theirs),
+            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => ours.plus(theirs),
             Agg::Prod => ours.times(theirs),
             Agg::Min | Agg::IndexMin | Agg::LastIndexMin => pick(theirs.value < ours.value),
             Agg::Max | Agg::IndexMax | Agg::LastIndexMax => pick(theirs.value > ours.value),
@@ -146,6 +146,7 @@ impl Partial {
         let mean = self.total.over(Cell::exact(self.count));
         match agg {
             Agg::Mean => mean,
+            Agg::SumRemainder => Cell::new(0.0, self.total.scale),
             Agg::Var if self.count < 2.0 => Cell::exact(f64::NAN),
             Agg::Var => {
                 let variance = self.squares / (self.count - 1.0);
