@@ -13,9 +13,12 @@ const HALF_BATCH: usize = 256;
 
 /// The place of a rectangle of cells. A stride of 0 broadcasts.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Block<T> {
+pub struct Block<T> {
+    /// The first cell.
     pub start: *mut T,
+    /// The cells from one row to the next.
     pub row_stride: usize,
+    /// The cells from one column to the next.
     pub col_stride: usize,
 }
 
@@ -37,6 +40,7 @@ impl<T> Block<T> {
         Self { start, row_stride: place.row_stride as usize, col_stride: place.col_stride as usize }
     }
 
+    /// The address of a cell.
     #[inline(always)]
     pub fn at(&self, row: usize, col: usize) -> *mut T {
         self.start.wrapping_add(row * self.row_stride + col * self.col_stride)
@@ -54,11 +58,12 @@ impl<T> Block<T> {
         Self { start: self.at(row, col), ..self }
     }
 
+    /// The same cells, with rows and columns exchanged.
     pub fn transposed(self) -> Self {
         Self { start: self.start, row_stride: self.col_stride, col_stride: self.row_stride }
     }
 
-    pub fn cast<S>(self) -> Block<S> {
+    pub(crate) fn cast<S>(self) -> Block<S> {
         Block { start: self.start.cast(), row_stride: self.row_stride, col_stride: self.col_stride }
     }
 

@@ -8,7 +8,7 @@
 mod aggregate;
 mod block;
 mod costs;
-mod error;
+mod device;
 mod fused;
 mod kernels;
 mod lower;
@@ -31,10 +31,13 @@ use std::ops::Range;
 use fuselage_ir::Precision;
 use fuselage_plan::{Frame, Gemm, Pattern, Plan, Work};
 
-pub use error::Error;
+pub use block::Block;
+use fuselage_runtime::Error;
+pub use kernels::GemmJob;
 use kernels::Kernels;
+pub use product::gemm;
 use program::Program;
-use real::Real;
+pub use real::Real;
 use simd::Level;
 use workers::Workers;
 
@@ -78,11 +81,6 @@ impl Cpu {
     /// The most threads that one call uses.
     pub fn threads(&self) -> usize {
         self.workers.count()
-    }
-
-    /// The name of the vector instructions in use, for people to read.
-    pub fn instructions(&self) -> &'static str {
-        self.level.name()
     }
 
     /// Lowers each operator of `plan` to vector primitives.
@@ -140,7 +138,7 @@ impl Cpu {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
                 }
-                Stage::Gemm(product) => product::run::<T>(product, frame, &self.workers),
+                Stage::Gemm(product) => product::run::<T>(product, frame, kernels, &self.workers),
             }
         })
     }

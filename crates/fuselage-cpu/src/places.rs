@@ -11,7 +11,7 @@ use crate::task::Window;
 
 /// The memory of one instruction.
 #[derive(Clone, Copy)]
-pub(crate) struct Places {
+pub(crate) struct Addresses {
     pub register: *mut (),
     /// The matrix that a load may read in place, or that a last cellwise step may write in place.
     pub matrix: Option<Block<()>>,

@@ -1,18 +1,22 @@
-//! Large products, through faer.
+//! Large products on several threads.
 //!
-//! faer's own threading would tie the order of the sums to the thread count. So the result is cut into tiles,
-//! and a long inner dimension into ranges, by the shapes alone, and faer computes each piece on one thread.
+//! The result is cut into tiles, and a long inner dimension into ranges, by the shapes alone. So the order of the sums
+//! does not depend on the thread count.
 
+use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use fuselage_ir::Storage;
 use fuselage_plan::{Frame, Gemm};
 
 use crate::Error;
 use crate::block::Block;
+use crate::kernels::{GemmJob, Kernels, PACKED_BYTES};
 use crate::real::Real;
 use crate::scratch::{Line, grow, with_scratch};
+use crate::simd::Level;
 use crate::split::{STATE_BYTES, even_share, parts};
 use crate::workers::Workers;
 
@@ -25,15 +29,47 @@ const TASK_COST: usize = 1 << 20;
 /// With fewer tiles than this, the inner dimension is shared out too.
 const ENOUGH_TASKS: usize = 64;
 
+/// Multiplies on the calling thread, with the best instructions that the processor has.
+///
+/// # Safety
+///
+/// The blocks must be valid for the counts. No other thread may write them, or read the result.
+pub unsafe fn gemm<T: Real>(job: GemmJob<T>) {
+    static BEST: LazyLock<(Kernels<f64>, Kernels<f32>)> = LazyLock::new(|| Level::best().kernels());
+    // SAFETY: the caller vouches for the blocks, whose cells are of the type that they are cast to.
+    unsafe {
+        if T::STORAGE == Storage::F64 { multiply(&BEST.0, job.cast()) } else { multiply(&BEST.1, job.cast()) }
+    }
+}
+
+/// # Safety
+///
+/// As for [`gemm`].
+pub(crate) unsafe fn multiply<T: Real>(kernels: &Kernels<T>, job: GemmJob<T>) {
+    type Packed = MaybeUninit<[Line; PACKED_BYTES / size_of::<Line>()]>;
+    thread_local! {
+        static PACKED: Cell<Option<Box<Packed>>> = const { Cell::new(None) };
+    }
+    let mut packed = PACKED.try_with(Cell::take).ok().flatten().unwrap_or_else(Box::new_uninit);
+    // SAFETY: the caller vouches for the job, and the kernel reads only the packed cells that it has written.
+    unsafe { kernels.gemm(job, packed.as_mut_ptr().cast()) };
+    let _ = PACKED.try_with(|slot| slot.set(Some(packed)));
+}
+
 /// # Safety
 ///
 /// As for [`crate::Cpu::run`], and `T` is the plan's precision.
-pub(crate) unsafe fn run<T: Real>(product: &Gemm, frame: &Frame, workers: &Workers) -> Result<(), Error> {
+pub(crate) unsafe fn run<T: Real>(
+    product: &Gemm,
+    frame: &Frame,
+    kernels: &Kernels<T>,
+    workers: &Workers,
+) -> Result<(), Error> {
     let (left, right) = (product.left.shape, product.right.shape);
     let [rows, inner, cols] = [left.rows, left.cols, right.cols].map(|dim| frame.count(dim) as usize);
     let [left, right, target] =
         [product.left, product.right, product.target].map(|view| Block::<T>::of(&view, frame));
-    let operands = Operands { left, right };
+    let operands = Operands { left, right, kernels };
 
     let side = |length: usize, other: usize| {
         let most = TILE.max(TASK_COST / other.min(TILE).saturating_mul(inner).max(1));
@@ -93,27 +129,20 @@ pub(crate) unsafe fn run<T: Real>(product: &Gemm, frame: &Frame, workers: &Worke
     }
 }
 
-struct Operands<T> {
+struct Operands<'a, T> {
+    kernels: &'a Kernels<T>,
     left: Block<T>,
     right: Block<T>,
 }
 
-impl<T: Real> Operands<T> {
+impl<T: Real> Operands<'_, T> {
     /// Writes the product over some rows, terms and columns to `out`.
     unsafe fn multiply(&self, rows: &Range<usize>, terms: &Range<usize>, cols: &Range<usize>, out: Block<T>) {
-        // faer picks its fast loops by unit strides, and along a count of one any stride is right.
-        let strides = |block: Block<T>| (block.row_stride.max(1) as isize, block.col_stride.max(1) as isize);
+        let (left, right) =
+            (self.left.from(rows.start, terms.start), self.right.from(terms.start, cols.start));
+        let counts = [rows.len(), terms.len(), cols.len()];
         // SAFETY: the caller vouches that the ranges lie within the operands, and that `out` is this thread's.
-        unsafe {
-            let part = |block: Block<T>, rows: &Range<usize>, cols: &Range<usize>| {
-                let (down, across) = strides(block);
-                MatRef::from_raw_parts(block.at(rows.start, cols.start), rows.len(), cols.len(), down, across)
-            };
-            let (down, across) = strides(out);
-            let out = MatMut::from_raw_parts_mut(out.start, rows.len(), cols.len(), down, across);
-            let (left, right) = (part(self.left, rows, terms), part(self.right, terms, cols));
-            matmul(out, Accum::Replace, left, right, T::of(1.0), Par::Seq);
-        }
+        unsafe { multiply(self.kernels, GemmJob { left, right, out, counts, subtract: false }) }
     }
 
     /// Adds the product of a tile over some terms to the packed `sums`.

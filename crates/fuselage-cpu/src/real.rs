@@ -1,11 +1,11 @@
 //! The two types that programs compute in.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Sub, SubAssign};
 
 use fuselage_ir::Storage;
 
 /// `f32` or `f64`.
-pub(crate) trait Real:
+pub trait Real:
     Copy
     + Send
     + Sync
@@ -14,9 +14,13 @@ pub(crate) trait Real:
     + Sub<Output = Self>
     + Mul<Output = Self>
     + Div<Output = Self>
-    + faer::traits::ComplexField
+    + AddAssign
+    + SubAssign
+    + MulAssign
+    + DivAssign
     + 'static
 {
+    /// Its storage.
     const STORAGE: Storage;
     /// The number of stored bits after the binary point.
     const FRACTION_BITS: u32;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::Error;
 use crate::aggregate::Partial;
 use crate::block::Block;
-use crate::places::Places;
+use crate::places::Addresses;
 use crate::sinks::Progress;
 use crate::sparse::WalkScratch;
 
@@ -28,7 +28,7 @@ pub(crate) struct Scratch {
     /// The first line of each register.
     pub registers: Vec<usize>,
     /// By instruction.
-    pub places: Vec<Places>,
+    pub places: Vec<Addresses>,
     /// The matrix of each store.
     pub targets: Vec<Block<()>>,
     /// Where each value lies now.
@@ -56,7 +56,9 @@ pub(crate) fn with_scratch<R>(work: impl FnOnce(&mut Scratch) -> R) -> R {
 pub(crate) fn grow<X: Clone + Default>(items: &mut Vec<X>, length: usize) -> Result<(), Error> {
     if let Some(more) = length.checked_sub(items.len()).filter(|&more| more > 0) {
         let bytes = length.saturating_mul(size_of::<X>());
-        items.try_reserve_exact(more).map_err(|_| Error::Memory { bytes })?;
+        items.try_reserve_exact(more).map_err(|_| {
+            Error::OutOfMemory(format!("cannot allocate {bytes} bytes of working space on the host"))
+        })?;
         items.resize(length, X::default());
     }
     Ok(())

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::aggregate::reduce_rows;
 use crate::block::{self, Block};
 use crate::kernels::{Ahead, Finish, FoldJob, Kernels, MapJob, MultiplyJob};
-use crate::places::{Fetched, Places};
+use crate::places::{Addresses, Fetched};
 use crate::program::{Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
@@ -99,7 +99,7 @@ impl<'a, T: Real> Task<'a, T> {
         targets.extend(program.stores.iter().map(|store| Block::of(&store.target, frame)));
         places.clear();
         places.extend(program.instructions.iter().map(|Instruction { op, register, fetch, .. }| {
-            Places {
+            Addresses {
                 register: lines.as_mut_ptr().wrapping_add(registers[*register]).cast(),
                 matrix: match op {
                     Op::Load(view) if frame.buffers[view.buffer.0].storage == T::STORAGE => {

@@ -20,12 +20,16 @@ impl Workers {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
         let count = threads.unwrap_or_else(cores);
         if !(1..=MAX_THREADS).contains(&count) {
-            return Err(Error::ThreadCount { count, limit: MAX_THREADS });
+            return Err(Error::Argument(format!(
+                "the thread count must be from 1 to {MAX_THREADS}, not {count}"
+            )));
         }
         let builder =
             ThreadPoolBuilder::new().num_threads(count - 1).thread_name(|n| format!("fuselage-{n}"));
         let pool = (count > 1).then(|| builder.build()).transpose();
-        Ok(Self { pool: pool.map_err(|error| Error::Threads { count, reason: error.to_string() })? })
+        Ok(Self {
+            pool: pool.map_err(|error| Error::Device(format!("cannot start {count} threads: {error}")))?,
+        })
     }
 
     pub fn count(&self) -> usize {

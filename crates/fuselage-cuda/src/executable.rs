@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use fuselage_codegen::{Kernel, Launch};
+use fuselage_codegen::Kernel;
 use fuselage_plan::{Frame, Operator};
+use fuselage_runtime::{Launch, Opaque, Schedule};
 use smallvec::SmallVec;
 
 use crate::driver::module::Function;
@@ -26,28 +27,20 @@ pub(crate) enum Code {
 }
 
 /// A plan that is ready to run on a GPU.
-pub struct Executable {
+pub(crate) struct Executable {
     /// Each operator's name in a profiler, and its code.
     operators: Vec<(String, Code)>,
     multiprocessors: u32,
 }
 
-#[derive(Clone)]
+/// The sizes of one operator's launches in one call. A schedule's details are a list of these.
 enum Sizes {
-    Kernel(Launch),
+    Kernel(fuselage_codegen::Launch),
     Gemm(Multiplication),
     Nothing,
 }
 
-/// The sizes of the launches of one call. Addresses play no part in them.
-#[derive(Clone, Default)]
-pub struct Schedule {
-    operators: SmallVec<[Sizes; 3]>,
-    /// The scratch memory that the operators use in turn.
-    pub scratch_bytes: u64,
-    /// The number of kernel launches and library calls.
-    pub launches: u64,
-}
+type Details = SmallVec<[Sizes; 3]>;
 
 impl Executable {
     pub(crate) fn new(operators: &[Operator], codes: Vec<Code>, multiprocessors: u32) -> Self {
@@ -58,9 +51,18 @@ impl Executable {
         Self { operators: operators.iter().map(label).zip(codes).collect(), multiprocessors }
     }
 
+    pub fn of(code: &Opaque) -> &Self {
+        code.downcast_ref().expect("a plan is prepared by its own device")
+    }
+
+    /// The positions of all operators.
+    pub fn all(&self) -> Range<usize> {
+        0..self.operators.len()
+    }
+
     /// Works out the launches for the counts and pitches of `frame`.
     pub fn schedule(&self, frame: &Frame) -> Result<Schedule> {
-        let mut schedule = Schedule::default();
+        let (mut schedule, mut details) = (Schedule::default(), Details::new());
         for (_, code) in &self.operators {
             let (scratch_bytes, launches, sizes) = match code {
                 Code::Kernel { kernel, functions } => {
@@ -76,42 +78,20 @@ impl Executable {
             };
             schedule.scratch_bytes = schedule.scratch_bytes.max(scratch_bytes);
             schedule.launches += launches;
-            schedule.operators.push(sizes);
+            details.push(sizes);
         }
-        Ok(schedule)
+        Ok(Schedule { details: Some(Arc::new(details)), ..schedule })
     }
 
-    /// Queues the operators. It neither allocates device memory nor waits.
+    /// Queues some of the operators. It neither allocates device memory nor waits.
     ///
     /// # Safety
-    /// `frame` must be a call that the plan admits, and `schedule` must have been made for it. Its buffers, and
-    /// `schedule.scratch_bytes` at `scratch`, aligned to 256, must stay valid until the work is done.
-    pub unsafe fn launch(
-        &self,
-        stream: StreamRef,
-        frame: &Frame,
-        schedule: &Schedule,
-        scratch: u64,
-    ) -> Result<()> {
-        // SAFETY: the caller's promises are passed on.
-        unsafe { self.launch_some(0..self.operators.len(), stream, frame, schedule, scratch) }
-    }
-
-    /// Queues some of the operators.
-    ///
-    /// # Safety
-    /// As for [`Self::launch`], and the operators before them must have been queued.
-    pub unsafe fn launch_some(
-        &self,
-        operators: Range<usize>,
-        stream: StreamRef,
-        frame: &Frame,
-        schedule: &Schedule,
-        scratch: u64,
-    ) -> Result<()> {
-        for ((label, code), sizes) in
-            self.operators[operators.clone()].iter().zip(&schedule.operators[operators])
-        {
+    /// As for [`Device::launch`](fuselage_runtime::Device::launch), and the earlier operators must have been queued.
+    pub unsafe fn launch(&self, operators: Range<usize>, stream: StreamRef, call: &Launch) -> Result<()> {
+        let (frame, scratch) = (&call.frame, call.scratch);
+        let details: &Details = (call.schedule.details.as_ref().and_then(|details| details.downcast_ref()))
+            .expect("a call is scheduled by its own device");
+        for ((label, code), sizes) in self.operators[operators.clone()].iter().zip(&details[operators]) {
             let _range = PROFILED.then(|| nvtx::range!("{label}"));
             match (code, sizes) {
                 (Code::Kernel { kernel, functions }, Sizes::Kernel(launch)) => {
@@ -122,7 +102,9 @@ impl Executable {
                     for (function, blocks) in
                         functions.iter().zip(launch.blocks).filter(|&(_, blocks)| blocks > 0)
                     {
-                        // SAFETY: the recipe gives the kernel's own parameters, for buffers that the caller vouches for.
+                        // SAFETY: the caller vouches for the buffers. The generator wrote the kernel's parameter list and
+                        // this recipe together. Templates that the user supplies are trusted like native code: nothing
+                        // checks that they keep that list, or stay in bounds.
                         unsafe { function.launch(stream, blocks, &mut pointers) }?;
                     }
                 }

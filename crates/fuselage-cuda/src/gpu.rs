@@ -1,30 +1,30 @@
-//! One engine's share of a GPU: its stream, its loaded kernels and its pinned buffers.
+//! The [`Device`] for one engine on a GPU: its stream, its loaded kernels and its pinned buffers.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUresult};
 use fuselage_codegen::{Generator, Kernel};
-use fuselage_plan::{Plan, Work};
+use fuselage_plan::{Frame, Plan, Work};
+use fuselage_runtime::{Device, Launch, MemoryUse, Opaque, Schedule, Timer};
 
 use crate::compile::disk::Key;
 use crate::compile::registry::Registry;
 use crate::driver::api::{api, driver};
 use crate::driver::context::Context;
+use crate::driver::graph::Graph;
 use crate::driver::module::Module;
 use crate::driver::stream::{Event, Stream, not_capturable};
-use crate::executable::Code;
+use crate::executable::{Code, Executable};
 use crate::libraries::blas::Blas;
 use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
 use crate::memory::copy_stream::CopyStream;
-use crate::memory::staging::Staging;
-use crate::{
-    DeviceInfo, Error, Executable, Graph, Lifetime, Region, Result, Source, StreamRef, Toolchain, in_parallel,
-};
+use crate::memory::staging::{STAGE_BYTES, Staging};
+use crate::{DeviceInfo, Error, Result, StreamRef, Toolchain, in_parallel};
+use fuselage_runtime::{Lifetime, Region, Source};
 
 /// The number of kernels that stay loaded, unless plans hold more.
 const REGISTRY_CAPACITY: usize = 1024;
@@ -73,61 +73,6 @@ impl Gpu {
         self.stream.address()
     }
 
-    /// The source for a pool of memory that is used on this stream.
-    pub fn memory(&self) -> Box<dyn Source> {
-        Box::new(DeviceMemory(self.stream.clone()))
-    }
-
-    /// The memory of the device that no process holds.
-    pub fn free_bytes(&self) -> Result<u64> {
-        let (_current, mut free, mut total) = (self.stream.context.enter()?, 0, 0);
-        // SAFETY: the context is current, and the driver writes two sizes.
-        unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
-        Ok(free as u64)
-    }
-
-    /// Whether kernels can use this address, as far as the driver knows.
-    pub fn can_reach(&self, address: u64) -> Result<bool> {
-        let (_current, mut mapped) = (self.stream.context.enter()?, 0u64);
-        let place = (&raw mut mapped).cast();
-        // SAFETY: the driver looks the address up without following it, and writes one address.
-        let status =
-            unsafe { (api().cuPointerGetAttribute)(place, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) };
-        if status.is(CUresult::CUDA_ERROR_INVALID_VALUE) {
-            return Ok(false);
-        }
-        // Registered host memory may have another address on the device.
-        status.check("cuPointerGetAttribute").map(|()| mapped == address)
-    }
-
-    /// Renders, compiles and loads all that a plan needs.
-    pub fn prepare(&self, plan: &Plan) -> Result<Executable> {
-        let (mut kernels, mut products) = (Vec::new(), Vec::new());
-        for (position, operator) in plan.operators.iter().enumerate() {
-            match &operator.work {
-                Work::Fused(_) => {
-                    let kernel = self.generator.kernel(plan, operator, self.info.target.arch);
-                    let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
-                    kernels.push((position, self.toolchain.key(&kernel), kernel));
-                }
-                Work::Gemm(product) => {
-                    let multiplier = Multiplier::new(product.clone(), plan.precision, self.blas()?);
-                    products.push((position, Code::Gemm(multiplier)));
-                }
-            }
-        }
-        let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
-        let mut codes = products;
-        for (position, key, kernel) in kernels {
-            let functions =
-                kernel.passes.iter().map(|pass| modules[&key].function(pass)).collect::<Result<_>>()?;
-            codes.push((position, Code::Kernel { kernel, functions }));
-        }
-        codes.sort_by_key(|(position, _)| *position);
-        let codes = codes.into_iter().map(|(_, code)| code).collect();
-        Ok(Executable::new(&plan.operators, codes, self.info.multiprocessors))
-    }
-
     /// The modules of some kernels. Those that are not loaded yet are built in parallel.
     fn load<'a>(
         &self,
@@ -151,7 +96,7 @@ impl Gpu {
     }
 
     pub(crate) fn blas(&self) -> Result<&'static Blas> {
-        Blas::shared(self.stream.context, self.library_path.as_deref(), self.info.target.driver)
+        Blas::shared(self.stream.context, self.library_path.as_deref(), self.info.target)
     }
 
     /// Queues `work` after all that is on the `foreign` streams, and before all that comes on them later. If they
@@ -169,80 +114,168 @@ impl Gpu {
         unsafe { self.stream.queue_between(foreign, lifetime, work) }
     }
 
-    /// Fails if a foreign stream is capturing a graph, and leaves that capture as it is.
-    ///
-    /// # Safety
-    /// As for [`Self::queue`].
-    pub unsafe fn refuse_capture(&self, foreign: u64) -> Result<()> {
+    fn timed_events(&self) -> Result<(Event, Event)> {
+        Ok((Event::timed(self.stream.context)?, Event::timed(self.stream.context)?))
+    }
+}
+
+impl Device for Gpu {
+    fn name(&self) -> String {
+        self.info.name.clone()
+    }
+
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    fn capacity(&self) -> u64 {
+        self.info.memory_bytes
+    }
+
+    fn memory(&self) -> Box<dyn Source> {
+        Box::new(DeviceMemory(self.stream.clone()))
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        let (_current, mut free, mut total) = (self.stream.context.enter()?, 0, 0);
+        // SAFETY: the context is current, and the driver writes two sizes.
+        unsafe { driver!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(free as u64)
+    }
+
+    fn can_reach(&self, address: u64) -> Result<bool> {
+        let (_current, mut mapped) = (self.stream.context.enter()?, 0u64);
+        let place = (&raw mut mapped).cast();
+        // SAFETY: the driver looks the address up without following it, and writes one address.
+        let status =
+            unsafe { (api().cuPointerGetAttribute)(place, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) };
+        if status.is(CUresult::CUDA_ERROR_INVALID_VALUE) {
+            return Ok(false);
+        }
+        // Registered host memory may have another address on the device.
+        status.check("cuPointerGetAttribute").map(|()| mapped == address)
+    }
+
+    fn prepare(&self, plan: &Plan) -> Result<Opaque> {
+        let (mut kernels, mut products) = (Vec::new(), Vec::new());
+        for (position, operator) in plan.operators.iter().enumerate() {
+            match &operator.work {
+                Work::Fused(_) => {
+                    let kernel = self.generator.kernel(plan, operator, self.info.target.arch);
+                    let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
+                    kernels.push((position, self.toolchain.key(&kernel), kernel));
+                }
+                Work::Gemm(product) => {
+                    let multiplier = Multiplier::new(product.clone(), plan.precision, self.blas()?);
+                    products.push((position, Code::Gemm(multiplier)));
+                }
+            }
+        }
+        let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
+        let mut codes = products;
+        for (position, key, kernel) in kernels {
+            let functions =
+                kernel.passes.iter().map(|pass| modules[&key].function(pass)).collect::<Result<_>>()?;
+            codes.push((position, Code::Kernel { kernel, functions }));
+        }
+        codes.sort_by_key(|(position, _)| *position);
+        let codes = codes.into_iter().map(|(_, code)| code).collect();
+        Ok(Arc::new(Executable::new(&plan.operators, codes, self.info.multiprocessors)))
+    }
+
+    fn schedule(&self, code: &Opaque, frame: &Frame) -> Result<Schedule> {
+        Executable::of(code).schedule(frame)
+    }
+
+    unsafe fn launch(&self, launch: &Launch, uses: &dyn MemoryUse, lifetime: Lifetime) -> Result<()> {
+        let code = Executable::of(launch.code);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.queue(&uses.streams(), lifetime, |stream| code.launch(code.all(), stream, launch)) }
+    }
+
+    unsafe fn launch_timed(&self, launch: &Launch, uses: &dyn MemoryUse) -> Result<Vec<Timer>> {
+        let code = Executable::of(launch.code);
+        let timed = |stream: StreamRef, index: usize| -> Result<Timer> {
+            let (start, end) = self.timed_events()?;
+            start.record(stream)?;
+            // SAFETY: the caller vouches for the call, and the operators are queued in order.
+            unsafe { code.launch(index..index + 1, stream, launch) }?;
+            end.record(stream)?;
+            Ok(Box::new(move || end.since(&start)))
+        };
+        let all = |stream: StreamRef| code.all().map(|index| timed(stream, index)).collect();
+        // SAFETY: the caller vouches for the streams.
+        unsafe { self.stream.queue_between(&uses.streams(), Lifetime::Call, all) }
+    }
+
+    unsafe fn capture(&self, launches: &[Launch]) -> Result<Option<Box<dyn fuselage_runtime::Graph>>> {
+        let graph = Graph::capture(&self.stream, |stream| {
+            launches.iter().try_for_each(|launch| {
+                let code = Executable::of(launch.code);
+                // SAFETY: the caller keeps each call valid for as long as the graph is replayed.
+                unsafe { code.launch(code.all(), stream, launch) }
+            })
+        })?;
+        Ok(Some(Box::new(graph)))
+    }
+
+    unsafe fn refuse_capture(&self, foreign: u64) -> Result<()> {
         let _current = self.stream.context.enter()?;
         if StreamRef::new(foreign as sys::CUstream).is_capturing()? { Err(not_capturable()) } else { Ok(()) }
     }
 
-    /// Records `work` as a graph, without running it.
-    pub fn capture(&self, work: impl FnOnce(StreamRef) -> Result<()>) -> Result<Graph> {
-        Graph::capture(self.stream.context, work)
+    unsafe fn clear(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the caller vouches for the bytes.
+        self.stream.queue(|stream| unsafe { stream.clear(address, bytes) })
     }
 
-    /// Copies to each region what `fill` writes for it, packed. The last copies may still be queued on return.
-    ///
-    /// # Safety
-    /// The regions must be valid device memory of at most [`STAGE_BYTES`](crate::STAGE_BYTES) each, and `foreign`
-    /// as for [`Self::queue`].
-    pub unsafe fn upload<P, E: From<Error>>(
-        &self,
-        pieces: impl Iterator<Item = (P, Region)>,
-        foreign: &[u64],
-        fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+    unsafe fn copy(&self, from: Region, to: Region, uses: &dyn MemoryUse) -> Result<()> {
         // SAFETY: the caller vouches for the regions and the streams.
-        unsafe { self.staging.upload(pieces, foreign, fill) }
+        unsafe { self.queue(&uses.streams(), Lifetime::Call, |stream| stream.copy(from, to)) }
     }
 
-    /// As [`Self::upload`], but work that other threads queue meanwhile runs beside the copies, not between them.
-    ///
-    /// # Safety
-    /// As for [`Self::upload`].
-    pub unsafe fn upload_beside<P, E: From<Error>>(
-        &self,
-        pieces: impl Iterator<Item = (P, Region)>,
-        fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        // SAFETY: the caller vouches for the regions.
-        unsafe { self.copies.upload(&self.stream, pieces, fill) }
+    fn piece_bytes(&self) -> u64 {
+        STAGE_BYTES
     }
 
-    /// Hands `drain` the bytes of each region, packed.
-    ///
-    /// # Safety
-    /// As for [`Self::upload`].
-    pub unsafe fn download<P, E: From<Error>>(
+    unsafe fn upload(
         &self,
-        pieces: impl Iterator<Item = (P, Region)>,
-        foreign: &[u64],
-        drain: impl FnMut(P, &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        pieces: &mut dyn Iterator<Item = Region>,
+        uses: &dyn MemoryUse,
+        overlap: bool,
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the regions and the streams.
-        unsafe { self.staging.download(pieces, foreign, drain) }
+        unsafe {
+            match &uses.streams()[..] {
+                [] if overlap => self.copies.upload(&self.stream, pieces, fill),
+                foreign => self.staging.upload(pieces, foreign, fill),
+            }
+        }
     }
 
-    /// Frees the pinned buffers that no transfer is using.
-    pub fn release_staging(&self) {
+    unsafe fn download(
+        &self,
+        pieces: &mut dyn Iterator<Item = Region>,
+        uses: &dyn MemoryUse,
+        drain: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the regions and the streams.
+        unsafe { self.staging.download(pieces, &uses.streams(), drain) }
+    }
+
+    fn release_staging(&self) {
         self.staging.release();
         self.copies.release();
     }
 
-    /// Waits for the work so far.
-    pub fn synchronize(&self) -> Result<()> {
+    fn synchronize(&self) -> Result<()> {
         self.stream.wait()
     }
 
-    /// The time that the stream takes from before `work` to after it.
-    pub fn time<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
-        let (start, end) = (Event::timed(self.stream.context)?, Event::timed(self.stream.context)?);
-        self.stream.queue(|stream| start.record(stream))?;
-        work()?;
-        self.stream.queue(|stream| end.record(stream))?;
-        end.wait()?;
-        Ok(end.since(&start)?)
+    fn start_timer(&self) -> Result<Timer> {
+        let ((start, end), main) = (self.timed_events()?, self.stream.clone());
+        main.queue(|stream| start.record(stream))?;
+        Ok(Box::new(move || main.queue(|stream| end.record(stream)).and_then(|()| end.since(&start))))
     }
 }

@@ -39,7 +39,7 @@ mod writer;
 
 pub use error::{Error, ErrorKind};
 pub use file::{Contents, Format, MatrixFile};
-pub use fuselage_sparse::host_free as free_memory;
+pub use fuselage_runtime::host::free_bytes as free_memory;
 pub use market::{write_market_entries, write_market_head};
 pub use memory::zeroed;
 pub use options::{Decimal, Progress, ReadOptions};

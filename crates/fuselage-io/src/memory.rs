@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// Refuses `what` if its `bytes` cannot be held.
 pub(crate) fn admit(what: impl Display, bytes: u64) -> Result<()> {
-    static CAPACITY: LazyLock<u64> = LazyLock::new(fuselage_sparse::host_capacity);
+    static CAPACITY: LazyLock<u64> = LazyLock::new(fuselage_runtime::host::capacity);
     if bytes <= *CAPACITY {
         return Ok(());
     }

@@ -50,6 +50,6 @@ fn serve_all<M>(messages: Receiver<M>, mut serve: impl FnMut(Option<M>) -> Resul
             Err(RecvTimeoutError::Disconnected) => return serve(None),
             message => serve(message.ok())?,
         }
-        fuselage::internal::cuda::interrupt::check().map_err(fuselage::Error::from)?;
+        fuselage_runtime::interrupt::check().map_err(fuselage::Error::from)?;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fuselage_ir::{Graph, Guard, InputId, Shape, Typing};
+use fuselage_ir::{Argument, Graph, Guard, InputId, Shape, Typing};
 
 use crate::fuse::cut::Cuts;
 use crate::fuse::group::{Destination, Group};
@@ -11,7 +11,7 @@ use crate::plan::memory::{Buffer, BufferId, Role, Subview, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::{Lowered, OutputBinding};
 use crate::signature::{Layout, Placement};
-use crate::{Origin, Pattern, PatternId};
+use crate::{Operator, Origin, Pattern, PatternId};
 
 /// The buffers of a plan and the place of each stored value in them.
 pub(crate) struct BufferAssignment<'a> {
@@ -200,4 +200,39 @@ impl<'a> BufferAssignment<'a> {
             }
         }
     }
+}
+
+/// The output that each buffer may reuse: one of its size with these arguments, which is first written after the
+/// buffer's last use. Only dense temporaries reuse an output, and at most one temporary reuses each.
+pub(crate) fn reusable_outputs(
+    buffers: &[Buffer],
+    operators: &[Operator],
+    arguments: &[Argument],
+) -> Vec<Option<usize>> {
+    let size = |Buffer { shape, storage, .. }: &Buffer| {
+        (shape.rows.of(arguments), shape.cols.of(arguments), *storage)
+    };
+    let mut live_ranges = vec![None; buffers.len()];
+    for (index, operator) in operators.iter().enumerate() {
+        for view in operator.reads().into_iter().chain(operator.writes()) {
+            live_ranges[view.buffer.0].get_or_insert((index, index)).1 = index;
+        }
+    }
+    let dense = || {
+        let all =
+            buffers.iter().zip(&live_ranges).enumerate().filter(|(_, (buffer, _))| buffer.pattern.is_none());
+        all.filter_map(|(id, (buffer, range))| Some((id, buffer, (*range)?)))
+    };
+    let mut unclaimed: Vec<(usize, &Buffer, usize)> = dense()
+        .filter_map(|(_, buffer, (first, _))| match buffer.role {
+            Role::Output(output) => Some((output, buffer, first)),
+            _ => None,
+        })
+        .collect();
+    let mut reused = vec![None; buffers.len()];
+    for (id, temporary, (_, last)) in dense().filter(|(_, buffer, _)| buffer.role == Role::Temporary) {
+        let fits = |&(_, output, first): &(_, &Buffer, _)| first > last && size(output) == size(temporary);
+        reused[id] = unclaimed.iter().position(fits).map(|at| unclaimed.swap_remove(at).0);
+    }
+    reused
 }

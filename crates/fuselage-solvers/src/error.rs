@@ -86,8 +86,8 @@ impl Error {
 }
 
 #[doc(hidden)]
-impl From<fuselage::internal::cuda::Error> for Error {
-    fn from(error: fuselage::internal::cuda::Error) -> Self {
+impl From<fuselage_runtime::Error> for Error {
+    fn from(error: fuselage_runtime::Error) -> Self {
         Self::Engine(error.into())
     }
 }

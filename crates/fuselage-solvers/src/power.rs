@@ -26,8 +26,8 @@ pub fn power(
     let products = [bind(&even, &odd)?, bind(&odd, &even)?];
     for done in 1..=exponent {
         products[(done - 1) as usize % 2].launch()?;
-        if done.is_multiple_of(BATCH) || done == exponent || internal::gpu(engine).is_none() {
-            internal::cuda::interrupt::check()?;
+        if done.is_multiple_of(BATCH) || done == exponent || internal::device(engine).is_host() {
+            fuselage_runtime::interrupt::check()?;
             engine.synchronize()?;
             progress(Progress::new(done, exponent));
         }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::formats::{banded, sell};
 use crate::segments::each;
-use crate::{Csr, Scheme};
+use crate::{CsrPattern, Scheme};
 
 /// The most cells for each entry that a format may have.
 const MAX_CELLS_PER_ENTRY: f64 = 1.25;
@@ -27,7 +27,7 @@ impl Scheme {
 
     /// The scheme in which a GPU should multiply fastest: banded if the diagonals are nearly full, else SELL if rows
     /// are short or many, and need little padding, else CSR.
-    pub fn choose(csr: &Csr) -> Self {
+    pub fn choose(csr: &CsrPattern) -> Self {
         if csr.entries() == 0 {
             return Self::default();
         }

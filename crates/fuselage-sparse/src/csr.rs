@@ -10,14 +10,14 @@ use crate::{Index, Indices, Result, zeroed};
 
 /// The places of a sparse matrix's entries. Each row's columns ascend, are in range, and do not repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Csr {
+pub struct CsrPattern {
     cols: u64,
     longest_row: u64,
     starts: Indices,
     columns: Indices,
 }
 
-impl Csr {
+impl CsrPattern {
     /// A pattern of arrays that are known to be right.
     pub(crate) fn new<I: Index>(cols: u64, starts: Vec<I>, columns: Vec<I>) -> Self {
         let longest = each(starts.len() - 1).map(|row| starts[row + 1].at() - starts[row].at()).max();

@@ -4,9 +4,9 @@ use std::iter;
 
 use fuselage_plan::{Origin, PatternId};
 
-use crate::{Csr, Index, Result};
+use crate::{CsrPattern, Index, Result};
 
-impl Csr {
+impl CsrPattern {
     /// The pattern of this shape that `origin` makes of the patterns that `source` gives.
     ///
     /// # Panics
@@ -16,7 +16,7 @@ impl Csr {
         rows: u64,
         cols: u64,
         wide: bool,
-        source: impl Fn(PatternId) -> &'a Csr,
+        source: impl Fn(PatternId) -> &'a CsrPattern,
     ) -> Result<Self> {
         if wide {
             derive::<u64>(origin, rows, cols, &source)
@@ -30,21 +30,21 @@ fn derive<'a, I: Index>(
     origin: &Origin,
     rows: u64,
     cols: u64,
-    source: &dyn Fn(PatternId) -> &'a Csr,
-) -> Result<Csr> {
+    source: &dyn Fn(PatternId) -> &'a CsrPattern,
+) -> Result<CsrPattern> {
     match *origin {
         Origin::Input(_) => panic!("an input's pattern is given, not derived"),
         Origin::Transposed(of) => Ok(source(of).transposed()?.0),
         Origin::Columns(of, first) => {
             let whole = source(of);
-            Csr::collect::<I, _>(rows, cols, |row| {
+            CsrPattern::collect::<I, _>(rows, cols, |row| {
                 let from_first = whole.columns_of(row).filter_map(move |col| col.checked_sub(first));
                 from_first.take_while(move |&col| col < cols)
             })
         }
         Origin::Union(left, right) => {
             let (left, right) = (source(left), source(right));
-            Csr::collect::<I, _>(rows, cols, |row| merge(left.columns_of(row), right.columns_of(row)))
+            CsrPattern::collect::<I, _>(rows, cols, |row| merge(left.columns_of(row), right.columns_of(row)))
         }
         Origin::Cbind(ref parts) => {
             let place = |end: &mut u64, &part: &PatternId| {
@@ -53,7 +53,7 @@ fn derive<'a, I: Index>(
                 Some((part, first))
             };
             let placed: Vec<_> = parts.iter().scan(0, place).collect();
-            Csr::collect::<I, _>(rows, cols, |row| {
+            CsrPattern::collect::<I, _>(rows, cols, |row| {
                 placed.iter().flat_map(move |&(part, first)| part.columns_of(row).map(move |col| first + col))
             })
         }
@@ -63,14 +63,14 @@ fn derive<'a, I: Index>(
                 (usize::from(small.rows() == rows), if small.cols() == cols { 1 } else { cols });
             let repeats = if down == 1 { across } else { across.saturating_mul(rows) };
             I::check(small.entries().saturating_mul(repeats), "entries")?;
-            Csr::collect::<I, _>(rows, cols, |row| {
+            CsrPattern::collect::<I, _>(rows, cols, |row| {
                 small.columns_of(row * down).flat_map(move |col| col..col + across)
             })
         }
-        Origin::Diagonal => {
-            Csr::collect::<I, _>(rows, cols, |row| iter::once(row as u64).filter(move |&col| col < cols))
-        }
-        Origin::Empty => Csr::collect::<I, _>(rows, cols, |_| iter::empty()),
+        Origin::Diagonal => CsrPattern::collect::<I, _>(rows, cols, |row| {
+            iter::once(row as u64).filter(move |&col| col < cols)
+        }),
+        Origin::Empty => CsrPattern::collect::<I, _>(rows, cols, |_| iter::empty()),
     }
 }
 

@@ -11,9 +11,9 @@ use crate::csr::check_shape;
 use crate::error::require;
 use crate::group::{Groups, group};
 use crate::segments::{self, GRAIN, each, tabulate};
-use crate::{Csr, Error, Index, Number, Result, Scheme, zeroed};
+use crate::{CsrPattern, Error, Index, Number, Result, Scheme, zeroed};
 
-impl Csr {
+impl CsrPattern {
     /// The pattern and values of compressed rows, whose columns may be in any order and may repeat.
     pub fn from_rows<'a, I: Index, T: Number>(
         rows: u64,
@@ -143,7 +143,7 @@ fn expand<'a, I: Index, T: Number, Row: Iterator<Item = (u64, usize)>>(
     cols: u64,
     values: &[T],
     row: impl Fn(usize) -> Row + Sync,
-) -> Result<(Csr, Cow<'a, [T]>)> {
+) -> Result<(CsrPattern, Cow<'a, [T]>)> {
     let starts = segments::starts::<I>(rows, "entries", |at| row(at).count() as u64)?;
     let (count, start) = (rows as usize, |at: usize| starts[at].at());
     let (mut columns, mut cells) = (zeroed::<I>(start(count) as u64)?, zeroed::<T>(start(count) as u64)?);
@@ -162,7 +162,7 @@ fn tidy<I: Index, T: Number>(
     starts: Vec<I>,
     columns: Vec<I>,
     values: Cow<[T]>,
-) -> Result<(Csr, Cow<[T]>)> {
+) -> Result<(CsrPattern, Cow<[T]>)> {
     let (rows, span) = (starts.len() - 1, |row: usize| starts[row].at()..starts[row + 1].at());
     if each(rows).all(|row| columns[span(row)].is_sorted_by(|a, b| a < b)) {
         let is_signed_zero = |value: &T| value.widen().to_bits() == (-0.0f64).to_bits();
@@ -170,7 +170,7 @@ fn tidy<I: Index, T: Number>(
             true => Cow::Owned(tabulate(values.len(), |at| T::narrow(values[at].widen() + 0.0))?),
             false => values,
         };
-        return Ok((Csr::new(cols, starts, columns), values));
+        return Ok((CsrPattern::new(cols, starts, columns), values));
     }
 
     // Each entry's column and position, sorted within its row.
@@ -178,7 +178,7 @@ fn tidy<I: Index, T: Number>(
     drop(columns);
     segments::fill(&mut places, rows, |row| starts[row].at(), |_, row| row.sort_unstable());
     let runs = |row: usize| places[span(row)].chunk_by(|a, b| a[0] == b[0]);
-    let csr = Csr::collect::<I, _>(rows as u64, cols, |row| runs(row).map(|run| run[0][0].into()))?;
+    let csr = CsrPattern::collect::<I, _>(rows as u64, cols, |row| runs(row).map(|run| run[0][0].into()))?;
     let mut sums = zeroed::<T>(csr.entries())?;
     let sum = |run: &[[I; 2]]| T::narrow(run.iter().fold(0.0, |sum, [_, at]| sum + values[at.at()].widen()));
     let write = |row, sums: &mut [T]| sums.iter_mut().zip(runs(row)).for_each(|(to, run)| *to = sum(run));

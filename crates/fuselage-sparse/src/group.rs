@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::segments::{self, GRAIN, tabulate};
-use crate::{Csr, Index, Indices, Number, Result, zeroed};
+use crate::{CsrPattern, Index, Indices, Number, Result, zeroed};
 
 /// Each thread counts every key for itself. Threads are left out so as to keep to so many counters an entry.
 const COUNTERS_PER_ENTRY: u64 = 2;
@@ -84,14 +84,14 @@ pub(crate) fn group<I: Index, Labels: Iterator<Item = I>>(
     Ok(Groups { starts, labels: sorted, sources: Permutation(I::wrap(sources)) })
 }
 
-impl Csr {
+impl CsrPattern {
     /// The transpose, and where its entries come from.
     pub fn transposed(&self) -> Result<(Self, Permutation)> {
         if self.is_wide() { transpose::<u64>(self) } else { transpose::<u32>(self) }
     }
 }
 
-fn transpose<I: Index>(csr: &Csr) -> Result<(Csr, Permutation)> {
+fn transpose<I: Index>(csr: &CsrPattern) -> Result<(CsrPattern, Permutation)> {
     let starts = csr.starts().typed::<I>();
     let rows_from = |first: usize| {
         let mut row = starts.partition_point(|start| start.at() <= first) - 1;
@@ -103,5 +103,5 @@ fn transpose<I: Index>(csr: &Csr) -> Result<(Csr, Permutation)> {
         })
     };
     let Groups { starts, labels, sources } = group(csr.columns().typed(), csr.cols(), rows_from)?;
-    Ok((Csr::new(csr.rows(), starts, labels), sources))
+    Ok((CsrPattern::new(csr.rows(), starts, labels), sources))
 }

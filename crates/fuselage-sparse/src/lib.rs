@@ -2,7 +2,7 @@
 //!
 //! This is a part of the crate `fuselage`. It has no stable API, and may change in any release.
 //!
-//! A [`Csr`] is a checked pattern. Values are kept apart from it, since many matrices may share one. Large
+//! A [`CsrPattern`] is a checked pattern. Values are kept apart from it, since many matrices may share one. Large
 //! patterns are worked on by the current rayon pool, and no result depends on its size.
 
 mod auto;
@@ -18,9 +18,9 @@ mod segments;
 #[cfg(test)]
 mod tests;
 
-pub use csr::Csr;
+pub use csr::CsrPattern;
 pub use error::{Error, Result};
 pub use formats::{Formatted, Scheme};
 pub use group::Permutation;
-pub use memory::{host_capacity, host_free, zeroed};
+pub use memory::zeroed;
 pub use number::{Index, Indices, Number};

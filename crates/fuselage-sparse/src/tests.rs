@@ -6,7 +6,7 @@ use fuselage_plan::{Format, Origin, PIECE, PatternId};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{Csr, Error, Formatted, Index, Scheme};
+use crate::{CsrPattern, Error, Formatted, Index, Scheme};
 
 type Cells = BTreeMap<(u64, u64), f64>;
 type Triplets = Vec<(u64, u64, f64)>;
@@ -20,31 +20,31 @@ fn matrices() -> impl Strategy<Value = (u64, u64, Triplets)> {
         })
 }
 
-fn build<I: Index>(rows: u64, cols: u64, triplets: &[(u64, u64, f64)]) -> (Csr, Vec<f64>) {
+fn build<I: Index>(rows: u64, cols: u64, triplets: &[(u64, u64, f64)]) -> (CsrPattern, Vec<f64>) {
     let (down, across): (Vec<_>, Vec<_>) = triplets.iter().map(|at| (I::of(at.0), I::of(at.1))).unzip();
     let values: Vec<_> = triplets.iter().map(|at| at.2).collect();
-    let (csr, values) = Csr::from_triplets(rows, cols, &down, &across, &values).unwrap();
+    let (csr, values) = CsrPattern::from_triplets(rows, cols, &down, &across, &values).unwrap();
     (csr, values.into_owned())
 }
 
-fn pattern(rows: u64, cols: u64, places: impl IntoIterator<Item = (u64, u64)>) -> Csr {
+fn pattern(rows: u64, cols: u64, places: impl IntoIterator<Item = (u64, u64)>) -> CsrPattern {
     build::<u32>(rows, cols, &Vec::from_iter(places.into_iter().map(|(row, col)| (row, col, 1.0)))).0
 }
 
-fn places(csr: &Csr) -> Vec<(u64, u64)> {
+fn places(csr: &CsrPattern) -> Vec<(u64, u64)> {
     let all: Vec<_> =
         (0..csr.rows()).flat_map(|row| csr.columns_of(row as usize).map(move |col| (row, col))).collect();
     assert!(all.is_sorted_by(|a, b| a < b) && all.iter().all(|at| at.1 < csr.cols()));
     all
 }
 
-fn cells(csr: &Csr, values: &[f64]) -> Cells {
+fn cells(csr: &CsrPattern, values: &[f64]) -> Cells {
     assert_eq!(csr.entries(), values.len() as u64);
     places(csr).into_iter().zip(values.iter().copied()).collect()
 }
 
 /// The cells that are not 0, found as the documentation of the format says.
-fn decode(csr: &Csr, values: &[f64], scheme: Scheme) -> Cells {
+fn decode(csr: &CsrPattern, values: &[f64], scheme: Scheme) -> Cells {
     let form = Formatted::new(csr, scheme).unwrap();
     let (stored, rows) = (form.arrange(csr, values).unwrap(), csr.rows());
     let mut found = Cells::new();
@@ -100,7 +100,7 @@ proptest! {
         triplets.sort_by_key(|at| at.0);
         let starts: Vec<_> = (0..=rows).map(|row| triplets.partition_point(|at| at.0 < row) as u64).collect();
         let (columns, values): (Vec<_>, Vec<_>) = triplets.iter().map(|at| (at.1, at.2)).unzip();
-        let (csr, values) = Csr::from_rows(rows, cols, &starts, &columns, &values).unwrap();
+        let (csr, values) = CsrPattern::from_rows(rows, cols, &starts, &columns, &values).unwrap();
         prop_assert_eq!(cells(&csr, &values), wanted);
     }
 
@@ -140,7 +140,7 @@ proptest! {
         let has = |id: PatternId, row, col| sets[id.0].contains(&(row, col));
         let check = |origin: Origin, cols, wanted: &dyn Fn(u64, u64) -> bool| {
             let all = (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col)));
-            let derived = Csr::derive(&origin, rows, cols, true, |id| &sources[id.0]).unwrap();
+            let derived = CsrPattern::derive(&origin, rows, cols, true, |id| &sources[id.0]).unwrap();
             assert_eq!(places(&derived), Vec::from_iter(all.filter(|at| wanted(at.0, at.1))), "{origin:?}");
         };
         let first = cut % cols;
@@ -157,7 +157,7 @@ proptest! {
 #[test]
 fn broken_arrays_are_refused_with_their_cause() {
     let refusal = |starts: &[u32], columns: &[u32]| {
-        Csr::from_rows(2, 3, starts, columns, &[1.0, 2.0]).unwrap_err().to_string()
+        CsrPattern::from_rows(2, 3, starts, columns, &[1.0, 2.0]).unwrap_err().to_string()
     };
     assert!(refusal(&[0, 2], &[0, 1]).contains("one more row start"));
     assert!(refusal(&[1, 1, 2], &[0, 1]).contains("must be 0"));
@@ -165,12 +165,15 @@ fn broken_arrays_are_refused_with_their_cause() {
     assert!(refusal(&[0, 1, 1], &[0, 1]).contains("end at 1"));
     assert!(refusal(&[0, 1, 2], &[0, 3]).contains("column index 3 at position 1"));
     assert!(refusal(&[0, 1, 1], &[0]).contains("but 2 values"));
-    assert!(matches!(Csr::from_triplets::<u64, f32>(u64::MAX, 1, &[], &[], &[]), Err(Error::Memory(_))));
+    assert!(matches!(
+        CsrPattern::from_triplets::<u64, f32>(u64::MAX, 1, &[], &[], &[]),
+        Err(Error::Memory(_))
+    ));
 }
 
 #[test]
 fn stored_zeros_are_kept_without_their_sign() {
-    let (_, values) = Csr::from_rows(1, 3, &[0u32, 2], &[0, 2], &[-0.0f32, 0.0]).unwrap();
+    let (_, values) = CsrPattern::from_rows(1, 3, &[0u32, 2], &[0, 2], &[-0.0f32, 0.0]).unwrap();
     assert_eq!(Vec::from_iter(values.iter().map(|value| value.to_bits())), [0, 0]);
 }
 
@@ -195,7 +198,8 @@ fn only_long_rows_have_pieces() {
 #[test]
 fn sizes_that_cannot_fit_name_the_remedy() {
     let row = pattern(1, 1 << 12, (0..1 << 12).map(|col| (0, col)));
-    let error = Csr::derive(&Origin::Broadcast(PatternId(0)), 1 << 21, 1 << 12, false, |_| &row).unwrap_err();
+    let error =
+        CsrPattern::derive(&Origin::Broadcast(PatternId(0)), 1 << 21, 1 << 12, false, |_| &row).unwrap_err();
     assert!(error.to_string().contains("64-bit indices"), "{error}");
 
     let column = pattern(1 << 21, 1, (0..1 << 20).map(|row| (row, 0)));
@@ -223,6 +227,6 @@ fn auto_follows_the_diagonals_and_the_lengths_of_rows() {
 
     let rows = 1 << 18;
     let columns: Vec<u32> = (0..rows).flat_map(|row| (0..17).map(move |k| 32 * k + row % 32)).collect();
-    let many = Csr::new(SIDE, (0..=rows).map(|row| 17 * row).collect(), columns);
+    let many = CsrPattern::new(SIDE, (0..=rows).map(|row| 17 * row).collect(), columns);
     assert_eq!(Scheme::choose(&many), Scheme { format: sell, sigma: 1 });
 }

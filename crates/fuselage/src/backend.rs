@@ -1,27 +1,27 @@
-//! What an engine, its programs and its matrices share: the device, its memory and the totals.
+//! What an engine, its programs and its matrices share. This is the one place that chooses a back end; the rest of
+//! the crate sees it through the runtime's device trait.
 
+use std::any::Any;
 use std::sync::{Arc, Once};
 
 use fuselage_codegen::Generator;
 use fuselage_cpu::Cpu;
-use fuselage_cuda::{Driver, Gpu, Nvrtc, Pool, Toolchain};
+use fuselage_cuda::{Driver, Gpu, Nvrtc, Toolchain};
 use fuselage_ir::Precision;
 use fuselage_plan::Target;
+use fuselage_runtime::Pool;
 
-use crate::host::HostMemory;
+use crate::per_thread::PerThread;
+use crate::program::call::Call;
 use crate::statistics::Totals;
+use crate::tools::profile::Profile;
 use crate::{Device, ErrorKind, Options, Result};
 
 /// A pool stops growing to keep spare blocks once they are this fraction of the device's memory.
 const SPARE_DIVISOR: u64 = 4;
 
-pub(crate) enum Backend {
-    Cpu(Box<Cpu>),
-    Gpu(Box<Gpu>),
-}
-
 pub(crate) struct Core {
-    pub backend: Backend,
+    pub backend: Box<dyn fuselage_runtime::Device>,
     pub device: Device,
     pub name: String,
     pub fallback_reason: Option<String>,
@@ -30,6 +30,11 @@ pub(crate) struct Core {
     pub chip: Target,
     pub pool: Pool,
     pub totals: Totals,
+    /// The calls so far of each thread that is inside [`Engine::capture`](crate::Engine::capture).
+    pub recordings: PerThread<Vec<Call>>,
+    pub profiles: PerThread<Profile>,
+    /// The threads that read the blocks of a stream. Their uploads overlap the engine's kernels.
+    pub readers: PerThread<()>,
 }
 
 impl Core {
@@ -54,22 +59,12 @@ impl Core {
             // The CPU uses no template, but a wrong setting should not wait for the first machine with a GPU.
             Generator::new(Some(folder))?;
         }
-        let (cpu, capacity) = (Cpu::new(options.threads)?, fuselage_sparse::host_capacity());
-        let limit = options.memory_limit.map_or(capacity, |limit| limit.min(capacity));
-        Ok(Self {
-            device: Device::Cpu,
-            name: format!("CPU ({}, threads: {})", cpu.instructions(), cpu.threads()),
-            fallback_reason,
-            precision: options.precision,
-            pool: Pool::new(Box::new(HostMemory), limit, capacity / SPARE_DIVISOR)
-                .exact(options.allocates_exactly()),
-            chip: Target {
-                atomic_bytes: if options.allow_atomics { Cpu::TABLE_BYTES } else { 0 },
-                ..Target::default()
-            },
-            totals: Totals::default(),
-            backend: Backend::Cpu(Box::new(cpu)),
-        })
+        let chip = Target {
+            atomic_bytes: if options.allow_atomics { Cpu::TABLE_BYTES } else { 0 },
+            ..Target::default()
+        };
+        let cpu = Box::new(Cpu::new(options.threads)?);
+        Ok(Self { fallback_reason, ..Self::new(options, Device::Cpu, cpu, chip, Totals::default()) })
     }
 
     fn on_gpu(options: &Options, ordinal: usize) -> Result<Self> {
@@ -77,35 +72,47 @@ impl Core {
         let (library_path, totals) = (options.library_path(), Totals::default());
         let nvrtc = Arc::new(Nvrtc::find(library_path.as_deref(), Some(info.target))?);
         let generator = Generator::new(options.templates.as_deref())?;
-        let (arch, capacity) = (info.target.arch, info.memory_bytes);
+        let arch = info.target.arch;
         let toolchain =
             Toolchain::new(nvrtc, generator.headers(), arch, options.disk_cache(), totals.kernels.clone());
         let gpu = Gpu::open(info, generator, toolchain, library_path)?;
+        Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), options.chip(arch), totals))
+    }
+
+    fn new(
+        options: &Options,
+        device: Device,
+        backend: Box<dyn fuselage_runtime::Device>,
+        chip: Target,
+        totals: Totals,
+    ) -> Self {
+        let capacity = backend.capacity();
         let limit = options.memory_limit.map_or(capacity, |limit| limit.min(capacity));
-        Ok(Self {
-            device: Device::Cuda(ordinal),
-            name: gpu.info().name.clone(),
+        Self {
+            device,
+            name: backend.name(),
             fallback_reason: None,
             precision: options.precision,
-            pool: Pool::new(gpu.memory(), limit, capacity / SPARE_DIVISOR).exact(options.allocates_exactly()),
-            chip: options.chip(arch),
+            chip,
+            pool: Pool::new(backend.memory(), limit, capacity / SPARE_DIVISOR)
+                .exact(options.allocates_exactly()),
             totals,
-            backend: Backend::Gpu(Box::new(gpu)),
-        })
-    }
-
-    /// Fails if the owner of one of these streams is capturing a graph on it. It comes before anything that may
-    /// allocate, load or wait, each of which would end that capture.
-    pub fn refuse_foreign_capture(&self, streams: impl IntoIterator<Item = u64>) -> Result<()> {
-        let Some(gpu) = self.gpu() else { return Ok(()) };
-        // SAFETY: the streams are those of live borrowed matrices.
-        Ok(streams.into_iter().try_for_each(|stream| unsafe { gpu.refuse_capture(stream) })?)
-    }
-
-    pub fn gpu(&self) -> Option<&Gpu> {
-        match &self.backend {
-            Backend::Cpu(_) => None,
-            Backend::Gpu(gpu) => Some(gpu),
+            backend,
+            recordings: PerThread::default(),
+            profiles: PerThread::default(),
+            readers: PerThread::default(),
         }
+    }
+
+    /// Fails if the owner of borrowed memory is capturing a graph on its stream. Call it before anything that may
+    /// allocate, load or wait, each of which would end that capture.
+    pub fn refuse_foreign_capture(&self, stream: Option<u64>) -> Result<()> {
+        // SAFETY: the stream is that of a live borrowed matrix.
+        Ok(stream.map_or(Ok(()), |stream| unsafe { self.backend.refuse_capture(stream) })?)
+    }
+
+    /// The back end, if it is of this type.
+    pub fn backend_as<D: fuselage_runtime::Device>(&self) -> Option<&D> {
+        <dyn Any>::downcast_ref(&*self.backend)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fuselage_cuda::Gpu;
 
@@ -48,7 +48,7 @@ impl Engine {
 
     /// The architecture of its GPU.
     pub fn arch(&self) -> Option<Arch> {
-        self.core.gpu().map(|gpu| gpu.info().target.arch)
+        self.core.backend_as::<Gpu>().map(|gpu| gpu.info().target.arch)
     }
 
     /// Why [`Device::Auto`] chose the CPU, if it did.
@@ -63,7 +63,7 @@ impl Engine {
 
     /// Its `CUstream`, or 0 on the CPU. Another library must order its use of [`Matrix::address`] with it.
     pub fn stream(&self) -> u64 {
-        self.core.gpu().map_or(0, Gpu::stream)
+        self.core.backend_as().map_or(0, Gpu::stream)
     }
 
     /// What it has done so far.
@@ -73,8 +73,7 @@ impl Engine {
 
     /// The bytes that it could allocate now: what its limit leaves, and at most what the device has free.
     pub fn available_memory(&self) -> Result<u64> {
-        let free = self.core.gpu().map_or_else(|| Ok(fuselage_sparse::host_free()), Gpu::free_bytes)?;
-        Ok(self.core.pool.room(free))
+        Ok(self.core.pool.room(self.core.backend.free_bytes()?))
     }
 
     /// Parses a script. Its outputs are the final values that no later statement reads.
@@ -131,24 +130,39 @@ impl Engine {
     ///
     /// # Safety
     /// The cells must be initialised memory of the engine's device (of the host, on the CPU). They, and the stream
-    /// if one is given, must stay valid until this matrix, its clones and all that is bound to it are dropped and
-    /// the work on them is done. Apart from work on that stream, nothing outside a call may write the cells while
-    /// the call uses them, or read them while it writes them. That includes calls on another matrix over the same
-    /// memory.
+    /// if one is given, must stay valid until the work on them is done and all that refers to them is dropped: this
+    /// matrix, its clones and transposes, and every [`Bound`](crate::Bound) or [`Recording`] with a call on it.
+    /// [`borrow_with_owner`](Self::borrow_with_owner) keeps track of that for you.
+    ///
+    /// Apart from work on that stream, nothing outside a call may write the cells while the call uses them, or read
+    /// them while it writes them. That includes calls on another matrix over the same memory.
     pub unsafe fn borrow(&self, memory: Borrowed) -> Result<Matrix> {
-        Matrix::borrow(&self.core, memory)
+        Matrix::borrow(&self.core, memory, None)
+    }
+
+    /// As [`borrow`](Self::borrow), for memory that `owner` keeps alive. The owner is dropped after the last matrix,
+    /// binding or recording that refers to the memory. On a GPU that drop first waits for the engine's queued work.
+    ///
+    /// # Safety
+    /// As for `borrow`, but the cells and the stream need only stay valid for as long as `owner` lives.
+    pub unsafe fn borrow_with_owner(
+        &self,
+        memory: Borrowed,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Matrix> {
+        Matrix::borrow(&self.core, memory, Some(Box::new(owner)))
     }
 
     /// Waits for all calls so far.
     pub fn synchronize(&self) -> Result<()> {
         recording::refuse(&self.core, "waiting")?;
-        Ok(self.core.gpu().map_or(Ok(()), Gpu::synchronize)?)
+        Ok(self.core.backend.synchronize()?)
     }
 
     /// Gives the memory that is kept for reuse back to the driver or the system. It may wait for queued calls.
     pub fn release_memory(&self) {
         self.core.pool.release();
-        self.core.gpu().inspect(|gpu| gpu.release_staging());
+        self.core.backend.release_staging();
     }
 
     /// Records the programs that `calls` runs or launches on this thread, without running them. On a GPU the
@@ -160,13 +174,9 @@ impl Engine {
     /// Runs `calls`, waits for them, and gives the time that they took on the device.
     pub fn time(&self, calls: impl FnOnce() -> Result<()>) -> Result<Duration> {
         recording::refuse(&self.core, "timing")?;
-        match self.core.gpu() {
-            Some(gpu) => gpu.time(calls),
-            None => {
-                let start = Instant::now();
-                calls().map(|()| start.elapsed())
-            }
-        }
+        let timer = self.core.backend.start_timer()?;
+        calls()?;
+        Ok(timer()?)
     }
 }
 

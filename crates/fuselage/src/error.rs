@@ -107,18 +107,6 @@ impl From<fuselage_codegen::Error> for Error {
 }
 
 #[doc(hidden)]
-impl From<fuselage_cpu::Error> for Error {
-    fn from(error: fuselage_cpu::Error) -> Self {
-        let kind = match error {
-            fuselage_cpu::Error::ThreadCount { .. } => ErrorKind::Argument,
-            fuselage_cpu::Error::Memory { .. } => ErrorKind::OutOfMemory,
-            _ => ErrorKind::Device,
-        };
-        Self::new(kind, error.to_string())
-    }
-}
-
-#[doc(hidden)]
 impl From<fuselage_sparse::Error> for Error {
     fn from(error: fuselage_sparse::Error) -> Self {
         use fuselage_sparse::Error::*;
@@ -132,9 +120,9 @@ impl From<fuselage_sparse::Error> for Error {
 }
 
 #[doc(hidden)]
-impl From<fuselage_cuda::Error> for Error {
-    fn from(error: fuselage_cuda::Error) -> Self {
-        use fuselage_cuda::Error::*;
+impl From<fuselage_runtime::Error> for Error {
+    fn from(error: fuselage_runtime::Error) -> Self {
+        use fuselage_runtime::Error::*;
         let kind = match error {
             Missing { .. } => ErrorKind::MissingLibrary,
             Compile(_) => ErrorKind::Compile,

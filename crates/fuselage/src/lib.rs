@@ -22,12 +22,12 @@
 mod backend;
 mod engine;
 mod error;
-mod host;
 #[doc(hidden)]
 pub mod internal;
 mod matrix;
 mod options;
 mod out_of_core;
+mod per_thread;
 mod program;
 mod statistics;
 pub mod stream;
@@ -36,8 +36,8 @@ mod tools;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use fuselage_codegen::Arch;
-pub use fuselage_cuda::interrupt::interruptible;
 pub use fuselage_ir::{Builder, Error as GraphError, Expr, Graph, Precision, Span, Storage};
+pub use fuselage_runtime::interrupt::interruptible;
 pub use half::{bf16, f16};
 pub use matrix::element::Element;
 pub use matrix::geometry::Order;

@@ -84,6 +84,8 @@ impl Options {
     }
 
     /// A folder whose files replace the built-in templates and headers of the same names.
+    ///
+    /// They are trusted like native code: their kernels run unchecked, with access to all of the device's memory.
     pub fn templates(self, folder: impl Into<PathBuf>) -> Self {
         Self { templates: Some(folder.into()), ..self }
     }

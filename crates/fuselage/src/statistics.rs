@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fuselage_cuda::{Counter, Counters};
+use fuselage_cuda::Counters;
+use fuselage_runtime::Counter;
 
 /// Totals since an engine or a compiler was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]

@@ -2,14 +2,14 @@
 
 use fuselage_ir::{Argument, InputId};
 use fuselage_plan::{Format, FormatMemory, Origin, PatternId, PatternMemory, Plan};
-use fuselage_sparse::{Csr, Formatted, Indices, Scheme};
+use fuselage_sparse::{CsrPattern, Formatted, Indices, Scheme};
 
 use crate::Result;
 use crate::data::{Cells, Data, Input};
 use crate::sparse::{Form, Rows, Sparse};
 
 /// Each pattern of a plan, as CSR and in its second format.
-pub struct Patterns(Vec<(Csr, Formatted)>);
+pub struct Patterns(Vec<(CsrPattern, Formatted)>);
 
 fn sparse_input<'a>(inputs: &[&'a Input], input: InputId) -> Result<&'a Sparse> {
     match inputs[input.0] {
@@ -18,13 +18,13 @@ fn sparse_input<'a>(inputs: &[&'a Input], input: InputId) -> Result<&'a Sparse> 
     }
 }
 
-fn pattern_of(sparse: &Sparse, entries: &Rows) -> Result<Csr> {
+fn pattern_of(sparse: &Sparse, entries: &Rows) -> Result<CsrPattern> {
     let (rows, cols) = (sparse.data.rows as u64, sparse.data.cols as u64);
     if sparse.wide {
-        return Ok(Csr::from_rows(rows, cols, &entries.starts, &entries.columns, &entries.values)?.0);
+        return Ok(CsrPattern::from_rows(rows, cols, &entries.starts, &entries.columns, &entries.values)?.0);
     }
     let (starts, columns) = entries.narrow_indices();
-    Ok(Csr::from_rows(rows, cols, &starts, &columns, &entries.values)?.0)
+    Ok(CsrPattern::from_rows(rows, cols, &starts, &columns, &entries.values)?.0)
 }
 
 /// The sigma that the caller chose for the input that a pattern comes from.
@@ -42,7 +42,7 @@ fn sigma(plan: &Plan, inputs: &[&Input], origin: &Origin) -> u32 {
 impl Patterns {
     /// Works the patterns out, and checks what the plan claims of them.
     pub fn new(plan: &Plan, inputs: &[&Input], arguments: &[Argument]) -> Result<Self> {
-        let mut made: Vec<(Csr, Formatted)> = Vec::new();
+        let mut made: Vec<(CsrPattern, Formatted)> = Vec::new();
         for pattern in &plan.patterns {
             let (rows, cols) = (pattern.shape.rows.of(arguments), pattern.shape.cols.of(arguments));
             let csr = match &pattern.origin {
@@ -50,7 +50,7 @@ impl Patterns {
                     let sparse = sparse_input(inputs, input)?;
                     pattern_of(sparse, &sparse.entries())?
                 }
-                origin => Csr::derive(origin, rows, cols, pattern.wide, |source| &made[source.0].0)?,
+                origin => CsrPattern::derive(origin, rows, cols, pattern.wide, |source| &made[source.0].0)?,
             };
             let found = (csr.rows(), csr.cols(), csr.is_wide());
             assert_eq!(found, (rows, cols, pattern.wide), "the shape and index width of {pattern:?}");

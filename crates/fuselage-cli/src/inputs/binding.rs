@@ -1,8 +1,8 @@
 //! `NAME=VALUE` words, matched to a graph's inputs before any file is read.
 
-use fuselage::internal::ir::nearest;
 use fuselage::{Graph, Storage};
 use fuselage_io::{Format, MatrixFile};
+use fuselage_ir::nearest;
 
 use crate::failure::{Failure, Result};
 use crate::inputs::pattern::Recipe;

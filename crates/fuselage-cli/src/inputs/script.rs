@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use fuselage::internal::ir::{InputId, Op};
 use fuselage::{Graph, Span};
+use fuselage_ir::{InputId, Op};
 
 use crate::args::Call;
 use crate::failure::{Failure, Result};

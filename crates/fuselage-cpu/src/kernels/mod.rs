@@ -4,6 +4,7 @@ mod ahead;
 pub(crate) mod compensated;
 mod fold;
 mod gathered;
+mod gemm;
 mod map;
 mod math;
 mod multiply;
@@ -17,6 +18,8 @@ pub(crate) use ahead::Ahead;
 pub(crate) use compensated::Finish;
 pub(crate) use fold::{FoldJob, Monoid};
 pub(crate) use gathered::GatheredJob;
+pub use gemm::GemmJob;
+pub(crate) use gemm::PACKED_BYTES;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
 pub(crate) use segments::{SegmentJob, Segments};
@@ -38,6 +41,7 @@ pub(crate) struct Kernels<T> {
     welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,
     dots: Entry<MultiplyJob<T>>,
+    gemm: Entry<(GemmJob<T>, *mut T)>,
     segments: [Entry<SegmentJob<T>>; 5],
     gathered_axpy: Entry<GatheredJob<T>>,
     gathered_dots: Entry<GatheredJob<T>>,
@@ -53,6 +57,7 @@ impl<T: Real> Kernels<T> {
             welford: V::enter::<variance::Welford>,
             axpy: V::enter::<multiply::Axpy>,
             dots: V::enter::<multiply::Dots>,
+            gemm: V::enter::<gemm::Gemm>,
             segments: segments::entries::<V>(),
             gathered_axpy: V::enter::<gathered::Axpy>,
             gathered_dots: V::enter::<gathered::Dots>,

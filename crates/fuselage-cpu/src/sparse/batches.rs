@@ -8,7 +8,7 @@ use std::ops::Range;
 use fuselage_plan::{Format, PIECE};
 
 use super::formats::{Formatted, SLOTTED_ROWS, Slots};
-use super::pattern::{Csr, Indices};
+use super::pattern::{CsrView, Indices};
 use super::steps::Registers;
 use super::walk::Walk;
 use crate::Error;
@@ -26,12 +26,12 @@ pub(super) struct Batch {
     pub segments: Segments,
     /// The entries of the first row that lie in earlier batches.
     pub skipped: usize,
-    pub places: Places,
+    pub places: Addresses,
 }
 
 /// Where the entries of a batch lie in a buffer of values.
 #[derive(Clone, Copy)]
-pub(super) enum Places {
+pub(super) enum Addresses {
     /// One after another, in CSR order.
     From(usize),
     /// In the second format.
@@ -77,7 +77,7 @@ impl<T: Real> Task<'_, T> {
         let (walk, mut scratch) =
             (&self.call.program.walks[position], self.scratch.walk.take().unwrap_or_default());
         let (patterns, frame) = (self.call.patterns, self.call.frame);
-        let (pattern, csr) = (&patterns[walk.pattern.0], Csr::new(walk.pattern, patterns, frame));
+        let (pattern, csr) = (&patterns[walk.pattern.0], CsrView::new(walk.pattern, patterns, frame));
         // SAFETY: the caller's promise.
         unsafe {
             if walk.formatted && pattern.format != Format::Csr {
@@ -95,7 +95,7 @@ impl<T: Real> Task<'_, T> {
     unsafe fn walk_csr(
         &self,
         walk: &Walk,
-        csr: Csr,
+        csr: CsrView,
         rows: Range<usize>,
         window: &Window,
         scratch: &mut WalkScratch,
@@ -104,7 +104,7 @@ impl<T: Real> Task<'_, T> {
         let (starts, longest) = (csr.starts.from(window.row), walk.batch());
         let batch = |row, bounds: &[u32], first: usize, skipped| {
             let segments = Segments::new(bounds, csr.columns.from(first), csr.entries - first);
-            Batch { row, segments, skipped, places: Places::From(first) }
+            Batch { row, segments, skipped, places: Addresses::From(first) }
         };
         let mut first = rows.start;
         while first < rows.end {
@@ -130,13 +130,13 @@ impl<T: Real> Task<'_, T> {
         &self,
         walk: &Walk,
         pattern: &Formatted,
-        csr: Csr,
+        csr: CsrView,
         window: &Window,
         scratch: &mut WalkScratch,
     ) {
         let batch = |row, bounds: &[u32], columns: &[u64], places: &[u64], skipped| {
             let segments = Segments::new(bounds, Indices::of(columns), columns.len());
-            Batch { row, segments, skipped, places: Places::Listed(Indices::of(places)) }
+            Batch { row, segments, skipped, places: Addresses::Listed(Indices::of(places)) }
         };
         let (mut first, longest) = (0, walk.batch());
         while first < window.rows {

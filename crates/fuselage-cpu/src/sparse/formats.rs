@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fuselage_plan::{Format, FormatMemory};
 
-use super::pattern::{Csr, Indices};
+use super::pattern::{CsrView, Indices};
 
 /// The least rows whose SELL slots are found at once. That takes a scan of them and of a sorting window.
 pub(super) const SLOTTED_ROWS: usize = 4096;
@@ -37,7 +37,12 @@ pub(super) struct Row {
 }
 
 impl Formatted {
-    pub fn new(format: Format, wide: bool, Csr { rows, cols, .. }: Csr, memory: &FormatMemory) -> Self {
+    pub fn new(
+        format: Format,
+        wide: bool,
+        CsrView { rows, cols, .. }: CsrView,
+        memory: &FormatMemory,
+    ) -> Self {
         let [starts, order, lengths] =
             [memory.starts, memory.order, memory.lengths].map(|address| Indices::new(address, wide));
         let columns = Indices::new(memory.columns, wide || format == Format::Banded);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fuselage_plan::{Frame, Pattern, SparseView};
 
-use super::pattern::Csr;
+use super::pattern::CsrView;
 use crate::block::{Block, Cells};
 use crate::real::Real;
 
@@ -12,7 +12,7 @@ use crate::real::Real;
 #[derive(Clone, Copy)]
 pub(crate) struct Sparse {
     view: SparseView,
-    pattern: Csr,
+    pattern: CsrView,
     values: Cells,
 }
 
@@ -36,7 +36,7 @@ fn showing(places: &Range<usize>, scale: u64, origin: i64, stored: usize) -> Ran
 
 impl Sparse {
     pub fn new(view: SparseView, patterns: &[Pattern], frame: &Frame) -> Self {
-        let pattern = Csr::new(view.pattern, patterns, frame);
+        let pattern = CsrView::new(view.pattern, patterns, frame);
         Self { view, pattern, values: Cells::of_buffer(view.values, frame) }
     }
 

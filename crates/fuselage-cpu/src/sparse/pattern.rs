@@ -122,7 +122,7 @@ impl Indices {
 
 /// A pattern in one call, as CSR.
 #[derive(Clone, Copy)]
-pub(crate) struct Csr {
+pub(crate) struct CsrView {
     pub rows: usize,
     pub cols: usize,
     pub entries: usize,
@@ -130,7 +130,7 @@ pub(crate) struct Csr {
     pub columns: Indices,
 }
 
-impl Csr {
+impl CsrView {
     pub fn new(id: PatternId, patterns: &[Pattern], frame: &Frame) -> Self {
         let (Pattern { shape, wide, .. }, memory) = (&patterns[id.0], &frame.patterns[id.0]);
         Self {

@@ -4,7 +4,7 @@ use std::slice::from_raw_parts_mut;
 
 use fuselage_plan::{BufferId, EntryId, EntryOp, Side, View};
 
-use super::batches::{Batch, Places};
+use super::batches::{Addresses, Batch};
 use super::walk::{EntryInstruction, Scatter, Total, Walk};
 use super::{Indices, Sparse};
 use crate::Error;
@@ -83,7 +83,9 @@ impl<T: Real> Task<'_, T> {
                 scalar::scatter(batch.segments, run.each_entry(step), rows, width, table);
             }
             for &(step, buffer) in &walk.stores {
-                let Places::From(first) = batch.places else { unreachable!("entries are stored from CSR") };
+                let Addresses::From(first) = batch.places else {
+                    unreachable!("entries are stored from CSR")
+                };
                 let target = Cells::of_buffer(buffer, self.call.frame).start::<T>().add(first);
                 std::ptr::copy(run.each_entry(step), target, batch.segments.entries);
             }
@@ -138,13 +140,13 @@ impl<T: Real> Run<'_, T> {
                 EntryOp::Value(buffer) => {
                     let values = self.values_of(buffer);
                     match *places {
-                        Places::From(first) if values.storage == T::STORAGE => {
+                        Addresses::From(first) if values.storage == T::STORAGE => {
                             return values.start::<T>().add(first);
                         }
-                        Places::From(first) => {
+                        Addresses::From(first) => {
                             values.from(first).load((0, 1), Block::packed(out, count), 1, count)
                         }
-                        Places::Listed(places) => values.gather(places, 1, out, count),
+                        Addresses::Listed(places) => values.gather(places, 1, out, count),
                     }
                 }
                 EntryOp::Gather(ref view) => {
@@ -215,13 +217,13 @@ impl<T: Real> Run<'_, T> {
 
     /// The cells of a `Value` step, in the order of the batch's places.
     fn values_of(&self, buffer: BufferId) -> Cells {
-        let in_csr_order = self.walk.csr_values.filter(|_| matches!(self.batch.places, Places::From(_)));
+        let in_csr_order = self.walk.csr_values.filter(|_| matches!(self.batch.places, Addresses::From(_)));
         Cells::of_buffer(in_csr_order.unwrap_or(buffer), self.task.call.frame)
     }
 
     /// What the next batch will read of the first `Value` step.
     fn ahead(&self) -> Ahead {
-        let (Some(buffer), Places::From(first)) = (self.walk.first_values, self.batch.places) else {
+        let (Some(buffer), Addresses::From(first)) = (self.walk.first_values, self.batch.places) else {
             return Ahead::NONE;
         };
         let (values, entries) = (self.values_of(buffer), self.batch.segments.entries);

@@ -1,6 +1,7 @@
 //! Scripts run through the planner and this back end, at every instruction level that the processor has.
 
 mod functions;
+mod gemm;
 mod operators;
 mod repeatability;
 mod tasks;

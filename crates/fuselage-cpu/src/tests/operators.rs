@@ -214,6 +214,6 @@ fn outputs_may_lie_on_inputs() {
 #[test]
 fn a_senseless_thread_count_is_refused() {
     for count in [0, usize::MAX] {
-        assert!(matches!(Cpu::new(Some(count)), Err(Error::ThreadCount { .. })));
+        assert!(matches!(Cpu::new(Some(count)), Err(Error::Argument(_))));
     }
 }

@@ -78,25 +78,20 @@ impl Nvrtc {
     /// Finds a copy whose code runs on `target`: under `path` if one is given, and else in the usual places. If none
     /// knows the device, the first that is older than the device makes PTX for it.
     pub fn find(path: Option<&Path>, target: Option<Target>) -> Result<Self> {
-        let (mut older, mut too_new_for_device) = (None, false);
-        let found = locate::find(&WANTED, path, target.map(|target| target.driver), |library| {
+        let mut older = None;
+        let found = locate::find(&WANTED, path, target, |library| {
             let nvrtc = Self::load(&library)?;
             let Some(Target { driver, arch }) = target else { return Ok(nvrtc) };
             let Err(why) = nvrtc.supports(arch) else { return Ok(nvrtc) };
             match nvrtc.archs.iter().copied().filter(|&known| known < arch).max() {
-                None => too_new_for_device = true,
+                None => {}
                 // A driver refuses PTX that is newer than itself.
                 Some(_) if nvrtc.version > driver => {}
                 Some(known) => _ = older.get_or_insert(Self { stand_in: Some((arch, known)), ..nvrtc }),
             }
             Err(why)
         });
-        found.or_else(|error| older.ok_or(error)).map_err(|error| match error {
-            Error::Missing { problem, remedy } if too_new_for_device => {
-                Error::Missing { problem, remedy: remedy.replace(WANTED.wheels[0], WANTED.wheels[1]) }
-            }
-            other => other,
-        })
+        found.or_else(|error| older.ok_or(error))
     }
 
     fn load(library: &Library) -> Result<Self, String> {
@@ -152,7 +147,7 @@ impl Nvrtc {
     }
 
     /// Fails unless it makes machine code for `arch`.
-    pub(crate) fn supports(&self, arch: Arch) -> Result<(), String> {
+    pub fn supports(&self, arch: Arch) -> Result<(), String> {
         if self.archs.contains(&arch) {
             return Ok(());
         }

@@ -1,9 +1,8 @@
-//! The kernels that are loaded. Threads that race for one build it once, and never under the map's guard.
+//! The kernels that are loaded. Threads that race for one build it once, and never under the map's lock.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-
-use dashmap::DashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::Result;
 use crate::compile::disk::Key;
@@ -22,19 +21,23 @@ impl<T> Slot<T> {
 
 /// Values by key. Beyond its capacity it drops the least recently used of those that nobody else holds.
 pub(crate) struct Registry<T> {
-    slots: DashMap<Key, Arc<Slot<T>>>,
+    slots: Mutex<HashMap<Key, Arc<Slot<T>>>>,
     clock: AtomicU64,
     capacity: usize,
 }
 
 impl<T> Registry<T> {
     pub fn new(capacity: usize) -> Self {
-        Self { slots: DashMap::new(), clock: AtomicU64::new(0), capacity }
+        Self { slots: Mutex::default(), clock: AtomicU64::new(0), capacity }
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<Key, Arc<Slot<T>>>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The value, if it is built already.
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        let slot = self.slots.get(key)?;
+        let slot = self.slots().get(key)?.clone();
         slot.last_used.store(self.clock.fetch_add(1, Relaxed), Relaxed);
         slot.value.get()?.as_ref().ok().cloned()
     }
@@ -42,38 +45,36 @@ impl<T> Registry<T> {
     /// The value, built by this thread or by one that came first. A failure is not remembered.
     pub fn get_or_build(&self, key: Key, build: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let empty = || Arc::new(Slot { value: OnceLock::new(), last_used: AtomicU64::new(0) });
-        let slot = Arc::clone(&self.slots.entry(key).or_insert_with(empty));
+        let slot = self.slots().entry(key).or_insert_with(empty).clone();
         slot.last_used.store(self.clock.fetch_add(1, Relaxed), Relaxed);
         let value = slot.value.get_or_init(|| build().map(Arc::new)).clone();
         match value {
             Ok(_) => self.trim(),
-            Err(_) => drop(self.slots.remove_if(&key, |_, present| Arc::ptr_eq(present, &slot))),
+            Err(_) => self.slots().retain(|_, present| !Arc::ptr_eq(present, &slot)),
         }
         value
     }
 
     fn trim(&self) {
-        let excess = self.slots.len().saturating_sub(self.capacity);
+        let mut slots = self.slots();
+        let excess = slots.len().saturating_sub(self.capacity);
         if excess == 0 {
             return;
         }
-        let mut idle: Vec<_> = self
-            .slots
-            .iter()
-            .filter(|slot| slot.is_idle())
-            .map(|slot| (slot.last_used.load(Relaxed), *slot.key()))
-            .collect();
+        let idle = slots.iter().filter(|(_, slot)| slot.is_idle());
+        let mut idle: Vec<_> = idle.map(|(key, slot)| (slot.last_used.load(Relaxed), *key)).collect();
         idle.sort_unstable();
-        for (_, key) in idle.iter().take(excess) {
-            drop(self.slots.remove_if(key, |_, slot| slot.is_idle()));
-        }
+        // Unloading a kernel waits for the device, so that happens after the lock is released.
+        let _evicted: Vec<_> = idle.iter().take(excess).map(|(_, key)| slots.remove(key)).collect();
+        drop(slots);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Counter, Error};
+    use crate::Error;
+    use fuselage_runtime::Counter;
 
     #[test]
     fn racing_threads_build_once() {

@@ -5,13 +5,25 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use fuselage_codegen::{Arch, Kernel};
+use fuselage_runtime::Counter;
 use sha2::{Digest, Sha256};
 
 use crate::compile::disk::Key;
-use crate::{Compiled, Counters, DiskCache, Error, Nvrtc, Result};
+use crate::{Compiled, DiskCache, Error, Nvrtc, Result};
 
 /// NVRTC recurses over expressions, and a caller's thread may have a small stack.
 const COMPILER_STACK_BYTES: usize = 32 << 20;
+
+/// Where a toolchain's kernels came from.
+#[derive(Debug, Default)]
+pub struct Counters {
+    /// Kernels compiled by NVRTC.
+    pub compiles: Counter,
+    /// Kernels that were loaded already.
+    pub memory_hits: Counter,
+    /// Kernels read from the disk cache.
+    pub disk_hits: Counter,
+}
 
 /// NVRTC, the headers and the disk cache, for one architecture.
 #[derive(Debug)]

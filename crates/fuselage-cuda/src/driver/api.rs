@@ -157,6 +157,13 @@ impl fmt::Display for Status {
     }
 }
 
+/// Logs a failure to release something, which a destructor cannot return.
+pub(crate) fn released(result: Result<()>) {
+    if let Err(error) = result {
+        log::debug!("while releasing a resource: {error}");
+    }
+}
+
 /// Calls a function of the driver and gives a [`Result`] that names it.
 macro_rules! driver {
     ($function:ident($($argument:expr),* $(,)?)) => {

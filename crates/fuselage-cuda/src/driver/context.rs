@@ -6,7 +6,7 @@ use std::ptr;
 use cudarc::driver::sys::{self, CUstreamCaptureMode};
 
 use crate::driver::api::driver;
-use crate::error::released;
+use crate::driver::api::released;
 use crate::{DeviceInfo, Result};
 
 /// An object of one of NVIDIA's libraries.

@@ -6,4 +6,3 @@ pub(crate) mod device;
 pub(crate) mod graph;
 pub(crate) mod module;
 pub(crate) mod stream;
-pub(crate) mod timer;

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use crate::driver::api::{api, driver};
 use crate::driver::context::{Context, Handle};
-use crate::{Error, Result, interrupt};
+use crate::{Error, Result};
+use fuselage_runtime::{Lifetime, interrupt};
 
 /// A wait that can be interrupted spins for this long, so that short waits lose nothing, and then sleeps between polls.
 const SPIN: Duration = Duration::from_millis(2);
@@ -39,15 +40,6 @@ impl StreamRef<'_> {
 pub(crate) fn not_capturable() -> Error {
     let why = "a borrowed matrix's stream is capturing a graph, and only a bound program can be captured";
     Error::Argument(format!("{why}: bind it before the capture starts"))
-}
-
-/// How long the memory and kernels of some work stay as they are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lifetime {
-    /// Until the work is done.
-    Call,
-    /// For as long as the caller likes, so the caller may capture the work in a graph.
-    Bound,
 }
 
 /// A point in a stream.
@@ -111,8 +103,9 @@ impl Event {
         }
     }
 
-    /// The time from `start` to this event. Both must be timed, and passed.
+    /// Waits for this event, and returns the time since `start`. Both must be timed.
     pub(crate) fn since(&self, start: &Event) -> Result<Duration> {
+        self.wait()?;
         let (_current, mut milliseconds) = (self.context.enter()?, 0.0);
         // SAFETY: both are live, and the driver writes one number.
         unsafe { driver!(cuEventElapsedTime(&mut milliseconds, start.raw.0, self.raw.0)) }?;

@@ -13,9 +13,9 @@ use cudarc::cublaslt::sys::{
 use fuselage_ir::Precision;
 
 use crate::driver::context::{Context, Handle};
-use crate::libraries::gemm::{Array, BlasCall};
+use crate::libraries::gemm::{Array, BlasCall, Piece};
 use crate::libraries::locate::{self, Library, Wanted};
-use crate::{Error, Result, StreamRef, Version};
+use crate::{Error, Result, StreamRef, Target};
 
 const WANTED: Wanted = Wanted {
     title: "cuBLASLt",
@@ -24,6 +24,8 @@ const WANTED: Wanted = Wanted {
     wheels: ["nvidia-cublas~=13.0", "nvidia-cublas-cu12"],
     setting_is_final: false,
 };
+/// cuBLASLt holds counts and pitches in 32-bit integers. This is a round number that leaves it room to pad them.
+const MAX_COUNT: u64 = (1 << 31) - (1 << 20);
 const WORKSPACE_LIMIT: u64 = 32 << 20;
 /// The ways of joining the parts of a split sum that go through the workspace, in a fixed order.
 const ORDERED_REDUCTIONS: u32 =
@@ -59,9 +61,9 @@ pub struct BlasLibrary {
 }
 
 impl BlasLibrary {
-    /// Finds a copy that `driver` can run: under `path` first, and then in the usual places.
-    pub fn find(path: Option<&Path>, driver: Option<Version>) -> Result<Self> {
-        locate::find(&WANTED, path, driver, |library| Self::load(&library))
+    /// Finds a copy that runs on `target`: under `path` first, and then in the usual places.
+    pub fn find(path: Option<&Path>, target: Option<Target>) -> Result<Self> {
+        locate::find(&WANTED, path, target, |library| Self::load(&library))
     }
 
     fn load(library: &Library) -> Result<Self, String> {
@@ -160,15 +162,35 @@ pub(crate) struct Matmul {
     pub gemm: BlasCall,
     pub workspace_bytes: u64,
     scale: Type,
+    /// There are several only if a count or a pitch is over [`MAX_COUNT`].
+    calls: Vec<Part>,
+    blas: &'static Blas,
+}
+
+/// One call of `cublasLtMatmul`.
+struct Part {
+    /// The bytes before its parts of A, B and C.
+    offsets: [u64; 3],
+    accumulates: bool,
+    workspace_bytes: u64,
     algorithm: Algorithm,
     operation: Object,
     layouts: [Object; 3],
-    blas: &'static Blas,
+}
+
+fn cell_bytes(cell: Type) -> u64 {
+    match cell {
+        Type::CUDA_R_8I => 1,
+        Type::CUDA_R_16F => 2,
+        Type::CUDA_R_32F | Type::CUDA_R_32I => 4,
+        Type::CUDA_R_64F => 8,
+        _ => unreachable!("no product has cells of {cell:?}"),
+    }
 }
 
 impl Blas {
     /// The library for a context and a library path, found and opened at the first call.
-    pub fn shared(context: Context, path: Option<&Path>, driver: Version) -> Result<&'static Self> {
+    pub fn shared(context: Context, path: Option<&Path>, target: Target) -> Result<&'static Self> {
         static OPEN: Mutex<Vec<(Option<PathBuf>, &Blas)>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, blas)) =
@@ -176,7 +198,7 @@ impl Blas {
         {
             return Ok(blas);
         }
-        let library = BlasLibrary::find(path, Some(driver))?;
+        let library = BlasLibrary::find(path, Some(target))?;
         let (_current, mut raw) = (context.enter()?, ptr::null_mut());
         // SAFETY: the context is current.
         check(unsafe { (library.create)(&mut raw) })?;
@@ -187,8 +209,21 @@ impl Blas {
 
     /// Chooses an algorithm by sizes, strides, alignments and types alone.
     pub fn choose(&'static self, gemm: BlasCall, arithmetic: Arithmetic) -> Result<Matmul> {
+        let calls = gemm.pieces(MAX_COUNT).into_iter().map(|piece| self.choose_for(piece, arithmetic));
+        let calls: Vec<Part> = calls.collect::<Result<_>>()?;
+        let workspace_bytes = calls.iter().map(|call| call.workspace_bytes).max().unwrap_or(0);
+        Ok(Matmul { gemm, workspace_bytes, scale: arithmetic.result, calls, blas: self })
+    }
+
+    fn choose_for(&self, piece: Piece, arithmetic: Arithmetic) -> Result<Part> {
         let (library, _current) = (&self.library, self.context.enter()?);
-        let Arithmetic { compute, operands, result } = arithmetic;
+        let (Piece { mut gemm, mut offsets, accumulates }, Arithmetic { compute, operands, result }) =
+            (piece, arithmetic);
+        let arrays = [(&mut gemm.a, operands), (&mut gemm.b, operands), (&mut gemm.c, result)];
+        for ((array, cell), offset) in arrays.into_iter().zip(&mut offsets) {
+            *offset *= cell_bytes(cell);
+            array.alignment = 1 << (*offset | u64::from(array.alignment)).trailing_zeros();
+        }
         // SAFETY: each object goes to the functions of its own kind, and all zeros is a valid suggestion.
         unsafe {
             let operation = Object::new(
@@ -207,13 +242,13 @@ impl Blas {
                 )
             };
             let layouts = [layout(gemm.a, operands)?, layout(gemm.b, operands)?, layout(gemm.c, result)?];
-            let wish = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
-            wish.set(
+            let preference = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
+            preference.set(
                 library.set_preference,
                 CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES as u32,
                 WORKSPACE_LIMIT,
             )?;
-            wish.set(
+            preference.set(
                 library.set_preference,
                 CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK as u32,
                 ORDERED_REDUCTIONS,
@@ -224,7 +259,7 @@ impl Blas {
                 (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, gemm.c),
                 (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, gemm.c),
             ] {
-                wish.set(library.set_preference, attribute as u32, array.alignment)?;
+                preference.set(library.set_preference, attribute as u32, array.alignment)?;
             }
             let ([a, b, c], mut best, mut found) =
                 (layouts.each_ref().map(Object::raw), std::mem::zeroed(), 0);
@@ -235,7 +270,7 @@ impl Blas {
                 b,
                 c,
                 c,
-                wish.raw(),
+                preference.raw(),
                 1,
                 &mut best,
                 &mut found,
@@ -247,15 +282,13 @@ impl Blas {
                 return Err(Error::Device(format!("cuBLASLt has no algorithm for {gemm:?}")));
             }
             let Suggestion { algo: algorithm, workspaceSize: workspace, .. } = best;
-            let blas = self;
-            Ok(Matmul {
-                gemm,
+            Ok(Part {
+                offsets,
+                accumulates,
                 workspace_bytes: workspace as u64,
-                scale: result,
                 algorithm,
                 operation,
                 layouts,
-                blas,
             })
         }
     }
@@ -279,29 +312,32 @@ impl Matmul {
             Type::CUDA_R_64F => F64.each_ref().map(|scale| ptr::from_ref(scale).cast()),
             _ => F32.each_ref().map(|scale| ptr::from_ref(scale).cast()),
         };
-        let [a, b, c] =
-            if self.gemm.swapped { [right, left, target] } else { [left, right, target] }.map(|at| at as Raw);
-        let [a_layout, b_layout, c_layout] = self.layouts.each_ref().map(Object::raw);
-        // SAFETY: the caller vouches for the addresses. With a beta of 0 the target is not read.
-        check(unsafe {
-            (self.blas.library.multiply)(
-                self.blas.handle.0,
-                self.operation.raw(),
-                one,
-                a,
-                a_layout,
-                b,
-                b_layout,
-                zero,
-                c,
-                c_layout,
-                c,
-                c_layout,
-                &self.algorithm,
-                workspace as Raw,
-                self.workspace_bytes as usize,
-                stream.raw.cast(),
-            )
+        let starts = if self.gemm.swapped { [right, left, target] } else { [left, right, target] };
+        self.calls.iter().try_for_each(|call| {
+            let [a, b, c] = std::array::from_fn(|index| (starts[index] + call.offsets[index]) as Raw);
+            let [a_layout, b_layout, c_layout] = call.layouts.each_ref().map(Object::raw);
+            // SAFETY: the caller vouches for the matrices, of which these are parts. With a beta of 0 the target is not
+            // read, and with a beta of 1 an earlier call has written it.
+            check(unsafe {
+                (self.blas.library.multiply)(
+                    self.blas.handle.0,
+                    call.operation.raw(),
+                    one,
+                    a,
+                    a_layout,
+                    b,
+                    b_layout,
+                    if call.accumulates { one } else { zero },
+                    c,
+                    c_layout,
+                    c,
+                    c_layout,
+                    &call.algorithm,
+                    workspace as Raw,
+                    call.workspace_bytes as usize,
+                    stream.raw.cast(),
+                )
+            })
         })
     }
 }

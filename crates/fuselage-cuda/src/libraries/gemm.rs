@@ -25,6 +25,31 @@ pub(crate) struct BlasCall {
     pub swapped: bool,
 }
 
+/// A part of a product that is one call of the library.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Piece {
+    pub gemm: BlasCall,
+    /// The cells before its parts of `a`, `b` and `c`.
+    pub offsets: [u64; 3],
+    /// Whether it adds to what an earlier piece wrote.
+    pub accumulates: bool,
+}
+
+impl Array {
+    /// The most rows and columns of `op(self)` in one piece. A pitch over the limit leaves single columns.
+    fn max_piece(self, limit: u64) -> [u64; 2] {
+        let cols = if self.leading > limit { 1 } else { limit };
+        if self.transposed { [cols, limit] } else { [limit, cols] }
+    }
+
+    /// The part of `op(self)` with these starts and counts of rows and columns, and the cells before it.
+    fn part(self, down: (u64, u64), across: (u64, u64), limit: u64) -> (Self, u64) {
+        let ((row, rows), (col, cols)) = if self.transposed { (across, down) } else { (down, across) };
+        let leading = if self.leading > limit { rows } else { self.leading };
+        (Self { rows, cols, leading, ..self }, row + col * self.leading)
+    }
+}
+
 /// The counts and strides of a view, rows first. A stride along a count of one means nothing.
 #[derive(Clone, Copy, Debug)]
 struct Steps([(u64, u64); 2]);
@@ -78,6 +103,30 @@ impl BlasCall {
         if *swapped { [b, a, c] } else { [a, b, c] }
     }
 
+    /// Cuts the product so that no count or pitch is over `limit`. The pieces must run in order.
+    pub fn pieces(self, limit: u64) -> Vec<Piece> {
+        let [[a_rows, a_terms], [b_terms, b_cols], [c_rows, c_cols]] =
+            [self.a, self.b, self.c].map(|array| array.max_piece(limit));
+        let spans = |count: u64, step: u64| {
+            (0..count.max(1)).step_by(step as usize).map(move |start| (start, step.min(count - start)))
+        };
+        let (inner, mut pieces) = (if self.a.transposed { self.a.rows } else { self.a.cols }, Vec::new());
+        for rows in spans(self.c.rows, a_rows.min(c_rows)) {
+            for cols in spans(self.c.cols, b_cols.min(c_cols)) {
+                for terms in spans(inner, a_terms.min(b_terms)) {
+                    let parts = [
+                        self.a.part(rows, terms, limit),
+                        self.b.part(terms, cols, limit),
+                        self.c.part(rows, cols, limit),
+                    ];
+                    let ([a, b, c], offsets) = (parts.map(|part| part.0), parts.map(|part| part.1));
+                    pieces.push(Piece { gemm: Self { a, b, c, ..self }, offsets, accumulates: terms.0 > 0 });
+                }
+            }
+        }
+        pieces
+    }
+
     fn between(left: Steps, right: Steps, target: Steps) -> Option<Self> {
         let swapped = target.column_major().is_none();
         let [a, b, c] =
@@ -103,6 +152,52 @@ mod tests {
         for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
             let offset = if array.transposed { col + row * array.leading } else { row + col * array.leading };
             assert_eq!(offset, row * down + col * across);
+        }
+    }
+
+    /// Does what the library would do with each piece.
+    fn multiply(pieces: &[Piece]) -> Vec<u64> {
+        let mut out: Vec<u64> = vec![u64::MAX; 200];
+        for &Piece { gemm: BlasCall { a, b, c, .. }, offsets, accumulates } in pieces {
+            let at = |array: Array, row, col| {
+                if array.transposed { col + row * array.leading } else { row + col * array.leading }
+            };
+            let inner = if a.transposed { a.rows } else { a.cols };
+            for (row, col) in (0..c.rows).flat_map(|row| (0..c.cols).map(move |col| (row, col))) {
+                let term = |k: u64| {
+                    (offsets[0] + at(a, row, k) + 1).pow(2) * (offsets[1] + at(b, k, col) + 1).pow(3)
+                };
+                let cell = &mut out[(offsets[2] + at(c, row, col)) as usize];
+                *cell = (0..inner).map(term).sum::<u64>() + if accumulates { *cell } else { 0 };
+            }
+        }
+        out
+    }
+
+    #[test]
+    fn a_product_with_a_count_or_pitch_over_the_limit_is_cut_into_pieces() {
+        const LIMIT: u64 = 4;
+        for [m, k, n] in (0..27).map(|code| [code % 3, code / 3 % 3, code / 9].map(|index| [1, 3, 9][index]))
+        {
+            for code in 0..64 {
+                let gemm = BlasCall::between(
+                    layouts(m, k)[code % 4],
+                    layouts(k, n)[code / 4 % 4],
+                    layouts(m, n)[code / 16],
+                )
+                .unwrap();
+                let (whole, pieces) = (gemm.pieces(100), gemm.pieces(LIMIT));
+                assert!(
+                    matches!(whole[..], [Piece { gemm: same, offsets: [0, 0, 0], accumulates: false }] if same == gemm)
+                );
+                for array in pieces.iter().flat_map(|piece| [piece.gemm.a, piece.gemm.b, piece.gemm.c]) {
+                    assert!(
+                        array.rows <= array.leading && array.leading <= LIMIT && array.cols <= LIMIT,
+                        "{array:?}"
+                    );
+                }
+                assert_eq!(multiply(&pieces), multiply(&whole), "{gemm:?}");
+            }
         }
     }
 

@@ -6,10 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Error, Result, Version};
+use fuselage_codegen::Arch;
+
+use crate::{Error, Result, Target};
 
 /// The major versions of CUDA whose libraries are used, in order of preference.
 const MAJORS: [u32; 2] = [13, 12];
+/// CUDA 13 dropped the GPUs before this one: Maxwell, Pascal and Volta.
+const MIN_ARCH_OF_CUDA_13: Arch = Arch(75);
 
 /// The library folders of a toolkit or a conda environment, and of the folders that pip fills.
 const LAYOUTS: [&str; 15] = [
@@ -55,7 +59,9 @@ pub(crate) struct Library(&'static libloading::Library);
 
 impl Library {
     pub fn open(file: &Path) -> Result<Self, String> {
-        // SAFETY: the file has the name of one of NVIDIA's libraries, in a place that the user's settings name.
+        // SAFETY: opening a library runs its initialisers, which nothing here can check. We trust a file with the name
+        // of one of NVIDIA's libraries to be that library, as the system's loader does. The folders searched are the
+        // user's own: those of the settings, the toolkit, the loader's path and the Python environment.
         match unsafe { libloading::Library::new(file) } {
             Ok(library) => Ok(Self(Box::leak(Box::new(library)))),
             Err(error) => {
@@ -84,11 +90,21 @@ pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
     }
 }
 
-/// The first copy of a library that `driver` can run and that `accept` takes. `setting` is a list like `PATH`.
+/// Why libraries of this major version of CUDA cannot run on `target`, if they cannot.
+fn mismatch(major: u32, target: Option<Target>) -> Option<String> {
+    let Target { driver, arch } = target?;
+    if major > driver.major {
+        return Some(format!("it is for CUDA {major}, which is newer than the driver (CUDA {driver})"));
+    }
+    (major >= 13 && arch < MIN_ARCH_OF_CUDA_13)
+        .then(|| format!("it is for CUDA {major}, which does not support {arch}"))
+}
+
+/// The first copy of a library that runs on `target` and that `accept` takes. `setting` is a list like `PATH`.
 pub(crate) fn find<T>(
     wanted: &Wanted,
     setting: Option<&Path>,
-    driver: Option<Version>,
+    target: Option<Target>,
     mut accept: impl FnMut(Library) -> Result<T, String>,
 ) -> Result<T> {
     let only = setting.filter(|_| wanted.setting_is_final);
@@ -98,14 +114,14 @@ pub(crate) fn find<T>(
     let mut refusal = None;
     for (file, major) in given.chain(usual) {
         let on_loader_path = file.parent() == Some(Path::new(""));
-        let outcome = match driver {
-            Some(driver) if major > driver.major => {
+        let outcome = match mismatch(major, target) {
+            Some(why) => {
                 if on_loader_path && Library::open(&file).is_err() {
                     continue;
                 }
-                Err(format!("it is for CUDA {major}, which is newer than the driver (CUDA {driver})"))
+                Err(why)
             }
-            _ => match Library::open(&file) {
+            None => match Library::open(&file) {
                 Err(_) if on_loader_path => continue,
                 opened => opened.and_then(&mut accept),
             },
@@ -123,7 +139,7 @@ pub(crate) fn find<T>(
         }
         None => "a CUDA toolkit, a pip or conda environment, or the loader's path".into(),
     };
-    let wheel = wanted.wheels[usize::from(driver.is_some_and(|driver| driver.major < MAJORS[0]))];
+    let wheel = wanted.wheels[usize::from(mismatch(MAJORS[0], target).is_some())];
     let unset = if only.is_some() { " and unset FUSELAGE_CUDA_PATH" } else { "" };
     Err(Error::Missing {
         problem: refusal
@@ -181,6 +197,7 @@ fn files_under(root: &Path, wanted: &Wanted) -> Vec<(PathBuf, u32)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Version;
 
     const WANTED: Wanted = Wanted {
         title: "NVRTC",
@@ -198,8 +215,12 @@ mod tests {
         root
     }
 
-    fn message(root: &Path, driver: Option<Version>) -> String {
-        find(&WANTED, Some(root), driver, |_| Ok(())).unwrap_err().to_string()
+    fn target(major: u32, arch: u32) -> Option<Target> {
+        Some(Target { driver: Version { major, minor: 4 }, arch: Arch(arch) })
+    }
+
+    fn message(root: &Path, target: Option<Target>) -> String {
+        find(&WANTED, Some(root), target, |_| Ok(())).unwrap_err().to_string()
     }
 
     #[test]
@@ -229,11 +250,33 @@ mod tests {
 
     #[test]
     fn a_library_newer_than_the_driver_names_the_older_wheel() {
-        let message = message(root_with("libnvrtc.so.13").path(), Some(Version { major: 12, minor: 4 }));
+        let message = message(root_with("libnvrtc.so.13").path(), target(12, 90));
         assert!(
             message.contains("newer than the driver (CUDA 12.4)") && message.contains("old-wheel"),
             "{message}"
         );
+    }
+
+    #[test]
+    fn pascal_and_volta_get_cuda_12_under_a_cuda_13_driver() {
+        // The C library stands in for a copy that opens.
+        let (root, libc) = (root_with("libnvrtc.so.13"), file_of(libc::getpid as *const c_void).unwrap());
+        for arch in [60, 61, 70] {
+            let message = message(root.path(), target(13, arch));
+            assert!(
+                message.contains(&format!("not support sm_{arch}")) && message.contains("old-wheel"),
+                "{message}"
+            );
+        }
+        assert!(message(root.path(), target(13, 75)).contains("new-wheel"));
+
+        let (new, old) = (root.path().join("libnvrtc.so.13"), root.path().join("libnvrtc.so.12"));
+        std::fs::remove_file(&new).unwrap();
+        std::os::unix::fs::symlink(&libc, new).unwrap();
+        let opens = |arch| find(&WANTED, Some(root.path()), target(13, arch), |_| Ok(())).is_ok();
+        assert!(opens(75) && !opens(70));
+        std::os::unix::fs::symlink(&libc, old).unwrap();
+        assert!(opens(70));
     }
 
     #[test]

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::driver::api::released;
 use crate::driver::context::Context;
 use crate::driver::stream::{Event, Stream};
-use crate::error::released;
 use crate::libraries::solver::{Factorizer, TileBlas};
-use crate::{Gpu, Panel, Result, SolverLibrary, Triangle};
+use crate::{Gpu, Result, SolverLibrary, Triangle};
+use fuselage_runtime::Panel;
 
 /// The room for cuSOLVER's status at the start of a workspace. It keeps the rest aligned.
 const STATUS_BYTES: u64 = 256;
@@ -43,7 +44,7 @@ impl LuHandles {
             return Ok(idle.swap_remove(found));
         }
         drop(idle);
-        let library = SolverLibrary::find(path.as_deref(), Some(gpu.info().target.driver))?;
+        let library = SolverLibrary::find(path.as_deref(), Some(gpu.info().target))?;
         let (library, _current) = (&*Box::leak(Box::new(library)), context.enter()?);
         let worker = |&priority| {
             let stream = Stream::with_priority(context, priority)?;

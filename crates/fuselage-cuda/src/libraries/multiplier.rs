@@ -7,8 +7,8 @@ use fuselage_plan::{Frame, Gemm, View};
 
 use crate::libraries::blas::{Blas, Matmul};
 use crate::libraries::gemm::{Array, BlasCall};
-use crate::memory::Region;
 use crate::{Result, StreamRef};
+use fuselage_runtime::Region;
 
 /// The alignment from which the library is fastest. In f64, less makes it up to half as slow again.
 const FAST_ALIGNMENT: u64 = 16;
@@ -22,7 +22,6 @@ pub(crate) struct Multiplier {
 }
 
 /// The product of one call.
-#[derive(Clone)]
 pub(crate) struct Multiplication {
     matmul: Arc<Matmul>,
     /// For the left, the right and the target matrix, the place of its copy in scratch memory, if it has one.

@@ -9,7 +9,8 @@ use fuselage_ir::Precision;
 
 use crate::driver::context::Handle;
 use crate::libraries::locate::{self, Library, Wanted};
-use crate::{Error, Result, StreamRef, Version};
+use crate::{Error, Result, StreamRef, Target};
+use fuselage_runtime::Panel;
 
 const WANTED: Wanted = Wanted {
     title: "cuSOLVER",
@@ -53,21 +54,6 @@ type Multiply = unsafe extern "C" fn(
     Raw, c_int, c_int, c_int, c_int, c_int, Scale, Raw, c_int, Raw, c_int, Scale, Raw, c_int,
 ) -> c_int;
 
-/// A column-major matrix on the device, or a tile of one. No count is 0.
-#[derive(Clone, Copy, Debug)]
-pub struct Panel {
-    /// The address of its first cell.
-    pub address: u64,
-    /// The number of its rows.
-    pub rows: u64,
-    /// The number of its columns.
-    pub cols: u64,
-    /// The distance in cells between the starts of two columns.
-    pub pitch: u64,
-    /// The type of its cells.
-    pub precision: Precision,
-}
-
 /// A factor of a packed LU, and the side from which its inverse is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
@@ -97,9 +83,9 @@ pub struct SolverLibrary {
 }
 
 impl SolverLibrary {
-    /// Finds a copy that `driver` can run: under `path` first, and then in the usual places.
-    pub fn find(path: Option<&Path>, driver: Option<Version>) -> Result<Self> {
-        locate::find(&WANTED, path, driver, |library| Self::load(&library))
+    /// Finds a copy that runs on `target`: under `path` first, and then in the usual places.
+    pub fn find(path: Option<&Path>, target: Option<Target>) -> Result<Self> {
+        locate::find(&WANTED, path, target, |library| Self::load(&library))
     }
 
     fn load(library: &Library) -> Result<Self, String> {
@@ -144,7 +130,16 @@ fn check_blas(status: c_int) -> Result<()> {
     check("cuBLAS", 3, status)
 }
 
-impl Panel {
+/// A panel in the terms of cuBLAS.
+trait BlasPanel {
+    fn cell(&self) -> Type;
+    /// The rows, columns and pitch.
+    fn counts(&self) -> Result<[c_int; 3]>;
+    /// The position of the functions for its type, and that type's 1 and -1.
+    fn arithmetic(&self) -> (usize, [Scale; 2]);
+}
+
+impl BlasPanel for Panel {
     fn cell(&self) -> Type {
         match self.precision {
             Precision::F64 => Type::CUDA_R_64F,
@@ -152,7 +147,6 @@ impl Panel {
         }
     }
 
-    /// The rows, columns and pitch, as cuBLAS takes them.
     fn counts(&self) -> Result<[c_int; 3]> {
         match [self.rows, self.cols, self.pitch].map(c_int::try_from) {
             [Ok(rows), Ok(cols), Ok(pitch)] => Ok([rows, cols, pitch]),
@@ -160,7 +154,6 @@ impl Panel {
         }
     }
 
-    /// The position of the functions for its type, and that type's 1 and -1.
     fn arithmetic(&self) -> (usize, [Scale; 2]) {
         static F64: [f64; 2] = [1.0, -1.0];
         static F32: [f32; 2] = [1.0, -1.0];

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::Result;
 use crate::driver::stream::Stream;
 use crate::memory::staging::Staging;
-use crate::{Error, Region, Result};
+use fuselage_runtime::Region;
 
 type Opened = Arc<(Arc<Stream>, Staging)>;
 
@@ -28,24 +29,24 @@ impl CopyStream {
         Ok(slot.insert(Arc::new((stream, staging))).clone())
     }
 
-    /// Uploads after the work that is on `main` now, and before the work that comes on it after the return. The
-    /// pool's rule of one stream therefore holds for the regions.
+    /// Uploads after the work that is on `main` now, and before the work that comes on it after the return. So
+    /// the pool may treat the regions as if only `main` had used them.
     ///
     /// # Safety
     /// The regions must be valid device memory.
-    pub unsafe fn upload<P, E: From<Error>>(
+    pub unsafe fn upload(
         &self,
         main: &Stream,
-        pieces: impl Iterator<Item = (P, Region)>,
-        fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        pieces: &mut dyn Iterator<Item = Region>,
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let (stream, staging) = &*self.open(main)?;
         stream.follow(main)?;
         // SAFETY: the caller vouches for the regions.
         let outcome = unsafe { staging.upload(pieces, &[], fill) };
         // A transfer that failed may have been queued in part, so the streams are joined either way.
         let joined = main.follow(stream);
-        outcome.and(joined.map_err(E::from))
+        outcome.and(joined)
     }
 
     /// Frees the stream and its buffers, once no transfer is using them.

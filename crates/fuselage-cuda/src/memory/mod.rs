@@ -1,7 +1,6 @@
 //! Device memory: its source for a pool, and copies of rectangles.
 
 pub(crate) mod copy_stream;
-pub(crate) mod pool;
 pub(crate) mod staging;
 
 use std::ptr;
@@ -11,40 +10,11 @@ use cudarc::driver::sys::{self, CUmemorytype};
 
 use crate::driver::api::driver;
 use crate::driver::stream::Stream;
-use crate::{Block, Result, Source, StreamRef};
+use crate::{Result, StreamRef};
+use fuselage_runtime::{Block, Region, Source};
 
 /// `CU_DEVICE_ATTRIBUTE_MAX_PITCH`, the largest pitch that the driver copies.
 const MAX_PITCH: u64 = i32::MAX as u64;
-
-/// Lines of bytes, a pitch apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region {
-    /// The address of the first line.
-    pub address: u64,
-    /// The bytes in a line.
-    pub width: u64,
-    /// The number of lines.
-    pub lines: u64,
-    /// The distance in bytes between the starts of two lines.
-    pub pitch: u64,
-}
-
-impl Region {
-    /// The bytes in all lines.
-    pub fn bytes(&self) -> u64 {
-        self.width * self.lines
-    }
-
-    /// Whether there are no gaps between the lines.
-    pub fn is_packed(&self) -> bool {
-        self.lines <= 1 || self.pitch == self.width
-    }
-
-    /// Lines of the same size at `address`, without gaps.
-    pub fn packed_at(&self, address: u64) -> Self {
-        Self { address, pitch: self.width, ..*self }
-    }
-}
 
 impl StreamRef<'_> {
     /// Queues a copy between regions of one size, on the device or in pinned memory.

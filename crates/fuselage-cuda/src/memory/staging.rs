@@ -5,10 +5,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{ptr, slice};
 
+use crate::Result;
 use crate::driver::api::driver;
 use crate::driver::context::Handle;
 use crate::driver::stream::{Event, Stream};
-use crate::{Error, Lifetime, Region, Result};
+use fuselage_runtime::{Lifetime, Region};
 
 /// The size of a pinned buffer, and so of the largest piece of a transfer. Each piece wakes the threads that
 /// copy it.
@@ -124,16 +125,16 @@ impl Staging {
 
     /// # Safety
     /// The regions must be valid device memory, and `foreign` live streams.
-    pub unsafe fn upload<P, E: From<Error>>(
+    pub unsafe fn upload(
         &self,
-        pieces: impl Iterator<Item = (P, Region)>,
+        pieces: &mut dyn Iterator<Item = Region>,
         foreign: &[u64],
-        mut fill: impl FnMut(P, &mut [u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut ring = Ring { staging: self, stages: VecDeque::new() };
-        for (piece, region) in pieces {
+        for region in pieces {
             let stage = ring.advance()?;
-            fill(piece, stage.bytes(region.bytes())?)?;
+            fill(stage.bytes(region.bytes())?)?;
             // SAFETY: the caller vouches for the region and the streams.
             unsafe { stage.copy(stage.region(&region), region, foreign) }?;
         }
@@ -142,28 +143,28 @@ impl Staging {
 
     /// # Safety
     /// As for [`Self::upload`].
-    pub unsafe fn download<P, E: From<Error>>(
+    pub unsafe fn download(
         &self,
-        mut pieces: impl Iterator<Item = (P, Region)>,
+        pieces: &mut dyn Iterator<Item = Region>,
         foreign: &[u64],
-        mut drain: impl FnMut(P, &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+        drain: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut ring = Ring { staging: self, stages: VecDeque::new() };
-        // The pieces that lie in the ring's newest buffers.
+        // The lengths of the pieces that lie in the ring's newest buffers.
         let mut queued = VecDeque::new();
         loop {
             while queued.len() < STAGES_IN_FLIGHT
-                && let Some((piece, region)) = pieces.next()
+                && let Some(region) = pieces.next()
             {
                 let stage = ring.advance()?;
                 // SAFETY: the caller vouches for the region and the streams. Earlier copies of the buffer are
                 // ahead of this one on the stream.
                 unsafe { stage.copy(region, stage.region(&region), foreign) }?;
-                queued.push_back((piece, region.bytes()));
+                queued.push_back(region.bytes());
             }
             let oldest = ring.stages.len() - queued.len();
-            let Some((piece, length)) = queued.pop_front() else { return Ok(()) };
-            drain(piece, ring.stages[oldest].bytes(length)?)?;
+            let Some(length) = queued.pop_front() else { return Ok(()) };
+            drain(ring.stages[oldest].bytes(length)?)?;
         }
     }
 }

@@ -7,13 +7,15 @@ pub(crate) mod pattern;
 
 use fuselage_ir::{Argument, Error, Graph, InputId, Precision, Shape, Typing};
 
-use crate::buffers::BufferAssignment;
+use crate::buffers::{BufferAssignment, reusable_outputs};
 use crate::fuse::assemble::assemble;
 use crate::fuse::cut::cut;
 use crate::fuse::group::group;
 use crate::select::{Lowered, lower};
 use crate::signature::row_class;
-use crate::{Buffer, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work};
+use crate::{
+    Buffer, BufferId, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work,
+};
 
 /// The operators that compute a graph, in the order in which they run.
 #[derive(Clone, Debug)]
@@ -33,6 +35,7 @@ pub struct Plan {
     /// The placement and class of row count of each input that is a matrix.
     matrices: Vec<Option<(Placement, u64)>>,
     output_placements: Vec<Placement>,
+    reusable_outputs: Vec<Option<usize>>,
 }
 
 impl Plan {
@@ -47,6 +50,7 @@ impl Plan {
         let operators = assemble(exprs, graph, &cuts, &groups, &mut places);
         Ok(Self {
             precision: signature.precision,
+            reusable_outputs: reusable_outputs(&places.buffers, &operators, signature.arguments),
             buffers: places.buffers,
             patterns: places.patterns,
             chip: signature.chip,
@@ -64,6 +68,15 @@ impl Plan {
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
             && self.typing.admits(signature.arguments)
+    }
+
+    /// The output whose memory a temporary uses in a call with these arguments, if the call makes its own outputs.
+    /// Otherwise the temporary needs memory of its own.
+    pub fn reused_output(&self, temporary: BufferId, arguments: &[Argument]) -> Option<usize> {
+        // The sizes were equal when the plan was made, but they may depend on different row counts.
+        let size = |shape: Shape| (shape.rows.of(arguments), shape.cols.of(arguments));
+        self.reusable_outputs[temporary.0]
+            .filter(|&output| size(self.outputs[output]) == size(self.buffers[temporary.0].shape))
     }
 
     /// Whether an output may lie exactly on an input: each cell of the input is read for the last time before it

@@ -156,9 +156,9 @@ impl Iteration {
         let report = scope.step(&[REPORT], &["state"])?;
 
         let is_small = a.entries().unwrap_or(a.rows().saturating_mul(a.cols())) < SMALL_ENTRIES;
-        let (batch_steps, replays) = match internal::gpu(engine) {
-            Some(_) => (GRAPH_STEPS, (if is_small { MIN_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MAX_REPLAYS)),
-            None => (1, (1, 1)),
+        let (batch_steps, replays) = match internal::device(engine).is_host() {
+            false => (GRAPH_STEPS, (if is_small { MIN_REPLAYS_OF_SMALL_SYSTEMS } else { 1 }, MAX_REPLAYS)),
+            true => (1, (1, 1)),
         };
         let batch = engine.capture(|| {
             let steps = (0..batch_steps).flat_map(|_| before.iter().chain(&sweeps).chain(&after));

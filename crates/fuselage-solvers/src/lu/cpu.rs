@@ -1,23 +1,14 @@
-//! LU on the CPU, with faer's kernels: panel by panel with pivoting, or tile by tile on rayon's threads.
+//! LU on the CPU: panel by panel with pivoting, or tile by tile on rayon's threads.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
-use faer::linalg::matmul::matmul;
-use faer::linalg::triangular_solve::{
-    solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
-    solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
-};
-use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::traits::RealField;
-use faer::{Accum, MatMut, MatRef, Par};
-use fuselage::internal::cuda::{Panel, interrupt};
-use fuselage::{Element, Engine, Precision};
-use rayon::prelude::*;
+use fuselage::{Engine, Precision};
+use fuselage_cpu::Real;
+use fuselage_runtime::{Panel, interrupt};
 
 use super::condition::Transpose;
+use super::dense::{Triangle, View};
 use super::queue::Queue;
 use super::tasks::{Task, TaskKind, Tasks, Tiling};
 use crate::{Result, host};
@@ -27,31 +18,8 @@ const PANEL: usize = 256;
 /// How often the calling thread polls the workers' progress.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-trait Real: RealField + Element {}
-impl<T: RealField + Element> Real for T {}
-
-/// # Safety
-/// The cells must be `T`s on the host, which nobody writes meanwhile.
-unsafe fn read<'a, T>(Panel { address, rows, cols, pitch, .. }: Panel) -> MatRef<'a, T> {
-    // SAFETY: the caller vouches for the cells.
-    unsafe { MatRef::from_raw_parts(address as *const T, rows as usize, cols as usize, 1, pitch as isize) }
-}
-
-/// # Safety
-/// The cells must be `T`s on the host, which nobody else uses meanwhile.
-unsafe fn write<'a, T>(Panel { address, rows, cols, pitch, .. }: Panel) -> MatMut<'a, T> {
-    // SAFETY: the caller vouches for the cells.
-    unsafe { MatMut::from_raw_parts_mut(address as *mut T, rows as usize, cols as usize, 1, pitch as isize) }
-}
-
-fn subtract<T: Real>(target: MatMut<T>, left: MatRef<T>, right: MatRef<T>, threads: Par) {
-    matmul(target, Accum::Add, left, right, T::narrow(-1.0), threads);
-}
-
-fn solve_upper_from_right<T: Real>(target: MatMut<T>, factors: MatRef<T>) {
-    solve_lower_triangular_in_place(factors.transpose(), target.transpose_mut(), Par::Seq);
-}
-
+/// It stops at a pivot that is 0 or not finite, which stays on the diagonal.
+///
 /// # Safety
 /// `matrix` must be square, live on the host, and used by nobody else.
 pub(super) unsafe fn pivoted(
@@ -64,64 +32,39 @@ pub(super) unsafe fn pivoted(
     for first in (0..rows.len()).step_by(PANEL) {
         interrupt::check()?;
         progress(first as u64);
-        let threads = Par::rayon(pool.current_num_threads());
         // SAFETY: the caller vouches for the cells, and the type is theirs.
-        pool.install(|| unsafe {
+        let factored = pool.install(|| unsafe {
             match matrix.precision {
-                Precision::F64 => eliminate::<f64>(write(matrix), first, rows, threads),
-                Precision::F32 => eliminate::<f32>(write(matrix), first, rows, threads),
+                Precision::F64 => factor_panel::<f64>(View::new(matrix, true), first, rows),
+                Precision::F32 => factor_panel::<f32>(View::new(matrix, true), first, rows),
             }
         });
+        if !factored {
+            break;
+        }
     }
     Ok(())
 }
 
-/// Factorises the panel that starts at column `first`, and applies it to the rest of the matrix.
-fn eliminate<T: Real>(matrix: MatMut<T>, first: usize, rows: &mut [u64], threads: Par) {
-    let (height, width) = (rows.len() - first, PANEL.min(rows.len() - first));
-    let (mut left, rest) = matrix.subrows_mut(first, height).split_at_col_mut(first);
-    let (mut panel, mut right) = rest.split_at_col_mut(width);
-    let (mut order, mut inverse) = (vec![0usize; height], vec![0usize; height]);
-    let mut scratch =
-        MemBuffer::new(lu_in_place_scratch::<usize, T>(height, width, threads, Default::default()));
-    lu_in_place(
-        panel.rb_mut(),
-        &mut order,
-        &mut inverse,
-        threads,
-        MemStack::new(&mut scratch),
-        Default::default(),
-    );
-
-    let moves: Vec<_> = order.into_iter().enumerate().filter(|(to, from)| to != from).collect();
-    let moved: Vec<_> = moves.iter().map(|&(_, from)| rows[first + from]).collect();
-    moves.iter().zip(moved).for_each(|(&(to, _), row)| rows[first + to] = row);
-    for side in [left.rb_mut(), right.rb_mut()] {
-        side.par_col_iter_mut().for_each_init(Vec::new, |moved, mut column| {
-            moved.extend(moves.iter().map(|&(_, from)| column[from]));
-            moves.iter().zip(moved.drain(..)).for_each(|(&(to, _), cell)| column[to] = cell);
-        });
+/// Factorises the panel that starts at column `first`, and applies it to the rest of the matrix. Returns whether the
+/// factorisation can go on.
+///
+/// # Safety
+/// As for [`pivoted`].
+unsafe fn factor_panel<T: Real>(matrix: View<T>, first: usize, rows: &mut [u64]) -> bool {
+    let mut pivots = vec![0; PANEL.min(rows.len() - first)];
+    let (left, rest) = matrix.split_rows(first).1.split_cols(first);
+    let (panel, right) = rest.split_cols(pivots.len());
+    // SAFETY: the three are disjoint parts of the caller's matrix, and the pivots are rows of theirs.
+    unsafe {
+        if !panel.factor(Some(&mut pivots)) {
+            return false;
+        }
+        left.exchange_rows(&pivots);
+        right.eliminate(panel, &pivots);
     }
-    let ((corner, below), (mut beside, trailing)) =
-        (panel.rb().split_at_row(width), right.split_at_row_mut(width));
-    solve_unit_lower_triangular_in_place(corner, beside.rb_mut(), threads);
-    subtract(trailing, below, beside.rb(), threads);
-}
-
-/// Factorises a tile by halves, without pivoting. Returns whether all pivots were finite and not 0.
-fn factor_tile<T: Real>(tile: MatMut<T>) -> bool {
-    let half = tile.nrows() / 2;
-    if half == 0 {
-        let pivot = tile[(0, 0)].widen();
-        return pivot != 0.0 && pivot.is_finite();
-    }
-    let (mut corner, mut beside, mut below, mut rest) = tile.split_at_mut(half, half);
-    factor_tile(corner.rb_mut()) && {
-        solve_unit_lower_triangular_in_place(corner.rb(), beside.rb_mut(), Par::Seq);
-        solve_upper_from_right(below.rb_mut(), corner.rb());
-        subtract(rest.rb_mut(), below.rb(), beside.rb(), Par::Seq);
-        factor_tile(rest)
-    }
+    pivots.iter().enumerate().for_each(|(row, other)| rows.swap(first + row, first + other));
+    true
 }
 
 /// Returns whether the factorisation can go on.
@@ -129,16 +72,18 @@ fn factor_tile<T: Real>(tile: MatMut<T>) -> bool {
 /// # Safety
 /// The matrix must be of `T`s on the host. Nobody else may use the task's tile, or write those that it reads.
 unsafe fn run<T: Real>(task: Task, tiling: Tiling, matrix: Panel) -> bool {
+    let view = |tile| View::<T>::new(tiling.cells(matrix, tile), false);
+    let (target, mut sources) = (view(task.tile), task.sources().map(view));
     // SAFETY: the caller vouches for the tiles, and no source is the task's own tile.
-    let (target, mut sources) = unsafe {
-        let sources = task.sources().map(|tile| read::<T>(tiling.cells(matrix, tile)));
-        (write::<T>(tiling.cells(matrix, task.tile)), sources)
-    };
-    match (sources.next(), sources.next()) {
-        (None, _) => return factor_tile(target),
-        (Some(left), Some(right)) => subtract(target, left, right, Par::Seq),
-        (Some(corner), None) if task.kind() == TaskKind::Column => solve_upper_from_right(target, corner),
-        (Some(corner), None) => solve_unit_lower_triangular_in_place(corner, target, Par::Seq),
+    unsafe {
+        match (sources.next(), sources.next()) {
+            (None, _) => return target.factor(None),
+            (Some(left), Some(right)) => target.subtract(left, right),
+            (Some(corner), None) if task.kind() == TaskKind::Column => {
+                target.transposed().solve(corner.transposed(), Triangle::U.transposed());
+            }
+            (Some(corner), None) => target.solve(corner, Triangle::L),
+        }
     }
     true
 }
@@ -252,21 +197,25 @@ pub(super) unsafe fn substitute(
     transpose: Transpose,
     target: Panel,
 ) -> Result<()> {
-    fn solve<T: Real>(factors: MatRef<T>, transpose: Transpose, mut target: MatMut<T>) {
-        let threads = Par::rayon(rayon::current_num_threads());
-        if transpose == Transpose::Yes {
-            solve_lower_triangular_in_place(factors.transpose(), target.rb_mut(), threads);
-            solve_unit_upper_triangular_in_place(factors.transpose(), target, threads);
-        } else {
-            solve_unit_lower_triangular_in_place(factors, target.rb_mut(), threads);
-            solve_upper_triangular_in_place(factors, target, threads);
+    fn steps<T: Real>(factors: View<T>, transpose: Transpose) -> [(View<T>, Triangle); 2] {
+        match transpose {
+            Transpose::No => [Triangle::L, Triangle::U].map(|triangle| (factors, triangle)),
+            Transpose::Yes => {
+                [Triangle::U, Triangle::L].map(|triangle| (factors.transposed(), triangle.transposed()))
+            }
+        }
+    }
+    unsafe fn solve<T: Real>(factors: Panel, transpose: Transpose, target: Panel) {
+        for (factors, triangle) in steps::<T>(View::new(factors, true), transpose) {
+            // SAFETY: the caller vouches for the cells.
+            unsafe { View::new(target, true).solve(factors, triangle) };
         }
     }
     // SAFETY: the caller vouches for the cells, and the type is theirs.
     host::threads(engine)?.install(|| unsafe {
         match factors.precision {
-            Precision::F64 => solve::<f64>(read(factors), transpose, write(target)),
-            Precision::F32 => solve::<f32>(read(factors), transpose, write(target)),
+            Precision::F64 => solve::<f64>(factors, transpose, target),
+            Precision::F32 => solve::<f32>(factors, transpose, target),
         }
     });
     Ok(())

@@ -1,7 +1,8 @@
 //! LU on a GPU: all of it through cuSOLVER, or tile by tile on several streams.
 
-use fuselage::internal::cuda::{Event, Gpu, LuStreams, Panel, Triangle};
 use fuselage::{Engine, Matrix, Storage, internal};
+use fuselage_cuda::{Event, Gpu, LuStreams, Triangle};
+use fuselage_runtime::Panel;
 
 use super::condition::Transpose;
 use super::tasks::{Task, TaskKind, Tasks, Tiling};

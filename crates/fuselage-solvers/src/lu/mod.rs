@@ -3,6 +3,7 @@
 
 mod condition;
 mod cpu;
+mod dense;
 mod gpu;
 mod queue;
 mod tasks;
@@ -11,8 +12,8 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use condition::Transpose;
-use fuselage::internal::cuda::Panel;
 use fuselage::{Engine, Format, Matrix, Program, internal};
+use fuselage_runtime::Panel;
 use tasks::Tiling;
 pub use tasks::{TaskKind, Tasks};
 
@@ -58,7 +59,7 @@ pub struct Factors {
 }
 
 impl Lu {
-    /// LU with partial pivoting, through cuSOLVER or faer.
+    /// LU with partial pivoting, through cuSOLVER on a GPU.
     pub fn pivoted(engine: &Engine) -> Self {
         Self::new(engine, Method::Pivoted)
     }

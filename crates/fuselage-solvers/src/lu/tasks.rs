@@ -6,7 +6,7 @@
 use std::fmt;
 
 use fuselage::ErrorKind;
-use fuselage::internal::cuda::Panel;
+use fuselage_runtime::Panel;
 
 use crate::{Error, Result};
 

@@ -1,12 +1,12 @@
-//! The products of two blocks on the CPU, through faer's f32 kernel.
+//! The products of two blocks on the CPU, in f32.
 
 use std::ops::Range;
 
 use bytemuck::cast_slice;
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
 use fuselage::f16;
-use fuselage::internal::cuda::{Placed, interrupt};
+use fuselage_cpu::{Block, GemmJob, gemm};
+use fuselage_cuda::Placed;
+use fuselage_runtime::interrupt;
 use half::slice::HalfFloatSliceExt;
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -76,8 +76,9 @@ fn products(vectors: &Vectors, left: &Strip, right: &Strip) -> Tile {
     for run in (0..fields).step_by(RUN).map(|first| first..fields.min(first + RUN)) {
         let (left, right) =
             (widen(vectors, left, &run, &mut left_run), widen(vectors, right, &run, &mut right_run));
-        let target = MatMut::from_column_major_slice_mut(&mut part, cols, rows);
-        matmul(target, Accum::Replace, right, left.transpose(), 1.0, Par::Seq);
+        let (out, counts) = (Block::packed(part.as_mut_ptr(), cols), [rows, run.len(), cols]);
+        // SAFETY: the blocks are this thread's own vectors, which have these sizes.
+        unsafe { gemm(GemmJob { left, right: right.transposed(), out, counts, subtract: false }) };
         sums.iter_mut().zip(&part).for_each(|(sum, &term)| *sum += f64::from(term));
     }
     if vectors.cell != Cell::Int8 {
@@ -87,12 +88,7 @@ fn products(vectors: &Vectors, left: &Strip, right: &Strip) -> Tile {
 }
 
 /// Some fields of a strip's vectors in f32, a row for each vector.
-fn widen<'a>(
-    vectors: &Vectors,
-    strip: &Strip,
-    fields: &Range<usize>,
-    room: &'a mut Vec<f32>,
-) -> MatRef<'a, f32> {
+fn widen(vectors: &Vectors, strip: &Strip, fields: &Range<usize>, room: &mut Vec<f32>) -> Block<f32> {
     let lines = strip.bytes.chunks(vectors.pitch as usize);
     let (rows, width) = (lines.len(), fields.len());
     room.resize(rows * width, 0.0);
@@ -105,7 +101,7 @@ fn widen<'a>(
             }
         }
     }
-    MatRef::from_row_major_slice(room, rows, width)
+    Block::packed(room.as_mut_ptr(), width)
 }
 
 /// A block that is paired with itself holds each pair twice.

@@ -1,7 +1,8 @@
 //! The products of two blocks on a GPU, and their checksum, which stays there until it is asked for.
 
-use fuselage::internal::cuda::{Gpu, Lifetime, Operands, PairProduct, Placed};
 use fuselage::{Engine, Matrix, Storage, internal};
+use fuselage_cuda::{Gpu, Operands, PairProduct, Placed};
+use fuselage_runtime::Lifetime;
 
 use super::vectors::{Cell, Vectors};
 use crate::{Products, Result};

@@ -10,8 +10,8 @@ use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use fuselage::internal::cuda::Placed;
 use fuselage::{Engine, ErrorKind, Matrix, internal};
+use fuselage_cuda::Placed;
 use gpu::Multiplier;
 use rayon::ThreadPool;
 pub use schedule::Schedule;

@@ -42,7 +42,7 @@ impl Roof {
     }
 
     fn probe(engine: &Engine) -> fuselage::Result<Self> {
-        let on_gpu = internal::gpu(engine).is_some();
+        let on_gpu = !internal::device(engine).is_host();
         let mut bytes = if on_gpu { GPU_BYTES } else { CPU_BYTES };
         let bytes_per_second = loop {
             match bandwidth(engine, bytes) {
@@ -77,7 +77,7 @@ fn varied(engine: &Engine, rows: u64, cols: u64) -> fuselage::Result<Matrix> {
 /// The best seconds of a script from `X` to `Y`.
 fn seconds(engine: &Engine, script: &str, x: &Matrix, y: &Matrix) -> fuselage::Result<f64> {
     let bound = engine.compile(script)?.bind(&[("X", x.into())], &[("Y", y)])?;
-    let calls = if internal::gpu(engine).is_some() { GPU_CALLS } else { 1 };
+    let calls = if internal::device(engine).is_host() { 1 } else { GPU_CALLS };
     let trial = |best: Duration, _| {
         engine.time(|| (0..calls).try_for_each(|_| bound.launch())).map(|time| time.min(best))
     };

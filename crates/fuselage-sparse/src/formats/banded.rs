@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use fuselage_runtime::host;
 use rayon::prelude::*;
 
 use super::checked_cells;
 use crate::error::require;
 use crate::segments::{GRAIN, each};
-use crate::{Csr, Formatted, Indices, Number, Result, memory};
+use crate::{CsrPattern, Formatted, Indices, Number, Result, memory};
 
 #[inline]
-fn offsets_in(csr: &Csr, row: usize) -> impl Iterator<Item = u64> {
+fn offsets_in(csr: &CsrPattern, row: usize) -> impl Iterator<Item = u64> {
     let below = csr.rows() - 1 - row as u64;
     csr.columns_of(row).map(move |col| col + below)
 }
 
 /// The ascending offsets of the diagonals that have entries, unless there are more than `most`.
-pub(crate) fn offsets(csr: &Csr, most: u64) -> Option<Vec<u64>> {
+pub(crate) fn offsets(csr: &CsrPattern, most: u64) -> Option<Vec<u64>> {
     let few = |found: BTreeSet<u64>| (found.len() as u64 <= most).then_some(found);
     let add_row = |mut found: BTreeSet<u64>, row| {
         // In a banded matrix nearly every row repeats the one before it, which some task adds.
@@ -33,7 +34,7 @@ pub(crate) fn offsets(csr: &Csr, most: u64) -> Option<Vec<u64>> {
     all.map(Vec::from_iter)
 }
 
-pub(super) fn convert(csr: &Csr) -> Result<Formatted> {
+pub(super) fn convert(csr: &CsrPattern) -> Result<Formatted> {
     let (rows, cols) = (csr.rows(), csr.cols());
     require!(
         rows.checked_add(cols).is_some(),
@@ -42,7 +43,7 @@ pub(super) fn convert(csr: &Csr) -> Result<Formatted> {
     // The search ends as soon as the diagonals are known not to fit.
     let entries = csr.entries();
     let fit = memory::fits(u128::from(entries) * u128::from(rows) * super::CELL_BYTES);
-    let most = if fit { entries } else { memory::host_capacity() / super::CELL_BYTES as u64 / rows };
+    let most = if fit { entries } else { host::capacity() / super::CELL_BYTES as u64 / rows };
     let offsets = offsets(csr, most);
     let diagonals = offsets.as_ref().map_or(most + 1, |offsets| offsets.len() as u64);
     let cells = checked_cells("banded", csr, u128::from(diagonals) * u128::from(rows))?;
@@ -55,7 +56,12 @@ pub(super) fn convert(csr: &Csr) -> Result<Formatted> {
 }
 
 /// Puts each entry's value into its cell.
-pub(super) fn spread<T: Number>(banded: &Formatted, csr: &Csr, values: &[T], mut cells: Vec<T>) -> Vec<T> {
+pub(super) fn spread<T: Number>(
+    banded: &Formatted,
+    csr: &CsrPattern,
+    values: &[T],
+    mut cells: Vec<T>,
+) -> Vec<T> {
     let (offsets, rows) = (banded.columns.typed::<u64>(), csr.rows() as usize);
     // Each task has some rows of every diagonal.
     let mut tasks: Vec<Vec<&mut [T]>> = (0..rows.div_ceil(GRAIN)).map(|_| Vec::new()).collect();

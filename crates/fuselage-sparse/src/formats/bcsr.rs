@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::checked_cells;
-use crate::{Csr, Formatted, Index, Number, Result, segments, zeroed};
+use crate::{CsrPattern, Formatted, Index, Number, Result, segments, zeroed};
 
-fn rows_of(csr: &Csr, block_row: usize, height: usize) -> Range<usize> {
+fn rows_of(csr: &CsrPattern, block_row: usize, height: usize) -> Range<usize> {
     block_row * height..((block_row + 1) * height).min(csr.rows() as usize)
 }
 
-pub(super) fn convert<I: Index>(csr: &Csr, height: u32, width: u32) -> Result<Formatted> {
+pub(super) fn convert<I: Index>(csr: &CsrPattern, height: u32, width: u32) -> Result<Formatted> {
     let block_rows = csr.rows().div_ceil(height.into()) as usize;
     let first = |block_row: usize| csr.starts().get((block_row * height as usize).min(csr.rows() as usize));
     // Each entry's column of blocks, sorted within its row of blocks.
@@ -30,7 +30,7 @@ pub(super) fn convert<I: Index>(csr: &Csr, height: u32, width: u32) -> Result<Fo
 /// Puts each entry's value into its cell.
 pub(super) fn spread<T: Number>(
     bcsr: &Formatted,
-    csr: &Csr,
+    csr: &CsrPattern,
     (height, width): (u32, u32),
     values: &[T],
     mut cells: Vec<T>,

@@ -8,7 +8,7 @@ use fuselage_plan::Format;
 
 use crate::error::require;
 use crate::segments::tabulate;
-use crate::{Csr, Error, Index, Indices, Number, Result, memory, zeroed};
+use crate::{CsrPattern, Error, Index, Indices, Number, Result, memory, zeroed};
 
 /// The size of the widest value.
 const CELL_BYTES: u128 = 8;
@@ -74,14 +74,14 @@ pub struct Formatted {
 
 impl Formatted {
     /// Converts a pattern. The arrays have its width of index.
-    pub fn new(csr: &Csr, scheme: Scheme) -> Result<Self> {
+    pub fn new(csr: &CsrPattern, scheme: Scheme) -> Result<Self> {
         scheme.check()?;
         let arrays = if csr.is_wide() { convert::<u64>(csr, scheme) } else { convert::<u32>(csr, scheme) };
         Ok(Self { format: scheme.format, ..arrays? })
     }
 
     /// The values of `csr`, which this was made from, in this format.
-    pub fn arrange<T: Number>(&self, csr: &Csr, values: &[T]) -> Result<Vec<T>> {
+    pub fn arrange<T: Number>(&self, csr: &CsrPattern, values: &[T]) -> Result<Vec<T>> {
         let padded = || zeroed::<T>(self.cells);
         Ok(match self.format {
             Format::Csr => tabulate(values.len(), |entry| values[entry])?,
@@ -92,7 +92,7 @@ impl Formatted {
     }
 }
 
-fn convert<I: Index>(csr: &Csr, scheme: Scheme) -> Result<Formatted> {
+fn convert<I: Index>(csr: &CsrPattern, scheme: Scheme) -> Result<Formatted> {
     match scheme.format {
         Format::Csr => Ok(Formatted { cells: csr.entries(), ..Formatted::default() }),
         Format::Sell { chunk } => sell::convert::<I>(csr, chunk, scheme.sigma),
@@ -102,7 +102,7 @@ fn convert<I: Index>(csr: &Csr, scheme: Scheme) -> Result<Formatted> {
 }
 
 /// A format's number of cells, if the host can hold them.
-fn checked_cells(format: &'static str, csr: &Csr, cells: u128) -> Result<u64> {
+fn checked_cells(format: &'static str, csr: &CsrPattern, cells: u128) -> Result<u64> {
     if memory::fits(cells.saturating_mul(CELL_BYTES)) {
         return Ok(cells as u64);
     }

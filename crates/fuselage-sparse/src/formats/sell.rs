@@ -7,16 +7,16 @@ use rayon::prelude::*;
 
 use super::checked_cells;
 use crate::segments::{self, GRAIN, tabulate};
-use crate::{Csr, Error, Formatted, Index, Result, zeroed};
+use crate::{CsrPattern, Error, Formatted, Index, Result, zeroed};
 
 /// The entries of a row that its slot holds.
 #[inline]
-fn length(csr: &Csr, row: usize) -> u64 {
+fn length(csr: &CsrPattern, row: usize) -> u64 {
     Some(csr.row(row).len() as u64).filter(|&length| length <= PIECE).unwrap_or(0)
 }
 
 /// The row in each slot.
-pub(crate) fn order<I: Index>(csr: &Csr, sigma: u32) -> Result<Vec<I>> {
+pub(crate) fn order<I: Index>(csr: &CsrPattern, sigma: u32) -> Result<Vec<I>> {
     let mut order = tabulate(csr.rows() as usize, |row| I::of(row as u64))?;
     if sigma > 1 {
         let windows = order.par_chunks_mut(sigma as usize).with_min_len(GRAIN.div_ceil(sigma as usize));
@@ -25,17 +25,17 @@ pub(crate) fn order<I: Index>(csr: &Csr, sigma: u32) -> Result<Vec<I>> {
     Ok(order)
 }
 
-fn chunk_cells<I: Index>(csr: &Csr, rows: &[I], chunk: u32) -> u64 {
+fn chunk_cells<I: Index>(csr: &CsrPattern, rows: &[I], chunk: u32) -> u64 {
     rows.iter().map(|row| length(csr, row.at())).max().unwrap_or(0) * u64::from(chunk)
 }
 
 /// The cells of all chunks.
-pub(crate) fn cells<I: Index>(csr: &Csr, order: &[I], chunk: u32) -> u128 {
+pub(crate) fn cells<I: Index>(csr: &CsrPattern, order: &[I], chunk: u32) -> u128 {
     let chunks = order.par_chunks(chunk as usize).with_min_len(GRAIN.div_ceil(chunk as usize));
     chunks.map(|rows| u128::from(chunk_cells(csr, rows, chunk))).sum()
 }
 
-pub(super) fn convert<I: Index>(csr: &Csr, chunk: u32, sigma: u32) -> Result<Formatted> {
+pub(super) fn convert<I: Index>(csr: &CsrPattern, chunk: u32, sigma: u32) -> Result<Formatted> {
     let order = order::<I>(csr, sigma)?;
     let cells = checked_cells("sell", csr, cells(csr, &order, chunk))?;
     let too_many = Error::Padding {
@@ -58,7 +58,7 @@ pub(super) fn convert<I: Index>(csr: &Csr, chunk: u32, sigma: u32) -> Result<For
 /// Puts an item for each entry into its cell.
 pub(super) fn spread<T: Copy + Send + Sync>(
     sell: &Formatted,
-    csr: &Csr,
+    csr: &CsrPattern,
     chunk: u32,
     items: &[T],
     mut cells: Vec<T>,

@@ -2,26 +2,28 @@
 
 pub mod distributed;
 
-pub use fuselage_cuda as cuda;
-pub use fuselage_ir as ir;
+use fuselage_cpu::Cpu;
+use fuselage_cuda::Gpu;
+use fuselage_runtime::Device;
 
-use crate::backend::Backend;
 use crate::matrix::allocation::Access;
 pub use crate::matrix::copy::copy_cells;
 pub use crate::tools::profile::{Measured, profile};
 use crate::{Engine, Matrix, Result, Storage};
 
-/// The engine's GPU, if it has one.
-pub fn gpu(engine: &Engine) -> Option<&cuda::Gpu> {
-    engine.core.gpu()
+/// The engine's back end.
+pub fn device(engine: &Engine) -> &dyn Device {
+    &*engine.core.backend
+}
+
+/// The engine's GPU, if it has one, for work that calls NVIDIA's libraries itself.
+pub fn gpu(engine: &Engine) -> Option<&Gpu> {
+    engine.core.backend_as()
 }
 
 /// The threads that one call may use on the host, if the engine sets a bound.
 pub fn threads(engine: &Engine) -> Option<usize> {
-    match &engine.core.backend {
-        Backend::Cpu(cpu) => Some(cpu.threads()),
-        Backend::Gpu(_) => None,
-    }
+    engine.core.backend_as().map(Cpu::threads)
 }
 
 /// The most bytes that the engine's matrices may take.

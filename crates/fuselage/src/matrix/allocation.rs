@@ -4,16 +4,20 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use fuselage_cuda::Block;
-use smallvec::SmallVec;
+use fuselage_runtime::interrupt::interruptible;
+use fuselage_runtime::{Block, MemoryUse, Streams};
 
 use crate::backend::Core;
 use crate::{InlineVec, Result};
 
-/// A block of an engine's pool, or a stand-in for memory that the caller owns.
+/// A value of the caller's that keeps borrowed memory alive.
+pub(crate) type Owner = Box<dyn Send + Sync>;
+
+/// A block of an engine's pool, or memory that is borrowed from the caller.
 pub(crate) struct Allocation {
     pub core: Arc<Core>,
     block: Option<Block>,
+    owner: Option<Owner>,
     /// The stream on which the owner of borrowed memory uses it.
     pub stream: Option<u64>,
     lock: RwLock<()>,
@@ -25,13 +29,19 @@ impl Allocation {
         let block = core.pool.take(bytes)?;
         let address = block.address();
         Ok((
-            Arc::new(Self { core: core.clone(), block: Some(block), stream: None, lock: RwLock::new(()) }),
+            Arc::new(Self {
+                core: core.clone(),
+                block: Some(block),
+                owner: None,
+                stream: None,
+                lock: RwLock::new(()),
+            }),
             address,
         ))
     }
 
-    pub fn borrowed(core: &Arc<Core>, stream: Option<u64>) -> Arc<Self> {
-        Arc::new(Self { core: core.clone(), block: None, stream, lock: RwLock::new(()) })
+    pub fn borrowed(core: &Arc<Core>, stream: Option<u64>, owner: Option<Owner>) -> Arc<Self> {
+        Arc::new(Self { core: core.clone(), block: None, owner, stream, lock: RwLock::new(()) })
     }
 
     /// Runs host code that reads or writes this memory, with conflicting work kept out.
@@ -53,6 +63,11 @@ impl Drop for Allocation {
         if let Some(block) = self.block.take() {
             // SAFETY: the block is this pool's, and work is only started through a live allocation.
             unsafe { self.core.pool.give(block) };
+        } else if self.owner.is_some()
+            // The owner may free the memory, so queued work must end first, even if this thread is interrupted.
+            && let Err(error) = interruptible(|| false, || self.core.backend.synchronize())
+        {
+            log::debug!("while releasing borrowed memory: {error}");
         }
     }
 }
@@ -75,19 +90,22 @@ impl Uses {
         Self(all)
     }
 
-    /// Runs host code on the memory, with conflicting work kept out.
-    pub fn locked<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _guards: InlineVec<_> =
-            self.0.iter().map(|(allocation, access)| allocation.guards(*access)).collect();
-        work()
+    pub fn single(allocation: &Arc<Allocation>, access: Access) -> Self {
+        Self(InlineVec::from_iter([(allocation.clone(), access)]))
     }
+}
 
-    /// The distinct streams of the borrowed memory.
-    pub fn streams(&self) -> SmallVec<[u64; 2]> {
-        let mut streams: SmallVec<_> =
-            self.0.iter().filter_map(|(allocation, _)| allocation.stream).collect();
+impl MemoryUse for Uses {
+    fn streams(&self) -> Streams {
+        let mut streams: Streams = self.0.iter().filter_map(|(allocation, _)| allocation.stream).collect();
         streams.sort_unstable();
         streams.dedup();
         streams
+    }
+
+    fn locked(&self, work: &mut dyn FnMut() -> fuselage_runtime::Result<()>) -> fuselage_runtime::Result<()> {
+        let _guards: InlineVec<_> =
+            self.0.iter().map(|(allocation, access)| allocation.guards(*access)).collect();
+        work()
     }
 }

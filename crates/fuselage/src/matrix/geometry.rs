@@ -1,8 +1,8 @@
 //! Where a matrix's cells lie. All of its arithmetic is checked once, when it is made.
 
-use fuselage_cuda::Region;
 use fuselage_ir::{Argument, Storage};
 use fuselage_plan::{Layout, Memory, Placement};
+use fuselage_runtime::Region;
 
 use crate::{Error, ErrorKind, Result};
 

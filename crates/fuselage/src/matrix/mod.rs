@@ -10,14 +10,12 @@ mod transfer;
 use std::fmt;
 use std::sync::Arc;
 
-use fuselage_cuda::Lifetime;
-
 use crate::backend::Core;
-use crate::matrix::allocation::{Access, Allocation, Uses};
+use crate::matrix::allocation::{Access, Allocation, Owner, Uses};
 use crate::matrix::geometry::Geometry;
 use crate::matrix::sparse::Sparse;
 use crate::program::recording;
-use crate::{Error, ErrorKind, InlineVec, Order, Result, Storage, host};
+use crate::{Error, ErrorKind, InlineVec, Order, Result, Storage};
 
 /// The address of every borrowed matrix without cells, whose own may be null. It is never read.
 const NOWHERE: u64 = 256;
@@ -94,16 +92,11 @@ impl Matrix {
         let matrix = Self::allocate(core, rows, cols, storage)?;
         let (address, bytes) = (matrix.address(), matrix.geometry.bytes());
         // SAFETY: the bytes are those of a new matrix, which nobody else has.
-        unsafe {
-            match core.gpu() {
-                Some(gpu) => gpu.queue(&[], Lifetime::Call, |stream| stream.clear(address, bytes))?,
-                None => (address as *mut u8).write_bytes(0, bytes as usize),
-            }
-        }
+        unsafe { core.backend.clear(address, bytes) }?;
         Ok(matrix)
     }
 
-    pub(crate) fn borrow(core: &Arc<Core>, memory: Borrowed) -> Result<Self> {
+    pub(crate) fn borrow(core: &Arc<Core>, memory: Borrowed, owner: Option<Owner>) -> Result<Self> {
         let Borrowed { address, rows, cols, storage, order, pitch, stream } = memory;
         let mut geometry = Geometry::new(rows, cols, storage, order, pitch, address)?;
         if geometry.cells() == 0 {
@@ -114,15 +107,13 @@ impl Matrix {
                 storage.bytes()
             );
             return Err(Error::argument(why));
-        } else if let Some(gpu) = core.gpu()
-            && !gpu.can_reach(address)?
-        {
+        } else if !core.backend.can_reach(address)? {
             return Err(Error::argument(format!(
                 "the address {address:#x} is not memory of {}",
                 core.device
             )));
         }
-        Ok(Self { allocation: Allocation::borrowed(core, stream), geometry, sparse: None })
+        Ok(Self { allocation: Allocation::borrowed(core, stream, owner), geometry, sparse: None })
     }
 
     /// Fails unless this matrix is `core`'s.
@@ -206,13 +197,7 @@ impl Matrix {
         let uses = [(source.allocation.clone(), Access::Read), (self.allocation.clone(), Access::Write)];
         let (uses, from, to) = (Uses::new(InlineVec::from_iter(uses)), from.region(), to.region());
         // SAFETY: the regions are those of live matrices and are apart, and the stream or the locks order them.
-        unsafe {
-            match core.gpu() {
-                Some(gpu) => gpu.queue(&uses.streams(), Lifetime::Call, |stream| stream.copy(from, to))?,
-                None => uses.locked(|| host::copy(from, to)),
-            }
-        }
-        Ok(())
+        Ok(unsafe { core.backend.copy(from, to, &uses) }?)
     }
 }
 

@@ -3,17 +3,20 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use fuselage_cuda::{Region, STAGE_BYTES, interrupt};
+use fuselage_runtime::{Region, host, interrupt};
 
-use crate::matrix::allocation::Access;
+use crate::matrix::allocation::{Access, Uses};
 use crate::matrix::copy::{convert, copy_cells};
 use crate::matrix::element::with_element;
 use crate::matrix::geometry::Tile;
 use crate::program::recording;
-use crate::{Element, Error, ErrorKind, Matrix, Order, Result, host};
+use crate::{Element, Error, ErrorKind, Matrix, Order, Result};
 
-/// A tile on the CPU fits the second-level cache.
-const HOST_TILE_BYTES: u64 = 256 << 10;
+/// Only a larger result is checked against the host's memory, since that check reads files.
+const LARGE_BYTES: u64 = 16 << 20;
+
+/// Runs a callback on the tile of the next piece of a transfer.
+type WithNextTile<'a> = dyn FnMut(&mut dyn FnMut(Tile) -> Result<()>) -> fuselage_runtime::Result<()> + 'a;
 
 impl Matrix {
     /// All cells, row after row, converted to `T`. It waits for the calls that write them.
@@ -27,7 +30,7 @@ impl Matrix {
             Error::new(ErrorKind::OutOfMemory, why)
         };
         let bytes = count.saturating_mul(T::STORAGE.bytes());
-        if bytes > STAGE_BYTES && bytes > fuselage_sparse::host_capacity() {
+        if bytes > LARGE_BYTES && bytes > host::capacity() {
             return Err(too_large());
         }
         let mut cells = bytemuck::allocation::try_zeroed_vec(count as usize).map_err(|()| too_large())?;
@@ -101,19 +104,14 @@ impl Matrix {
             with_element!(self.storage(), S => convert::<S, T>(cast_slice(stored), &mut converted, turn));
             drain(first, &converted)
         };
-        if let Some(gpu) = self.allocation.core.gpu() {
-            // SAFETY: the tiles are parts of this matrix that fit a stage, and its stream is live.
-            return unsafe {
-                gpu.download(self.tiles(rows, STAGE_BYTES), self.allocation.stream.as_slice(), deliver)
-            };
-        }
-        let mut buffer = Vec::new();
-        self.tiles(rows, HOST_TILE_BYTES).try_for_each(|(tile, region)| {
-            let bytes = host_stage(&mut buffer, &region)?;
-            let to = region.packed_at(bytes.as_mut_ptr() as u64);
-            // SAFETY: the buffer has the size of the tile, and the lock keeps writers out.
-            self.allocation.locked(Access::Read, || unsafe { host::copy(region, to) });
-            deliver(tile, bytes)
+        self.transfer(rows, Access::Read, |pieces, uses, next| {
+            // SAFETY: the pieces are parts of this matrix, of the device's size, and its stream is live.
+            unsafe {
+                self.allocation
+                    .core
+                    .backend
+                    .download(pieces, uses, &mut |bytes| next(&mut |tile| deliver(tile, bytes)))
+            }
         })
     }
 
@@ -139,25 +137,34 @@ impl Matrix {
             with_element!(self.storage(), S => convert::<T, S>(&given, cast_slice_mut(stored), turn));
             Ok(())
         };
-        if let Some(gpu) = self.allocation.core.gpu() {
-            let tiles = self.tiles(rows, STAGE_BYTES);
-            // SAFETY: the tiles are parts of this matrix that fit a stage, and its stream is live.
-            return unsafe {
-                match self.allocation.stream {
-                    None if crate::out_of_core::is_reader() => gpu.upload_beside(tiles, collect),
-                    owner => gpu.upload(tiles, owner.as_slice(), collect),
-                }
-            };
-        }
-        let mut buffer = Vec::new();
-        self.tiles(rows, HOST_TILE_BYTES).try_for_each(|(tile, region)| {
-            let bytes = host_stage(&mut buffer, &region)?;
-            collect(tile, bytes)?;
-            let from = region.packed_at(bytes.as_ptr() as u64);
-            // SAFETY: the buffer has the size of the tile, and the lock keeps all others out.
-            self.allocation.locked(Access::Write, || unsafe { host::copy(from, region) });
-            Ok(())
+        let core = &self.allocation.core;
+        self.transfer(rows, Access::Write, |pieces, uses, next| {
+            let fill = &mut |bytes: &mut [u8]| next(&mut |tile| collect(tile, bytes));
+            // SAFETY: the pieces are parts of this matrix, of the device's size, and its stream is live.
+            unsafe { core.backend.upload(pieces, uses, core.readers.is_set(), fill) }
         })
+    }
+
+    /// Hands `run` the pieces of some rows. A failure in a callback stops the device's transfer, and is the result.
+    fn transfer(
+        &self,
+        rows: Range<u64>,
+        access: Access,
+        run: impl FnOnce(
+            &mut dyn Iterator<Item = Region>,
+            &Uses,
+            &mut WithNextTile,
+        ) -> fuselage_runtime::Result<()>,
+    ) -> Result<()> {
+        let (mut tiles, mut failure) = (self.tiles(rows), None);
+        let pieces = &mut tiles.clone().map(|tile| self.geometry.region_of(tile));
+        let outcome = run(pieces, &Uses::single(&self.allocation, access), &mut |callback| {
+            callback(tiles.next().expect("each piece is handled once")).map_err(|error| {
+                failure = Some(error);
+                fuselage_runtime::Error::Interrupted
+            })
+        });
+        outcome.map_err(|error| failure.unwrap_or_else(|| error.into()))
     }
 
     fn is_stored_as<T: Element>(&self) -> bool {
@@ -187,7 +194,7 @@ impl Matrix {
     /// The memory of some rows, if a slice of `T` can be copied straight to and from it.
     fn host_region<T: Element>(&self, rows: &Range<u64>) -> Option<Region> {
         let tile = Tile { row: rows.start, col: 0, rows: rows.end - rows.start, cols: self.cols() };
-        (self.allocation.core.gpu().is_none() && !self.is_sparse() && self.is_stored_as::<T>())
+        (self.allocation.core.backend.is_host() && !self.is_sparse() && self.is_stored_as::<T>())
             .then(|| self.geometry.region_of(tile))
     }
 
@@ -208,25 +215,19 @@ impl Matrix {
         Ok(())
     }
 
-    /// Tiles of at most `bytes` that cover `rows` in row-major order: whole rows, or parts of one.
-    fn tiles(&self, rows: Range<u64>, bytes: u64) -> impl Iterator<Item = (Tile, Region)> {
+    /// Tiles that cover `rows` in row-major order, each one piece of a transfer: whole rows, or parts of one.
+    fn tiles(&self, rows: Range<u64>) -> impl Iterator<Item = Tile> + Clone {
+        let bytes = self.allocation.core.backend.piece_bytes();
         let (geometry, cells) = (self.geometry, bytes / self.storage().bytes());
         let width = geometry.cols.clamp(1, cells);
         let (height, end) = (cells / width, if geometry.cols == 0 { rows.start } else { rows.end });
         (rows.start..end).step_by(height as usize).flat_map(move |row| {
-            (0..geometry.cols).step_by(width as usize).map(move |col| {
-                let tile =
-                    Tile { row, col, rows: height.min(end - row), cols: width.min(geometry.cols - col) };
-                (tile, geometry.region_of(tile))
+            (0..geometry.cols).step_by(width as usize).map(move |col| Tile {
+                row,
+                col,
+                rows: height.min(end - row),
+                cols: width.min(geometry.cols - col),
             })
         })
     }
-}
-
-/// Room for one tile on the CPU, aligned for any cell.
-fn host_stage<'a>(buffer: &'a mut Vec<u64>, region: &Region) -> Result<&'a mut [u8]> {
-    interrupt::check()?;
-    let bytes = region.bytes() as usize;
-    buffer.resize(bytes.div_ceil(size_of::<u64>()), 0);
-    Ok(&mut cast_slice_mut(buffer)[..bytes])
 }

@@ -1,7 +1,7 @@
 //! The memory that a graph needs, estimated from its plan.
 
-use fuselage_cuda::Pool;
 use fuselage_plan::{Operator, Origin, Role, Target, Work};
+use fuselage_runtime::Pool;
 
 use crate::tools::description;
 use crate::{Description, Graph, Precision, Result};

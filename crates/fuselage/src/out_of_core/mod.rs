@@ -17,7 +17,6 @@ use fuselage_plan::partition::Stage;
 pub use self::explain::ExplainedPass;
 pub(crate) use self::explain::explain;
 use self::pass::Scan;
-pub(crate) use self::pass::is_reader;
 use self::schedule::{Demand, Schedule};
 pub use self::source::{Source, csr, dense};
 pub(crate) use self::values::Parts;

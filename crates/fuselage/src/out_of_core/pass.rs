@@ -1,36 +1,25 @@
 //! One pass, as a pipeline: threads read the next blocks while another computes, and the caller's thread hands
 //! on the results of the block before.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
-use fuselage_cuda::interrupt;
 use fuselage_plan::partition::{Pass, Split};
+use fuselage_runtime::interrupt;
 
 use super::Source;
 use super::source::resident;
 use super::stack::Stack;
 use super::values::{Bindings, Values, read};
-use crate::tools::profile;
 use crate::{Engine, Error, ErrorKind, Matrix, Precision, Program, Result, Results};
 
 /// A block is made shorter if it has over this many times the entries of a usual one.
-const CROWDED: f64 = 1.5;
+const MAX_ENTRIES_RATIO: f64 = 1.5;
 
 /// With two readers in turn, one copies while the other waits for a disk, the driver or the next stage.
 pub(super) const READERS: usize = 2;
-
-thread_local! {
-    static IS_READER: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread reads the blocks of a pass, so that its uploads should run beside the engine's kernels.
-pub(crate) fn is_reader() -> bool {
-    IS_READER.get()
-}
 
 /// Some rows, and that block of each input.
 type Blocks = (Range<u64>, Vec<Matrix>);
@@ -76,13 +65,13 @@ impl Scan<'_> {
             for turn in 0..READERS {
                 let ((to_compute, queue), sources) = (sync_channel(0), &sources);
                 readers.push(spawn(scope, "fuselage-read", move || {
-                    self.read(engine, sources, turn, to_compute)
+                    engine.core.readers.scoped(Some(()), || self.read(engine, sources, turn, to_compute)).0
                 })?);
                 queues.push(queue);
             }
             let blocks = (0..READERS).cycle().map_while(move |turn| queues[turn].recv().ok());
             let read = || readers.into_iter().try_for_each(join);
-            if profile::is_open(&engine.core) {
+            if engine.core.profiles.is_set() {
                 // A profile sees the calls of its own thread only.
                 let computed = self.compute(programs, bound, blocks, &mut take);
                 return read().and(computed);
@@ -112,7 +101,6 @@ impl Scan<'_> {
         turn: usize,
         outlet: SyncSender<Blocks>,
     ) -> Result<()> {
-        IS_READER.set(true);
         let mut start = 0;
         for reader in (0..READERS).cycle() {
             let rows = self.block_from(start, sources)?;
@@ -136,7 +124,9 @@ impl Scan<'_> {
         let mut count = self.block_rows.min(self.pass.rows - start);
         for source in sources {
             let Some(entries) = source.description().stored_entries() else { continue };
-            let most = CROWDED * (entries as f64 / self.pass.rows as f64).max(1.0) * self.block_rows as f64;
+            let most = MAX_ENTRIES_RATIO
+                * (entries as f64 / self.pass.rows as f64).max(1.0)
+                * self.block_rows as f64;
             while count > 1 && source.entries(start..start + count)? as f64 > most {
                 count = count.div_ceil(2);
             }

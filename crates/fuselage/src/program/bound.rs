@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use fuselage_cuda::Lifetime;
 use fuselage_ir::Argument;
+use fuselage_runtime::Lifetime;
 
 use crate::program::call::Call;
 use crate::{Error, Program, Result};

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use fuselage_cuda::{Lifetime, Schedule, StreamRef};
 use fuselage_ir::Argument;
-use fuselage_plan::{Frame, Memory, Role};
+use fuselage_plan::{BufferId, Frame, Memory, Role};
+use fuselage_runtime::{Launch, Lifetime, Schedule};
 
-use crate::backend::{Backend, Core};
+use crate::backend::Core;
 use crate::matrix::allocation::{Access, Allocation, Uses};
 use crate::matrix::geometry::Geometry;
 use crate::matrix::sparse::SparseBindings;
-use crate::program::plans::{Code, Prepared};
-use crate::program::recording;
+use crate::program::plans::Prepared;
 use crate::tools::profile;
 use crate::{InlineVec, Matrix, Result, Value};
 
@@ -21,7 +20,7 @@ const WORKSPACE_ALIGNMENT: u64 = 256;
 /// The matrices that a call writes.
 #[derive(Clone, Copy)]
 pub(crate) enum Outputs<'a> {
-    /// Nobody has seen these, and they overlap nothing, so they may hold temporaries until they are written.
+    /// The call's own, which overlap nothing. Temporaries may reuse them, where the plan says so.
     New(&'a [Matrix]),
     Given(&'a [Matrix]),
 }
@@ -34,11 +33,11 @@ pub(crate) struct Call {
     memory: InlineVec<Memory>,
     bindings: SparseBindings,
     pub schedule: Schedule,
-    pub scratch: u64,
+    scratch: u64,
 }
 
 impl Call {
-    /// Places the plan's buffers. The plan must admit the inputs and outputs, and the outputs have its shapes.
+    /// Gives each of the plan's buffers its address. The plan must admit the inputs and outputs, and the outputs have its shapes.
     pub fn new(
         core: &Arc<Core>,
         prepared: Arc<Prepared>,
@@ -49,12 +48,10 @@ impl Call {
     ) -> Result<Self> {
         let buffers = &prepared.plan.buffers;
         let (mut memory, mut uses, mut temporary_bytes) = (InlineVec::new(), InlineVec::new(), 0u64);
-        let (apart, mut sharers) = (core.pool.is_exact(), InlineVec::new());
-        let lodges = matches!(outputs, Outputs::New(_)) && !apart;
+        let (exact, mut in_workspace) = (core.pool.is_exact(), InlineVec::new());
+        let reuses_outputs = matches!(outputs, Outputs::New(_)) && !exact;
         let (Outputs::New(outputs) | Outputs::Given(outputs)) = outputs;
-        for (id, (buffer, host)) in buffers.iter().zip(&prepared.hosts).enumerate() {
-            let shape = || (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments));
-            let has_room = |output: &&Matrix| lodges && (output.rows(), output.cols()) == shape();
+        for (id, buffer) in buffers.iter().enumerate() {
             let mut place = |matrix: &Matrix, access| {
                 uses.push((matrix.allocation.clone(), access));
                 matrix.target()
@@ -72,48 +69,42 @@ impl Call {
                     bindings.values(inputs, input, transposed, formatted)?
                 }
                 Role::Temporary
-                    if let Some(output) = host.map(|output| &outputs[output]).filter(has_room) =>
+                    if reuses_outputs
+                        && let Some(output) = prepared.plan.reused_output(BufferId(id), &arguments) =>
                 {
-                    output.target()
+                    outputs[output].target()
                 }
                 Role::Temporary => {
                     let (rows, cols) = match buffer.pattern {
                         Some(pattern) => (bindings.memory[pattern.0].entries, 1),
-                        None => shape(),
+                        None => (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments)),
                     };
                     let bytes = Geometry::packed(rows, cols, buffer.storage)?.bytes().max(1);
                     let mut address = temporary_bytes;
                     temporary_bytes = address.saturating_add(bytes.next_multiple_of(WORKSPACE_ALIGNMENT));
-                    if apart {
+                    if exact {
                         let own;
                         (own, address) = Allocation::new(core, bytes)?;
                         uses.push((own, Access::Write));
                     } else {
-                        sharers.push(id);
+                        in_workspace.push(id);
                     }
                     Memory { address, pitch: cols }
                 }
             });
         }
-        let schedule = match &prepared.code {
-            Code::Gpu(code) => code.schedule(&Frame {
-                arguments: &arguments,
-                buffers,
-                memory: &memory,
-                patterns: &bindings.memory,
-            })?,
-            Code::Cpu(_) => Schedule::default(),
-        };
-        // The temporaries and then the scratch memory share one block, unless overruns are to be seen.
-        let shared_bytes = if apart { 0 } else { temporary_bytes };
+        let frame = Frame { arguments: &arguments, buffers, memory: &memory, patterns: &bindings.memory };
+        let schedule = core.backend.schedule(&prepared.code, &frame)?;
+        // The temporaries and then the scratch memory share one block, unless each needs its exact size for a memory checker.
+        let shared_bytes = if exact { 0 } else { temporary_bytes };
         let (bytes, mut scratch) = (shared_bytes.saturating_add(schedule.scratch_bytes), 0);
         if bytes > 0 {
             let (workspace, start) = Allocation::new(core, bytes)?;
-            sharers.into_iter().for_each(|id| memory[id].address += start);
+            in_workspace.into_iter().for_each(|id| memory[id].address += start);
             scratch = start + shared_bytes;
             uses.push((workspace, Access::Write));
         }
-        if bytes > 0 || apart {
+        if bytes > 0 || exact {
             core.totals.peak_scratch_bytes.raise(temporary_bytes.saturating_add(schedule.scratch_bytes));
         }
         Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, bindings, schedule, scratch })
@@ -128,44 +119,28 @@ impl Call {
         }
     }
 
-    /// The launches that one run makes.
-    pub fn launches(&self) -> u64 {
-        match &self.prepared.code {
-            Code::Gpu(_) => self.schedule.launches,
-            Code::Cpu(_) => self.prepared.plan.operators.len() as u64,
+    /// The call as its device takes it. The plan admits it, and its buffers overlap only as the plan allows. They stay
+    /// valid while the call lives, and after that are reused or freed only in the order of the device's work.
+    pub fn as_launch(&self) -> Launch<'_> {
+        Launch {
+            code: &self.prepared.code,
+            frame: self.frame(),
+            schedule: &self.schedule,
+            scratch: self.scratch,
         }
     }
 
     /// Runs the call, queues it, or adds it to the recording that this thread is making.
     pub fn launch(&self, core: &Core, lifetime: Lifetime) -> Result<()> {
-        if recording::record(core, self) {
+        if core.recordings.with(|calls| calls.push(self.clone())).is_some() {
             return Ok(());
+        } else if core.profiles.is_set() {
+            profile::launch(core, self)?;
+        } else {
+            // SAFETY: see `as_launch`. The streams are those of live borrowed matrices.
+            unsafe { core.backend.launch(&self.as_launch(), &self.uses, lifetime) }?;
         }
-        match (&core.backend, &self.prepared.code) {
-            _ if profile::is_open(core) => profile::launch(core, self)?,
-            (Backend::Cpu(cpu), Code::Cpu(code)) => {
-                // SAFETY: the plan admits the call, whose memory is alive, locked, and overlaps only as allowed.
-                self.uses.locked(|| unsafe { cpu.run(code, &self.frame()) })?;
-            }
-            (Backend::Gpu(gpu), _) => {
-                // SAFETY: the streams are those of live borrowed matrices.
-                unsafe { gpu.queue(&self.uses.streams(), lifetime, |stream| self.queue(stream)) }?;
-            }
-            (Backend::Cpu(_), Code::Gpu(_)) => unreachable!("a plan is prepared by its own engine"),
-        }
-        core.totals.launches.add(self.launches());
+        core.totals.launches.add(self.schedule.launches);
         Ok(())
-    }
-
-    /// Queues the call on a GPU.
-    ///
-    /// # Safety
-    /// The stream must be the engine's stream, or else the call must be kept for as long as its work may run.
-    pub unsafe fn queue(&self, stream: StreamRef) -> fuselage_cuda::Result<()> {
-        let Code::Gpu(code) = &self.prepared.code else {
-            unreachable!("a plan is prepared by its own engine")
-        };
-        // SAFETY: the plan admits the call. Its memory and kernels are reused or freed only in the stream's order.
-        unsafe { code.launch(stream, &self.frame(), &self.schedule, self.scratch) }
     }
 }

@@ -6,14 +6,13 @@ pub(crate) mod multiply;
 pub(crate) mod names;
 pub(crate) mod plans;
 pub(crate) mod recording;
-mod reuse;
 
 use std::fmt;
 use std::sync::Arc;
 
-use fuselage_cuda::Lifetime;
 use fuselage_ir::{Argument, InputId};
 use fuselage_plan::{Placement, Signature};
+use fuselage_runtime::Lifetime;
 use smallvec::SmallVec;
 
 use crate::backend::Core;

@@ -5,29 +5,22 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use fuselage_ir::{Argument, Graph};
 use fuselage_plan::{PatternId, Placement, Plan, Role, Signature, Target};
+use fuselage_runtime::Opaque;
 
 use crate::Result;
-use crate::backend::{Backend, Core};
+use crate::backend::Core;
 use crate::matrix::sparse::Derivations;
-use crate::program::reuse;
 
 /// The plans that one program keeps.
 const CAPACITY: usize = 64;
 
-pub(crate) enum Code {
-    Cpu(fuselage_cpu::Executable),
-    Gpu(fuselage_cuda::Executable),
-}
-
 /// A plan that is ready to run.
 pub(crate) struct Prepared {
     pub plan: Plan,
-    pub code: Code,
+    pub code: Opaque,
     /// The patterns that the plan makes from no other.
     pub sourceless: Derivations,
     chip: Target,
-    /// For each buffer, the output in which it may lie if the outputs are new.
-    pub hosts: Vec<Option<usize>>,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
     /// How many plans the program had made when this one last ran.
@@ -76,12 +69,8 @@ impl Plans {
         }
         let plan = Plan::new(graph, signature)?;
         core.totals.plans.add(1);
-        let code = match &core.backend {
-            Backend::Cpu(cpu) => Code::Cpu(cpu.prepare(&plan)),
-            Backend::Gpu(gpu) => Code::Gpu(gpu.prepare(&plan)?),
-        };
+        let code = core.backend.prepare(&plan)?;
         let prepared = Arc::new(Prepared {
-            hosts: reuse::hosts(&plan, signature.arguments),
             plan,
             code,
             sourceless: Derivations::default(),

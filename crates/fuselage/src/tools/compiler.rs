@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use fuselage_codegen::{Generator, Kernel};
-use fuselage_cuda::{Driver, Nvrtc, Toolchain, in_parallel};
+use fuselage_cuda::{Driver, Nvrtc, Target, Toolchain, Version, in_parallel};
 use fuselage_plan::Work;
 
 use crate::statistics::Totals;
@@ -61,7 +61,8 @@ pub struct Artifact {
 pub struct Compiler {
     options: Options,
     generator: Generator,
-    nvrtc: OnceLock<fuselage_cuda::Result<Arc<Nvrtc>>>,
+    /// The compiler for each architecture so far.
+    nvrtc: Mutex<Vec<(Arch, Arc<Nvrtc>)>>,
     totals: Totals,
 }
 
@@ -69,7 +70,7 @@ impl Compiler {
     /// A compiler with the precision, atomics, templates, cache and library path of `options`.
     pub fn new(options: &Options) -> Result<Self> {
         let generator = Generator::new(options.templates.as_deref())?;
-        Ok(Self { options: options.clone(), generator, nvrtc: OnceLock::new(), totals: Totals::default() })
+        Ok(Self { options: options.clone(), generator, nvrtc: Mutex::default(), totals: Totals::default() })
     }
 
     /// The name and text of each header that kernels include.
@@ -123,16 +124,25 @@ impl Compiler {
         Ok(artifacts.collect())
     }
 
+    /// The NVRTC that an engine would choose for such a GPU, since only then does it find the kernels in the cache.
+    fn nvrtc(&self, arch: Arch) -> Result<Arc<Nvrtc>> {
+        let mut found = self.nvrtc.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, nvrtc)) = found.iter().find(|(known, _)| *known == arch) {
+            return Ok(nvrtc.clone());
+        }
+        let driver = Driver::open().map_or(Version { major: u32::MAX, minor: 0 }, Driver::version);
+        let path = self.options.library_path();
+        let exact = Nvrtc::find(path.as_deref(), Some(Target { driver, arch }))
+            .ok()
+            .filter(|nvrtc| nvrtc.supports(arch).is_ok());
+        let nvrtc = Arc::new(exact.map_or_else(|| Nvrtc::find(path.as_deref(), None), Ok)?);
+        found.push((arch, nvrtc.clone()));
+        Ok(nvrtc)
+    }
+
     fn toolchain(&self, arch: Arch) -> Result<Toolchain> {
-        let nvrtc = self.nvrtc.get_or_init(|| {
-            // An engine on this machine finds the kernels only if it chooses the same NVRTC.
-            let target = Driver::open().and_then(|driver| driver.device(0)).ok().map(|device| device.target);
-            let path = self.options.library_path();
-            let local = target.and_then(|target| Nvrtc::find(path.as_deref(), Some(target)).ok());
-            local.map_or_else(|| Nvrtc::find(path.as_deref(), None), Ok).map(Arc::new)
-        });
         Ok(Toolchain::new(
-            nvrtc.clone()?,
+            self.nvrtc(arch)?,
             self.generator.headers(),
             arch,
             self.options.disk_cache(),

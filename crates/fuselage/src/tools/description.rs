@@ -88,7 +88,7 @@ impl Description {
         format: Format,
     ) -> Result<Self> {
         let zeros = fuselage_sparse::zeroed::<f32>(columns.len() as u64)?;
-        let (csr, _) = fuselage_sparse::Csr::from_rows(rows, cols, starts, columns, &zeros)?;
+        let (csr, _) = fuselage_sparse::CsrPattern::from_rows(rows, cols, starts, columns, &zeros)?;
         let format = Format::of(format.scheme()?.unwrap_or_else(|| fuselage_sparse::Scheme::choose(&csr)));
         let counted = Self::sparse(rows, cols, storage).entries(csr.entries()).longest_row(csr.longest_row());
         Ok(counted.format(format).wide_indices(csr.is_wide()))

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use fuselage_cuda::{BlasLibrary, Driver, Error, Nvrtc, SolverLibrary};
+use fuselage_cuda::{BlasLibrary, Driver, Nvrtc, SolverLibrary};
+use fuselage_runtime::Error;
 
 use crate::{Arch, Cache, Device, Options};
 
@@ -51,8 +52,7 @@ pub fn diagnose(options: &Options) -> Diagnosis {
     const REINSTALL: &str = "reinstall the package that it came from";
     let (path, driver) = (options.library_path(), Driver::open());
     let version = driver.clone().map(Driver::version);
-    let mut checks =
-        vec![Check::new("driver", version.clone().map(|version| format!("CUDA {version}")), SEE_DRIVER)];
+    let mut checks = vec![Check::new("driver", version.map(|version| format!("CUDA {version}")), SEE_DRIVER)];
 
     let mut target = None;
     if let Ok(driver) = driver {
@@ -80,10 +80,9 @@ pub fn diagnose(options: &Options) -> Diagnosis {
     }
     let gpu_ready = checks.iter().all(|check| check.ok);
 
-    let version = version.ok();
-    let blas = BlasLibrary::find(path.as_deref(), version);
+    let blas = BlasLibrary::find(path.as_deref(), target);
     checks.push(Check::new("cuBLASLt", blas.map(|blas| blas.file().display().to_string()), REINSTALL));
-    let solver = SolverLibrary::find(path.as_deref(), version);
+    let solver = SolverLibrary::find(path.as_deref(), target);
     checks.push(Check::new("cuSOLVER", solver.map(|solver| solver.file().display().to_string()), REINSTALL));
     checks.push(check_cache(&Cache::new(options)));
     Diagnosis { checks, gpu_ready }

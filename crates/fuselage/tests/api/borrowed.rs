@@ -10,6 +10,7 @@ on_each_device!(
     pitched_and_column_major_views_are_read_and_written_in_place,
     the_owners_stream_is_ordered_on_entry_and_exit,
     impossible_memory_is_refused,
+    an_owner_lives_as_long_as_a_recording_or_binding_uses_its_memory,
 );
 
 /// A view of `owner` from a cell on, ordered with the stream of `library`.
@@ -69,6 +70,22 @@ fn the_owners_stream_is_ordered_on_entry_and_exit(device: Device) {
         double.run_into(&[("X", (&x).into())], &[("R", &x)]).unwrap();
     }
     assert_eq!(apply(&library, "cbind(min(X), max(X))", &owner), [f64::from((1 << 21) - 2); 2]);
+}
+
+fn an_owner_lives_as_long_as_a_recording_or_binding_uses_its_memory(device: Device) {
+    let (library, engine) = (engine(device), engine(device));
+    let owner = library.matrix(2, 2, &counting(4)).unwrap();
+    // SAFETY: the owner keeps its cells and its engine's stream alive, and nothing else uses them.
+    let x = unsafe { engine.borrow_with_owner(view(&library, &owner, 0, 2, 2), owner) }.unwrap();
+    let total = engine.zeros(1, 1, Storage::F64).unwrap();
+    let bound = engine.compile("s = sum(X)").unwrap().bind(&[("X", (&x).into())], &[("s", &total)]).unwrap();
+    drop(x);
+    let recording = engine.capture(|| bound.launch()).unwrap();
+    drop(bound);
+    assert!(library.statistics().live_bytes > 0);
+    recording.replay().unwrap();
+    drop(recording);
+    assert_eq!((library.statistics().live_bytes, total.scalar().unwrap()), (0, 10.0));
 }
 
 fn impossible_memory_is_refused(device: Device) {

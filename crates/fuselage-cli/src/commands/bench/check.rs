@@ -1,7 +1,7 @@
 //! Holds every cell of a workload's results against the reference, at the size that is timed.
 
-use fuselage::internal::ir::NodeId;
 use fuselage::{Matrix, Precision, Results};
+use fuselage_ir::NodeId;
 use rayon::prelude::*;
 
 use super::reference::{Cell, Part, Reference, Sparse};
@@ -114,8 +114,8 @@ fn mismatch(row: usize, col: usize, found: f64, expected: Cell) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use fuselage::internal::ir::{Argument, InputId};
     use fuselage::{Device, Engine, Format, Graph, Options};
+    use fuselage_ir::{Argument, InputId};
 
     use super::*;
     use crate::inputs::pattern::Recipe;

@@ -13,9 +13,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Instant;
 
-use fuselage::internal::ir::Argument;
 use fuselage::{Engine, Format, Matrix, Options, Program, Results};
 use fuselage_io::Staged;
+use fuselage_ir::Argument;
 use serde_json::Value;
 use tempfile::TempDir;
 

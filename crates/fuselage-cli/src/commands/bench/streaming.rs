@@ -2,9 +2,9 @@
 
 use std::iter::zip;
 
-use fuselage::internal::ir::Argument;
 use fuselage::stream::{self, Input};
 use fuselage::{Element, Engine, Matrix, Precision, Value};
+use fuselage_ir::Argument;
 use rayon::prelude::*;
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fuselage::internal::ir::{Argument, InputId};
 use fuselage::{Graph, Precision};
+use fuselage_ir::{Argument, InputId};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};

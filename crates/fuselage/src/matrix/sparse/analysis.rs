@@ -7,7 +7,6 @@ use std::{panic, thread};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::backend::Core;
-use crate::program::recording;
 use crate::{Error, ErrorKind, Result};
 
 /// A value that the first thread to need it makes, while the others wait. After a failure the next one tries again.
@@ -37,9 +36,9 @@ impl<T> Cached<T> {
 
 /// Counts and times a piece of analysis. It is done now even during a recording, since its result never changes.
 pub(super) fn measured<R>(core: &Core, work: impl FnOnce() -> Result<R>) -> Result<R> {
-    fuselage_cuda::interrupt::check()?;
+    fuselage_runtime::interrupt::check()?;
     let start = Instant::now();
-    let outcome = recording::aside(work);
+    let (outcome, _) = core.recordings.scoped(None, work);
     core.totals.analyses.add(1);
     core.totals.analysis_nanoseconds.add(start.elapsed().as_nanos() as u64);
     outcome

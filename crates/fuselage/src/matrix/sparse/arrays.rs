@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::cast_slice;
-use fuselage_sparse::{Csr, Indices};
+use fuselage_sparse::{CsrPattern, Indices};
 
 use crate::backend::Core;
 use crate::{Element, Format, Matrix, Result, Storage};
@@ -12,9 +12,9 @@ use crate::{Element, Format, Matrix, Result, Storage};
 /// What an array is for, in the words of an error when it does not fit.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
-    Rows(&'a Csr),
+    Rows(&'a CsrPattern),
     /// A second format, with its number of cells.
-    Padded(&'a Csr, Format, u64),
+    Padded(&'a CsrPattern, Format, u64),
 }
 
 impl fmt::Display for Purpose<'_> {

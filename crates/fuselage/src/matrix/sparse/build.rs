@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fuselage_sparse::{Csr, Scheme};
+use fuselage_sparse::{CsrPattern, Scheme};
 
 use super::analysis::{in_parallel, measured};
 use super::arrays::{Purpose, upload};
@@ -26,7 +26,7 @@ impl Engine {
         values: &[T],
         format: Format,
     ) -> Result<Matrix> {
-        self.sparse(format, || Csr::from_rows(rows, cols, starts, columns, values))
+        self.sparse(format, || CsrPattern::from_rows(rows, cols, starts, columns, values))
     }
 
     /// A sparse matrix of entries in any order, which are treated as by [`csr`](Self::csr).
@@ -39,7 +39,7 @@ impl Engine {
         values: &[T],
         format: Format,
     ) -> Result<Matrix> {
-        self.sparse(format, || Csr::from_triplets(rows, cols, row_indices, column_indices, values))
+        self.sparse(format, || CsrPattern::from_triplets(rows, cols, row_indices, column_indices, values))
     }
 
     /// A sparse matrix of `blocks.0` by `blocks.1` blocks, each of `block.0` rows and `block.1` columns.
@@ -54,7 +54,7 @@ impl Engine {
         values: &[T],
     ) -> Result<Matrix> {
         let format = Format::Bcsr { height: block.0, width: block.1 };
-        self.sparse(format, || Csr::from_blocks(blocks, block, starts, columns, values))
+        self.sparse(format, || CsrPattern::from_blocks(blocks, block, starts, columns, values))
     }
 
     /// A sparse matrix of diagonals, whose ascending offsets are each `col - row + rows - 1`.
@@ -67,19 +67,19 @@ impl Engine {
         offsets: &[I],
         values: &[T],
     ) -> Result<Matrix> {
-        self.sparse(Format::Banded, || Csr::from_diagonals(rows, cols, offsets, values))
+        self.sparse(Format::Banded, || CsrPattern::from_diagonals(rows, cols, offsets, values))
     }
 
     fn sparse<'a, T: Element>(
         &self,
         format: Format,
-        check: impl FnOnce() -> fuselage_sparse::Result<(Csr, Cow<'a, [T]>)> + Send,
+        check: impl FnOnce() -> fuselage_sparse::Result<(CsrPattern, Cow<'a, [T]>)> + Send,
     ) -> Result<Matrix> {
         let (core, named) = (&self.core, format.scheme()?);
         recording::refuse(core, "a transfer")?;
         let analyse = || {
             let (csr, values) = check()?;
-            let auto = || core.gpu().map_or_else(Scheme::default, |_| Scheme::choose(&csr));
+            let auto = || if core.backend.is_host() { Scheme::default() } else { Scheme::choose(&csr) };
             Ok((named.unwrap_or_else(auto), csr, values))
         };
         let (scheme, csr, values) = measured(core, || in_parallel(analyse))?;

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use fuselage_plan::{Origin, PatternId};
-use fuselage_sparse::Csr;
+use fuselage_sparse::CsrPattern;
 
 use super::analysis::{in_parallel, measured};
 use super::pattern::Pattern;
@@ -52,7 +52,7 @@ impl Request<'_> {
             return Ok(pattern);
         }
         let (rows, cols) = self.shape;
-        let derive = || Csr::derive(self.origin, rows, cols, self.wide, |id| &self.earlier[id.0].csr);
+        let derive = || CsrPattern::derive(self.origin, rows, cols, self.wide, |id| &self.earlier[id.0].csr);
         let pattern = Pattern::new(core, measured(core, || in_parallel(derive))?, Weak::new());
         for later in sources.iter().skip(1) {
             let mut partners = later.partners.lock().unwrap_or_else(PoisonError::into_inner);

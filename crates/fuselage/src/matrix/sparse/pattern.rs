@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fuselage_plan::PatternMemory;
-use fuselage_sparse::{Csr, Indices, Permutation};
+use fuselage_sparse::{CsrPattern, Indices, Permutation};
 
 use super::analysis::{Cached, in_parallel, measured};
 use super::arrays::{Arrays, Purpose};
@@ -13,7 +13,7 @@ use crate::backend::Core;
 
 pub(super) struct Pattern {
     pub core: Arc<Core>,
-    pub csr: Csr,
+    pub csr: CsrPattern,
     placed: Cached<(PatternMemory, Arrays)>,
     transposition: Cached<(Arc<Pattern>, Permutation)>,
     /// The pattern whose transpose this is.
@@ -25,13 +25,13 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    pub fn new(core: &Arc<Core>, csr: Csr, original: Weak<Self>) -> Arc<Self> {
+    pub fn new(core: &Arc<Core>, csr: CsrPattern, original: Weak<Self>) -> Arc<Self> {
         let (placed, transposition, derived, partners) = Default::default();
         Arc::new(Self { core: core.clone(), csr, placed, transposition, original, derived, partners })
     }
 
     /// An input's pattern, whose way to the device is no part of its analysis.
-    pub fn given(core: &Arc<Core>, csr: Csr) -> Result<Arc<Self>> {
+    pub fn given(core: &Arc<Core>, csr: CsrPattern) -> Result<Arc<Self>> {
         let pattern = Self::new(core, csr, Weak::new());
         pattern.placed.get(|| pattern.upload())?;
         Ok(pattern)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fuselage_cuda::interrupt;
+use fuselage_runtime::interrupt;
 use fuselage_sparse::{Indices, zeroed};
 
 use super::Sparse;

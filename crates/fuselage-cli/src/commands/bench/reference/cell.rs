@@ -1,6 +1,6 @@
 //! Arithmetic on numbers that know how large an error they may carry.
 
-use fuselage::internal::ir::{Agg, Func};
+use fuselage_ir::{Agg, Func};
 
 /// A value, and the magnitude that its tolerance is relative to: for a sum, the sum of its terms' magnitudes.
 #[derive(Clone, Copy, Debug, Default)]

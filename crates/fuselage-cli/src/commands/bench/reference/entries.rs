@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fuselage::internal::ir::{Func, NodeId, Op};
+use fuselage_ir::{Func, NodeId, Op};
 
 use super::cell::Cell;
 use super::stream::{Operand, Part, Values};

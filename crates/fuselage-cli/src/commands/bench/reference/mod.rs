@@ -9,7 +9,7 @@ mod entries;
 mod stream;
 
 use fuselage::Graph;
-use fuselage::internal::ir::{Agg, Argument, Axis, InputId, NodeId, Op};
+use fuselage_ir::{Agg, Argument, Axis, InputId, NodeId, Op};
 use rayon::prelude::*;
 
 pub use self::cell::Cell;
@@ -56,7 +56,7 @@ impl<'a> Reference<'a> {
         tolerance: f64,
     ) -> Result<Self> {
         let typing = graph.infer(arguments)?;
-        let count = |dim: fuselage::internal::ir::Dim| dim.of(arguments) as usize;
+        let count = |dim: fuselage_ir::Dim| dim.of(arguments) as usize;
         let shapes = typing.shapes.iter().map(|shape| (count(shape.rows), count(shape.cols))).collect();
         let (whole, rest) = (vec![None; graph.nodes().len()], vec![None; graph.nodes().len()]);
         let (turned, constants) = (whole.clone(), typing.constants);

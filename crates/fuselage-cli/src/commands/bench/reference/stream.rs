@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use fuselage::internal::ir::{Argument, Func, NodeId, Op};
+use fuselage_ir::{Argument, Func, NodeId, Op};
 use rayon::prelude::*;
 
 use super::cell::{Cell, Partial, index_of};

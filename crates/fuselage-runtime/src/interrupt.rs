@@ -25,7 +25,7 @@ pub fn interruptible<R>(poll: impl Fn() -> bool + 'static, work: impl FnOnce() -
 }
 
 /// Whether this thread is inside [`interruptible`].
-pub(crate) fn is_armed() -> bool {
+pub fn is_armed() -> bool {
     POLL.with_borrow(Option::is_some)
 }
 

@@ -33,10 +33,3 @@ pub enum Error {
     #[error("interrupted while waiting for the device")]
     Interrupted,
 }
-
-/// Logs a failure to release something, which a destructor cannot return.
-pub(crate) fn released(result: Result<()>) {
-    if let Err(error) = result {
-        log::debug!("while releasing a resource: {error}");
-    }
-}

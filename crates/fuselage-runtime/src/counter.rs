@@ -24,14 +24,3 @@ impl Counter {
         self.0.load(Relaxed)
     }
 }
-
-/// Where a toolchain's kernels came from.
-#[derive(Debug, Default)]
-pub struct Counters {
-    /// Kernels compiled by NVRTC.
-    pub compiles: Counter,
-    /// Kernels that were loaded already.
-    pub memory_hits: Counter,
-    /// Kernels read from the disk cache.
-    pub disk_hits: Counter,
-}
