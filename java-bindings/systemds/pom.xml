@@ -73,6 +73,8 @@
           <!-- SystemDS's manifest lists jars that are not needed here, and Hadoop's classes have such annotations. -->
           <compilerArgs combine.children="append">
             <arg>-Xlint:-path,-classfile</arg>
+            <!-- The subpackages are internal, so their Javadoc need not be complete. -->
+            <arg>-Xdoclint/package:-io.fuselage.systemds.*</arg>
           </compilerArgs>
         </configuration>
       </plugin>

@@ -1,5 +1,8 @@
 package io.fuselage.systemds;
 
+import io.fuselage.systemds.agent.Notes;
+import io.fuselage.systemds.agent.Patches;
+import io.fuselage.systemds.agent.Settings;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.instrument.Instrumentation;
@@ -22,7 +25,7 @@ public final class Agent {
     public static void premain(String arguments, Instrumentation instrumentation) throws IOException {
         String version = systemDsVersion();
         if (!VERSION.equals(version)) {
-            say("the agent does nothing, since it is made for SystemDS " + VERSION + " and the class path has "
+            Notes.say("the agent does nothing, since it is made for SystemDS " + VERSION + " and the class path has "
                     + (version == null ? "none" : version));
             return;
         }
@@ -30,19 +33,15 @@ public final class Agent {
             Settings.read();
         } catch (IllegalArgumentException mistake) {
             // An exception from here would abort the JVM.
-            say(mistake.getMessage());
+            Notes.say(mistake.getMessage());
             System.exit(2);
         }
         try {
             instrumentation.addTransformer(Patches.verified());
         } catch (IllegalStateException changed) {
-            say("the agent does nothing, since this SystemDS is not the released " + VERSION + ": "
+            Notes.say("the agent does nothing, since this SystemDS is not the released " + VERSION + ": "
                     + changed.getMessage());
         }
-    }
-
-    static void say(String message) {
-        System.err.println("Fuselage: " + message);
     }
 
     private static String systemDsVersion() throws IOException {

@@ -1,5 +1,12 @@
 package io.fuselage.systemds;
 
+import io.fuselage.systemds.agent.Notes;
+import io.fuselage.systemds.agent.Settings;
+import io.fuselage.systemds.runtime.Device;
+import io.fuselage.systemds.runtime.Dispatcher;
+import io.fuselage.systemds.runtime.Report;
+import io.fuselage.systemds.runtime.Residency;
+import io.fuselage.systemds.translate.GeneratedOperators;
 import java.util.ArrayList;
 import org.apache.sysds.hops.Hop;
 import org.apache.sysds.hops.codegen.SpoofCompiler.GeneratorAPI;
@@ -12,14 +19,38 @@ import org.apache.sysds.runtime.instructions.Instruction;
 public final class Hooks {
     private static final Settings SETTINGS = Settings.read();
     private static final Report REPORT = new Report();
-    private static final Residence RESIDENCE = new Residence(REPORT);
-    private static final Device DEVICE = new Device(SETTINGS, RESIDENCE);
-    private static final Dispatcher DISPATCHER = new Dispatcher(SETTINGS, DEVICE, RESIDENCE, REPORT);
+    private static final Residency RESIDENCY = new Residency(REPORT);
+    private static final Device DEVICE = new Device(SETTINGS, RESIDENCY);
+    private static final Dispatcher DISPATCHER = new Dispatcher(SETTINGS, DEVICE, RESIDENCY, REPORT);
 
     private Hooks() {}
 
     /**
-     * Runs an instruction, on Fuselage or in SystemDS.
+     * Drops the device's copies of a program's inputs, since the caller may have changed their blocks.
+     *
+     * @param context the variables of a program that is about to run
+     */
+    public static void beforeProgram(ExecutionContext context) {
+        RESIDENCY.dropUploads(context);
+    }
+
+    /**
+     * {@return the instruction as SystemDS prepares it, once the values that this needs are computed}
+     *
+     * @param instruction any that SystemDS is about to run
+     * @param context its variables
+     */
+    public static Instruction preprocess(Instruction instruction, ExecutionContext context) {
+        return DISPATCHER.preprocess(instruction, context);
+    }
+
+    /** Runs the instructions that are still deferred at the end of a block. */
+    public static void afterBlock() {
+        DISPATCHER.flush();
+    }
+
+    /**
+     * Runs an instruction in SystemDS, or defers it to run on Fuselage.
      *
      * @param instruction any that SystemDS is about to run
      * @param context its variables
@@ -34,7 +65,7 @@ public final class Hooks {
      * @param data what the host is about to read
      */
     public static void beforeRead(CacheableData<?> data) {
-        RESIDENCE.fetch(data);
+        RESIDENCY.download(data);
     }
 
     /**
@@ -43,7 +74,7 @@ public final class Hooks {
      * @param data what is about to get another value
      */
     public static void beforeModify(CacheableData<?> data) {
-        RESIDENCE.drop(data);
+        RESIDENCY.drop(data);
     }
 
     /**
@@ -53,19 +84,22 @@ public final class Hooks {
      */
     public static void beforeClear(CacheableData<?> data) {
         if (data.isCleanupEnabled()) {
-            RESIDENCE.drop(data);
+            RESIDENCY.drop(data);
         }
     }
 
     /**
-     * {@return a block with its operators fused, or as it is if that is not worth while or fails}
+     * {@return a block with its operators fused, or as it is if that fails}
      *
      * @param roots the block's outputs
      * @param recompile as SystemDS passes it
      */
     public static ArrayList<Hop> fuse(ArrayList<Hop> roots, boolean recompile) {
-        boolean skips = roots == null || !SETTINGS.force() && Generation.isNeedless(roots);
-        return skips ? roots : Generation.fuse(roots, recompile, REPORT);
+        ArrayList<Hop> fused = GeneratedOperators.fuse(roots, recompile);
+        if (fused == null && roots != null) {
+            REPORT.unfused();
+        }
+        return fused == null ? roots : fused;
     }
 
     /**
@@ -81,13 +115,12 @@ public final class Hooks {
     /**
      * {@return the source of a fused operator}
      *
-     * @param template its graph, which is noted
+     * @param template its graph, which is kept for the translation
      * @param sparse as SystemDS passes it
      * @param api the language
      */
     public static String generate(CNodeTpl template, boolean sparse, GeneratorAPI api) {
-        Generation.noteTemplate(template);
-        return Faults.generate(template, sparse, api);
+        return GeneratedOperators.generate(template, sparse, api);
     }
 
     /**
@@ -97,12 +130,20 @@ public final class Hooks {
      * @param source its source
      */
     public static Class<?> compile(String name, String source) {
-        return Generation.compile(name, source, REPORT);
+        Class<?> type = GeneratedOperators.compile(name, source);
+        if (type == null) {
+            REPORT.unfused();
+        }
+        return type;
     }
 
     /** Changes the defaults of SystemDS's configuration, once it has set its own. */
     public static void setDefaults() {
-        Generation.enableByDefault();
+        try {
+            GeneratedOperators.preferJanino();
+        } catch (ReflectiveOperationException failure) {
+            Notes.failure(failure);
+        }
     }
 
     /**

@@ -15,7 +15,7 @@ import org.junit.jupiter.api.io.TempDir;
 /** What the agent takes, moves and says. */
 @Timeout(600)
 class AgentTest {
-    private static final String CUT = "\nwhile (FALSE) {}\n";
+    private static final String CUT = Run.CUT;
     private static final String SMALL = "X = rand(rows=50, cols=4, min=1, max=1.5, seed=1)" + CUT
             + "print('= ' + (sum(exp(X) * X + 1) > 200))";
 
@@ -42,8 +42,8 @@ class AgentTest {
                 """);
         String mistake = script("X = rand(rows=4, cols=3); n = as.integer(sum(X > -1))" + CUT
                 + "print(sum(cumsum(X %*% rand(rows=n, cols=2))))");
-        List<String> scripts = List.of(loop, convolution, script(SMALL) + configured(false),
-                mistake + configured(false), pooling);
+        List<String> scripts = List.of(loop, convolution + Run.withCodegen(folder), script(SMALL), mistake,
+                pooling + Run.withCodegen(folder));
         List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.sync",
                 "-Xcheck:jni").outputs();
 
@@ -59,9 +59,10 @@ class AgentTest {
         assertEquals(1, convolved.count("run, # left"));
         assertEquals(1, convolved.count("left # instructions: a convolution"));
 
-        Run.Output unfused = outputs.get(2).succeeded();
-        assertTrue(unfused.text().contains("Fuselage fused operators: 0 run, 0 left\n"), unfused.text());
-        assertTrue(unfused.count("# plain") > 0);
+        Run.Output fused = outputs.get(2).succeeded();
+        assertTrue(fused.text().contains("Fuselage fused operators: 1 run, 0 left\n"), fused.text());
+        assertEquals(1, fused.count("for # plans"));
+        assertFalse(fused.text().contains("Codegen"), fused.text());
 
         assertTrue(outputs.get(3).text().contains(Batch.FAILED) && !outputs.get(3).text().contains("ShapeException"),
                 outputs.get(3).text());
@@ -74,9 +75,21 @@ class AgentTest {
     @Test
     void aCheckStopsAtADifferenceAndNamesBothValues() throws Exception {
         String infinities = script("X = matrix('1 -1', rows=2, cols=1) / 0" + CUT + "print(sum(X))");
-        String text = new Run(folder, List.of(infinities), Run.AGENT, Run.FORCE, Run.DEVICE, "-Dfuselage.check")
+        String text = new Run(folder, List.of(infinities), Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK)
                 .text(0);
         assertTrue(text.contains("Fuselage has NaN in row 1, column 1, and SystemDS has -Infinity"), text);
+    }
+
+    /** Each instruction fits the device, but their group does not. */
+    @Test
+    void aGroupThatIsTooLargeRunsOneInstructionAtATime() throws Exception {
+        String wide = script("X = matrix(1, rows=300, cols=100); A = X * 2; B = X * 3; C = X * 4; D = X * 5" + CUT
+                + "print('= ' + max(A * B + C * D + X))");
+        Run.Output output = new Run(folder, List.of(wide), Run.AGENT, Run.FORCE, Run.DEVICE,
+                "-Dfuselage.memoryLimit=1m").outputs().get(0).succeeded();
+        assertEquals(List.of("= 27.0"), output.results());
+        assertTrue(output.text().contains("too large for the device's memory"), output.text());
+        assertTrue(output.count("# plain") >= 4, output.text());
     }
 
     @Test
@@ -100,11 +113,11 @@ class AgentTest {
     }
 
     @Test
-    void unforcedOnlyLargeWorkIsFusedAndTaken() throws Exception {
+    void unforcedOnlyLargeWorkIsTaken() throws Exception {
         String large = script("X = matrix(3, rows=3000, cols=2400)" + CUT + "print('= ' + max(abs(X) * 2 + 1))");
-        String least = script("X = rand(rows=1500, cols=1400, min=2, max=3)" + CUT
+        String least = script("X = rand(rows=500, cols=400, min=2, max=3)" + CUT
                 + "print('= ' + (min(X * X + 1) > 4))");
-        List<String> scripts = List.of(script(SMALL), script(SMALL) + configured(true), least, large);
+        List<String> scripts = List.of(script(SMALL), script(SMALL) + Run.withCodegen(folder), least, large);
         List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, "-Dfuselage.device=cpu").outputs();
         for (Run.Output small : outputs.subList(0, 3)) {
             assertEquals(List.of("= TRUE"), small.succeeded().results());
@@ -145,11 +158,6 @@ class AgentTest {
     }
 
     private String script(String text) throws IOException {
-        return Files.writeString(Files.createTempFile(folder, "script", ".dml"), text).toString();
-    }
-
-    private String configured(boolean generates) throws IOException {
-        return "\n-config\n" + Files.writeString(Files.createTempFile(folder, "config", ".xml"),
-                "<root><sysds.codegen.enabled>" + generates + "</sysds.codegen.enabled></root>");
+        return Run.script(folder, text);
     }
 }

@@ -19,6 +19,9 @@ import java.util.stream.Stream;
 final class Run {
     static final String AGENT = "-javaagent:" + System.getProperty("systemds.agent");
     static final String FORCE = "-Dfuselage.force=true";
+    static final String CHECK = "-Dfuselage.check=true";
+    /** Ends a block of a script, so that SystemDS does not fold constants or rewrite across it. */
+    static final String CUT = "\nwhile (FALSE) {}\n";
     /** Where forced work goes: the GPU if there is one, and no other place if the tests need one. */
     static final String DEVICE =
             "-Dfuselage.device=" + ("1".equals(System.getenv("FUSELAGE_REQUIRE_GPU")) ? "cuda" : "auto");
@@ -51,18 +54,40 @@ final class Run {
 
     /** Each of {@code scripts} is an argument of {@link Batch}. The folder is first on the class path. */
     Run(Path folder, List<String> scripts, String... flags) throws IOException, URISyntaxException {
+        this(folder, Batch.class, true, scripts, flags);
+    }
+
+    private Run(Path folder, Class<?> main, boolean allLibraries, List<String> arguments, String... flags)
+            throws IOException, URISyntaxException {
         Path work = Files.createTempDirectory(folder, "run");
         log = work.resolve("output");
         Path home = Path.of(System.getProperty("systemds.home"));
-        String path = String.join(File.pathSeparator, folder.toString(), home + "/SystemDS.jar", home + "/lib/*",
+        String path = String.join(File.pathSeparator, folder.toString(), home + "/SystemDS.jar",
+                allLibraries ? home + "/lib/*" : folder.toString(),
                 Path.of(Run.class.getProtectionDomain().getCodeSource().getLocation().toURI()).toString());
         List<String> command = new ArrayList<>(List.of(System.getProperty("java.home") + "/bin/java", "-Xmx2g",
                 "-XX:+UseSerialGC", QUICK_COMPILER, "--add-modules", "jdk.incubator.vector", "-cp", path));
         command.addAll(List.of(flags));
-        command.add(Batch.class.getName());
-        command.addAll(scripts);
+        command.add(main.getName());
+        command.addAll(arguments);
         process = new ProcessBuilder(command).directory(work.toFile()).redirectErrorStream(true)
                 .redirectOutput(log.toFile()).start();
+    }
+
+    /** Runs a program whose class path has only the libraries that SystemDS's manifest names. */
+    static Run embedded(Path folder, Class<?> main, String... flags) throws IOException, URISyntaxException {
+        return new Run(folder, main, false, List.of(), flags);
+    }
+
+    /** Saves a script, and returns its path. */
+    static String script(Path folder, String text) throws IOException {
+        return Files.writeString(Files.createTempFile(folder, "script", ".dml"), text).toString();
+    }
+
+    /** What follows a script's path to turn on SystemDS's code generator. */
+    static String withCodegen(Path folder) throws IOException {
+        return "\n-config\n" + Files.writeString(Files.createTempFile(folder, "config", ".xml"),
+                "<root><sysds.codegen.enabled>true</sysds.codegen.enabled></root>");
     }
 
     /** The scripts in a folder, by name. */

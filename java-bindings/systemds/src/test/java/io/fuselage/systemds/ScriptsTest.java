@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -18,7 +19,11 @@ import org.junit.jupiter.api.io.TempDir;
 @Timeout(900)
 class ScriptsTest {
     private static final String MORE_SCRIPTS = "FUSELAGE_TEST_DML";
-    private static final String CHECK = "-Dfuselage.check=true";
+    private static final String FULL = "FUSELAGE_TEST_FULL";
+    private static final String PRINT_RESULT = Run.CUT + """
+            F = replace(target=replace(target=R, pattern=NaN, replacement=-7), pattern=Inf, replacement=9)
+            print("= cells " + sum(F * matrix(seq(1, length(R)), rows=nrow(R), cols=ncol(R))))
+            """;
 
     @TempDir
     Path folder;
@@ -27,14 +32,27 @@ class ScriptsTest {
     @Test
     void ourScriptsPassTheCheckAndPrintWhatSystemDsPrints() throws Exception {
         List<String> scripts = Run.scriptsIn(System.getProperty("systemds.scripts"));
-        Run checked = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, CHECK);
-        Run unchecked = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
-        Run alone = new Run(folder, scripts);
-        List<Run.Output> wanted = alone.outputs();
-        List<Run.Output> got = unchecked.outputs();
-        assertChecked(checked.outputs());
-        assertAll(IntStream.range(0, scripts.size()).mapToObj(at ->
-                () -> assertSameResults(scripts.get(at), wanted.get(at).succeeded(), got.get(at).succeeded())));
+        String codegen = Run.withCodegen(folder);
+        List<Run.Output> wanted = new Run(folder, scripts).outputs();
+        for (List<String> runs : List.of(scripts, scripts.stream().map(script -> script + codegen).toList())) {
+            Run checked = new Run(folder, runs, Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK);
+            assertSameResults(runs, wanted, new Run(folder, runs, Run.AGENT, Run.FORCE, Run.DEVICE).outputs());
+            assertChecked(checked.outputs());
+        }
+    }
+
+    @Test
+    void builtInFunctionsGiveWhatTheyGiveWithoutTheAgent() throws Exception {
+        Path source = Path.of(System.getProperty("systemds.scripts"), "builtins");
+        boolean all = "1".equals(System.getenv(FULL));
+        List<String> cases = Files.readAllLines(source.resolve("cases.txt")).stream()
+                .takeWhile(line -> all || !line.isEmpty()).filter(line -> line.matches("[^#].*")).toList();
+        List<String> scripts = new ArrayList<>();
+        for (String line : cases) {
+            scripts.add(Run.script(folder, Files.readString(source.resolve("inputs.dml")) + line + PRINT_RESULT));
+        }
+        Run forced = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
+        assertSameResults(cases, new Run(folder, scripts).outputs(), forced.outputs());
     }
 
     @Test
@@ -51,7 +69,7 @@ class ScriptsTest {
         for (int jvm = 0; jvm < jvms; jvm++) {
             List<String> share =
                     IntStream.iterate(jvm, at -> at < scripts.size(), at -> at + jvms).mapToObj(scripts::get).toList();
-            runs.add(new Run(folder, share, Run.AGENT, Run.FORCE, Run.DEVICE, CHECK, Run.FULL_COMPILER));
+            runs.add(new Run(folder, share, Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK, Run.FULL_COMPILER));
         }
         List<Run.Output> outputs = new ArrayList<>();
         for (Run run : runs) {
@@ -72,9 +90,15 @@ class ScriptsTest {
                 .flatMap(output -> output.text().lines()).filter(line -> line.startsWith("Fuselage left")).toList());
     }
 
+    private static void assertSameResults(List<String> names, List<Run.Output> wanted, List<Run.Output> got) {
+        assertAll(IntStream.range(0, names.size()).mapToObj(at ->
+                () -> assertSameResults(names.get(at), wanted.get(at).succeeded(), got.get(at).succeeded())));
+    }
+
     /** A result is a line of {@code =}, a label and a number. */
     private static void assertSameResults(String script, Run.Output wanted, Run.Output got) {
         assertFalse(wanted.results().isEmpty(), script);
+        assertFalse(got.text().contains("falls back"), got.text());
         assertEquals(wanted.results().size(), got.results().size(), script);
         for (int at = 0; at < wanted.results().size(); at++) {
             String line = wanted.results().get(at);

@@ -1,0 +1,167 @@
+package io.fuselage.systemds.agent;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.lang.instrument.ClassFileTransformer;
+import java.security.ProtectionDomain;
+import java.util.ArrayList;
+import java.util.List;
+import org.objectweb.asm.ClassReader;
+import org.objectweb.asm.ClassVisitor;
+import org.objectweb.asm.ClassWriter;
+import org.objectweb.asm.MethodVisitor;
+import org.objectweb.asm.Opcodes;
+
+/** Inserts calls of {@code Hooks} into SystemDS's classes. No patch adds a branch, so stack map frames stay valid. */
+public final class Patches implements ClassFileTransformer {
+    /** The field that every matrix variable gains, in which the agent tracks its copy on the device. */
+    public static final String SLOT_FIELD = "fuselageSlot";
+
+    private static final String HOOKS = "io/fuselage/systemds/Hooks";
+    private static final String ROOT = "org/apache/sysds/";
+    private static final String BLOCK = ROOT + "runtime/controlprogram/ProgramBlock";
+    private static final String DATA = ROOT + "runtime/controlprogram/caching/CacheableData";
+    private static final String COMPILER = ROOT + "hops/codegen/SpoofCompiler";
+    private static final String OPTIMIZE = "optimize(Ljava/util/ArrayList;";
+    private static final String STATISTICS = ROOT + "utils/Statistics";
+
+    private enum Place {
+        /** At the start, with {@code this}. */
+        ENTRY,
+        /** At the start, with the first argument, which is an execution context. */
+        ENTRY_WITH_CONTEXT,
+        /** Instead of a call, with its receiver and arguments. A receiver that is not SystemDS's is an Object. */
+        CALL,
+        /** Before returning, with the result if there is one. */
+        EXIT
+    }
+
+    /** {@code method} is a prefix of the patched method's name and descriptor, and {@code member} of the callee's. */
+    private record Patch(String type, String method, Place place, String member, String hook) {}
+
+    private static final List<Patch> ALL = List.of(
+            new Patch(ROOT + "runtime/controlprogram/Program", "execute(", Place.ENTRY_WITH_CONTEXT, "",
+                    "beforeProgram"),
+            new Patch(BLOCK, "executeSingleInstruction(", Place.CALL, "Instruction.preprocessInstruction(",
+                    "preprocess"),
+            new Patch(BLOCK, "executeSingleInstruction(", Place.CALL, "Instruction.processInstruction(", "process"),
+            new Patch(BLOCK, "executeInstructions(", Place.EXIT, "", "afterBlock"),
+            new Patch(DATA, "acquireRead(", Place.ENTRY, "", "beforeRead"),
+            new Patch(DATA, "exportData(Ljava/lang/String;Ljava/lang/String;I", Place.ENTRY, "", "beforeRead"),
+            new Patch(DATA, "acquireModify(", Place.ENTRY, "", "beforeModify"),
+            new Patch(DATA, "clearData(J", Place.ENTRY, "", "beforeClear"),
+            new Patch(COMPILER, "", Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
+            new Patch(ROOT + "hops/recompile/Recompiler", "", Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
+            new Patch(COMPILER, OPTIMIZE, Place.CALL, "Log.error(", "omitError"),
+            new Patch(COMPILER, OPTIMIZE, Place.CALL, "CNodeTpl.codegen(", "generate"),
+            new Patch(COMPILER, OPTIMIZE, Place.CALL, "CodegenUtils.compileClass(", "compile"),
+            new Patch(ROOT + "runtime/codegen/CodegenUtils", "compileClassJanino(", Place.CALL, "Log.error(",
+                    "omitError"),
+            new Patch(ROOT + "conf/DMLConfig", "<clinit>(", Place.EXIT, "", "setDefaults"),
+            new Patch(STATISTICS, "display(I", Place.EXIT, "", "display"),
+            new Patch(STATISTICS, "reset(", Place.EXIT, "", "reset"));
+
+    private Patches() {}
+
+    /** Tries every patch first. The JVM ignores a transformer's failure, and a partly patched SystemDS loses data. */
+    public static Patches verified() throws IOException {
+        for (String type : ALL.stream().map(Patch::type).distinct().toList()) {
+            try (InputStream file = ClassLoader.getSystemResourceAsStream(type + ".class")) {
+                if (file == null) {
+                    throw new IllegalStateException(type + " is missing");
+                }
+                patch(type, file.readAllBytes());
+            }
+        }
+        return new Patches();
+    }
+
+    @Override
+    public byte[] transform(ClassLoader loader, String type, Class<?> old, ProtectionDomain domain, byte[] code) {
+        // The hooks are linked with the SystemDS of the class path, and with no other copy.
+        boolean ours = loader == ClassLoader.getSystemClassLoader() && type != null && type.startsWith(ROOT);
+        return ours ? patch(type, code) : null;
+    }
+
+    /** Null if the class needs no change. */
+    private static byte[] patch(String type, byte[] code) {
+        List<Patch> patches = new ArrayList<>();
+        for (Patch patch : ALL) {
+            if (patch.type.equals(type)) {
+                patches.add(patch);
+            }
+        }
+        if (patches.isEmpty()) {
+            return null;
+        }
+        List<Patch> missed = new ArrayList<>(patches);
+        ClassReader reader = new ClassReader(code);
+        ClassWriter writer = new ClassWriter(reader, ClassWriter.COMPUTE_MAXS);
+        reader.accept(new ClassVisitor(Opcodes.ASM9, writer) {
+            @Override
+            public MethodVisitor visitMethod(int access, String name, String descriptor, String generic, String[] any) {
+                MethodVisitor visitor = super.visitMethod(access, name, descriptor, generic, any);
+                for (Patch patch : patches) {
+                    if ((name + descriptor).startsWith(patch.method)) {
+                        visitor = new Patcher(visitor, patch, missed);
+                    }
+                }
+                return visitor;
+            }
+        }, 0);
+        if (type.equals(DATA)) {
+            int access = Opcodes.ACC_PUBLIC | Opcodes.ACC_TRANSIENT | Opcodes.ACC_VOLATILE;
+            writer.visitField(access, SLOT_FIELD, "Ljava/lang/Object;", null, null).visitEnd();
+        }
+        if (!missed.isEmpty()) {
+            throw new IllegalStateException(type + " has no place for the hook " + missed.get(0).hook);
+        }
+        return writer.toByteArray();
+    }
+
+    private static final class Patcher extends MethodVisitor {
+        private final Patch patch;
+        private final List<Patch> missed;
+
+        Patcher(MethodVisitor next, Patch patch, List<Patch> missed) {
+            super(Opcodes.ASM9, next);
+            this.patch = patch;
+            this.missed = missed;
+        }
+
+        @Override
+        public void visitCode() {
+            super.visitCode();
+            if (patch.place == Place.ENTRY) {
+                super.visitVarInsn(Opcodes.ALOAD, 0);
+                callHook("(L" + patch.type + ";)V");
+            } else if (patch.place == Place.ENTRY_WITH_CONTEXT) {
+                super.visitVarInsn(Opcodes.ALOAD, 1);
+                callHook("(L" + ROOT + "runtime/controlprogram/context/ExecutionContext;)V");
+            }
+        }
+
+        @Override
+        public void visitMethodInsn(int opcode, String owner, String name, String descriptor, boolean onInterface) {
+            if (patch.place == Place.CALL && (owner + "." + name + descriptor).contains("/" + patch.member)) {
+                String receiver = owner.startsWith(ROOT) ? owner : "java/lang/Object";
+                callHook(opcode == Opcodes.INVOKESTATIC ? descriptor : "(L" + receiver + ";" + descriptor.substring(1));
+            } else {
+                super.visitMethodInsn(opcode, owner, name, descriptor, onInterface);
+            }
+        }
+
+        @Override
+        public void visitInsn(int opcode) {
+            if (patch.place == Place.EXIT && (opcode == Opcodes.RETURN || opcode == Opcodes.ARETURN)) {
+                callHook(opcode == Opcodes.RETURN ? "()V" : "(Ljava/lang/String;)Ljava/lang/String;");
+            }
+            super.visitInsn(opcode);
+        }
+
+        private void callHook(String descriptor) {
+            super.visitMethodInsn(Opcodes.INVOKESTATIC, HOOKS, patch.hook, descriptor, false);
+            missed.remove(patch);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+package io.fuselage.systemds.check;
+
+import io.fuselage.Builder;
+import io.fuselage.Expr;
+import io.fuselage.systemds.translate.Graph;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+
+/**
+ * A running error analysis: builds a program that bounds, for each cell, how far two correct evaluations may differ.
+ *
+ * <p>A step that rounds may be off by the tolerance times its value, and a sum by its tolerance times the sum of its
+ * terms' magnitudes. Later steps propagate these bounds. Inputs are exact, so comparisons of them must agree. The bound
+ * of an exact value is null.
+ */
+final class ErrorBounds {
+    private static final double TOLERANCE = 1e-10;
+    /** For a sum or mean that both sides compensate: 16 times the unit roundoff. */
+    private static final double COMPENSATED_TOLERANCE = 0x1p-49;
+
+    private static final Set<String> EXACT = Set.of("<", "<=", ">", ">=", "==", "!=", "&", "|", "!", "xor",
+            "min", "max", "abs", "sign", "floor", "ceil", "ifelse", "replace", "is.nan", "bitwAnd");
+
+    private final Builder b = new Builder();
+    private final List<Graph.Step> steps;
+    private final double sumTolerance;
+    private final double relativeTolerance;
+
+    /** The bounds are for the last step. {@code compensated} says whether SystemDS compensates the sums. */
+    ErrorBounds(List<Graph.Step> steps, boolean compensated) {
+        this.steps = steps;
+        sumTolerance = compensated ? COMPENSATED_TOLERANCE : TOLERANCE;
+        String last = aggregateOf(steps.get(steps.size() - 1).name());
+        relativeTolerance = last.equals("sum") || last.equals("mean") ? sumTolerance : TOLERANCE;
+    }
+
+    /** A relative error that is accepted without running the program. */
+    double relativeTolerance() {
+        return relativeTolerance;
+    }
+
+    Builder program() {
+        List<Expr> values = Graph.build(b, steps);
+        List<Expr> errors = new ArrayList<>();
+        for (Graph.Step step : steps) {
+            Expr value = values.get(errors.size());
+            Expr error = bound(step.name(), value, step.arguments().stream().map(values::get).toList(),
+                    step.arguments().stream().map(errors::get).toList());
+            errors.add(error == null ? null : b.call("replace", error, b.literal(Double.NaN), b.literal(0)));
+        }
+        int last = steps.size() - 1;
+        b.output("bounds", orZeros(errors.get(last), values.get(last)));
+        return b;
+    }
+
+    private Expr bound(String name, Expr value, List<Expr> in, List<Expr> errors) {
+        String aggregate = in.size() != 1 ? "" : aggregateOf(name);
+        boolean exactInputs = errors.stream().allMatch(error -> error == null);
+        switch (aggregate) {
+            case "sum", "mean":
+                return b.call(name, rounded(in.get(0), errors.get(0), sumTolerance));
+            case "min", "max":
+                return exactInputs ? null : b.call(name.replace("in", "ax"), errors.get(0));
+            case "var":
+                // SystemDS subtracts the square of the mean from the mean of the squares.
+                Expr squares = b.mul(abs(in.get(0)), rounded(in.get(0), errors.get(0)));
+                return b.mul(b.literal(4), b.call(name.replace("Var", "Mean").replace("var", "mean"), squares));
+            case "prod":
+                Expr shares = b.div(rounded(in.get(0), errors.get(0)), abs(in.get(0)));
+                return b.mul(abs(value), b.call(name.replace("Prod", "Sum").replace("prod", "sum"), shares));
+            default:
+                break;
+        }
+        return switch (name) {
+            case Graph.INPUT, Graph.LITERAL, "nrow", "seq", "matrix", "rowLastIndexMax" -> null;
+            case "t", "dense" -> exactInputs ? null : b.call(name, errors.get(0));
+            case "[" -> exactInputs ? null : b.call(name, errors.get(0), in.get(1), in.get(2));
+            case "cbind" -> {
+                Expr[] parts = new Expr[in.size()];
+                for (int at = 0; at < parts.length; at++) {
+                    parts[at] = orZeros(errors.get(at), in.get(at));
+                }
+                yield exactInputs ? null : b.call(name, parts);
+            }
+            case "%*%" -> {
+                Expr left = b.matmul(rounded(in.get(0), errors.get(0)), abs(in.get(1)));
+                yield errors.get(1) == null ? left : b.add(left, b.matmul(abs(in.get(0)), errors.get(1)));
+            }
+            default -> cellwise(name, value, in, errors);
+        };
+    }
+
+    /** Perturbs each operand by its own bound, in both directions, and adds up the changes of the value. */
+    private Expr cellwise(String name, Expr value, List<Expr> in, List<Expr> errors) {
+        Expr total = EXACT.contains(name) ? null : rounded(value, null);
+        for (int at = 0; at < in.size(); at++) {
+            if (errors.get(at) != null) {
+                List<Expr> changes = new ArrayList<>();
+                for (String direction : List.of("+", "-")) {
+                    Expr[] moved = in.toArray(Expr[]::new);
+                    moved[at] = b.call(direction, moved[at], errors.get(at));
+                    Expr change = abs(b.sub(b.call(name, moved), value));
+                    changes.add(b.call("replace", change, b.literal(Double.NaN), b.literal(0)));
+                }
+                Expr most = b.call("max", changes.get(0), changes.get(1));
+                total = total == null ? most : b.add(total, most);
+            }
+        }
+        return total;
+    }
+
+    private Expr rounded(Expr value, Expr error) {
+        return rounded(value, error, TOLERANCE);
+    }
+
+    /** A value's bound after one more rounding. */
+    private Expr rounded(Expr value, Expr error, double tolerance) {
+        Expr rounding = b.mul(abs(value), b.literal(tolerance));
+        return error == null ? rounding : b.add(rounding, error);
+    }
+
+    /** For example {@code sum} for {@code rowSums}. */
+    private static String aggregateOf(String name) {
+        return name.replaceFirst("^(?:row|col)(.*)s$", "$1").toLowerCase(Locale.ROOT);
+    }
+
+    private Expr orZeros(Expr error, Expr like) {
+        return error != null ? error : b.call("<", abs(like), b.literal(0));
+    }
+
+    private Expr abs(Expr x) {
+        return b.call("abs", x);
+    }
+}

@@ -1,0 +1,217 @@
+package io.fuselage.systemds.runtime;
+
+import static io.fuselage.systemds.translate.FallbackException.SHAPES;
+import static io.fuselage.systemds.translate.FallbackException.require;
+
+import io.fuselage.systemds.translate.Graph;
+import io.fuselage.systemds.translate.Operand;
+import io.fuselage.systemds.translate.Operation;
+import io.fuselage.systemds.translate.Term;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.regex.Pattern;
+import org.apache.sysds.lops.Lop;
+import org.apache.sysds.runtime.controlprogram.caching.CacheableData.CacheStatus;
+import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
+import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
+import org.apache.sysds.runtime.instructions.Instruction;
+import org.apache.sysds.runtime.instructions.cp.BinaryScalarScalarCPInstruction;
+import org.apache.sysds.runtime.instructions.cp.CPOperand;
+import org.apache.sysds.runtime.instructions.cp.ComputationCPInstruction;
+import org.apache.sysds.runtime.instructions.cp.MatrixBuiltinNaryCPInstruction;
+import org.apache.sysds.runtime.instructions.cp.ScalarObject;
+import org.apache.sysds.runtime.instructions.cp.VariableCPInstruction;
+
+/**
+ * Instructions of one block that are deferred, so that Fuselage can fuse them into one program.
+ *
+ * <p>SystemDS gives each intermediate a new temporary variable, and removes it with {@code rmvar} after its last use.
+ * Those removals are deferred too, and a matrix that is removed within the group is never stored. Until the group has
+ * run, no variable has changed, so SystemDS can still run the same instructions in the same order.
+ */
+final class InstructionGroup {
+    /** Bounds the time that one program takes to compile. */
+    private static final int MAX_MEMBERS = 48;
+    /** A dense result of sparse inputs may be sparse in SystemDS. It is allowed up to this size, or this growth. */
+    private static final long MAX_DENSIFIED_CELLS = 1 << 26;
+    private static final int MAX_DENSIFIED_GROWTH = 64;
+    private static final Pattern NOT_A_NAME = Pattern.compile("[^\\w.]+");
+
+    /**
+     * A translated instruction.
+     *
+     * @param target the variable for its result, or null if that is a number
+     */
+    record Member(Operation operation, List<Operand> operands, Term result, double multiplications,
+            MatrixObject target) {
+        String name() {
+            return operation.output().getName();
+        }
+    }
+
+    /** One deferred instruction. The operation is null for a removal or for arithmetic on numbers. */
+    record Entry(Instruction instruction, Operation operation) {}
+
+    final ExecutionContext context;
+    final Graph graph = new Graph();
+
+    private final Residency residency;
+    private final List<Entry> entries = new ArrayList<>();
+    private final Map<String, Member> members = new LinkedHashMap<>();
+    private final Map<MatrixObject, Input> inputs = new LinkedHashMap<>();
+    /** The variables that deferred instructions will set or remove. */
+    private final Set<String> pending = new HashSet<>();
+    private final Set<String> removed = new HashSet<>();
+    private final Set<String> read = new HashSet<>();
+
+    InstructionGroup(ExecutionContext context, Residency residency) {
+        this.context = context;
+        this.residency = residency;
+    }
+
+    List<Entry> entries() {
+        return entries;
+    }
+
+    List<Member> members() {
+        return List.copyOf(members.values());
+    }
+
+    /** The members whose results outlive the group. Deferred arithmetic may read any number. */
+    List<Member> outputs() {
+        return members.values().stream().filter(it -> it.target == null || !removed.contains(it.name())).toList();
+    }
+
+    Collection<Input> inputs() {
+        return inputs.values();
+    }
+
+    /** The deferred result that a variable will hold, or null. */
+    Term resultFor(String name) {
+        Member member = members.get(name);
+        return member == null ? null : member.result;
+    }
+
+    /** Whether there is room, and the operation needs no number that is still to be computed. */
+    boolean accepts(Operation operation) {
+        return members.size() < MAX_MEMBERS && !pending.contains(operation.output().getName())
+                && operation.inputs().stream().allMatch(in -> in.isLiteral() || !pending.contains(in.getName())
+                        || in.isMatrix() && !removed.contains(in.getName()));
+    }
+
+    /**
+     * Translates an operation. If that throws, the group must run before anything else is added.
+     *
+     * @param download whether to give SystemDS each input first
+     */
+    void add(Operation operation, boolean download) {
+        MatrixObject target = operation.output().isScalar() ? null : localMatrix(operation.output());
+        require(target == null || target.getStatus() == CacheStatus.EMPTY && !target.isDirty(),
+                "an output that has a value");
+        Set<MatrixObject> kept = new HashSet<>(inputs.keySet());
+        try {
+            List<Operand> operands = operation.inputs().stream().map(in -> open(in, download)).toList();
+            double multiplications = graph.multiplications();
+            Term result = operation.translation().apply(graph, operands);
+            require(target != null || result.isScalar(), SHAPES);
+            requireModestGrowth(result, operands);
+            Member member = new Member(operation, operands, result, graph.multiplications() - multiplications, target);
+            members.put(member.name(), member);
+            pending.add(member.name());
+            operation.inputs().forEach(in -> read.add(in.getName()));
+            entries.add(new Entry(operation.instruction(), operation));
+            kept.addAll(inputs.keySet());
+        } finally {
+            inputs.values().stream().filter(input -> !kept.contains(input.variable())).forEach(Input::close);
+            inputs.keySet().retainAll(kept);
+        }
+    }
+
+    /** Defers the removal of a variable that the group uses, or arithmetic on its numbers. Returns whether it did. */
+    boolean defer(Instruction instruction) {
+        if (instruction instanceof VariableCPInstruction removal && removal.getOpcode().equals("rmvar")) {
+            List<String> names = removal.getInputs().stream().map(CPOperand::getName).toList();
+            if (names.stream().noneMatch(name -> read.contains(name) || pending.contains(name))) {
+                return false;
+            }
+            removed.addAll(names);
+            pending.addAll(names);
+        } else if (instruction instanceof BinaryScalarScalarCPInstruction arithmetic && isTemporary(arithmetic.output)
+                && isNeededBy(instruction)) {
+            read.addAll(List.of(arithmetic.input1.getName(), arithmetic.input2.getName()));
+            pending.add(arithmetic.output.getName());
+        } else {
+            return false;
+        }
+        entries.add(new Entry(instruction, null));
+        return true;
+    }
+
+    /** Whether an instruction that {@link #defer} declined may run first: neither changes what the other reads. */
+    boolean isIndependentOf(Instruction instruction) {
+        String opcode = instruction.getOpcode();
+        boolean harmless =
+                instruction instanceof MatrixBuiltinNaryCPInstruction nary && isTemporary(nary.getOutput())
+                || instruction instanceof VariableCPInstruction && opcode.matches("createvar|rmvar|castdt[sm]")
+                || instruction instanceof ComputationCPInstruction computation && isTemporary(computation.output)
+                && !opcode.matches("leftIndex|paramserv");
+        return harmless && !isNeededBy(instruction);
+    }
+
+    /** Searches the instruction's text, since each class keeps its operands in fields of its own. */
+    boolean isNeededBy(Instruction instruction) {
+        return NOT_A_NAME.splitAsStream(instruction.toString()).anyMatch(pending::contains);
+    }
+
+    /** Lets go of the inputs. */
+    void release() {
+        inputs.values().forEach(Input::close);
+        inputs.clear();
+    }
+
+    static boolean isTemporary(CPOperand variable) {
+        return variable != null && (variable.getName().startsWith(Lop.MATRIX_VAR_NAME_PREFIX)
+                || variable.getName().startsWith(Lop.SCALAR_VAR_NAME_PREFIX));
+    }
+
+    private Operand open(CPOperand operand, boolean download) {
+        if (operand.isScalar()) {
+            Object value = operand.isLiteral() ? context.getScalarInput(operand)
+                    : context.getVariable(operand.getName());
+            require(value instanceof ScalarObject scalar && !scalar.getValueType().name().equals("STRING"),
+                    "an operand that is not a number");
+            return Operand.of(((ScalarObject) value).getDoubleValue());
+        }
+        Term earlier = resultFor(operand.getName());
+        if (earlier != null) {
+            return Operand.of(earlier, earlier.isSparse(), false);
+        }
+        MatrixObject matrix = localMatrix(operand);
+        if (download) {
+            residency.download(matrix);
+        }
+        Input input = inputs.computeIfAbsent(matrix, residency::open);
+        require(matrix.getNumRows() > 0 && matrix.getNumColumns() > 0, "a matrix without cells");
+        return input.addTo(graph);
+    }
+
+    private MatrixObject localMatrix(CPOperand operand) {
+        Object value = context.getVariable(operand.getName());
+        require(value != null && value.getClass() == MatrixObject.class, "an operand that is not a local matrix");
+        MatrixObject matrix = (MatrixObject) value;
+        require(!matrix.isFederated() && !matrix.isPartitioned() && !matrix.isCompressed(),
+                "a federated, partitioned or compressed matrix");
+        return matrix;
+    }
+
+    private static void requireModestGrowth(Term result, List<Operand> operands) {
+        long stored = operands.stream().filter(Operand::isMatrix).mapToLong(in -> in.term().stored()).sum();
+        require(result.stored() <= MAX_DENSIFIED_CELLS || operands.stream().noneMatch(Operand::isSparse)
+                || result.stored() / MAX_DENSIFIED_GROWTH <= stored, "a large dense result of sparse inputs");
+    }
+}

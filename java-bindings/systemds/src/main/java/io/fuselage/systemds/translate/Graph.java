@@ -1,0 +1,248 @@
+package io.fuselage.systemds.translate;
+
+import static io.fuselage.systemds.translate.FallbackException.SHAPES;
+import static io.fuselage.systemds.translate.FallbackException.require;
+
+import io.fuselage.Builder;
+import io.fuselage.Expr;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The translation of one execution of some instructions: steps in Fuselage's language, and their inputs.
+ *
+ * <p>Terms have shapes, so that a translation can check them. Steps have none, and the script's numbers are inputs, so
+ * one compiled program serves every row count and every iteration of a loop.
+ */
+public final class Graph {
+    public static final String INPUT = "input";
+    public static final String LITERAL = "literal";
+
+    /** {@code number} is the value of a literal, or the position of an input. */
+    public record Step(String name, List<Integer> arguments, double number) {}
+
+    /** Identifies a program: its steps, and the indices of those that it outputs. */
+    public record Key(List<Step> steps, List<Integer> results) {
+        public Builder build() {
+            Builder builder = new Builder();
+            List<Expr> values = Graph.build(builder, steps);
+            results.forEach(step -> builder.output(outputName(step), values.get(step)));
+            return builder;
+        }
+
+        public static String outputName(int step) {
+            return "result" + step;
+        }
+    }
+
+    private final List<Step> steps = new ArrayList<>();
+    private final Map<Step, Integer> positions = new HashMap<>();
+    /** A {@link Double} for each number, and the caller's own object for each matrix. */
+    private final List<Object> inputs = new ArrayList<>();
+    private double multiplications;
+
+    /** Declares an input matrix. The same source gives the same term. */
+    public Term input(Object source, long rows, long cols, long entries) {
+        if (!inputs.contains(source)) {
+            inputs.add(source);
+        }
+        return add(new Step(INPUT, List.of(), inputs.indexOf(source)), rows, cols, entries);
+    }
+
+    Term of(Operand operand) {
+        return operand.isMatrix() ? operand.term() : number(operand.number());
+    }
+
+    /** A number that may differ from run to run. */
+    Term number(double value) {
+        inputs.add(value);
+        return add(new Step(INPUT, List.of(), inputs.size() - 1), 1, 1, Term.DENSE);
+    }
+
+    Term literal(double value) {
+        return add(new Step(LITERAL, List.of(), value), 1, 1, Term.DENSE);
+    }
+
+    /** A cellwise function with IEEE semantics, which does not skip the zeros of a sparse operand. */
+    Term map(String name, Term... operands) {
+        long rows = 1;
+        long cols = 1;
+        Term[] dense = new Term[operands.length];
+        for (int at = 0; at < operands.length; at++) {
+            rows = broadcast(rows, operands[at].rows());
+            cols = broadcast(cols, operands[at].cols());
+            dense[at] = dense(operands[at]);
+        }
+        return call(name, rows, cols, Term.DENSE, dense);
+    }
+
+    Term map(String name, Term operand, double literal) {
+        return map(name, operand, literal(literal));
+    }
+
+    /** {@code value} where {@code mask} is not 0, and else 0. A sparse mask restricts work to its entries. */
+    Term where(Term mask, Term value) {
+        if (mask.isSparse() && mask.hasShape(broadcast(mask.rows(), value.rows()),
+                broadcast(mask.cols(), value.cols()))) {
+            Term ones = call("!=", mask.rows(), mask.cols(), mask.entries(), mask, literal(0));
+            return call("*", mask.rows(), mask.cols(), mask.entries(), ones, dense(value));
+        }
+        return map("ifelse", mask, value, literal(0));
+    }
+
+    /** A mask of the cells in which either of two sparse values of one shape is not 0. */
+    Term union(Term a, Term b) {
+        return call("+", a.rows(), a.cols(), a.entries() + b.entries(), where(a, literal(1)), where(b, literal(1)));
+    }
+
+    /** A full, row or column aggregate, such as {@code sum} or {@code rowMaxs}. */
+    Term aggregate(String name, Term x) {
+        return call(name, name.startsWith("row") ? x.rows() : 1, name.startsWith("col") ? x.cols() : 1, Term.DENSE, x);
+    }
+
+    Term product(Term a, Term b) {
+        return product(a, b, Math.min((double) a.stored() * b.cols(), (double) a.rows() * b.stored()));
+    }
+
+    /** A product of which only the cells under a mask will be asked for. */
+    Term sampledProduct(Term mask, Term a, Term b) {
+        return product(a, b, (double) mask.stored() * a.cols());
+    }
+
+    private Term product(Term a, Term b, double work) {
+        require(a.cols() == b.rows(), SHAPES);
+        multiplications += work;
+        return call("%*%", a.rows(), b.cols(), Term.DENSE, a, b);
+    }
+
+    public Term t(Term x) {
+        Step step = steps.get(x.step());
+        return step.name.equals("t") ? new Term(step.arguments.get(0), x.cols(), x.rows(), x.entries())
+                : call("t", x.cols(), x.rows(), x.entries(), x);
+    }
+
+    /** Columns are counted from 1. */
+    Term columns(Term x, long first, long last) {
+        require(1 <= first && first <= last && last <= x.cols(), SHAPES);
+        long cols = last - first + 1;
+        return cols == x.cols() ? x : call("[", x.rows(), cols, x.entries(), x, literal(first), literal(last));
+    }
+
+    /** The result is sparse if all parts are. */
+    Term cbind(List<Term> parts) {
+        long rows = parts.get(0).rows();
+        require(parts.stream().allMatch(part -> part.rows() == rows), SHAPES);
+        long entries = parts.stream().allMatch(Term::isSparse) ? parts.stream().mapToLong(Term::entries).sum()
+                : Term.DENSE;
+        return parts.size() == 1 ? parts.get(0)
+                : call("cbind", rows, parts.stream().mapToLong(Term::cols).sum(), entries, parts.toArray(Term[]::new));
+    }
+
+    /** The column 0, 1, 2 and so on, with as many rows as {@code like}. */
+    Term rowOffsets(Term like) {
+        return map("-", call("seq", like.rows(), 1, Term.DENSE, literal(1), rowCount(like)), 1);
+    }
+
+    /** The column 0, 1, 2 and so on. */
+    Term offsets(long count) {
+        return call("seq", count, 1, Term.DENSE, literal(0), literal(count - 1));
+    }
+
+    Term filled(double value, long rows, long cols) {
+        return call("matrix", rows, cols, Term.DENSE, number(value), number(rows), number(cols));
+    }
+
+    /** {@code x}, broadcast to the rows of {@code like} and to {@code cols} columns. */
+    Term broadcastTo(Term x, Term like, long cols) {
+        if (x.hasShape(like.rows(), cols)) {
+            return x;
+        }
+        Term ones = call("matrix", like.rows(), cols, Term.DENSE, literal(1), rowCount(like), literal(cols));
+        Term all = map("*", x, ones);
+        require(all.hasShape(like.rows(), cols), SHAPES);
+        return all;
+    }
+
+    public Term countNonzeros(Term x) {
+        return aggregate("sum", map("!=", x, 0));
+    }
+
+    /** The steps up to and including a term's. */
+    public List<Step> stepsTo(Term term) {
+        return List.copyOf(steps.subList(0, term.step() + 1));
+    }
+
+    /** The program for some results. It outputs neither an input nor a transpose, which need no work. */
+    public Key key(List<Term> results) {
+        List<Integer> computed = results.stream().map(this::untransposed)
+                .filter(term -> sourceOf(term) == null || sourceOf(term) instanceof Double)
+                .map(Term::step).distinct().sorted().toList();
+        int count = computed.isEmpty() ? 0 : computed.get(computed.size() - 1) + 1;
+        return new Key(List.copyOf(steps.subList(0, count)), computed);
+    }
+
+    /** The value behind an input of a built program. */
+    public Object sourceOf(String inputName) {
+        return inputs.get(Integer.parseInt(inputName));
+    }
+
+    /** The value behind a term, or null if it is not an input. */
+    public Object sourceOf(Term term) {
+        Step step = steps.get(term.step());
+        return step.name.equals(INPUT) ? inputs.get((int) step.number) : null;
+    }
+
+    /** The operand of a transpose, or else the term itself. */
+    public Term untransposed(Term term) {
+        return steps.get(term.step()).name.equals("t") ? t(term) : term;
+    }
+
+    /** An estimate of the multiplications in all matrix products so far. */
+    public double multiplications() {
+        return multiplications;
+    }
+
+    /** The expression of each step. */
+    public static List<Expr> build(Builder builder, List<Step> steps) {
+        List<Expr> values = new ArrayList<>();
+        for (Step step : steps) {
+            values.add(switch (step.name) {
+                case INPUT -> builder.input(Integer.toString((int) step.number));
+                case LITERAL -> builder.literal(step.number);
+                default -> builder.call(step.name, step.arguments.stream().map(values::get).toArray(Expr[]::new));
+            });
+        }
+        return values;
+    }
+
+    Term dense(Term x) {
+        return x.isSparse() ? call("dense", x.rows(), x.cols(), Term.DENSE, x) : x;
+    }
+
+    private Term rowCount(Term x) {
+        return call("nrow", 1, 1, Term.DENSE, x);
+    }
+
+    private static long broadcast(long a, long b) {
+        require(a == b || a == 1 || b == 1, SHAPES);
+        return Math.max(a, b);
+    }
+
+    private Term call(String name, long rows, long cols, long entries, Term... operands) {
+        List<Integer> arguments = new ArrayList<>(operands.length);
+        for (Term operand : operands) {
+            arguments.add(operand.step());
+        }
+        return add(new Step(name, arguments, 0), rows, cols, entries);
+    }
+
+    private Term add(Step step, long rows, long cols, long entries) {
+        Integer known = positions.putIfAbsent(step, steps.size());
+        if (known == null) {
+            steps.add(step);
+        }
+        return new Term(known == null ? steps.size() - 1 : known, rows, cols, entries);
+    }
+}
