@@ -1,11 +1,11 @@
 //! From a spelling and its arguments to nodes. Scripts and the builder share it, so they accept the same calls.
 
 use crate::graph_builder::{GraphBuilder, check_arity, count_in_words};
-use crate::names::suggestion;
+use crate::syntax::hints::{axis_advice, unknown_function};
 use crate::{Func, NodeId, Op, Span};
 
 /// One argument of a call, with the parameter's name if the caller gave it.
-pub(crate) type Given<'a> = (Option<&'a str>, NodeId);
+pub(crate) type Given<'a, T> = (Option<&'a str>, T);
 
 /// A function or operator of the language.
 pub(crate) struct Callee {
@@ -25,26 +25,31 @@ impl Callee {
         }
     }
 
-    /// Adds the nodes of a call to `draft`.
+    /// Checks a call, and adds its nodes.
     pub fn apply(
         &self,
-        draft: &mut GraphBuilder,
-        given: &[Given],
+        builder: &mut GraphBuilder,
+        given: &[Given<NodeId>],
         span: Option<Span>,
     ) -> Result<NodeId, String> {
-        let mut args = self.in_order(given)?;
-        check_arity(self.name, self.arity(), args.len())?;
+        Ok(self.build(builder, self.match_arguments(given)?, span))
+    }
+
+    /// Adds the nodes of a call whose `args` came from [`match_arguments`](Self::match_arguments).
+    pub fn build(&self, builder: &mut GraphBuilder, mut args: Vec<NodeId>, span: Option<Span>) -> NodeId {
         if self.name == "[" && args.len() == 2 {
             args.push(args[1]);
         }
         let exact = self.overloads.iter().find(|op| (op.arity().0..=op.arity().1).contains(&args.len()));
-        Ok(match exact {
-            Some(&op) => draft.push(op, args, span),
+        match exact {
+            Some(&op) => builder.push(op, args, span),
             None => {
                 let pairwise = Op::Map(if self.name == "min" { Func::Min } else { Func::Max });
-                args[1..].iter().fold(args[0], |so_far, &next| draft.push(pairwise, vec![so_far, next], span))
+                args[1..]
+                    .iter()
+                    .fold(args[0], |so_far, &next| builder.push(pairwise, vec![so_far, next], span))
             }
-        })
+        }
     }
 
     fn arity(&self) -> (usize, usize) {
@@ -52,7 +57,7 @@ impl Callee {
             "min" | "max" => (1, usize::MAX),
             "[" => (2, 3),
             _ => (self.overloads.iter().map(|op| op.arity()))
-                .fold((usize::MAX, 0), |(least, most), (low, high)| (least.min(low), most.max(high))),
+                .fold((usize::MAX, 0), |(min, max), (low, high)| (min.min(low), max.max(high))),
         }
     }
 
@@ -69,7 +74,7 @@ impl Callee {
     }
 
     /// Matches arguments to parameters as R does: named ones first, then the others into the gaps.
-    fn in_order(&self, given: &[Given]) -> Result<Vec<NodeId>, String> {
+    pub fn match_arguments<T: Copy>(&self, given: &[Given<T>]) -> Result<Vec<T>, String> {
         let (callee, parameters) = (self.name, self.parameters());
         let mut slots = vec![None; parameters.len()];
         for &(name, node) in given {
@@ -77,7 +82,9 @@ impl Callee {
             let Some(slot) = parameters.iter().position(|names| names.contains(&name)) else {
                 let names: Vec<_> = parameters.iter().map(|names| names[0]).collect();
                 return Err(if names.is_empty() {
-                    format!("`{callee}` takes no named arguments, but was given `{name}`")
+                    let advice = axis_advice(callee).filter(|_| matches!(name, "axis" | "dim"));
+                    let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+                    format!("`{callee}` takes no named arguments, but was given `{name}`{advice}")
                 } else {
                     format!("`{callee}` has no argument `{name}`; it has `{}`", names.join("`, `"))
                 });
@@ -91,34 +98,11 @@ impl Callee {
             *slot = slot.or_else(|| unnamed.next());
         }
         if let Some(gap) = slots.iter().take(self.arity().0).position(Option::is_none) {
-            let (least, most) = self.arity();
-            let (count, missing) = (count_in_words(least, most), parameters[gap][0]);
+            let (min, max) = self.arity();
+            let (count, missing) = (count_in_words(min, max), parameters[gap][0]);
             return Err(format!("`{callee}` takes {count}, and `{missing}` is missing"));
         }
-        Ok(slots.into_iter().flatten().chain(unnamed).collect())
+        let args: Vec<T> = slots.into_iter().flatten().chain(unnamed).collect();
+        check_arity(callee, self.arity(), args.len()).map(|()| args)
     }
-}
-
-/// The message for a name that is no function, with advice for those that users of R and DML reach for.
-fn unknown_function(name: &str) -> String {
-    let advice = match name {
-        "for" | "parfor" | "while" | "repeat" => {
-            return format!("a script has no loops such as `{name}`; loop in the program that runs it");
-        }
-        "if" => return "a script has no `if`; choose cell by cell with `ifelse(test, yes, no)`".to_owned(),
-        "function" => return "a script cannot define functions".to_owned(),
-        "print" | "write" | "return" => "assign the value to a name, and ask for that name as an output",
-        "read" | "rand" => "a name that is read before it is assigned is an input, which the caller gives",
-        "pmin" | "pmax" => "`min(a, b)` and `max(a, b)` work cell by cell",
-        "as.scalar" | "as.matrix" => "a scalar and a 1 x 1 matrix are the same, so leave it out",
-        "rbind" => "write `t(cbind(t(a), t(b)))`",
-        "crossprod" => "write `t(a) %*% b`",
-        "sd" => "write `sqrt(var(x))`",
-        "c" => "`cbind(1, 2, 3)` makes a row",
-        _ => {
-            let words = Op::all().map(Op::spelling).filter(|word| word.starts_with(char::is_alphabetic));
-            return format!("unknown function `{name}`{}", suggestion(name, words));
-        }
-    };
-    format!("unknown function `{name}`; {advice}")
 }

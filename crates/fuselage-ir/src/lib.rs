@@ -23,6 +23,7 @@ pub use function::{Func, FuncInfo, Notation};
 pub use graph::{Graph, InputId, Node, NodeId, Span};
 pub use names::nearest;
 pub use op::Op;
+pub use syntax::hints::input_advice;
 pub use types::{Argument, Dim, Guard, Precision, Shape, Storage, Typing};
 
 /// The length of the longest script, in bytes.

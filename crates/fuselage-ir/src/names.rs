@@ -1,7 +1,7 @@
 //! Suggestions for mistyped names.
 
 /// Names longer than this get no suggestion, since the distance takes quadratic time.
-const LONGEST_COMPARED: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
 /// The candidate that `name` is most likely a misspelling of, if any is close. Letter case counts least.
 ///
@@ -13,7 +13,7 @@ pub fn nearest<'a, S: AsRef<str> + ?Sized + 'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a S>,
 ) -> Option<&'a str> {
-    if name.len() > LONGEST_COMPARED {
+    if name.len() > MAX_NAME_BYTES {
         return None;
     }
     let lowercase = name.to_lowercase();
@@ -21,7 +21,7 @@ pub fn nearest<'a, S: AsRef<str> + ?Sized + 'a>(
     candidates
         .into_iter()
         .map(AsRef::as_ref)
-        .filter(|candidate| candidate.len() <= 2 * LONGEST_COMPARED)
+        .filter(|candidate| candidate.len() <= 2 * MAX_NAME_BYTES)
         .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.to_lowercase()), candidate))
         .filter(|&(distance, _)| distance <= tolerance)
         .min_by_key(|&(distance, candidate)| (distance, strsim::osa_distance(name, candidate)))

@@ -1,42 +1,43 @@
-//! One expression, by operator precedence. What waits for an operand waits on a stack of our own, not on the
-//! thread's.
+//! Parses one expression by operator precedence. Pending operators and open brackets are kept on explicit stacks.
 
 use std::borrow::Cow;
 
 use super::Precedence;
+use super::hints::input_advice;
 use super::lexer::{Lexer, Token};
-use super::statements::Scope;
+use super::tree::{ExprId, ExprKind, Expression};
 use crate::calls::{Callee, Given};
-use crate::{Error, ErrorKind, Func, MAX_NESTING, NodeId, Op, Span};
+use crate::{Error, ErrorKind, Func, MAX_NESTING, Op, Span};
 
-const ONLY_COLUMNS: &str =
-    "only columns can be indexed, as `X[, j]` or `X[, a:b]`; row `i` is `t(t(X)[, i])`";
+const ONLY_COLUMNS: &str = "only columns can be indexed, as `X[, j]` or `X[, a:b]`, counted from 1";
+const ALL_ROWS: &str = "for all rows, leave the first index out; columns count from 1, so NumPy's `X[:, 0]` is `X[, 1]`, and `X[:, 0:2]` is `X[, 1:2]`";
 const AMBIGUOUS_RANGE: &str =
     "R and DML read arithmetic beside `:` differently; put it in brackets, as in `X[, (j + 1):(n - 1)]`";
 
-/// Reads an expression, and the `;` or line end after it.
-pub(super) fn read(lexer: &mut Lexer, scope: &mut Scope) -> Result<NodeId, Error> {
-    let mut reader = Reader { lexer, scope, operators: Vec::new(), brackets: Vec::new() };
+/// Parses an expression, and the `;` or line end after it.
+pub(super) fn parse<'a>(lexer: &mut Lexer<'a>) -> Result<Expression<'a>, Error> {
+    let mut parser =
+        Parser { lexer, tree: Expression::default(), operators: Vec::new(), brackets: Vec::new() };
     let mut step = Step::NeedOperand;
     loop {
         step = match step {
-            Step::NeedOperand => reader.operand()?,
-            Step::Have(value) => reader.after(value)?,
-            Step::Done(value) => return Ok(value),
+            Step::NeedOperand => parser.operand()?,
+            Step::Have(value) => parser.after(value)?,
+            Step::Done => return Ok(parser.tree),
         };
     }
 }
 
 enum Step {
     NeedOperand,
-    Have(NodeId),
-    Done(NodeId),
+    Have(ExprId),
+    Done,
 }
 
 /// An operator that waits for its last operand.
 struct Operator {
     op: Op,
-    left: Option<NodeId>,
+    left: Option<ExprId>,
     span: Span,
 }
 
@@ -53,8 +54,8 @@ enum Role<'a> {
     Call(Call<'a>),
     /// `matrix[, ` or `matrix[, first:`.
     Index {
-        matrix: NodeId,
-        first: Option<NodeId>,
+        matrix: ExprId,
+        first: Option<ExprId>,
     },
 }
 
@@ -63,27 +64,27 @@ struct Call<'a> {
     span: Span,
     /// The parameter named by each argument, the one being read included.
     names: Vec<Option<Cow<'a, str>>>,
-    values: Vec<NodeId>,
+    values: Vec<ExprId>,
 }
 
-struct Reader<'r, 'a> {
+struct Parser<'r, 'a> {
     lexer: &'r mut Lexer<'a>,
-    scope: &'r mut Scope,
+    tree: Expression<'a>,
     operators: Vec<Operator>,
     brackets: Vec<Bracket<'a>>,
 }
 
-impl<'a> Reader<'_, 'a> {
+impl<'a> Parser<'_, 'a> {
     /// Reads a token where an operand must start. A line end cannot end the statement here.
     fn operand(&mut self) -> Result<Step, Error> {
         let (token, span) = self.lexer.next(true)?;
         match token {
             Token::Number(value) => {
-                return Ok(Step::Have(self.scope.draft.push(Op::Literal(value), Vec::new(), Some(span))));
+                return Ok(Step::Have(self.tree.push(ExprKind::Number(value), Vec::new(), span)));
             }
             Token::Name(name) => match self.lexer.take(&Token::Open, !self.brackets.is_empty()) {
                 Some(bracket) => return self.start_call(&name, span, bracket),
-                None => return Ok(Step::Have(self.scope.read(&name, span))),
+                None => return Ok(Step::Have(self.tree.push(ExprKind::Name(name), Vec::new(), span))),
             },
             Token::Open => self.open(Role::Group, span)?,
             Token::Not => self.operators.push(Operator { op: Op::Map(Func::Not), left: None, span }),
@@ -97,7 +98,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     /// Reads the token that follows `value`.
-    fn after(&mut self, value: NodeId) -> Result<Step, Error> {
+    fn after(&mut self, value: ExprId) -> Result<Step, Error> {
         let (token, span) = self.lexer.next(!self.brackets.is_empty())?;
         match token {
             Token::Infix(op) => self.infix(value, op, span),
@@ -111,6 +112,11 @@ impl<'a> Reader<'_, 'a> {
                 "`<-` assigns to one plain name, at the start of a statement; to compare with a negative number, write `< -`",
                 span,
             )),
+            // NumPy's `(a * b).T` and `(a * b).sum()`.
+            Token::Name(name) if name.starts_with('.') => {
+                let advice = input_advice(&name).unwrap_or_else(|| "a script has no methods".to_owned());
+                Err(Error::script(format!("expected an operator, but found `{name}`; {advice}"), span))
+            }
             Token::Number(_) | Token::Name(_) | Token::Open | Token::Not => {
                 // A bracket left open on an earlier line shows only here, at the start of the next statement.
                 let wanted =
@@ -130,17 +136,17 @@ impl<'a> Reader<'_, 'a> {
     }
 
     /// Gives `value` to the waiting operators, innermost first, for as long as they `bind`.
-    fn apply_while(&mut self, mut value: NodeId, bind: impl Fn(Precedence) -> bool) -> NodeId {
+    fn apply_while(&mut self, mut value: ExprId, bind: impl Fn(Precedence) -> bool) -> ExprId {
         while let Some(&Operator { op, left, span }) = self.waiting()
             && bind(Precedence::of(op))
         {
             self.operators.pop();
-            value = self.scope.draft.push(op, left.into_iter().chain([value]).collect(), Some(span));
+            value = self.tree.push(ExprKind::Operator(op), left.into_iter().chain([value]).collect(), span);
         }
         value
     }
 
-    fn infix(&mut self, value: NodeId, op: Op, span: Span) -> Result<Step, Error> {
+    fn infix(&mut self, value: ExprId, op: Op, span: Span) -> Result<Step, Error> {
         let level = Precedence::of(op);
         let in_range =
             matches!(self.brackets.last(), Some(Bracket { role: Role::Index { first: Some(_), .. }, .. }));
@@ -158,7 +164,7 @@ impl<'a> Reader<'_, 'a> {
         Ok(Step::NeedOperand)
     }
 
-    fn range(&mut self, value: NodeId, span: Span) -> Result<Step, Error> {
+    fn range(&mut self, value: ExprId, span: Span) -> Result<Step, Error> {
         let value = self.apply_while(value, |waiting| waiting > Precedence::Range);
         let ambiguous = self.waiting().is_some();
         match self.brackets.last_mut().map(|bracket| &mut bracket.role) {
@@ -183,9 +189,9 @@ impl<'a> Reader<'_, 'a> {
         Ok(())
     }
 
-    fn start_index(&mut self, matrix: NodeId, span: Span) -> Result<Step, Error> {
+    fn start_index(&mut self, matrix: ExprId, span: Span) -> Result<Step, Error> {
         if self.lexer.take(&Token::Comma, true).is_none() {
-            return Err(Error::script(ONLY_COLUMNS, span));
+            return Err(Error::script(self.index_advice(matrix), span));
         }
         if self.lexer.take(&Token::CloseIndex, true).is_some() {
             return Ok(Step::Have(matrix));
@@ -194,11 +200,35 @@ impl<'a> Reader<'_, 'a> {
         Ok(Step::NeedOperand)
     }
 
+    /// What to say to an index of `matrix` that does not start with a comma.
+    fn index_advice(&self, matrix: ExprId) -> String {
+        if let ExprKind::Name(name) = &self.tree.parts[matrix.0].kind
+            && let Some(advice) = input_advice(name).filter(|_| name.ends_with(".shape"))
+        {
+            return advice;
+        }
+        let mut ahead = *self.lexer;
+        if ahead.take(&Token::Colon, true).is_some() && ahead.take(&Token::Comma, true).is_some() {
+            return ALL_ROWS.to_owned();
+        }
+        // Only an index with a comma of its own chooses rows. `X[X > 0]` and `x[3]` do not.
+        let mut depth = 0;
+        loop {
+            match ahead.next(true).map_or(Token::End, |(token, _)| token) {
+                Token::Comma if depth == 0 => return format!("{ONLY_COLUMNS}; row `i` is `t(t(X)[, i])`"),
+                Token::Open | Token::OpenIndex => depth += 1,
+                Token::Close | Token::CloseIndex if depth > 0 => depth -= 1,
+                Token::Close | Token::CloseIndex | Token::End => return ONLY_COLUMNS.to_owned(),
+                _ => {}
+            }
+        }
+    }
+
     fn start_call(&mut self, name: &str, span: Span, bracket: Span) -> Result<Step, Error> {
         let callee = Callee::find(name).map_err(|message| Error::script(message, span))?;
         let call = Call { callee, span, names: Vec::new(), values: Vec::new() };
         if self.lexer.take(&Token::Close, true).is_some() {
-            return self.finish_call(&call);
+            return self.finish_call(call);
         }
         self.start_argument(call, bracket)
     }
@@ -217,18 +247,19 @@ impl<'a> Reader<'_, 'a> {
         Ok(Step::NeedOperand)
     }
 
-    fn finish_call(&mut self, call: &Call) -> Result<Step, Error> {
-        let given: Vec<Given> =
+    fn finish_call(&mut self, call: Call) -> Result<Step, Error> {
+        let given: Vec<Given<ExprId>> =
             call.names.iter().map(Option::as_deref).zip(call.values.iter().copied()).collect();
-        let node = call.callee.apply(&mut self.scope.draft, &given, Some(call.span));
-        node.map(Step::Have).map_err(|message| Error::script(message, call.span))
+        let operands =
+            call.callee.match_arguments(&given).map_err(|message| Error::script(message, call.span))?;
+        Ok(Step::Have(self.tree.push(ExprKind::Call(call.callee), operands, call.span)))
     }
 
     /// Handles the token that ends `value`: a comma, a closing bracket or the end of the statement.
-    fn delimiter(&mut self, value: NodeId, token: &Token, span: Span) -> Result<Step, Error> {
+    fn delimiter(&mut self, value: ExprId, token: &Token, span: Span) -> Result<Step, Error> {
         let Some(bracket) = self.brackets.pop() else {
             return match token {
-                Token::Semicolon | Token::LineEnd | Token::End => Ok(Step::Done(value)),
+                Token::Semicolon | Token::LineEnd | Token::End => Ok(Step::Done),
                 Token::Comma => Err(self.expected("an operator", span)),
                 _ => Err(Error::script(format!("{} closes no bracket", self.lexer.describe(span)), span)),
             };
@@ -240,13 +271,13 @@ impl<'a> Reader<'_, 'a> {
                 if *token == Token::Comma {
                     self.start_argument(call, bracket.span)
                 } else {
-                    self.finish_call(&call)
+                    self.finish_call(call)
                 }
             }
             (Role::Index { matrix, first }, Token::CloseIndex) => {
                 let whole = Span { start: bracket.span.start, end: span.end };
                 let args = vec![matrix, first.unwrap_or(value), value];
-                Ok(Step::Have(self.scope.draft.push(Op::Columns, args, Some(whole))))
+                Ok(Step::Have(self.tree.push(ExprKind::Operator(Op::Columns), args, whole)))
             }
             (_, Token::Semicolon | Token::End) => Err(Error::script(
                 format!("this {} is not closed", self.lexer.describe(bracket.span)),

@@ -1,11 +1,37 @@
-//! Scripts: text to graph and back. No part of this recurses, so no script can overflow a small stack.
+//! Scripts: text is cut into tokens, parsed into a syntax tree, and lowered to a graph, which can be printed as text
+//! again. No part of this recurses, so no script can overflow a small stack.
 
 mod expression;
+pub(crate) mod hints;
 mod lexer;
+mod lower;
 mod printer;
 mod statements;
+mod tree;
 
-use crate::{Func, Op};
+use crate::{Error, ErrorKind, Func, Graph, MAX_SCRIPT_BYTES, Op};
+
+impl Graph {
+    /// Parses a script. Its outputs are the final values that no later statement reads, in the order of their
+    /// assignments.
+    pub fn parse(script: &str) -> Result<Graph, Error> {
+        Self::parse_with_outputs(script, &[])
+    }
+
+    /// Parses a script whose outputs are the final values of `outputs`, in that order. A name that is repeated
+    /// counts once, and an empty list chooses as [`Graph::parse`] does.
+    pub fn parse_with_outputs(script: &str, outputs: &[&str]) -> Result<Graph, Error> {
+        if script.len() > MAX_SCRIPT_BYTES {
+            let message = format!(
+                "the script has {} bytes, over the limit of 1 MiB ({MAX_SCRIPT_BYTES} bytes)",
+                script.len()
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        let graph = statements::parse(script).and_then(|statements| lower::lower(&statements, outputs));
+        Ok(Graph { script: Some(script.into()), ..graph.map_err(|error| error.within(script))? })
+    }
+}
 
 /// How tightly an operator binds, loosest first, as in R.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,7 +16,7 @@ use crate::{Graph, InputId, NodeId, Notation, Op};
 const MAX_HEIGHT: usize = 24;
 
 /// A longer name is not repeated at each use, or the text would grow with the product of its length and its uses.
-const LONGEST_REPEATED: usize = 128;
+const MAX_REPEATED_BYTES: usize = 128;
 
 /// The script's text parses back to an equal graph, provided that it is within the limit on a script's length and
 /// that no literal is a NaN with a payload, which a script cannot spell.
@@ -65,7 +65,7 @@ impl<'a> Printer<'a> {
         let graph = self.graph;
         // An input is read under another name if an output takes its name before the last statement.
         let overwritten: HashSet<_> = graph.outputs.iter().rev().skip(1).map(|(name, _)| name).collect();
-        let needs_alias = |name: &String| overwritten.contains(name) || name.len() > LONGEST_REPEATED;
+        let needs_alias = |name: &String| overwritten.contains(name) || name.len() > MAX_REPEATED_BYTES;
         let aliases: Vec<String> = (graph.inputs.iter())
             .map(|name| if needs_alias(name) { self.variable(None) } else { name.clone() })
             .collect();
@@ -107,7 +107,7 @@ impl<'a> Printer<'a> {
 
     /// A name that nothing else has: `wanted` if it is free.
     fn variable(&mut self, wanted: Option<&'a str>) -> String {
-        let mut candidate = wanted.filter(|name| name.len() <= LONGEST_REPEATED).map(Cow::from);
+        let mut candidate = wanted.filter(|name| name.len() <= MAX_REPEATED_BYTES).map(Cow::from);
         loop {
             if let Some(name) = candidate.filter(|name| self.taken.insert(name.clone())) {
                 return name.into_owned();

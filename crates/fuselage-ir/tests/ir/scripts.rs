@@ -190,6 +190,59 @@ fn faults_are_named_and_pointed_at() {
 }
 
 #[test]
+fn no_function_is_suggested_for_one_that_gives_another_value() {
+    let foreign = "colSds rowSds median colMedians clip log2 log10 log1m exp2 asinh atanh atan2 sinc sqrtm logm expm \
+        cumsum cummax nansum nanmean fmax amin cov cor cot mad rowMads sqr sort mode sec svd std det tr logit rbind";
+    for name in foreign.split_whitespace() {
+        let message = Graph::parse(&format!("{name}(X)")).unwrap_err().to_string();
+        assert!(message.contains(name) && !message.contains("did you mean"), "{message}");
+    }
+    for (typo, meant) in [
+        ("ColSums", "colSums"),
+        ("row_means", "rowMeans"),
+        ("nrows", "nrow"),
+        ("isnan", "is.nan"),
+        ("sigmod", "sigmoid"),
+        ("sqtr", "sqrt"),
+        ("summ", "sum"),
+        ("rowMaxes", "rowMaxs"),
+    ] {
+        let message = Graph::parse(&format!("{typo}(X)")).unwrap_err().to_string();
+        assert!(message.ends_with(&format!("did you mean `{meant}`?")), "{message}");
+    }
+}
+
+#[test]
+fn the_spellings_of_other_languages_get_advice_that_fits() {
+    for (script, ending) in [
+        ("colSds(X)", "write `sqrt(colVars(x))`"),
+        ("median(X)", "cannot sort"),
+        ("clip(X)", "write `min(max(x, low), high)`"),
+        ("np.log10(X)", "write `log(x, 10)`"),
+        ("np.exp(X)", "no modules or methods; write `exp(...)`"),
+        ("X.var()", "all three divide by n - 1"),
+        ("sum(X, axis=0)", "`colSums(x)` each column, and `rowSums(x)` each row"),
+        ("(X * 2).T", "the transpose is `t(x)`"),
+        ("X.shape[0]", "the counts are `nrow(X)` and `ncol(X)`"),
+        ("X[:, 0]", "`X[:, 0]` is `X[, 1]`, and `X[:, 0:2]` is `X[, 1:2]`"),
+        ("X[2, :]", "counted from 1; row `i` is `t(t(X)[, i])`"),
+        ("X[X > max(a, b)]", "counted from 1"),
+    ] {
+        let message = Graph::parse(script).unwrap_err().to_string();
+        assert!(message.ends_with(ending), "{script}: {message}");
+    }
+}
+
+#[test]
+fn the_first_fault_in_the_text_is_reported() {
+    for (script, words) in
+        [("a = exp(1, 2)\nb = (", "takes 1"), ("a = nope(1 +)", "`nope`"), ("a = )\nnope(1)", "`)`")]
+    {
+        assert!(Graph::parse(script).unwrap_err().message().contains(words), "{script}");
+    }
+}
+
+#[test]
 fn errors_display_their_line_and_column_in_characters() {
     let error = Graph::parse("\u{feff}a = 1\r\nβ = a + exq(a)").unwrap_err();
     assert_eq!(error.to_string(), "line 2, column 9: unknown function `exq`; did you mean `exp`?");

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{Graph, nearest};
+use fuselage_ir::{Graph, input_advice, nearest};
 
 use crate::{Error, InlineVec, Result};
 
@@ -61,7 +61,8 @@ impl Names {
         let mut values = InlineVec::new();
         for (slot, name) in slots.iter().zip(&self.all) {
             values.push(slot.ok_or_else(|| {
-                Error::argument(format!("no value is given for the {} `{name}`", self.role))
+                let advice = input_advice(name).map(|advice| format!("; {advice}")).unwrap_or_default();
+                Error::argument(format!("no value is given for the {} `{name}`{advice}", self.role))
             })?);
         }
         Ok(values)

@@ -1,0 +1,46 @@
+//! The syntax tree of a script. Names are not yet resolved, and nothing is shared or dropped.
+
+use std::borrow::Cow;
+
+use crate::calls::Callee;
+use crate::{Op, Span};
+
+/// `target = value`. A bare last expression has the target `result`.
+pub(super) struct Statement<'a> {
+    pub target: Cow<'a, str>,
+    pub value: Expression<'a>,
+}
+
+/// An expression as a flat list of its subexpressions, each after its operands, so the last is the whole. A flat
+/// sum is as deep as it is long, and boxed children would overflow the stack when they are walked or dropped.
+#[derive(Default)]
+pub(super) struct Expression<'a> {
+    pub parts: Vec<Expr<'a>>,
+}
+
+/// A position in [`Expression::parts`].
+#[derive(Clone, Copy)]
+pub(super) struct ExprId(pub usize);
+
+pub(super) struct Expr<'a> {
+    pub kind: ExprKind<'a>,
+    pub operands: Vec<ExprId>,
+    pub span: Span,
+}
+
+pub(super) enum ExprKind<'a> {
+    Number(f64),
+    /// A variable or an input.
+    Name(Cow<'a, str>),
+    /// A prefix or infix operator, or indexing.
+    Operator(Op),
+    /// A built-in function. The operands are in the order of its parameters.
+    Call(Callee),
+}
+
+impl<'a> Expression<'a> {
+    pub fn push(&mut self, kind: ExprKind<'a>, operands: Vec<ExprId>, span: Span) -> ExprId {
+        self.parts.push(Expr { kind, operands, span });
+        ExprId(self.parts.len() - 1)
+    }
+}
