@@ -65,4 +65,7 @@ fn the_script_and_the_graph_mean_what_their_pages_say() {
     // Both classes are as likely in each row, and the labels add up to 6.
     let loss: f64 = folder.ok("run loss.dml X=x.csv W=x.csv Y=x.csv").trim().parse().unwrap();
     assert!((loss - 3.0 * 2f64.ln()).abs() < 1e-12, "{loss}");
+    // The second class has the probability exp(-3000), which rounds to 0.
+    let folder = Folder::with(&[("loss.dml", script), ("w.csv", "3,0\n"), ("y.csv", "0,1\n")]);
+    assert_eq!(folder.ok("run loss.dml X=1000 W=w.csv Y=y.csv"), "3000\n");
 }
