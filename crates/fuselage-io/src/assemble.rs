@@ -2,44 +2,16 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
-use rayon::prelude::*;
+use fuselage_sparse::Index;
 
 use crate::error::Result;
 use crate::memory::{admit, byte_size, zeroed};
-use crate::{Cells, Columns, Csr};
+use crate::{Cells, Csr, parallel};
 
 /// Where each thread looks at every entry to find those of its own rows, more threads stop paying.
 const MAX_BANDS: usize = 8;
 /// Rows up to this length are sorted by counting, for each entry, those that come before it.
 const SHORT_ROW: usize = 32;
-
-/// The type of a row or column number.
-pub(crate) trait Index: Pod + Ord + Send + Sync + Into<u64> {
-    /// The low bits of a number.
-    fn narrow(index: u64) -> Self;
-    fn columns(columns: Vec<Self>) -> Columns;
-}
-
-impl Index for u32 {
-    fn narrow(index: u64) -> Self {
-        index as u32
-    }
-
-    fn columns(columns: Vec<Self>) -> Columns {
-        Columns::U32(columns)
-    }
-}
-
-impl Index for u64 {
-    fn narrow(index: u64) -> Self {
-        index
-    }
-
-    fn columns(columns: Vec<Self>) -> Columns {
-        Columns::U64(columns)
-    }
-}
 
 pub(crate) fn fits_u32((rows, cols): (u64, u64)) -> bool {
     rows.max(cols) <= u32::MAX.into()
@@ -105,7 +77,7 @@ struct Band<'a, I> {
 fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Result<Csr> {
     let mut starts: Vec<u64> = zeroed(rows + 1, 1)?;
     let band_rows = entries.band_rows(rows).max(1) as usize;
-    starts[1..].par_chunks_mut(band_rows).enumerate().for_each(|(band, lengths)| {
+    parallel::map(starts[1..].chunks_mut(band_rows).enumerate(), |(band, lengths)| {
         let first = (band * band_rows) as u64;
         entries.each_in_band(first..first + lengths.len() as u64, |row, _, _| lengths[row] += 1);
     });
@@ -130,11 +102,11 @@ fn assemble_as<I: Index>((rows, cols): (u64, u64), entries: &impl Entries) -> Re
             values: values_left.split_off_mut(..length).unwrap_or_default(),
         });
     }
-    let repeats: usize = bands.into_par_iter().map(|band| band.fill(entries)).sum();
+    let repeats: usize = parallel::map(bands.into_iter(), |band| band.fill(entries)).iter().sum();
     if repeats > 0 {
         sum_repeats(&mut starts, &mut columns, &mut values);
     }
-    Ok(Csr { cols, starts, columns: I::columns(columns), values: Cells::F64(values) })
+    Ok(Csr { cols, starts, columns: I::wrap(columns), values: Cells::F64(values) })
 }
 
 impl<I: Index> Band<'_, I> {
@@ -143,7 +115,7 @@ impl<I: Index> Band<'_, I> {
         let Self { rows, offset, ends, columns, values } = self;
         entries.each_in_band(rows, |row, col, value| {
             let place = (ends[row] - offset) as usize;
-            (columns[place], values[place]) = (I::narrow(col), value);
+            (columns[place], values[place]) = (I::of(col), value);
             ends[row] += 1;
         });
         let (mut start, mut repeats, mut pairs) = (0, 0, Vec::new());
@@ -171,7 +143,7 @@ impl<I: Index> Band<'_, I> {
 
 /// A stable sort of a short row, whose comparisons are vector instructions and not branches.
 fn place_by_rank<I: Index>(pairs: &[(I, f64)], columns: &mut [I], values: &mut [f64]) {
-    let (mut keys, mut taken) = ([I::narrow(u64::MAX); SHORT_ROW], [0u8; SHORT_ROW]);
+    let (mut keys, mut taken) = ([I::of(u64::MAX); SHORT_ROW], [0u8; SHORT_ROW]);
     keys[..pairs.len()].copy_from_slice(columns);
     for &(column, value) in pairs {
         let rank = keys.iter().map(|&key| u32::from(key < column)).sum::<u32>() as usize;

@@ -5,7 +5,9 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use crate::assemble::{Entries, Index};
+use fuselage_sparse::Index;
+
+use crate::assemble::Entries;
 use crate::blocks::Part;
 
 /// With more bands, a block would have too few entries in each to be read back quickly.
@@ -18,21 +20,21 @@ fn band_shift(rows: u64) -> u32 {
     rows.div_ceil(BANDS as u64).next_power_of_two().ilog2()
 }
 
-/// Room for all of a matrix's entries, from which threads take what their blocks need.
-pub(crate) struct Room<'a, I> {
+/// One allocation for all of a matrix's entries, from which threads take what their blocks need.
+pub(crate) struct Arena<'a, I> {
     free: Mutex<&'a mut [Entry<I>]>,
     shift: u32,
 }
 
 /// Entries, band after band, and in their first order within each.
 pub(crate) struct Batch<'a, I> {
-    /// How many there are, even if they found no room and are not kept.
+    /// How many there are, even if the arena was full and they are not kept.
     pub count: usize,
     pub entries: &'a [Entry<I>],
     starts: [usize; BANDS + 1],
 }
 
-impl<'a, I: Index> Room<'a, I> {
+impl<'a, I: Index> Arena<'a, I> {
     pub fn new(free: &'a mut [Entry<I>], rows: u64) -> Self {
         Self { free: Mutex::new(free), shift: band_shift(rows) }
     }

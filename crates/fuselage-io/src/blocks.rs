@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memrchr};
-use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::memory;
+use crate::{memory, parallel};
 
 /// Small enough to stay in a core's cache from reading to parsing. A fuzzer's short inputs must span blocks too.
 const BLOCK_BYTES: usize = if cfg!(fuzzing) { 32 } else { 256 << 10 };
@@ -74,7 +73,7 @@ impl<'a> Blocks<'a> {
         let mut text = std::mem::take(&mut self.carry);
         let end = loop {
             let start = text.len();
-            // Growing copies the text, and its numbers need room too.
+            // A long line is copied as its buffer grows, and its parsed numbers need memory too.
             memory::admit(format_args!("line {}", self.next_line), 8 * start as u64)?;
             text.reserve(BLOCK_BYTES);
             if self.source.by_ref().take(BLOCK_BYTES as u64).read_to_end(&mut text)? == 0 {
@@ -85,7 +84,7 @@ impl<'a> Blocks<'a> {
                 break text.len();
             }
             let fresh = start.saturating_sub(1);
-            mend_line_ends(&mut text[fresh..]);
+            convert_lone_returns(&mut text[fresh..]);
             if let Some(last) = memrchr(b'\n', &text[fresh..]) {
                 break fresh + last + 1;
             }
@@ -122,11 +121,8 @@ impl<'a> Blocks<'a> {
             memory::admit("reading this far", held.fetch_add(bytes, Relaxed) + bytes)?;
             Ok(part)
         };
-        let mut parts: Vec<(usize, Result<T>)> = (blocks.enumerate().par_bridge())
-            .map(|(index, block)| (index, work(block).inspect_err(|_| failed.store(true, Relaxed))))
-            .collect();
-        parts.sort_by_key(|&(index, _)| index);
-        parts.into_iter().map(|(_, part)| part).collect()
+        let parts = parallel::map(blocks, |block| work(block).inspect_err(|_| failed.store(true, Relaxed)));
+        parts.into_iter().collect()
     }
 
     /// As [`parse`](Self::parse), but hands each part to `consume`, so that only a few are held at once.
@@ -137,12 +133,15 @@ impl<'a> Blocks<'a> {
     ) -> Result<()> {
         let (mut blocks, mut parts) = (Vec::<Result<Block>>::new(), Vec::<Result<T>>::new());
         loop {
-            let take_and_read = || -> Result<Vec<_>> {
-                parts.drain(..).try_for_each(|part| consume(part?))?;
-                Ok(std::iter::from_fn(|| self.next().transpose()).take(BATCH).collect())
+            let (mut read, mut parsed) = (Ok(Vec::new()), Vec::new());
+            let mut consume_and_read = || {
+                let consumed = parts.drain(..).try_for_each(|part| consume(part?));
+                read =
+                    consumed.map(|()| std::iter::from_fn(|| self.next().transpose()).take(BATCH).collect());
             };
-            let (read, parsed) =
-                rayon::join(take_and_read, || blocks.into_par_iter().map(|block| parse(&block?)).collect());
+            let mut parse_all =
+                || parsed = parallel::map(std::mem::take(&mut blocks).into_iter(), |block| parse(&block?));
+            parallel::join(&mut consume_and_read, &mut parse_all);
             (blocks, parts) = (read?, parsed);
             if blocks.is_empty() && parts.is_empty() {
                 return Ok(());
@@ -152,7 +151,7 @@ impl<'a> Blocks<'a> {
 }
 
 /// Makes a line feed of each carriage return that is known to stand alone.
-fn mend_line_ends(text: &mut [u8]) {
+fn convert_lone_returns(text: &mut [u8]) {
     let mut from = 0;
     while let Some(offset) = memchr(b'\r', &text[from..]) {
         from += offset + 1;

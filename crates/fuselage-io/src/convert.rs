@@ -44,7 +44,7 @@ pub(crate) fn to_dense(value: &Value) -> Result<Cow<'_, Dense>> {
     let mut cells = zeroed(rows, cols)?;
     for row in 0..rows {
         for entry in sparse.row(row) {
-            cells[(row * cols + sparse.columns.at(entry)) as usize] = sparse.values.at(entry);
+            cells[(row * cols + sparse.columns.get(entry)) as usize] = sparse.values.at(entry);
         }
     }
     Dense::new(rows, cols, Order::RowMajor, sparse.values.like(cells)).map(Cow::Owned)

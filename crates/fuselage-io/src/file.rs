@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::source::Source;
 use crate::stored::Array;
 use crate::{
-    Dense, Opened, Peek, ReadOptions, Staged, Stored, Value, csv, libsvm, market, npy, npz, write_delimited,
+    Dense, Opened, Peek, ReadOptions, Setting, Staged, Stored, Value, csv, libsvm, market, npy, npz,
+    write_delimited,
 };
 
 /// A file format.
@@ -122,7 +123,9 @@ impl MatrixFile {
 
     /// Reads the whole file.
     pub fn read(&self, options: &ReadOptions) -> Result<Contents> {
-        self.decode(options).map_err(|error| error.in_file(&self.path))
+        let mut contents = self.watched(options, |source| self.decode(source, options))?;
+        contents.notes.extend(self.skipped_lines_note(options));
+        Ok(contents)
     }
 
     /// The shape of a `.npy` file, from its header. `None` for the formats that must be read to learn it.
@@ -138,7 +141,9 @@ impl MatrixFile {
     /// Leaves the matrix on disk, to be read some rows at a time. A format other than `.npy` is first decoded into
     /// temporary files, in the folder of `TMPDIR`.
     pub fn open(&self, options: &ReadOptions) -> Result<Opened> {
-        self.store(options).map_err(|error| error.in_file(&self.path))
+        let mut opened = self.watched(options, |source| self.store(source, options))?;
+        opened.notes.extend(self.skipped_lines_note(options));
+        Ok(opened)
     }
 
     /// The bytes of the file once it is decompressed. `None` for a gzipped file or a pipe, which must be read to
@@ -157,22 +162,37 @@ impl MatrixFile {
         self.format == Format::Npz || is_gzip(&self.path)
     }
 
+    /// Opens the file for `read`, and fails if it changes before that is done.
+    fn watched<T>(&self, options: &ReadOptions, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+        let outcome =
+            Source::open(&self.path, options.progress).and_then(|source| source.watch()?.check(read(source)));
+        outcome.map_err(|error| error.in_file(&self.path))
+    }
+
+    fn skipped_lines_note(&self, options: &ReadOptions) -> Option<String> {
+        let note = options.effect(
+            Setting::SkipLines,
+            format!("left out all above line {}", options.skip_lines.saturating_add(1)),
+        );
+        note.filter(|_| options.skip_lines > 0 && Setting::SkipLines.applies_to(self.format))
+    }
+
     fn blocks<'a>(&self, source: Source<'a>) -> Blocks<'a> {
         if is_gzip(&self.path) { Blocks::new(MultiGzDecoder::new(source)) } else { Blocks::new(source) }
     }
 
-    fn store(&self, options: &ReadOptions) -> Result<Opened> {
-        let mut source = Source::open(&self.path, options.progress)?;
+    fn store(&self, mut source: Source, options: &ReadOptions) -> Result<Opened> {
         match (self.format, source.size) {
             (Format::Npy, size) => {
+                let watch = Some(source.watch()?);
                 let header = npy::Header::read(&mut source, size)?;
                 let cells = match size {
-                    Some(_) => Array { offset: source.done, file: source.file, header },
+                    Some(_) => Array { offset: source.done, file: source.file, header, watch },
                     None => Array::copied(header, &mut source)?,
                 };
                 Ok(Stored::of_array(cells)?.into())
             }
-            (Format::Npz, _) => Ok(npz::store(source)?.into()),
+            (Format::Npz, _) => npz::store(source),
             (Format::Csv, _) => csv::store(self.blocks(source), b',', options),
             (Format::Tsv, _) => csv::store(self.blocks(source), b'\t', options),
             (Format::MatrixMarket, _) => market::store(self.blocks(source), options),
@@ -180,13 +200,12 @@ impl MatrixFile {
         }
     }
 
-    fn decode(&self, options: &ReadOptions) -> Result<Contents> {
-        let source = Source::open(&self.path, options.progress)?;
+    fn decode(&self, source: Source, options: &ReadOptions) -> Result<Contents> {
         let size = source.size;
         let text = |source| self.blocks(source);
         match self.format {
             Format::Npy => Ok(Value::Dense(npy::read(source, size)?).into()),
-            Format::Npz => Ok(npz::read(source)?.into()),
+            Format::Npz => npz::read(source),
             Format::Csv => csv::read(text(source), b',', options),
             Format::Tsv => csv::read(text(source), b'\t', options),
             Format::MatrixMarket => market::read(text(source), options),

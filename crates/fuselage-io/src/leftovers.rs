@@ -1,23 +1,25 @@
 //! Names and locks unfinished files, so that those of a killed process are known, and removed by a later write.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::{Builder, NamedTempFile};
 
-const MARK: &str = ".fuselage-unfinished-";
+const MARKER: &str = ".fuselage-unfinished-";
 const RANDOM_CHARS: usize = 6;
-/// So much of the destination's name leaves room for the rest in 255 bytes.
+/// The destination's name is cut to this length, so that the whole name fits in 255 bytes.
 const NAME_CHARS: usize = 50;
-/// On some shared file systems a machine cannot see another's locks, so a file for another destination gets this long.
-const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+/// On some shared file systems a machine cannot see another's locks, so the unfinished file of another
+/// destination is removed only when it is this old.
+const GRACE_PERIOD: Duration = Duration::from_secs(24 * 3600);
 
 fn prefix(name: &OsStr) -> String {
-    format!(".{}{MARK}", name.to_string_lossy().chars().take(NAME_CHARS).collect::<String>())
+    format!(".{}{MARKER}", name.to_string_lossy().chars().take(NAME_CHARS).collect::<String>())
 }
 
 /// A new file in `folder` that is to become `name`. It is locked for as long as it is open.
@@ -32,15 +34,23 @@ pub(crate) fn create(folder: &Path, name: &OsStr) -> io::Result<NamedTempFile> {
     })
 }
 
-/// Removes the unfinished files that no process holds: those for `name`, and old ones. A failure leaves them.
-pub(crate) fn sweep(folder: &Path, name: &OsStr) {
-    let own = prefix(name);
+/// Removes the unfinished files that no process holds from the folders of `destinations`: their own, and old ones.
+/// Each folder is listed once. A failure leaves the files.
+pub fn remove_leftovers(destinations: &[PathBuf]) {
+    let mut folders = HashMap::<_, HashSet<_>>::new();
+    for (folder, name) in destinations.iter().filter_map(|path| path.parent().zip(path.file_name())) {
+        folders.entry(folder).or_default().insert(prefix(name));
+    }
+    folders.iter().for_each(|(folder, own)| sweep(folder, own));
+}
+
+fn sweep(folder: &Path, own: &HashSet<String>) {
     let remove = |entry: DirEntry| {
         let name = entry.file_name();
         let (start, _random) = name.to_str()?.split_at_checked(name.len().checked_sub(RANDOM_CHARS)?)?;
-        (start.starts_with('.') && start.ends_with(MARK)).then_some(())?;
+        (start.starts_with('.') && start.ends_with(MARKER)).then_some(())?;
         let facts = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-        (start == own || facts.modified().ok()?.elapsed().ok()? > PATIENCE).then_some(())?;
+        (own.contains(start) || facts.modified().ok()?.elapsed().ok()? > GRACE_PERIOD).then_some(())?;
         let file = File::options().write(true).open(entry.path()).ok()?;
         file.try_lock().ok()?;
         fs::remove_file(entry.path()).ok()
@@ -71,7 +81,7 @@ mod tests {
         });
         let users = folder.path().join(".notes-123456");
         File::create(&users).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        sweep(folder.path(), long.as_ref());
+        remove_leftovers(&[folder.path().join(&long)]);
         assert_eq!(
             [held, same, other, old, users].map(|path| path.exists()),
             [true, false, true, false, true]

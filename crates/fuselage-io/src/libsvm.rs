@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use crate::assemble::{Entries, assemble};
 use crate::blocks::{Block, Blocks, Part};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::print::{push_cell, push_index, write_items};
 use crate::scan::{Commas, Words, passed_over};
 use crate::stored::{Compressor, Spool};
-use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Stored, Value};
+use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Setting, Stored, Value};
 
 const COMMENT: u8 = b'#';
 
@@ -18,9 +18,7 @@ struct Rows {
     /// Where each row's pairs end.
     ends: Vec<usize>,
     pairs: Vec<(u64, f64)>,
-    has_zero: bool,
-    /// The largest index, with the first line that has it.
-    largest: Option<(u64, u64)>,
+    summary: Summary,
 }
 
 impl Part for Rows {
@@ -29,32 +27,61 @@ impl Part for Rows {
     }
 }
 
+/// Whether a comment or title says that indices count from 0, as those of scikit-learn do.
+fn says_zero_based(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text).to_lowercase().replace(['-', '_'], " ").replace("zero", "0");
+    let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).collect();
+    words.windows(2).any(|pair| matches!(pair, ["0", "based" | "indexed"] | ["at" | "from", "0"]))
+}
+
+/// The error for a line whose label is not one number.
+#[cold]
+fn bad_label(line: u64, text: &[u8], error: Error) -> Error {
+    let label = Words::new(line, text).word();
+    let commas =
+        |text: &[u8]| text.iter().take_while(|&&byte| byte != COMMENT).filter(|&&byte| byte == b',').count();
+    let is_list = commas(label) > 0 && label.iter().all(|byte| b"0123456789+-.,".contains(byte));
+    // With commas in the values too, the one in the label is a decimal mark.
+    if !is_list || commas(text) > commas(label) {
+        return error;
+    }
+    let message =
+        format!("expected one label, found {}; several labels in a row are not supported", quoted(label));
+    Error::unsupported(message).at_line(line).at_field(0)
+}
+
 fn parse(block: &Block, options: &ReadOptions) -> Result<Rows> {
-    let (mut rows, mut room) = (Rows::default(), Vec::new());
+    let (mut rows, mut buffer) = (Rows::default(), Vec::new());
+    let summary = &mut rows.summary;
     for (line, text) in block.lines() {
         let commas = Commas::of(Words::new(line, text).word(), |&byte| byte == b':', options);
-        let mut words = Words::new(line, commas.respell(text, &mut room));
+        let mut words = Words::new(line, commas.respell(text, &mut buffer));
         let more = |words: &mut Words| words.peek().is_some_and(|first| first != COMMENT);
         if !words.has_data(COMMENT) {
+            summary.says_zero_based |= says_zero_based(text);
             continue;
         }
-        rows.labels.push(words.number("one label")?);
+        rows.labels.push(words.number("one label").map_err(|error| bad_label(line, text, error))?);
         if more(&mut words) && words.eat(b"qid:") {
-            words.index("a query's number", false)?;
+            words.number("a query's number")?;
+            summary.has_queries = true;
         }
         while more(&mut words) {
             let index = words.index("`index:value`", true)?;
             if index == 0 && options.zero_based == Some(false) {
                 return Err(words.error("the index 0 appears, but indices were said to count from 1".into()));
             }
-            rows.has_zero |= index == 0;
-            if rows.largest.is_none_or(|(largest, _)| index > largest) {
-                rows.largest = Some((index, line));
+            if index == 0 {
+                summary.first_zero.get_or_insert(line);
+            }
+            if summary.largest.is_none_or(|(largest, _)| index > largest) {
+                summary.largest = Some((index, line));
             }
             rows.pairs.push((index, words.attached_number("a number after the colon")?));
         }
         rows.ends.push(rows.pairs.len());
     }
+    (summary.rows, summary.pairs) = (rows.labels.len() as u64, rows.pairs.len() as u64);
     Ok(rows)
 }
 
@@ -92,82 +119,122 @@ fn is_title(line: u64, text: &[u8]) -> bool {
         && !second.starts_with(b"qid:")
 }
 
-/// Passes over the text at the top, and counts its titles.
-fn skip_titles(blocks: &mut Blocks, options: &ReadOptions) -> Result<u64> {
-    let mut titles = 0;
-    blocks.find(|line, text| {
-        let has_data = line > options.skip_lines && Words::new(line, text).has_data(COMMENT);
-        let is_title = has_data && is_title(line, text);
-        titles += u64::from(is_title);
-        Ok((has_data && !is_title).then_some(()))
-    })?;
-    Ok(titles)
-}
-
-/// What the rows so far show of the matrix's size.
+/// What a file, or some of its lines, shows beyond its numbers.
 #[derive(Default)]
-struct Extent {
+struct Summary {
+    titles: u64,
     rows: u64,
-    has_zero: bool,
+    pairs: u64,
+    /// The first line with the index 0.
+    first_zero: Option<u64>,
+    /// The largest index, with the first line that has it.
     largest: Option<(u64, u64)>,
+    says_zero_based: bool,
+    has_queries: bool,
 }
 
-impl Extent {
-    fn add(&mut self, part: &Rows) {
-        self.rows += part.labels.len() as u64;
-        self.has_zero |= part.has_zero;
-        self.largest = part.largest.into_iter().chain(self.largest).max_by_key(|&(index, _)| index);
+impl Summary {
+    /// Passes over the lines above the first row.
+    fn of_top(blocks: &mut Blocks, options: &ReadOptions) -> Result<Self> {
+        let mut summary = Self::default();
+        blocks.find(|line, text| {
+            let has_data = line > options.skip_lines && Words::new(line, text).has_data(COMMENT);
+            if has_data && !is_title(line, text) {
+                return Ok(Some(()));
+            }
+            summary.titles += u64::from(has_data);
+            summary.says_zero_based |= says_zero_based(text);
+            Ok(None)
+        })?;
+        Ok(summary)
     }
 
-    /// The shape, and the first index.
-    fn conclude(&self, options: &ReadOptions) -> Result<((u64, u64), u64)> {
+    fn merge(&mut self, later: &Self) {
+        (self.rows, self.pairs) = (self.rows + later.rows, self.pairs + later.pairs);
+        self.first_zero = self.first_zero.or(later.first_zero);
+        self.largest = later.largest.into_iter().chain(self.largest).max_by_key(|&(index, _)| index);
+        self.says_zero_based |= later.says_zero_based;
+        self.has_queries |= later.has_queries;
+    }
+
+    /// The first index.
+    fn base(&self, options: &ReadOptions) -> u64 {
+        u64::from(!options.zero_based.unwrap_or(self.first_zero.is_some()))
+    }
+
+    /// The width that the largest index needs.
+    fn min_width(&self, options: &ReadOptions) -> u64 {
+        self.largest.map_or(0, |(index, _)| index + 1 - self.base(options))
+    }
+
+    fn shape(&self, options: &ReadOptions) -> Result<(u64, u64)> {
         if self.rows == 0 {
             return Err(Error::malformed("the file holds no rows"));
         }
-        let base = u64::from(!options.zero_based.unwrap_or(self.has_zero));
-        let needed = self.largest.map_or(0, |(index, _)| index + 1 - base);
-        let cols = options.width.unwrap_or(needed);
-        if let Some((index, line)) = self.largest.filter(|_| needed > cols) {
+        let (base, cols) = (self.base(options), options.width.unwrap_or(self.min_width(options)));
+        if let Some((index, line)) = self.largest.filter(|_| self.min_width(options) > cols) {
             let message = format!("the index {index}, counted from {base}, lies beyond the width {cols}");
             return Err(Error::malformed(message).at_line(line));
         }
-        Ok(((self.rows, cols), base))
+        Ok((self.rows, cols))
+    }
+
+    /// The notes on a file whose pairs gave so many distinct `entries`.
+    fn notes(&self, entries: u64, options: &ReadOptions) -> Vec<String> {
+        let mut notes = passed_over(self.titles);
+        notes.extend(match (options.zero_based, self.first_zero) {
+            (None, Some(line)) => Some(format!("indices were counted from 0, since line {line} has the index 0")),
+            (None, None) if self.says_zero_based => Some(
+                "no index is 0, so they were counted from 1, though the file's text says from 0; if so, give --libsvm-base 0"
+                    .into(),
+            ),
+            (Some(true), None) => options.effect(Setting::LibsvmBase, "put an empty column first"),
+            _ => None,
+        });
+        if let Some(width) = options.width.filter(|&width| width > self.min_width(options)) {
+            notes.extend(options.effect(Setting::LibsvmWidth, format!("added empty columns up to {width}")));
+        }
+        notes.extend(self.has_queries.then(|| "the query numbers after `qid:` were left out".into()));
+        if let repeats @ 1.. = self.pairs - entries {
+            notes.push(format!("values whose index repeats in a row were summed: {repeats}"));
+        }
+        notes
     }
 }
 
 pub(crate) fn read(mut blocks: Blocks, options: &ReadOptions) -> Result<Contents> {
-    let (titles, mut extent) = (skip_titles(&mut blocks, options)?, Extent::default());
+    let mut summary = Summary::of_top(&mut blocks, options)?;
     let parts = blocks.parse(|block| parse(block, options))?;
-    parts.iter().for_each(|part| extent.add(part));
-    let (shape, base) = extent.conclude(options)?;
+    parts.iter().for_each(|part| summary.merge(&part.summary));
     let labels = parts.iter().flat_map(|part| part.labels.iter().copied()).collect();
+    let matrix = assemble(summary.shape(options)?, &Listed { parts, base: summary.base(options) })?;
     Ok(Contents {
-        value: Value::Sparse(assemble(shape, &Listed { parts, base })?),
-        labels: Some(Dense::new(shape.0, 1, Order::RowMajor, Cells::F64(labels))?),
-        notes: passed_over(titles),
+        notes: summary.notes(matrix.values.len() as u64, options),
+        value: Value::Sparse(matrix),
+        labels: Some(Dense::new(summary.rows, 1, Order::RowMajor, Cells::F64(labels))?),
     })
 }
 
 /// As [`read`], into temporary files.
 pub(crate) fn store(mut blocks: Blocks, options: &ReadOptions) -> Result<Opened> {
-    let (titles, mut extent) = (skip_titles(&mut blocks, options)?, Extent::default());
+    let mut summary = Summary::of_top(&mut blocks, options)?;
     let (mut matrix, mut labels) = (Compressor::new()?, Spool::new()?);
     let consume = |mut part: Rows| {
         let mut start = 0;
-        for (row, &end) in (extent.rows..).zip(&part.ends) {
+        for (row, &end) in (summary.rows..).zip(&part.ends) {
             let pairs = &mut part.pairs[std::mem::replace(&mut start, end)..end];
             pairs.sort_by_key(|&(index, _)| index);
             pairs.iter().try_for_each(|&(index, value)| matrix.push(row, index, value))?;
         }
-        extent.add(&part);
+        summary.merge(&part.summary);
         labels.push(&part.labels)
     };
     blocks.parse_each(|block| parse(block, options), consume)?;
-    let (shape, base) = extent.conclude(options)?;
+    let value = matrix.finish(summary.shape(options)?, summary.base(options), Cells::F64(Vec::new()))?;
     Ok(Opened {
-        value: matrix.finish(shape, base, Cells::F64(Vec::new()))?,
-        labels: Some(Stored::dense((shape.0, 1), Order::RowMajor, 1, labels.finish('f')?)?),
-        notes: passed_over(titles),
+        notes: summary.notes(value.entries(0..summary.rows)?.unwrap_or(0), options),
+        value,
+        labels: Some(Stored::dense((summary.rows, 1), Order::RowMajor, 1, labels.finish('f')?)?),
     })
 }
 
@@ -176,12 +243,12 @@ pub(crate) fn write(out: &mut dyn Write, matrix: &Csr, starts_file: bool) -> io:
     let (rows, cols) = matrix.shape();
     // The format has no sizes, so an empty last column is kept by one stored 0.
     let pad =
-        starts_file && cols > 0 && (0..matrix.values.len()).all(|entry| matrix.columns.at(entry) + 1 < cols);
+        starts_file && cols > 0 && (0..matrix.values.len()).all(|entry| matrix.columns.get(entry) + 1 < cols);
     write_items(out, rows, |text, row| {
         text.push('0');
         for entry in matrix.row(row) {
             text.push(' ');
-            push_index(text, matrix.columns.at(entry) + 1, ':');
+            push_index(text, matrix.columns.get(entry) + 1, ':');
             push_cell(text, &matrix.values, entry);
         }
         if pad && row == 0 {

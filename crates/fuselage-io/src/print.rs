@@ -4,9 +4,7 @@ use std::fmt::{Display, LowerExp, Write as _};
 use std::io::{self, Write};
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use crate::{Cells, Dense};
+use crate::{Cells, Dense, parallel};
 
 /// Magnitudes that are written without an exponent.
 const PLAIN: Range<f64> = 1e-5..1e16;
@@ -50,7 +48,7 @@ pub(crate) fn write_items(
     };
     for start in (0..count).step_by((PIECE * PIECES) as usize) {
         let pieces = (count - start).div_ceil(PIECE).min(PIECES);
-        let texts: Vec<_> = (0..pieces).into_par_iter().map(|index| piece(start + index * PIECE)).collect();
+        let texts = parallel::map(0..pieces, |index| piece(start + index * PIECE));
         texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
     }
     Ok(())

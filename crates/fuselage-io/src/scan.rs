@@ -31,13 +31,13 @@ impl Commas {
 
     /// The line in the format's own spelling. A comma within quotes is never a gap.
     #[inline]
-    pub fn respell<'a>(self, line: &'a [u8], room: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn respell<'a>(self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
         if self == Self::Nothing {
             return line;
         }
         let mut is_quoted = false;
-        room.clear();
-        room.extend(line.iter().map(|&byte| {
+        buffer.clear();
+        buffer.extend(line.iter().map(|&byte| {
             is_quoted ^= byte == b'"';
             match (byte, self) {
                 (b',', Self::DecimalMarks) => b'.',
@@ -45,7 +45,7 @@ impl Commas {
                 _ => byte,
             }
         }));
-        room
+        buffer
     }
 }
 

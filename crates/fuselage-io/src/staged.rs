@@ -1,5 +1,6 @@
 //! Writing by rename, so that a path holds either its old content or all of the new.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,18 +12,18 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::leftovers;
 
 /// The temporary files that exist now.
-fn temporaries() -> MutexGuard<'static, Vec<PathBuf>> {
-    static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+fn temporaries() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     PATHS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A path's place among the [`temporaries`].
+/// Removes a path from the [`temporaries`] when it is dropped.
 #[derive(Debug)]
 struct Listed(PathBuf);
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        temporaries().retain(|path| *path != self.0);
+        temporaries().remove(&self.0);
     }
 }
 
@@ -43,13 +44,16 @@ impl Staged {
 
     /// Checks that `path` can be written, and gives the file that it leads to through any links.
     pub fn probe(path: &Path) -> Result<PathBuf> {
-        create_beside(path).map(|staged| staged.destination).map_err(|error| error.in_file(path))
+        Ok(Self::empty(path)?.destination)
+    }
+
+    pub(crate) fn empty(path: &Path) -> Result<Self> {
+        create_beside(path).map_err(|error| error.in_file(path))
     }
 
     pub(crate) fn with(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<Self> {
         let stage = || -> Result<Self> {
             let staged = create_beside(path)?;
-            leftovers::sweep(staged.folder(), staged.destination.file_name().unwrap_or_default());
             let mut out = BufWriter::new(staged.file());
             fill(&mut out)?;
             out.into_inner().map_err(|error| error.into_error())?.sync_all()?;
@@ -106,7 +110,8 @@ fn create_beside(path: &Path) -> Result<Staged> {
     let mut paths = temporaries();
     let temporary = leftovers::create(folder, destination.file_name().unwrap_or_default());
     let temporary = temporary.map_err(|error| refuse(error.to_string()))?;
-    let listed = Listed(paths.push_mut(temporary.path().to_owned()).clone());
+    let listed = Listed(temporary.path().to_owned());
+    paths.insert(listed.0.clone());
     drop(paths);
     let staged = Staged { temporary, listed, destination };
     if let Some(earlier) = earlier {

@@ -1,5 +1,6 @@
 //! Matrices in host memory, as files hold them.
 
+use fuselage_sparse::Indices;
 use half::f16;
 
 use crate::error::{Error, Result};
@@ -118,41 +119,19 @@ pub struct Peek {
     pub storage: Cells,
 }
 
-/// The column of each stored entry, from 0.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Columns {
-    /// For matrices whose row and column counts fit 32 bits.
-    U32(Vec<u32>),
-    /// For larger ones.
-    U64(Vec<u64>),
-}
-
-impl Columns {
-    /// The column of the entry at `index`, which must be in range.
-    pub fn at(&self, index: usize) -> u64 {
-        match self {
-            Self::U32(columns) => columns[index].into(),
-            Self::U64(columns) => columns[index],
-        }
-    }
-}
-
 /// Compressed sparse rows. Each row's columns rise strictly; stored values may be 0.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Csr {
     pub(crate) cols: u64,
     pub(crate) starts: Vec<u64>,
-    pub(crate) columns: Columns,
+    pub(crate) columns: Indices,
     pub(crate) values: Cells,
 }
 
 impl Csr {
     /// A matrix of `cols` columns from arrays that already keep the rules above.
-    pub fn new(cols: u64, starts: Vec<u64>, columns: Columns, values: Cells) -> Result<Self> {
-        let entries = match &columns {
-            Columns::U32(columns) => columns.len(),
-            Columns::U64(columns) => columns.len(),
-        };
+    pub fn new(cols: u64, starts: Vec<u64>, columns: Indices, values: Cells) -> Result<Self> {
+        let entries = columns.len();
         if values.len() != entries {
             return Err(Error::malformed(format!("{entries} columns go with {} values", values.len())));
         }
@@ -160,7 +139,7 @@ impl Csr {
         let matrix = Self { cols, starts, columns, values };
         check_counts(matrix.shape().0, cols)?;
         for row in 0..matrix.shape().0 {
-            let columns = || matrix.row(row).map(|entry| matrix.columns.at(entry));
+            let columns = || matrix.row(row).map(|entry| matrix.columns.get(entry));
             if !columns().chain([cols]).is_sorted_by(|a, b| a < b) {
                 return Err(Error::malformed(format!(
                     "row {row}'s columns do not rise strictly below {cols}"
@@ -181,7 +160,7 @@ impl Csr {
     }
 
     /// The column of each entry.
-    pub fn columns(&self) -> &Columns {
+    pub fn columns(&self) -> &Indices {
         &self.columns
     }
 

@@ -32,7 +32,7 @@ pub struct RowWriter {
 impl MatrixFile {
     /// Starts to write a matrix of so many rows.
     pub fn writer(&self, rows: u64) -> Result<RowWriter> {
-        let (file, staged) = (self.clone(), Staged::new(self.path(), &[])?);
+        let (file, staged) = (self.clone(), Staged::empty(self.path())?);
         Ok(RowWriter {
             file,
             staged,
@@ -72,7 +72,7 @@ impl RowWriter {
             return Ok(());
         }
         if self.heights.is_empty() && !is_sparse {
-            self.check_room(cols, cells)?;
+            self.check_disk_space(cols, cells)?;
         }
         self.heights.push(height);
         self.written += height;
@@ -81,10 +81,10 @@ impl RowWriter {
             _ if height == self.rows => file.encode(&mut out, block)?,
             (Format::Npy, _) => {
                 let dense = to_dense(block)?;
-                let turned = (dense.order() == Order::ColumnMajor).then(|| {
+                let row_major = (dense.order() == Order::ColumnMajor).then(|| {
                     cells.like((0..height * cols).map(|at| dense.at(at / cols, at % cols)).collect())
                 });
-                let (code, bytes) = npy::as_stored(turned.as_ref().unwrap_or(dense.cells()));
+                let (code, bytes) = npy::as_stored(row_major.as_ref().unwrap_or(dense.cells()));
                 if before == 0 {
                     npy::write_header(&mut out, code, Order::RowMajor, &[self.rows, cols])?;
                 }
@@ -113,7 +113,7 @@ impl RowWriter {
     }
 
     /// Refuses a dense matrix that would only fill the disk and then fail.
-    fn check_room(&self, cols: u64, cells: &Cells) -> Result<()> {
+    fn check_disk_space(&self, cols: u64, cells: &Cells) -> Result<()> {
         let cell_bytes = match self.file.format() {
             Format::Npy => npy::as_stored(&cells.like(vec![0.0])).1.len() as u64,
             Format::Libsvm => 0,
@@ -172,7 +172,7 @@ fn spools<'a>(spools: &'a mut Option<[Spool; 3]>, staged: &Staged) -> Result<&'a
 
 fn append_rows([starts, columns, values]: &mut [Spool; 3], rows: &Csr, before: u64) -> Result<()> {
     rows.starts[..rows.starts.len() - 1].iter().try_for_each(|start| starts.push(&[before + start]))?;
-    (0..rows.values.len()).try_for_each(|entry| columns.push(&[rows.columns.at(entry)]))?;
+    (0..rows.values.len()).try_for_each(|entry| columns.push(&[rows.columns.get(entry)]))?;
     values.push(npy::as_stored(&rows.values).1)
 }
 

@@ -1,5 +1,6 @@
-//! The spellings of the command line. Comments on fields are the text of `--help`.
+//! The arguments of the command line. Comments on fields are the text of `--help`.
 
+mod files;
 mod size;
 
 use std::path::PathBuf;
@@ -7,7 +8,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use fuselage::{Arch, Device, Emit, Format, Options, Precision};
-use fuselage_io::ReadOptions;
+
+pub use self::files::{FileOptions, Files};
 
 /// Compiles matrix expressions into fused kernels, and runs them on a GPU or the CPU.
 #[derive(Parser)]
@@ -141,52 +143,6 @@ pub struct Call {
     pub words: Vec<String>,
     #[command(flatten)]
     pub files: Files,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Reading files")]
-pub struct Files {
-    /// CSV: whether the first row names the columns [default: if it is text]
-    #[arg(long, value_name = "yes|no", hide_possible_values = true)]
-    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
-    header: Option<bool>,
-    /// Lines to pass over at the top of text files
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    skip_lines: u64,
-    /// CSV: columns to leave out, such as those of text, counted from 1
-    #[arg(long, value_name = "N,N", value_delimiter = ',')]
-    skip_columns: Vec<usize>,
-    /// The decimal mark [default: in CSV, as the numbers show; else point]
-    #[arg(long, value_enum)]
-    decimal: Option<Decimal>,
-    /// LIBSVM: the first index [default: 1, unless a 0 appears]
-    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u8).range(0..=1))]
-    libsvm_base: Option<u8>,
-    /// LIBSVM: the column count [default: from the largest index]
-    #[arg(long, value_name = "N")]
-    libsvm_width: Option<u64>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Decimal {
-    Point,
-    Comma,
-}
-
-impl Files {
-    pub fn options(&self) -> ReadOptions<'_> {
-        let mut options = ReadOptions::default();
-        options.header = self.header;
-        options.skip_lines = self.skip_lines;
-        options.skip_columns = &self.skip_columns;
-        options.decimal = self.decimal.map(|decimal| match decimal {
-            Decimal::Point => fuselage_io::Decimal::Point,
-            Decimal::Comma => fuselage_io::Decimal::Comma,
-        });
-        options.zero_based = self.libsvm_base.map(|base| base == 0);
-        options.width = self.libsvm_width;
-        options
-    }
 }
 
 #[derive(Args)]

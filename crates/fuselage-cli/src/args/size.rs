@@ -1,7 +1,7 @@
 //! Sizes of memory, as people write them.
 
 /// Nothing useful runs in less, and a smaller limit has most likely lost its unit.
-const LEAST: u64 = 4 << 10;
+const MIN_BYTES: u64 = 4 << 10;
 
 /// The bytes of `64MiB`, `1.5GB`, `512M` or `1048576`. A bare letter counts in powers of 1024.
 pub fn parse(text: &str) -> Result<u64, String> {
@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> Result<u64, String> {
         _ => None,
     };
     match factor.zip(number.trim().parse::<f64>().ok()).map(|(factor, number)| factor * number) {
-        Some(bytes) if bytes >= LEAST as f64 => Ok(bytes as u64),
+        Some(bytes) if bytes >= MIN_BYTES as f64 => Ok(bytes as u64),
         Some(_) => Err("the least is 4KiB; a number alone counts bytes".into()),
         None => Err("expected a size such as 64MiB, 1.5GB or 1048576".into()),
     }

@@ -1,5 +1,7 @@
 //! `fuselage explain` and `fuselage compile`, which need only shapes and no device.
 
+use std::path::PathBuf;
+
 use fuselage::{Compiler, Emit, Graph};
 use fuselage_io::Staged;
 
@@ -9,10 +11,11 @@ use crate::inputs::binding::{self, Binding};
 use crate::inputs::script::Script;
 use crate::inputs::sources;
 use crate::output::console::print;
+use crate::output::destinations;
 
 fn prepare(Subject { output, call }: &Subject) -> Result<(Script, Graph, Vec<Binding>)> {
     let (script, words) = Script::of(call)?;
-    let given = binding::parse(words)?;
+    let given = binding::parse(words, &call.files)?;
     let graph = script.graph(output)?;
     let bindings = binding::resolve(&given, &graph, &script)?;
     Ok((script, graph, bindings))
@@ -20,7 +23,7 @@ fn prepare(Subject { output, call }: &Subject) -> Result<(Script, Graph, Vec<Bin
 
 pub fn explain(explain: &Explain, common: &Common) -> Result<()> {
     let (script, graph, bindings) = prepare(&explain.subject)?;
-    let inputs = sources::describe(&bindings, &explain.subject.call.files, common)?;
+    let inputs = sources::describe(&bindings, common)?;
     let plan = fuselage::explain_for(&graph, &common.options(), explain.arch, &inputs);
     let plan = plan.map_err(|error| script.blame(error))?;
     print(match (explain.json, explain.graphviz) {
@@ -32,7 +35,7 @@ pub fn explain(explain: &Explain, common: &Common) -> Result<()> {
 
 pub fn compile(compile: &Compile, common: &Common) -> Result<()> {
     let (script, graph, bindings) = prepare(&compile.subject)?;
-    let inputs = sources::describe(&bindings, &compile.subject.call.files, common)?;
+    let inputs = sources::describe(&bindings, common)?;
     let compiler = Compiler::new(&common.options())?;
     let folder = &compile.out_dir;
     std::fs::create_dir_all(folder).map_err(|error| Failure::new(error).about(folder.display()))?;
@@ -45,16 +48,20 @@ pub fn compile(compile: &Compile, common: &Common) -> Result<()> {
         return Ok(());
     }
     let path = |name: &str| folder.join(format!("{name}.{}", compile.emit.extension()));
-    let mut staged = Vec::new();
-    for kernel in &kernels {
-        staged.push(Staged::new(&path(&kernel.name), &kernel.bytes)?);
-    }
+    let mut files: Vec<(PathBuf, &[u8])> =
+        kernels.iter().map(|kernel| (path(&kernel.name), &*kernel.bytes)).collect();
     if matches!(compile.emit, Emit::Cu) {
         // With their headers beside them, the sources compile as they are.
         for (name, text) in compiler.headers() {
-            staged.push(Staged::new(&folder.join(name), text.as_bytes())?);
+            files.push((folder.join(name), text.as_bytes()));
         }
     }
+    // Two operators may share one kernel.
+    files.sort();
+    files.dedup();
+    destinations::prepare(files.iter().map(|(path, _)| path.as_path()))?;
+    let staged =
+        files.iter().map(|(path, bytes)| Ok(Staged::new(path, bytes)?)).collect::<Result<Vec<_>>>()?;
     staged.into_iter().try_for_each(Staged::commit)?;
     kernels.iter().try_for_each(|kernel| print(path(&kernel.name).display()))
 }

@@ -2,9 +2,11 @@
 
 use fuselage::{Graph, Storage};
 use fuselage_io::{Format, MatrixFile};
-use fuselage_ir::nearest;
+use fuselage_ir::{input_advice, nearest};
 
+use crate::args::Files;
 use crate::failure::{Failure, Result};
+use crate::inputs::file::InputFile;
 use crate::inputs::pattern::Recipe;
 use crate::inputs::script::Script;
 
@@ -20,12 +22,12 @@ pub enum Source {
     RandomSparse(Recipe),
     /// A sparse shape without values, perhaps with the share of its cells that are stored.
     SparseShape(u64, u64, Option<f64>),
-    File(MatrixFile),
-    Labels(MatrixFile),
+    File(InputFile),
+    Labels(InputFile),
 }
 
 impl Source {
-    pub fn file(&self) -> Option<&MatrixFile> {
+    pub fn file(&self) -> Option<&InputFile> {
         if let Self::File(file) | Self::Labels(file) = self { Some(file) } else { None }
     }
 }
@@ -60,7 +62,7 @@ fn density(text: &str) -> Result<f64> {
     })
 }
 
-fn source(text: &str) -> Result<Source> {
+fn source(name: &str, text: &str, files: &Files) -> Result<Source> {
     match text {
         "TRUE" => return Ok(Source::Number(1.0)),
         "FALSE" => return Ok(Source::Number(0.0)),
@@ -96,20 +98,25 @@ fn source(text: &str) -> Result<Source> {
         Some((rows, cols)) if prefix == "csr" => Ok(Source::SparseShape(rows, cols, density)),
         Some((rows, cols)) => Ok(Source::Shape(rows, cols, storage)),
         None if takes_shape => Err(Failure::Usage(format!("expected {prefix}:ROWSxCOLS, found `{text}`"))),
-        None => Ok(Source::File(MatrixFile::new(text)?)),
+        None => Ok(Source::File(InputFile { file: MatrixFile::new(text)?, options: files.of(name) })),
     }
 }
 
-pub fn parse(words: &[String]) -> Result<Vec<Binding>> {
+pub fn parse(words: &[String], files: &Files) -> Result<Vec<Binding>> {
     let mut bindings: Vec<Binding> = Vec::new();
     for word in words {
         let (name, value) = split(word, "NAME=VALUE")?;
         if bindings.iter().any(|earlier| earlier.name == name) {
             return Err(Failure::Usage(format!("`{name}` is given twice")));
         }
-        bindings
-            .push(Binding { name: name.to_owned(), source: source(value).map_err(|bad| bad.about(name))? });
+        bindings.push(Binding {
+            name: name.to_owned(),
+            source: source(name, value, files).map_err(|bad| bad.about(name))?,
+        });
     }
+    let formats =
+        bindings.iter().filter_map(|binding| Some((&*binding.name, binding.source.file()?.file.format())));
+    files.check(&formats.collect::<Vec<_>>())?;
     Ok(bindings)
 }
 
@@ -117,30 +124,31 @@ pub fn parse(words: &[String]) -> Result<Vec<Binding>> {
 pub fn resolve(given: &[Binding], graph: &Graph, script: &Script) -> Result<Vec<Binding>> {
     let named = |name: &str| given.iter().find(|binding| binding.name == name);
     let labels = |name: &str| match &named(name.strip_suffix(LABELS)?)?.source {
-        Source::File(file) if file.format() == Format::Libsvm => {
-            Some(Binding { name: name.to_owned(), source: Source::Labels(file.clone()) })
+        Source::File(input) if input.file.format() == Format::Libsvm => {
+            Some(Binding { name: name.to_owned(), source: Source::Labels(input.clone()) })
         }
         _ => None,
     };
     let is_read = |name: &str| graph.inputs().iter().any(|input| input == name);
-    let spare = || given.iter().map(|binding| binding.name.as_str()).filter(|name| !is_read(name));
+    let unused = || given.iter().map(|binding| binding.name.as_str()).filter(|name| !is_read(name));
 
     let find = |(input, name): (usize, &String)| {
         named(name).cloned().or_else(|| labels(name)).ok_or_else(|| {
-            // Any two letters are one slip apart, so a name that is in use is suggested only for a longer one.
+            // All names of one letter are one edit apart, so a name in use is suggested only for a longer one.
             let assigned = graph.nodes().iter().filter_map(|node| node.name.as_deref());
             let used = given.iter().map(|binding| binding.name.as_str()).chain(assigned);
             let used =
                 used.filter(|used| used != name && (name.len() > 1 || used.eq_ignore_ascii_case(name)));
-            let hint = match nearest(name, spare().chain(used)) {
-                Some(near) => format!("did you mean `{near}`? If not, give"),
-                None => "give".into(),
+            let hint = match (input_advice(name), nearest(name, unused().chain(used))) {
+                (Some(advice), _) => format!("{advice}. If it is an input, give"),
+                (None, Some(near)) => format!("did you mean `{near}`? If not, give"),
+                (None, None) => "give".into(),
             };
             script.blame_input(graph, input, &format!("`{name}` has no value; {hint} it as {name}=VALUE"))
         })
     };
     let resolved = graph.inputs().iter().enumerate().map(find).collect::<Result<_>>()?;
-    for name in spare().filter(|name| !is_read(&format!("{name}{LABELS}"))) {
+    for name in unused().filter(|name| !is_read(&format!("{name}{LABELS}"))) {
         log::warn!("`{name}` is given, but no result reads it");
     }
     Ok(resolved)

@@ -2,9 +2,9 @@
 //! for `explain` and `compile`.
 
 pub mod binding;
+pub mod file;
 pub mod pattern;
 pub mod random;
-pub mod reading;
 pub mod script;
 pub mod sources;
 pub mod sparse;
@@ -15,10 +15,10 @@ use fuselage::{Description, Engine, Format, Matrix, Order, Precision, Storage};
 use fuselage_io::{Cells, Csr, Dense, Value};
 
 use self::binding::{Binding, Source};
+use self::file::InputFile;
 use self::pattern::Pattern;
 use self::random::Uniform;
-use self::sparse::Places;
-use crate::args::Files;
+use self::sparse::Structure;
 use crate::failure::{Failure, Result};
 
 /// An input that is ready for a call.
@@ -43,7 +43,7 @@ pub fn check(binding: &Binding) -> Result<()> {
         Source::Shape(..) | Source::SparseShape(..) => Err(Failure::Usage(format!(
             "`{name}` is only a shape; `run` needs a file or rand:ROWSxCOLS[:DENSITY]"
         ))),
-        Source::File(file) | Source::Labels(file) => {
+        Source::File(InputFile { file, .. }) | Source::Labels(InputFile { file, .. }) => {
             file.path().metadata().map(drop).map_err(|error| Failure::new(error).about(file.path().display()))
         }
         Source::Number(_) | Source::Random(..) | Source::RandomSparse(_) => Ok(()),
@@ -53,11 +53,10 @@ pub fn check(binding: &Binding) -> Result<()> {
 pub fn load<'a>(
     bindings: &'a [Binding],
     engine: &Engine,
-    files: &Files,
     format: Format,
     seed: u64,
 ) -> Result<Vec<(&'a str, Input)>> {
-    each(bindings, files, |binding, value| {
+    each(bindings, |binding, value| {
         let drawn = Uniform::new(&binding.name, seed, 0.0, engine.precision());
         Ok(Input::Matrix(match (&binding.source, value) {
             (_, Some(Value::Dense(dense))) => upload(dense, engine)?,
@@ -65,7 +64,7 @@ pub fn load<'a>(
             (&Source::Number(number), _) => return Ok(Input::Number(number)),
             (&Source::Random(rows, cols), _) => drawn.matrix(engine, rows, cols)?,
             (&Source::RandomSparse(recipe), _) => {
-                sparse::made_up(&Pattern::new(recipe, &binding.name, seed)?, drawn, engine, format)?
+                sparse::generate(&Pattern::new(recipe, &binding.name, seed)?, drawn, engine, format)?
             }
             _ => return Err(Failure::new("a shape has no values")),
         }))
@@ -73,18 +72,17 @@ pub fn load<'a>(
 }
 
 /// What `load` would give, so that `compile` makes the very kernels that `run` needs.
-pub fn describe<'a>(
-    bindings: &'a [Binding],
+pub fn describe(
+    bindings: &[Binding],
     precision: Precision,
-    files: &Files,
     format: Format,
-) -> Result<Vec<(&'a str, Description)>> {
+) -> Result<Vec<(&str, Description)>> {
     let stored = |(rows, cols): (u64, u64), order, cells: &Cells| {
         Description::matrix(rows, cols, storage(cells, precision)).order(engine_order(order))
     };
     let (mut described, mut unknown) = (Vec::new(), Vec::new());
     for binding in bindings {
-        let peek = if let Source::File(file) = &binding.source { file.peek()? } else { None };
+        let peek = if let Source::File(input) = &binding.source { input.file.peek()? } else { None };
         match peek {
             Some(peek) => {
                 described.push((binding.name.as_str(), stored(peek.shape, peek.order, &peek.storage)))
@@ -92,11 +90,11 @@ pub fn describe<'a>(
             None => unknown.push(binding),
         }
     }
-    described.extend(each(unknown, files, |binding, value| {
+    described.extend(each(unknown, |binding, value| {
         Ok(match (&binding.source, value) {
             (_, Some(Value::Dense(dense))) => stored(dense.shape(), dense.order(), dense.cells()),
             (_, Some(Value::Sparse(sparse))) => {
-                Places::of_file(sparse)?.describe(storage(sparse.values(), precision), format)?
+                Structure::of_file(sparse)?.describe(storage(sparse.values(), precision), format)?
             }
             (&Source::Number(number), _) => Description::number(number),
             (&Source::Random(rows, cols), _) => Description::matrix(rows, cols, precision.storage()),
@@ -104,7 +102,7 @@ pub fn describe<'a>(
                 Description::matrix(rows, cols, storage.unwrap_or(precision.storage()))
             }
             (&Source::RandomSparse(recipe), _) => {
-                Places::of_pattern(&Pattern::new(recipe, &binding.name, 0)?)?
+                Structure::of_pattern(&Pattern::new(recipe, &binding.name, 0)?)?
                     .describe(precision.storage(), format)?
             }
             (&Source::SparseShape(rows, cols, density), _) => {
@@ -121,16 +119,15 @@ pub fn describe<'a>(
     Ok(described)
 }
 
-/// Makes something of each binding and of its value in a file. A file that serves several is read once.
+/// Calls `make` with each binding and, for a file, its value. Bindings that read one file alike share one reading.
 fn each<'a, T>(
     bindings: impl IntoIterator<Item = &'a Binding>,
-    files: &Files,
     make: impl Fn(&Binding, Option<&Value>) -> Result<T>,
 ) -> Result<Vec<(&'a str, T)>> {
     let (mut waiting, mut made): (VecDeque<_>, _) = (bindings.into_iter().collect(), Vec::new());
     while let Some(first) = waiting.pop_front() {
         let file = first.source.file();
-        let (value, labels) = match file.map(|file| reading::read(file, files)).transpose()? {
+        let (value, labels) = match file.map(InputFile::read).transpose()? {
             Some(contents) => (Some(contents.value), contents.labels.map(Value::Dense)),
             None => (None, None),
         };
@@ -182,13 +179,13 @@ fn upload(dense: &Dense, engine: &Engine) -> fuselage::Result<Matrix> {
 }
 
 pub fn upload_sparse(matrix: &Csr, engine: &Engine, format: Format) -> Result<Matrix> {
-    let places = Places::of_file(matrix)?;
+    let structure = Structure::of_file(matrix)?;
     match matrix.values() {
         Cells::F64(cells) if engine.precision() == Precision::F32 => {
-            places.upload(engine, &sparse::converted(cells, |wide| wide as f32)?, format)
+            structure.upload(engine, &sparse::converted(cells, |wide| wide as f32)?, format)
         }
-        Cells::F64(cells) => places.upload(engine, cells, format),
-        Cells::F32(cells) => places.upload(engine, cells, format),
-        Cells::F16(cells) => places.upload(engine, cells, format),
+        Cells::F64(cells) => structure.upload(engine, cells, format),
+        Cells::F32(cells) => structure.upload(engine, cells, format),
+        Cells::F16(cells) => structure.upload(engine, cells, format),
     }
 }

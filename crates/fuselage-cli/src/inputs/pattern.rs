@@ -1,7 +1,6 @@
-//! Made-up sparse patterns. Each row is a function of its number, so threads can make any part.
+//! Generated sparse patterns. Each row is a function of its number, so threads can make any part.
 
-use fuselage_io::zeroed;
-use rayon::prelude::*;
+use fuselage_io::{parallel, zeroed};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
@@ -9,10 +8,10 @@ use crate::inputs::random::{Draws, Uniform};
 
 /// Rows that a thread makes at a time.
 const BAND_ROWS: usize = 1 << 10;
-/// A power law's rows have `SHORTEST / u ^ (1 / EXPONENT)` draws, for a uniform `u`, up to `LONGEST`.
-const SHORTEST: f64 = 4.0;
+/// A power law's rows have `MIN_DRAWS / u ^ (1 / EXPONENT)` draws, for a uniform `u`, up to `MAX_DRAWS`.
+const MIN_DRAWS: f64 = 4.0;
 const EXPONENT: f64 = 1.2;
-const LONGEST: u64 = 200_000;
+const MAX_DRAWS: u64 = 200_000;
 
 /// How a pattern is made. Columns that are drawn twice in a row count once.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -67,7 +66,7 @@ impl Recipe {
             }
             Self::Uniform { per_row, .. } => (0..per_row).for_each(|_| add(draws.below(cols))),
             Self::PowerLaw { .. } => {
-                let count = ((SHORTEST / draws.fraction().powf(EXPONENT.recip())) as u64).min(LONGEST);
+                let count = ((MIN_DRAWS / draws.fraction().powf(EXPONENT.recip())) as u64).min(MAX_DRAWS);
                 (0..count).for_each(|_| add(draws.below(cols)));
             }
             Self::Scattered { density: 0.0, .. } => {}
@@ -85,7 +84,7 @@ impl Recipe {
     }
 }
 
-/// The places of a matrix's entries, as CSR with rising columns.
+/// The positions of a matrix's entries, as CSR with rising columns.
 pub struct Pattern {
     pub recipe: Recipe,
     pub starts: Vec<u64>,
@@ -96,7 +95,7 @@ impl Pattern {
     pub fn new(recipe: Recipe, name: &str, seed: u64) -> Result<Self> {
         let (rows, cols) = recipe.shape();
         if cols > u32::MAX.into() {
-            return Err(Failure::new(format!("a made-up pattern has at most {} columns", u32::MAX)));
+            return Err(Failure::new(format!("a generated pattern has at most {} columns", u32::MAX)));
         }
         // Counting the entries of a pattern that is far too large would take hours.
         zeroed::<u32>(recipe.rough_entries(), 1).map_err(|error| Failure::new(error).about("its entries"))?;
@@ -107,25 +106,24 @@ impl Pattern {
                 .for_each(|row| recipe.row(row, draws.fork(row), |_| count += 1));
             count
         };
-        let counts: Vec<usize> = starts[1..].par_chunks(BAND_ROWS).enumerate().map(count).collect();
+        let counts: Vec<usize> = parallel::map(starts[1..].chunks(BAND_ROWS).enumerate(), count);
 
         let mut columns = zeroed::<u32>(counts.iter().sum::<usize>() as u64, 1)?;
         let mut rest = &mut columns[..];
-        let rooms: Vec<_> = counts.iter().flat_map(|&count| rest.split_off_mut(..count)).collect();
-        let fill = |(band, (lengths, room)): (usize, (&mut [u64], &mut [u32]))| {
+        let slices: Vec<_> = counts.iter().flat_map(|&count| rest.split_off_mut(..count)).collect();
+        let fill = |(band, (lengths, slice)): (usize, (&mut [u64], &mut [u32]))| {
             let (mut kept, mut drawn) = (0, Vec::new());
             for (row, length) in ((band * BAND_ROWS) as u64..).zip(lengths) {
                 drawn.clear();
                 recipe.row(row, draws.fork(row), |col| drawn.push(col as u32));
                 drawn.sort_unstable();
                 drawn.dedup();
-                room[kept..][..drawn.len()].copy_from_slice(&drawn);
+                slice[kept..][..drawn.len()].copy_from_slice(&drawn);
                 (*length, kept) = (drawn.len() as u64, kept + drawn.len());
             }
             kept
         };
-        let kept: Vec<usize> =
-            starts[1..].par_chunks_mut(BAND_ROWS).zip(rooms).enumerate().map(fill).collect();
+        let kept: Vec<usize> = parallel::map(starts[1..].chunks_mut(BAND_ROWS).zip(slices).enumerate(), fill);
 
         // Repeats have left a gap after each band.
         let (mut from, mut to) = (0, 0);
@@ -171,7 +169,7 @@ impl Pattern {
         let bands: Vec<_> = bands
             .flat_map(|band| Some((rest.split_off_mut(..self.entries(band.clone()).len())?, band)))
             .collect();
-        bands.into_par_iter().for_each(|(values, band)| {
+        parallel::map(bands.into_iter(), |(values, band)| {
             let first = self.starts[band.start] as usize;
             for row in band {
                 self.entries(row..row + 1)

@@ -2,10 +2,8 @@
 //! check can work the cells out again without keeping them.
 
 use fuselage::{Element, Engine, Matrix, Precision};
-use rayon::prelude::*;
+use fuselage_io::parallel;
 
-/// Cells that a thread fills at a time.
-const PIECE: usize = 1 << 14;
 /// The step of the SplitMix64 generator.
 const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -25,7 +23,7 @@ fn key(name: &str, seed: u64) -> u64 {
 pub struct Draws(u64);
 
 impl Draws {
-    /// Draws that have nothing to do with the [`Uniform`] of the same name.
+    /// A sequence that is independent of the [`Uniform`] of the same name.
     pub fn new(name: &str, seed: u64) -> Self {
         Self(mix(!key(name, seed)))
     }
@@ -67,7 +65,7 @@ impl Uniform {
         Self { key: key(name, seed), low, bits, unit: 0.5f64.powi(bits as i32) }
     }
 
-    /// The numbers that follow so many cells.
+    /// The numbers that follow the first `cells` cells.
     pub fn after(self, cells: u64) -> Self {
         Self { key: self.key.wrapping_add(cells.wrapping_mul(STEP)), ..self }
     }
@@ -91,10 +89,7 @@ impl Uniform {
         narrow: impl Fn(f64) -> T + Sync,
     ) -> impl FnMut(u64, &mut [T]) -> fuselage::Result<()> {
         move |first, cells| {
-            cells.par_chunks_mut(PIECE).enumerate().for_each(|(piece, cells)| {
-                let start = first + (piece * PIECE) as u64;
-                cells.iter_mut().zip(start..).for_each(|(cell, index)| *cell = narrow(self.at(index)));
-            });
+            parallel::fill(cells, |index| narrow(self.at(first + index as u64)));
             Ok(())
         }
     }

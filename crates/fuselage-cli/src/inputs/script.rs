@@ -39,20 +39,12 @@ impl Script {
 
     /// The graph that computes `outputs`, or the final values if none are named.
     pub fn graph(&self, outputs: &[impl AsRef<str>]) -> Result<Graph> {
-        let mut names: Vec<&str> = Vec::new();
-        for name in outputs.iter().map(AsRef::as_ref) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
+        let names: Vec<&str> = outputs.iter().map(AsRef::as_ref).collect();
         // No script starts with a brace.
         if self.text.trim_start().starts_with('{') {
             return self.graph_from_json(&names).map_err(|failure| failure.about(&self.origin));
         }
-        let graph = match names[..] {
-            [] => Graph::parse(&self.text),
-            _ => Graph::parse_with_outputs(&self.text, &names),
-        };
+        let graph = Graph::parse_with_outputs(&self.text, &names);
         graph.map_err(|error| self.draw(error.message(), error.span()))
     }
 

@@ -1,6 +1,5 @@
 //! Inputs that may be too large to load, as sources of blocks of rows.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,29 +7,30 @@ use fuselage::stream;
 use fuselage::{Description, Element, Engine, ErrorKind, Format, Matrix, Storage, f16};
 use fuselage_io::{Cells, Opened, Order, Stored, Value};
 
-use crate::args::{Common, Files, Run};
+use crate::args::{Common, Run};
 use crate::failure::{Failure, Result};
 use crate::inputs::binding::{Binding, Source};
+use crate::inputs::file::InputFile;
 use crate::inputs::pattern::Pattern;
 use crate::inputs::random::Uniform;
 use crate::inputs::{self, Input};
 
-/// Inputs are loaded whole if they take at most one part in so many of the memory, as they are copied on the way.
-const LOADED_SHARE: u64 = 4;
+/// Loading copies the inputs, so they are loaded whole only if the memory is this many times their size.
+const LOAD_HEADROOM: u64 = 4;
 /// The most bytes that a byte of text, or of an archive's arrays, becomes.
 const GROWTH: u64 = 8;
-/// How much a gzipped file grows: usually at most, and at the very most.
+/// The compression ratio of gzip: a usual upper bound, and the theoretical maximum.
 const COMPRESSION: (u64, u64) = (10, 1032);
-/// The bytes of a made-up sparse entry, or of a row's start, with their copies.
+/// The bytes of a generated sparse entry, or of a row's start, with their copies.
 const ENTRY_BYTES: u64 = 16;
 
 /// An input that is ready for a stream.
-pub enum Feed {
+pub enum StreamInput {
     Loaded(Input),
     Source(Box<dyn stream::Source>),
 }
 
-impl Feed {
+impl StreamInput {
     pub fn input(&self) -> stream::Input<'_> {
         match self {
             Self::Loaded(Input::Number(number)) => (*number).into(),
@@ -46,39 +46,30 @@ pub fn prepare<'a>(
     engine: &Engine,
     run: &Run,
     common: &Common,
-) -> Result<Vec<(&'a str, Feed)>> {
+) -> Result<Vec<(&'a str, StreamInput)>> {
     let memory = common.host_memory().min(engine.available_memory()?);
     if !are_small(bindings, memory, common.memory_limit.is_some()) {
-        return open(bindings, common, &run.call.files, run.seed);
+        return open(bindings, common, run.seed);
     }
-    let loaded = inputs::load(bindings, engine, &run.call.files, common.format, run.seed)?;
-    Ok(loaded.into_iter().map(|(name, input)| (name, Feed::Loaded(input))).collect())
+    let loaded = inputs::load(bindings, engine, common.format, run.seed)?;
+    Ok(loaded.into_iter().map(|(name, input)| (name, StreamInput::Loaded(input))).collect())
 }
 
 /// As [`inputs::describe`], without loading a large file.
-pub fn describe<'a>(
-    bindings: &'a [Binding],
-    files: &Files,
-    common: &Common,
-) -> Result<Vec<(&'a str, Description)>> {
+pub fn describe<'a>(bindings: &'a [Binding], common: &Common) -> Result<Vec<(&'a str, Description)>> {
     let is_file = |binding: &&Binding| binding.source.file().is_some();
     let in_files: Vec<Binding> = bindings.iter().filter(is_file).cloned().collect();
     if are_small(&in_files, common.host_memory(), common.memory_limit.is_some()) {
-        return inputs::describe(bindings, common.precision(), files, common.format);
+        return inputs::describe(bindings, common.precision(), common.format);
     }
     let mut described = Vec::new();
-    for (binding, (_, feed)) in bindings.iter().filter(is_file).zip(open(&in_files, common, files, 0)?) {
-        if let Feed::Source(source) = feed {
+    for (binding, (_, feed)) in bindings.iter().filter(is_file).zip(open(&in_files, common, 0)?) {
+        if let StreamInput::Source(source) = feed {
             described.push((binding.name.as_str(), source.description()));
         }
     }
     for binding in bindings.iter().filter(|binding| !is_file(binding)) {
-        described.extend(inputs::describe(
-            std::slice::from_ref(binding),
-            common.precision(),
-            files,
-            common.format,
-        )?);
+        described.extend(inputs::describe(std::slice::from_ref(binding), common.precision(), common.format)?);
     }
     Ok(described)
 }
@@ -91,48 +82,54 @@ fn are_small(bindings: &[Binding], memory: u64, is_limit: bool) -> bool {
         Source::RandomSparse(recipe) => {
             (recipe.rough_entries() + recipe.shape().0).saturating_mul(ENTRY_BYTES)
         }
-        Source::File(file) | Source::Labels(file) => match file.path().metadata() {
-            Ok(pipe) if !pipe.is_file() && is_limit => u64::MAX,
-            Ok(plain) if plain.is_file() => match (file.peek(), file.unpacked_bytes(), is_limit) {
-                (Ok(Some(peek)), ..) => dense(peek.shape),
-                (_, Ok(Some(bytes)), _) => bytes.saturating_mul(GROWTH),
-                (.., false) => plain.len().saturating_mul(GROWTH * COMPRESSION.0),
-                (.., true) => plain.len().saturating_mul(GROWTH * COMPRESSION.1),
-            },
-            _ => 0,
-        },
+        Source::File(InputFile { file, .. }) | Source::Labels(InputFile { file, .. }) => {
+            match file.path().metadata() {
+                Ok(pipe) if !pipe.is_file() && is_limit => u64::MAX,
+                Ok(plain) if plain.is_file() => match (file.peek(), file.unpacked_bytes(), is_limit) {
+                    (Ok(Some(peek)), ..) => dense(peek.shape),
+                    (_, Ok(Some(bytes)), _) => bytes.saturating_mul(GROWTH),
+                    (.., false) => plain.len().saturating_mul(GROWTH * COMPRESSION.0),
+                    (.., true) => plain.len().saturating_mul(GROWTH * COMPRESSION.1),
+                },
+                _ => 0,
+            }
+        }
         _ => 0,
     };
-    bindings.iter().map(bytes).fold(0, u64::saturating_add) <= memory / LOADED_SHARE
+    bindings.iter().map(bytes).fold(0, u64::saturating_add) <= memory / LOAD_HEADROOM
 }
 
 /// Makes a source of each matrix. A file that serves several bindings is decoded once.
-fn open<'a>(
-    bindings: &'a [Binding],
-    common: &Common,
-    files: &Files,
-    seed: u64,
-) -> Result<Vec<(&'a str, Feed)>> {
-    let (precision, format, mut opened) = (common.precision(), common.format, HashMap::new());
+fn open<'a>(bindings: &'a [Binding], common: &Common, seed: u64) -> Result<Vec<(&'a str, StreamInput)>> {
+    let (precision, format, mut opened) = (common.precision(), common.format, Vec::new());
     let mut open = |binding: &Binding| {
         let drawn = Uniform::new(&binding.name, seed, 0.0, precision);
-        Ok(Feed::Source(match &binding.source {
-            &Source::Number(number) => return Ok(Feed::Loaded(Input::Number(number))),
+        Ok(StreamInput::Source(match &binding.source {
+            &Source::Number(number) => return Ok(StreamInput::Loaded(Input::Number(number))),
             &Source::Random(rows, cols) => {
-                Box::new(Drawn { rows, cols, drawn, storage: precision.storage() })
+                Box::new(RandomSource { rows, cols, drawn, storage: precision.storage() })
             }
-            &Source::RandomSparse(recipe) => scattered(Pattern::new(recipe, &binding.name, seed)?, drawn)?,
-            Source::File(file) | Source::Labels(file) => {
-                let key = (file.path().to_owned(), file.format());
-                if !opened.contains_key(&key) {
-                    let Opened { value, labels, .. } = crate::inputs::reading::open(file, files)?;
-                    opened.insert(key.clone(), [Some(Arc::new(value)), labels.map(Arc::new)]);
+            &Source::RandomSparse(recipe) => {
+                sparse_source(Pattern::new(recipe, &binding.name, seed)?, drawn)?
+            }
+            Source::File(input) | Source::Labels(input) => {
+                let index = opened.iter().position(|(other, _)| other == input).unwrap_or(opened.len());
+                if index == opened.len() {
+                    let Opened { value, labels, .. } = input.open()?;
+                    opened.push((input.clone(), [Some(Arc::new(value)), labels.map(Arc::new)]));
                 }
-                let stored = opened[&key][usize::from(matches!(binding.source, Source::Labels(_)))].clone();
+                let stored =
+                    opened[index].1[usize::from(matches!(binding.source, Source::Labels(_)))].clone();
                 let stored = stored.ok_or_else(|| Failure::new("the file has no labels"))?;
                 let entries = stored.entries(0..stored.peek().shape.0)?;
                 let storage = inputs::storage(&stored.peek().storage, precision);
-                Box::new(OnDisk { stored, entries, storage, format, path: file.path().display().to_string() })
+                Box::new(FileSource {
+                    stored,
+                    entries,
+                    storage,
+                    format,
+                    path: input.file.path().display().to_string(),
+                })
             }
             Source::Shape(..) | Source::SparseShape(..) => return Err(Failure::new("a shape has no values")),
         }))
@@ -140,20 +137,20 @@ fn open<'a>(
     bindings.iter().map(|binding| Ok((binding.name.as_str(), open(binding)?))).collect()
 }
 
-fn scattered(pattern: Pattern, drawn: Uniform) -> Result<Box<dyn stream::Source>> {
+fn sparse_source(pattern: Pattern, drawn: Uniform) -> Result<Box<dyn stream::Source>> {
     let ((rows, cols), values) = (pattern.recipe.shape(), pattern.values(drawn, |value| value)?);
     let columns = crate::inputs::sparse::converted(&pattern.columns, u64::from)?;
     Ok(Box::new(stream::csr::<u64, f64>(rows, cols, pattern.starts, columns, values)?))
 }
 
-struct Drawn {
+struct RandomSource {
     rows: u64,
     cols: u64,
     drawn: Uniform,
     storage: Storage,
 }
 
-impl stream::Source for Drawn {
+impl stream::Source for RandomSource {
     fn description(&self) -> Description {
         Description::matrix(self.rows, self.cols, self.storage)
     }
@@ -163,7 +160,7 @@ impl stream::Source for Drawn {
     }
 }
 
-struct OnDisk {
+struct FileSource {
     stored: Arc<Stored>,
     entries: Option<u64>,
     storage: Storage,
@@ -171,7 +168,7 @@ struct OnDisk {
     path: String,
 }
 
-impl OnDisk {
+impl FileSource {
     fn failed(&self, error: impl std::fmt::Display) -> fuselage::Error {
         fuselage::Error::new(ErrorKind::Io, format!("{}: {error}", self.path))
     }
@@ -195,7 +192,7 @@ impl OnDisk {
     }
 }
 
-impl stream::Source for OnDisk {
+impl stream::Source for FileSource {
     fn description(&self) -> Description {
         let ((rows, cols), order) = (self.stored.peek().shape, self.stored.peek().order);
         match self.entries {

@@ -3,23 +3,22 @@
 use std::borrow::Cow;
 
 use fuselage::{Description, Element, Engine, Format, Matrix, Precision, Storage};
-use fuselage_io::{Cells, Columns, Csr, zeroed};
-use rayon::prelude::*;
+use fuselage_io::{Cells, Csr, Indices, parallel, zeroed};
 
 use crate::failure::Result;
 use crate::inputs::pattern::Pattern;
 use crate::inputs::random::Uniform;
 
 /// Starts and columns in one type, as the engine takes them: 32 bits wherever they fit.
-enum Indices<'a> {
+enum IndexArrays<'a> {
     Narrow(Vec<u32>, &'a [u32]),
     Wide(&'a [u64], Cow<'a, [u64]>),
 }
 
-/// The places of a matrix's entries.
-pub struct Places<'a> {
+/// The positions of a matrix's entries.
+pub struct Structure<'a> {
     shape: (u64, u64),
-    indices: Indices<'a>,
+    indices: IndexArrays<'a>,
 }
 
 /// Each of `from` in another type.
@@ -28,15 +27,15 @@ pub fn converted<F: Copy + Sync, T: bytemuck::Zeroable + Send>(
     convert: impl Fn(F) -> T + Sync,
 ) -> Result<Vec<T>> {
     let mut to = zeroed(from.len() as u64, 1)?;
-    to.par_iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+    parallel::fill(&mut to, |index| convert(from[index]));
     Ok(to)
 }
 
-impl<'a> Places<'a> {
+impl<'a> Structure<'a> {
     fn narrowed(shape: (u64, u64), starts: &'a [u64], columns: &'a [u32]) -> Result<Self> {
         let indices = match u32::try_from(columns.len()) {
-            Ok(_) => Indices::Narrow(converted(starts, |start| start as u32)?, columns),
-            Err(_) => Indices::Wide(starts, converted(columns, u64::from)?.into()),
+            Ok(_) => IndexArrays::Narrow(converted(starts, |start| start as u32)?, columns),
+            Err(_) => IndexArrays::Wide(starts, converted(columns, u64::from)?.into()),
         };
         Ok(Self { shape, indices })
     }
@@ -44,8 +43,8 @@ impl<'a> Places<'a> {
     pub fn of_file(matrix: &'a Csr) -> Result<Self> {
         let (shape, starts) = (matrix.shape(), matrix.starts());
         match matrix.columns() {
-            Columns::U32(columns) => Self::narrowed(shape, starts, columns),
-            Columns::U64(columns) => Ok(Self { shape, indices: Indices::Wide(starts, columns.into()) }),
+            Indices::U32(columns) => Self::narrowed(shape, starts, columns),
+            Indices::U64(columns) => Ok(Self { shape, indices: IndexArrays::Wide(starts, columns.into()) }),
         }
     }
 
@@ -56,28 +55,30 @@ impl<'a> Places<'a> {
     pub fn upload<T: Element>(&self, engine: &Engine, values: &[T], format: Format) -> Result<Matrix> {
         let (rows, cols) = self.shape;
         Ok(match &self.indices {
-            Indices::Narrow(starts, columns) => engine.csr(rows, cols, starts, columns, values, format),
-            Indices::Wide(starts, columns) => engine.csr(rows, cols, starts, columns, values, format),
+            IndexArrays::Narrow(starts, columns) => engine.csr(rows, cols, starts, columns, values, format),
+            IndexArrays::Wide(starts, columns) => engine.csr(rows, cols, starts, columns, values, format),
         }?)
     }
 
     pub fn describe(&self, storage: Storage, format: Format) -> Result<Description> {
         let (rows, cols) = self.shape;
         Ok(match &self.indices {
-            Indices::Narrow(starts, columns) => {
+            IndexArrays::Narrow(starts, columns) => {
                 Description::csr(rows, cols, starts, columns, storage, format)
             }
-            Indices::Wide(starts, columns) => Description::csr(rows, cols, starts, columns, storage, format),
+            IndexArrays::Wide(starts, columns) => {
+                Description::csr(rows, cols, starts, columns, storage, format)
+            }
         }?)
     }
 }
 
-/// A made-up matrix, in the engine's precision.
-pub fn made_up(pattern: &Pattern, drawn: Uniform, engine: &Engine, format: Format) -> Result<Matrix> {
-    let places = Places::of_pattern(pattern)?;
+/// A generated matrix, in the engine's precision.
+pub fn generate(pattern: &Pattern, drawn: Uniform, engine: &Engine, format: Format) -> Result<Matrix> {
+    let structure = Structure::of_pattern(pattern)?;
     match engine.precision() {
-        Precision::F64 => places.upload(engine, &pattern.values(drawn, |value| value)?, format),
-        Precision::F32 => places.upload(engine, &pattern.values(drawn, |value| value as f32)?, format),
+        Precision::F64 => structure.upload(engine, &pattern.values(drawn, |value| value)?, format),
+        Precision::F32 => structure.upload(engine, &pattern.values(drawn, |value| value as f32)?, format),
     }
 }
 
@@ -93,10 +94,10 @@ fn download_as<T: Element>(matrix: &Matrix, cells: fn(Vec<T>) -> Cells) -> Resul
     let largest = matrix.rows().max(matrix.cols()).max(matrix.entries().unwrap_or(0));
     let (starts, columns, values) = if largest <= u32::MAX.into() {
         let csr = matrix.to_csr::<u32, T>()?;
-        (converted(&csr.starts, u64::from)?, Columns::U32(csr.columns), csr.values)
+        (converted(&csr.starts, u64::from)?, Indices::U32(csr.columns), csr.values)
     } else {
         let csr = matrix.to_csr::<u64, T>()?;
-        (csr.starts, Columns::U64(csr.columns), csr.values)
+        (csr.starts, Indices::U64(csr.columns), csr.values)
     };
     Ok(Csr::new(matrix.cols(), starts, columns, cells(values))?)
 }

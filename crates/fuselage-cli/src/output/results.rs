@@ -14,14 +14,14 @@ use crate::inputs::sparse;
 use crate::output::console::{self, print_with};
 
 /// A sparse result with more cells than this is printed as its entries, and not as a table.
-const MOST_PRINTED_CELLS: u64 = 1_000_000;
-/// A larger table is not printed: asking for it is taken for a slip.
-const LARGEST_TABLE_CELLS: u64 = 1 << 32;
+const MAX_SPARSE_TABLE_CELLS: u64 = 1_000_000;
+/// A larger table is not printed: asking for it is most likely a mistake.
+const MAX_TABLE_CELLS: u64 = 1 << 32;
 /// The cells that are fetched at a time.
 const PIECE_CELLS: u64 = 1 << 20;
 
 /// Where one result goes.
-pub struct Outlet<'a> {
+pub struct Sink<'a> {
     pub name: &'a str,
     files: Vec<(&'a MatrixFile, Option<RowWriter>)>,
     printing: Printing,
@@ -32,22 +32,30 @@ pub struct Outlet<'a> {
 
 enum Printing {
     No,
-    /// As its blocks come, if it has several and they can be printed alone.
+    /// Block by block, as it is computed.
     AtOnce,
+    /// After the files are written. Its first block turns this into `Whole` or `Text`.
     Later,
     Whole(Matrix),
+    /// The blocks so far, in a temporary file.
     Text(BufWriter<File>),
 }
 
-impl<'a> Outlet<'a> {
-    pub fn new(name: &'a str, saved: &'a [(&str, MatrixFile)], printed: &[&str]) -> Self {
-        let files = saved.iter().filter(|(variable, _)| *variable == name).map(|(_, file)| (file, None));
-        let printing = match printed {
-            _ if !printed.contains(&name) => Printing::No,
-            [_] if saved.is_empty() => Printing::AtOnce,
-            _ => Printing::Later,
+impl<'a> Sink<'a> {
+    /// `is_alone` says that the command has no other result, so this one can be printed as it arrives.
+    pub fn new(name: &'a str, files: Vec<&'a MatrixFile>, is_printed: bool, is_alone: bool) -> Self {
+        let printing = match (is_printed, is_alone) {
+            (false, _) => Printing::No,
+            (true, true) => Printing::AtOnce,
+            (true, false) => Printing::Later,
         };
-        Self { name, files: files.collect(), printing, shape: (0, 0), entries: None }
+        Self {
+            name,
+            files: files.into_iter().map(|file| (file, None)).collect(),
+            printing,
+            shape: (0, 0),
+            entries: None,
+        }
     }
 
     pub fn prints_at_once(&self) -> bool {
@@ -77,10 +85,10 @@ impl<'a> Outlet<'a> {
     fn take_printed(&mut self, matrix: &Matrix, first_row: u64) -> Result<()> {
         let total_rows = self.shape.0;
         let cells = total_rows.saturating_mul(matrix.cols());
-        let as_entries = matrix.is_sparse() && cells > MOST_PRINTED_CELLS;
+        let as_entries = matrix.is_sparse() && cells > MAX_SPARSE_TABLE_CELLS;
         let failed = |error| Failure::new(error).about("a temporary file for printing");
         match self.printing {
-            Printing::AtOnce | Printing::Later if !as_entries && cells > LARGEST_TABLE_CELLS => {
+            Printing::AtOnce | Printing::Later if !as_entries && cells > MAX_TABLE_CELLS => {
                 let (name, cols) = (self.name, matrix.cols());
                 return Err(Failure::new(format!(
                     "`{name}` is {total_rows} x {cols}, too large to print; --out saves it without holding it in memory"
@@ -116,7 +124,7 @@ impl<'a> Outlet<'a> {
         }
         if self.entries.is_some() {
             log::warn!(
-                "`{name}` is sparse and has over {MOST_PRINTED_CELLS} cells, so its entries are printed, as Matrix Market"
+                "`{name}` is sparse and has over {MAX_SPARSE_TABLE_CELLS} cells, so its entries are printed, as Matrix Market"
             );
             print_with(|out| write_market_head(out, self.shape, self.entries))?;
         }
@@ -133,17 +141,16 @@ impl<'a> Outlet<'a> {
 
 /// Writes a whole result beside its file.
 pub fn stage(name: &str, matrix: &Matrix, file: &MatrixFile) -> Result<Staged> {
-    let saved = [(name, file.clone())];
-    let mut outlet = Outlet::new(name, &saved, &[]);
-    outlet.take(matrix, 0, matrix.rows())?;
-    outlet.stage().next().expect("the outlet has one file")
+    let mut sink = Sink::new(name, vec![file], false, true);
+    sink.take(matrix, 0, matrix.rows())?;
+    sink.stage().next().expect("the sink has one file")
 }
 
 /// Prints a whole result.
 pub fn print(name: &str, matrix: &Matrix) -> Result<()> {
-    let mut outlet = Outlet::new(name, &[], &[name]);
-    outlet.take(matrix, 0, matrix.rows())?;
-    outlet.print(false)
+    let mut sink = Sink::new(name, Vec::new(), true, true);
+    sink.take(matrix, 0, matrix.rows())?;
+    sink.print(false)
 }
 
 fn warn_of_cells(name: &str, file: &MatrixFile, (rows, cols): (u64, u64)) {

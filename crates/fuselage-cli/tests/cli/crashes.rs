@@ -51,6 +51,15 @@ fn an_output_that_is_cut_short_keeps_the_old_file_and_no_leftover_stays() {
 }
 
 #[test]
+fn there_may_be_more_outputs_than_the_soft_limit_on_open_files() {
+    let folder = Folder::with(&[]);
+    let outputs: String = (0..100).map(|index| format!(" --out R={index}.csv")).collect();
+    let output = folder.under("ulimit -Sn 64", &format!("run --device cpu -e 'R = 2' {outputs}"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!((folder.count(""), folder.text("99.csv").as_str()), (100, "2\n"));
+}
+
+#[test]
 fn a_cache_entry_that_is_cut_short_costs_no_other_and_is_compiled_again() {
     let folder = Folder::with(&[]);
     let compile =

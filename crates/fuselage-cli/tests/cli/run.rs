@@ -58,6 +58,7 @@ fn script_errors_are_drawn_at_their_place() {
     }
     folder.refuses("run -e 'X %*% Y' X=x.csv Y=rand:3x1", 1, "3 x 1");
     folder.refuses("run -e 'sum(weights)' wieghts=2", 1, "did you mean `wieghts`");
+    folder.refuses("run -e 'X.T %*% X' X=x.csv", 1, "the transpose is `t(X)`");
     folder.refuses("run -e '1 + (é'", 1, "^");
     folder.refuses("run -e '1 +'", 1, "^");
 }
@@ -119,6 +120,40 @@ fn options_reach_the_readers() {
 }
 
 #[test]
+fn a_reading_option_may_name_one_input() {
+    let folder = Folder::with(&[("x.csv", "1,2,3\n4,5,6\n"), ("y.csv", "7,8,9\n"), ("a.svm", "3 1:1\n")]);
+    folder.ok("run -e 'R = X' X=x.csv --out R=x.csv.gz");
+    for (words, out, notes) in [
+        ("-e 'cbind(sum(X), Y)' X=x.csv Y=y.csv --skip-columns X=1,3", "7,7,8,9\n", ""),
+        ("-e 'X + Y' X=x.csv Y=y.csv --header X=yes", "11,13,15\n", ""),
+        ("-e 'X + Y' X=x.csv Y=y.csv --skip-lines X=1", "11,13,15\n", ""),
+        ("-e 'X * y' X=x.csv y=x.csv --skip-columns X=3 --skip-columns y=1,2", "3,6\n24,30\n", ""),
+        ("-e 'X + Y' X=x.csv Y=y.csv --skip-columns 3", "8,10\n11,13\n", "x.csv y.csv"),
+        ("-e 'X + Y' X=x.csv Y=y.csv --skip-columns 3 --skip-columns Y=1", "9,11\n12,14\n", "x.csv"),
+        ("-e 'cbind(A, B) * A_labels' A=a.svm B=a.svm --libsvm-base A=0 --libsvm-width B=2", "0,3,3,0\n", ""),
+    ] {
+        // Under a limit, a gzipped file is streamed, since it may hold a thousand times its size.
+        for (limit, files) in [("1GiB", words.to_owned()), ("64KiB", words.replace("=x.csv", "=x.csv.gz"))] {
+            let outcome = folder.run(&format!("run --device cpu --memory-limit {limit} {files}"));
+            let noted = outcome.err.lines().filter(|line| line.contains("given for all inputs"));
+            let noted: Vec<_> =
+                noted.map(|line| line.split(": ").nth(1).unwrap().trim_end_matches(".gz")).collect();
+            assert_eq!((&*outcome.out, &*noted.join(" ")), (out, notes), "{words}: {}", outcome.err);
+        }
+    }
+    for (options, words) in [
+        ("--skip-columns Z=1", "names `Z`, but the inputs that it can apply to are: X"),
+        ("--skip-columns A=1", "names `A`"),
+        ("--header k=yes", "names `k`"),
+        ("--header X=yes --header X=no", "twice for `X`"),
+        ("--decimal X=dot", "point, comma"),
+    ] {
+        folder.refuses(&format!("run -e X X=x.csv A=a.svm k=1 {options}"), 2, words);
+    }
+    assert!(folder.run("run -e A A=a.svm --header yes").err.contains("applies to none"));
+}
+
+#[test]
 fn notes_and_statistics_stay_off_standard_output() {
     let outcome = Folder::with(&[("x.csv", "1,NA\n")]).run("run -e 'X + 1' X=x.csv spare=3 --stats");
     assert_eq!(outcome.out, "2,NaN\n");
@@ -148,4 +183,14 @@ fn the_shipped_examples_run() {
     let script = shipped("examples/logistic_step.dml");
     let out = folder.ok(&format!("run '{script}' X=rand:100x8 y=rand:100x1 w=rand:8x1 rate=0.5"));
     assert!(out.contains("# loss: 1 x 1\n") && out.contains("# next_w: 8 x 1\n"), "{out}");
+}
+
+#[test]
+fn the_logistic_loss_stays_finite_on_large_features() {
+    let folder = Folder::with(&[("x.csv", "1000\n-1000\n1000\n0\n"), ("y.csv", "1\n0\n0\n1\n")]);
+    let script = shipped("examples/logistic_step.dml");
+    for dtype in ["f32", "f64"] {
+        let out = folder.ok(&format!("run '{script}' X=x.csv y=y.csv w=1 --print loss --dtype {dtype}"));
+        assert!((out.trim().parse::<f64>().unwrap() - (1000.0 + 2f64.ln()) / 4.0).abs() < 1e-4, "{out}");
+    }
 }

@@ -1,8 +1,9 @@
 //! Files and results that are larger than `--memory-limit`.
 
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crate::Folder;
@@ -84,21 +85,74 @@ fn a_file_of_ten_times_the_limit_runs_under_a_cap() {
     }
 }
 
+/// Starts a command with `hangup` as its action for SIGHUP, and waits until it has begun to write its output.
+fn start_writing(folder: &Folder, line: &str, hangup: libc::sighandler_t) -> Child {
+    let mut command = folder.command(line);
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(libc::SIGHUP, hangup);
+            Ok(())
+        })
+    };
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    wait_for_output(folder, &mut child, 0);
+    child
+}
+
+/// The size of the unfinished file, once it is over `bytes`.
+fn wait_for_output(folder: &Folder, child: &mut Child, bytes: u64) -> u64 {
+    loop {
+        let files = fs::read_dir(folder.path("")).unwrap().flatten();
+        let unfinished = files.filter(|file| file.file_name().to_string_lossy().contains("unfinished"));
+        match unfinished.filter_map(|file| Some(file.metadata().ok()?.len())).max() {
+            Some(size) if size > bytes => return size,
+            _ => assert_eq!(child.try_wait().unwrap(), None),
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn send(signal: i32, child: &Child) {
+    Command::new("bash").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+}
+
+const ENDLESS: &str = "run --device cpu --memory-limit 64KiB -e 'R = X + 1' X=rand:100000000x2 --out R=r.csv";
+
 #[test]
 fn a_signal_leaves_the_old_file_and_no_other() {
-    for signal in [2, 15] {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
         let folder = Folder::with(&[("r.csv", "old")]);
-        let line = "run --device cpu --memory-limit 64KiB -e 'R = X + 1' X=rand:100000000x2 --out R=r.csv";
-        let mut child = folder.command(line).stderr(Stdio::null()).spawn().unwrap();
-        let files = || fs::read_dir(folder.path("")).unwrap().flatten();
-        while !files().any(|file| file.metadata().is_ok_and(|file| file.len() > 1000)) {
-            assert_eq!(child.try_wait().unwrap(), None);
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        Command::new("bash").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        let mut child = start_writing(&folder, ENDLESS, libc::SIG_DFL);
+        send(signal, &child);
         assert_eq!(child.wait().unwrap().signal(), Some(signal));
-        assert_eq!((files().count(), folder.text("r.csv").as_str()), (1, "old"));
+        assert_eq!((folder.path("").read_dir().unwrap().count(), folder.text("r.csv").as_str()), (1, "old"));
     }
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_nothing() {
+    let folder = Folder::with(&[]);
+    let mut child = start_writing(&folder, ENDLESS, libc::SIG_IGN);
+    send(libc::SIGHUP, &child);
+    let size = wait_for_output(&folder, &mut child, 0);
+    wait_for_output(&folder, &mut child, size + 100_000);
+    send(libc::SIGTERM, &child);
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+}
+
+#[test]
+fn an_input_that_is_overwritten_between_passes_replaces_no_output() {
+    let folder = Folder::with(&[("r.csv", "old")]);
+    folder.ok("run --device cpu -e 'R = X' X=rand:200000x2 --out R=x.npy");
+    // The result is written in the second pass, which takes hundreds of blocks.
+    let line = "run --device cpu --memory-limit 64KiB -e 'R = X - colMeans(X)' X=x.npy --out R=r.csv";
+    let child = start_writing(&folder, line, libc::SIG_DFL);
+    fs::File::options().write(true).open(folder.path("x.npy")).unwrap().write_all_at(&[0; 8], 128).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && error.contains("x.npy: the file changed"), "{error}");
+    assert_eq!((folder.path("").read_dir().unwrap().count(), folder.text("r.csv").as_str()), (2, "old"));
 }
 
 #[test]

@@ -9,19 +9,41 @@ pub(super) const BLANKS: u8 = b' ';
 const GROUP_MARKS: [char; 4] = ['\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
 /// The fields of a line, without their padding and quotes.
+pub(super) fn split(line: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    split_quoted(line, separator).map(unquote)
+}
+
+/// The fields of a line, without their padding.
 ///
 /// A row of numbers never spans lines, so no state passes from line to line and blocks can be parsed apart.
-pub(super) fn split(line: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+pub(super) fn split_quoted(line: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     let mut inside = false;
     let is_end = move |&byte: &u8| {
         inside ^= byte == b'"';
         !inside && (byte == separator || separator == BLANKS && byte == b'\t')
     };
-    let fields = line.split(is_end).map(<[u8]>::trim_ascii);
-    fields.filter(move |field| separator != BLANKS || !field.is_empty()).map(|field| match field {
+    line.split(is_end).map(<[u8]>::trim_ascii).filter(move |field| separator != BLANKS || !field.is_empty())
+}
+
+#[inline]
+pub(super) fn unquote(field: &[u8]) -> &[u8] {
+    match field {
         [b'"', inner @ .., b'"'] => inner.trim_ascii(),
         _ => field,
-    })
+    }
+}
+
+/// Whether a word of text is more like a badly spelt value, such as `5%`, `#DIV/0!` or `n.a.`, than like a name.
+pub(super) fn resembles_value(word: &[u8]) -> bool {
+    let word = String::from_utf8_lossy(word);
+    let letters = word.replace(|c: char| !c.is_alphanumeric(), "").to_lowercase();
+    match word.starts_with(char::is_alphabetic) {
+        true => ["na", "none", "null", "nil", "missing"].contains(&&*letters),
+        false => {
+            !word.is_empty()
+                && (letters.is_empty() || word.starts_with('#') || word.contains(char::is_numeric))
+        }
+    }
 }
 
 /// What a number's spelling says of the file's decimal mark.
@@ -29,6 +51,7 @@ pub(super) fn split(line: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
 pub(super) enum Mark {
     None,
     Point,
+    /// A decimal comma or, where the decimal mark is stated, any mark that the statement interprets.
     Comma,
     /// A comma that could as well group thousands, as in `1,234`.
     DoubtfulComma,
@@ -78,6 +101,7 @@ fn read_unusual(field: &[u8], decimal: Option<Decimal>) -> Field {
         (Some(value), _) if !text.contains(['.', ',']) => Field::Number(value, Mark::None),
         (Some(value), Some(_)) if !text.contains(',') => Field::Number(value, Mark::Point),
         (Some(_), Some(value)) => Field::Number(value, Mark::DoubtfulComma),
+        (Some(value), None) if decimal.is_some() && text.contains(',') => Field::Number(value, Mark::Comma),
         (Some(value), None) => Field::Number(value, Mark::Point),
         (None, Some(value)) => Field::Number(value, Mark::Comma),
         (None, None) => Field::Text,

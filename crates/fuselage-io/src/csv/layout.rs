@@ -1,13 +1,13 @@
 //! Finds where a table's numbers start, below any title and header, and what separates them.
 
-use super::field::{self, BLANKS, Field, split};
-use super::{is_aside, no_column_left, no_numbers, not_a_number};
+use super::field::{self, BLANKS, Field, Mark, resembles_value, split};
+use super::omitted::{Omitted, is_blank_or_comment};
+use super::reading::Reading;
+use super::{maybe_header_note, no_column_left, no_numbers, not_a_number};
 use crate::blocks::Blocks;
 use crate::error::{Error, Result, quoted};
-use crate::{Decimal, ReadOptions};
+use crate::{Decimal, ReadOptions, Setting};
 
-/// In order of trust: a comma may also be a decimal mark, and a blank may be padding.
-const SEPARATORS: [u8; 5] = [b'\t', b';', b'|', b',', BLANKS];
 /// The search for the first row gives up after so many lines of text.
 const MAX_LINES_ABOVE: usize = 200;
 
@@ -20,63 +20,11 @@ pub(super) struct Layout {
     pub skipped: Vec<bool>,
     /// The fields up to the last one that the header names.
     pub named: usize,
+    /// Whether the first row is a likely header if a later one has numbers without quotes.
+    pub is_first_row_quoted: bool,
+    /// The lines that were left out between the header and the first row.
+    pub omitted: Omitted,
     pub notes: Vec<String>,
-}
-
-/// A line, split one way.
-struct Reading {
-    separator: u8,
-    fields: Vec<Field>,
-}
-
-impl Reading {
-    fn new(text: &[u8], separator: u8, options: &ReadOptions) -> Self {
-        let read = |(index, text)| match options.skip_columns.contains(&(index + 1)) {
-            true => Field::Skipped,
-            false => field::read(text, options.decimal),
-        };
-        Self { separator, fields: split(text, separator).enumerate().map(read).collect() }
-    }
-
-    /// The split that makes the most sense of a line.
-    fn best(text: &[u8], usual: u8, options: &ReadOptions) -> Self {
-        let usual = if usual == b',' && options.decimal == Some(Decimal::Comma) { b';' } else { usual };
-        let whole = Self::new(text, usual, options);
-        let others = SEPARATORS.iter().map(|&separator| Self::new(text, separator, options));
-        let others =
-            others.filter(|other| other.fields.len() > 1 && (other.separator != BLANKS || other.is_row(0)));
-        let mut readings: Vec<_> = others.collect();
-        readings.insert(if usual == b',' { readings.len() } else { 0 }, whole);
-        let most_numbers = (0..readings.len()).rev().max_by_key(|&index| readings[index].numbers());
-        readings
-            .swap_remove(readings.iter().position(|reading| reading.is_row(0)).or(most_numbers).unwrap_or(0))
-    }
-
-    fn numbers(&self) -> usize {
-        self.fields.iter().filter(|field| matches!(field, Field::Number(..))).count()
-    }
-
-    fn first_text(&self) -> Option<usize> {
-        self.fields.iter().position(|&field| field == Field::Text)
-    }
-
-    fn used(&self) -> usize {
-        self.fields.iter().rposition(|&field| field != Field::Empty).map_or(0, |last| last + 1)
-    }
-
-    /// Whether `--skip-columns` leaves out all that follows the first `skipped` fields.
-    fn is_left_out(&self, skipped: usize) -> bool {
-        let fields = &self.fields[skipped..];
-        fields.contains(&Field::Skipped)
-            && fields.iter().all(|field| matches!(field, Field::Skipped | Field::Empty))
-    }
-
-    fn is_row(&self, skipped: usize) -> bool {
-        let fields = &self.fields[skipped..];
-        let has_value = fields.iter().any(|field| matches!(field, Field::Number(..) | Field::Missing));
-        // A line that is one empty field is `""`, since blank lines never come here.
-        (has_value && !fields.contains(&Field::Text)) || self.fields == [Field::Empty]
-    }
 }
 
 /// Whether the fields after the first `skipped` are 0, 1, 2 and so on, as pandas names columns by default.
@@ -99,7 +47,30 @@ struct Above {
 impl Above {
     /// Whether it holds both text and numbers, and so may be a row with a mistake in it.
     fn is_mixed(&self) -> bool {
-        !self.declared && self.reading.numbers() > 0
+        !self.declared && self.reading.numbers().next().is_some()
+    }
+
+    /// A line whose only text is in columns that are left out, and which has empty cells, is more likely a row.
+    fn may_be_header(&self, row: &Reading, options: &ReadOptions) -> bool {
+        let names = self.names(row, options);
+        let has_gap = names.fields.iter().skip(1).any(|&name| name == Field::Empty);
+        self.declared || (!self.is_mixed() && (names.first_text().is_some() || !has_gap))
+    }
+
+    /// Its fields, split as those of `row` are.
+    fn names(&self, row: &Reading, options: &ReadOptions) -> Reading {
+        Reading::new(&self.text, row.separator, options)
+    }
+
+    /// Whether, as a header, it shows that the first field of `row` is the row's name. pandas and R's `write.csv`
+    /// leave the first name empty. R's `write.table` omits it, and quotes all names but no number.
+    fn shows_row_names(&self, row: &Reading, options: &ReadOptions) -> bool {
+        let (names, width) = (self.names(row, options), row.fields.len());
+        let is_first_empty = names.fields.len() == width && names.fields[0] == Field::Empty;
+        let is_first_omitted = (names.fields.len() + 1, names.quoted + 1) == (width, width)
+            && (1..width).contains(&row.quoted)
+            && !matches!(row.fields[0], Field::Number(_, mark) if mark != Mark::None);
+        self.may_be_header(row, options) && (is_first_empty || is_first_omitted)
     }
 
     fn error(&self, below_header: bool) -> Error {
@@ -116,35 +87,51 @@ impl Above {
 }
 
 pub(super) fn find(blocks: &mut Blocks, usual: u8, options: &ReadOptions) -> Result<Layout> {
-    let (mut above, mut bare): (Vec<Above>, _) = (Vec::new(), None);
+    // `empty` holds the lines without content since the last one in `above`.
+    let (mut above, mut empty) = (Vec::<Above>::new(), Vec::new());
     let found = blocks.find(|line, text| {
         let is_hint =
             text.trim_ascii().len() <= b"\"sep=;\"".len() && text.windows(4).any(|word| word == b"sep=");
-        if line <= options.skip_lines || is_aside(text) || is_hint {
+        if line <= options.skip_lines || is_hint {
             return Ok(None);
         }
-        let reading = Reading::best(text, usual, options);
-        if reading.used() == 0 && reading.fields.len() > 1 {
-            bare.get_or_insert(line);
+        let shows_row_names =
+            |row: &Reading| above.last().is_some_and(|last| last.shows_row_names(row, options));
+        let reading = Some(Reading::new(text, BLANKS, options))
+            .filter(|row| row.is_row(1) && shows_row_names(row))
+            .unwrap_or_else(|| Reading::best(text, usual, options));
+        let width = reading.fields.len();
+        if is_blank_or_comment(text) || (width > 1 && split(text, reading.separator).all(<[u8]>::is_empty)) {
+            empty.extend((empty.len() < MAX_LINES_ABOVE).then(|| (line, text.to_vec())));
             return Ok(None);
         }
         let unnamed_index = reading.fields[0] == Field::Empty && counts_up(text, reading.separator, 1);
-        if above.is_empty() && options.header.is_none() && unnamed_index && reading.fields.len() == 2 {
+        let is_pandas_header = above.is_empty() && unnamed_index && width > 1;
+        if is_pandas_header && options.header.is_none() && width == 2 {
             let message = "this may be pandas' header or a row with an empty cell; state --header yes or no";
             return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
         }
-        let declared =
-            above.is_empty() && options.header.unwrap_or(unnamed_index && reading.fields.len() > 2);
-        let row_names = above.last().is_some_and(|header| names_rows(header, &reading, options));
-        // With a number for its name, a row is known as one even if all its cells are left out.
-        let is_row =
-            reading.is_row(row_names.into()) || (row_names && reading.is_row(0) && reading.is_left_out(1));
+        let declared = above.is_empty() && options.header.unwrap_or(is_pandas_header);
+        let first = usize::from(shows_row_names(&reading));
+        let is_below_header = above.last().is_some_and(|last| {
+            last.may_be_header(&reading, options)
+                && (first == 1 || last.names(&reading, options).used() == width)
+        });
+        // A row without values is known by its header, or by a number for its name.
+        let is_row = reading.is_row(first)
+            || (is_below_header && reading.has_only(Field::Empty, first))
+            || (first == 1 && reading.is_row(0) && reading.has_only(Field::Skipped, 1));
         if !declared && (options.header == Some(false) || is_row) {
-            let mut layout = settle(&above, line, text, &reading, options)?;
-            layout.notes.extend(bare.filter(|_| layout.named > 0).map(super::bare_rows_note));
+            let (mut layout, mut omitted) =
+                (settle(&above, line, text, &reading, options)?, Omitted::default());
+            empty.iter().for_each(|(line, text)| _ = omitted.omits(*line, text, &layout));
+            layout.omitted = omitted;
+            if is_pandas_header || !is_row {
+                layout.notes.extend(options.effect(Setting::Header, format!("made line {line} a row")));
+            }
             return Ok(Some(layout));
         }
-        bare = None;
+        empty.clear();
         above.push(Above { line, text: text.to_vec(), reading, declared });
         if above.len() > MAX_LINES_ABOVE { Err(no_rows(&above, options)) } else { Ok(None) }
     })?;
@@ -152,10 +139,9 @@ pub(super) fn find(blocks: &mut Blocks, usual: u8, options: &ReadOptions) -> Res
 }
 
 fn no_rows(above: &[Above], options: &ReadOptions) -> Error {
-    if let Some((last, earlier)) = above.split_last()
-        && last
-            .reading
-            .is_left_out(earlier.iter().any(|header| names_rows(header, &last.reading, options)).into())
+    if let Some((Above { reading, .. }, earlier)) = above.split_last()
+        && let row_names = earlier.iter().any(|header| header.shows_row_names(reading, options))
+        && reading.has_only(Field::Skipped, row_names.into())
     {
         return no_column_left();
     }
@@ -166,18 +152,80 @@ fn no_rows(above: &[Above], options: &ReadOptions) -> Error {
     }
 }
 
-/// Whether the header leaves its first name empty, as R and pandas do above the names of rows.
-fn names_rows(header: &Above, row: &Reading, options: &ReadOptions) -> bool {
-    let names = Reading::new(&header.text, row.separator, options).fields;
-    !header.is_mixed() && names.len() == row.fields.len() && names[0] == Field::Empty
-}
-
-/// Checks that the lines above the first row cannot be data.
+/// The layout of a table whose first row is `row`.
 fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &ReadOptions) -> Result<Layout> {
     let (separator, width) = (row.separator, row.fields.len());
-    let named = |above: &Above| Reading::new(&above.text, separator, options).used();
-    let header =
-        above.iter().rposition(|above| !above.is_mixed() && (row.used()..=width).contains(&named(above)));
+    let row_names = above.last().is_some_and(|last| last.shows_row_names(row, options));
+    let named = |above: &Above| {
+        let names = above.names(row, options);
+        names.used() + usize::from(row_names && names.fields.len() < width)
+    };
+    let position = above
+        .iter()
+        .rposition(|above| above.may_be_header(row, options) && (row.used()..=width).contains(&named(above)));
+    refuse_doubtful(above, position, line, text, row, options)?;
+    if let Some(column) = options.skip_columns.iter().find(|column| !(1..=width).contains(column)) {
+        return Err(Error::malformed(format!("column {column} cannot be left out of {width}")).at_line(line));
+    }
+
+    let (header, mut notes) = (position.map(|position| &above[position]), Vec::new());
+    if row_names {
+        notes.push(
+            "the first column has no name in the header, and was left out as the names of the rows".into(),
+        );
+    }
+    if above.len() > usize::from(header.is_some()) {
+        notes.push(format!("the numbers start at line {line}; the text above was passed over"));
+    }
+    if let (None, Some(last), Field::Number(_, Mark::None)) = (header, above.last(), row.fields[0])
+        && (named(last) + 1, last.line + 1) == (width, line)
+    {
+        notes.push(format!(
+            "line {} has one field fewer than the rows; if their first is a name, as R writes it, leave that out with --skip-columns 1",
+            last.line
+        ));
+    }
+    if let (Some(header), None) = (header, options.header)
+        && let Some(word) = split(&header.text, separator).find(|word| resembles_value(word))
+    {
+        let (line, word) = (header.line, quoted(word));
+        notes.push(format!(
+            "line {line} was taken for a header, though {word} may be a value; --header yes or no decides"
+        ));
+    }
+    if let (Some(first), Some(true)) = (above.first(), options.header)
+        && (first.reading.is_row(0) || first.reading.numbers().next().is_some())
+    {
+        notes.extend(options.effect(Setting::Header, format!("left out line {}", first.line)));
+    }
+    let may_be_header = header.is_none() && options.header.is_none();
+    let is_likely_header = may_be_header && (row.lists_years() || width > 1 && counts_up(text, separator, 0));
+    notes.extend(is_likely_header.then(|| maybe_header_note(line)));
+
+    let is_skipped = |(index, &field)| field == Field::Skipped || (index == 0 && row_names);
+    Ok(Layout {
+        separator,
+        first_line: line,
+        width,
+        skipped: row.fields.iter().enumerate().map(is_skipped).collect(),
+        named: header.map_or(0, named),
+        is_first_row_quoted: may_be_header && !is_likely_header && row.quoted >= row.used().max(1),
+        omitted: Omitted::default(),
+        notes,
+    })
+}
+
+/// Refuses lines above the first row that may be data, and a first row that may be one number.
+fn refuse_doubtful(
+    above: &[Above],
+    header: Option<usize>,
+    line: u64,
+    text: &[u8],
+    row: &Reading,
+    options: &ReadOptions,
+) -> Result<()> {
+    let (separator, width) = (row.separator, row.fields.len());
+    let named = |above: &Above| above.names(row, options).used();
     let after_header = header.map_or(0, |header| header + 1);
     for (index, doubtful) in above.iter().enumerate().skip(after_header).filter(|(_, above)| above.is_mixed())
     {
@@ -219,27 +267,5 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
         let message = "this may be one number or several; remove the spaces between thousands, or pass over a title with --skip-lines";
         return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
     }
-
-    let mut notes = Vec::new();
-    let row_names = above.last().is_some_and(|header| names_rows(header, row, options));
-    if row_names {
-        notes.push(
-            "the first column has no name in the header, and was left out as the names of the rows".into(),
-        );
-    }
-    if above.len() > usize::from(header.is_some()) {
-        notes.push(format!("the numbers start at line {line}; the text above was passed over"));
-    }
-    if above.is_empty() && options.header.is_none() && width > 1 && counts_up(text, separator, 0) {
-        notes.push(format!(
-            "line {line} was read as numbers; if it names the columns, say so with --header yes"
-        ));
-    }
-    let named = header.map_or(0, |header| named(&above[header]));
-    if let Some(column) = options.skip_columns.iter().find(|column| !(1..=width).contains(column)) {
-        return Err(Error::malformed(format!("column {column} cannot be left out of {width}")).at_line(line));
-    }
-    let is_skipped = |(index, &field)| field == Field::Skipped || (index == 0 && row_names);
-    let skipped = row.fields.iter().enumerate().map(is_skipped).collect();
-    Ok(Layout { separator, first_line: line, width, skipped, named, notes })
+    Ok(())
 }

@@ -2,24 +2,17 @@
 
 mod field;
 mod layout;
+mod omitted;
+mod reading;
 
-use self::field::{Field, Mark, split};
+use self::field::{Field, Mark, split, split_quoted, unquote};
 use self::layout::Layout;
+use self::omitted::Omitted;
 use crate::blocks::{Block, Blocks, Part};
 use crate::error::{Error, Result, quoted};
 use crate::memory::zeroed;
 use crate::stored::Spool;
-use crate::{Cells, Contents, Dense, Opened, Order, ReadOptions, Stored, Value};
-
-/// Whether a line is blank, a comment or a Markdown fence. `#N/A` and `####` are cells, so in a comment a space
-/// follows the hashes.
-fn is_aside(line: &[u8]) -> bool {
-    match line.trim_ascii() {
-        [] | [b'#'] | [b'`', b'`', b'`', ..] => true,
-        [b'#', rest @ ..] => rest.iter().find(|&&byte| byte != b'#') == Some(&b' '),
-        _ => false,
-    }
-}
+use crate::{Cells, Contents, Dense, Opened, Order, ReadOptions, Setting, Stored, Value};
 
 fn no_numbers() -> Error {
     Error::malformed("the file holds no numbers")
@@ -33,12 +26,12 @@ fn no_column_left() -> Error {
     Error::malformed("--skip-columns leaves no column to read")
 }
 
-fn bare_rows_note(line: u64) -> String {
-    format!("rows of bare separators were left out, the first at line {line}")
+fn maybe_header_note(line: u64) -> String {
+    format!("line {line} was read as numbers; if it names the columns, say so with --header yes")
 }
 
-/// A cell that shows something about the file.
-struct Witness {
+/// A cell that a message quotes as an example.
+struct Example {
     line: u64,
     field: usize,
     text: String,
@@ -54,9 +47,9 @@ struct Rows {
     /// For each field that is without a value in some row: in how many, and the first such line.
     gaps: Vec<(u64, u64)>,
     /// The first number with each [`Mark`].
-    marks: [Option<Witness>; 4],
-    /// The first line of bare separators with a row below it in this block, and the first without one.
-    bare: (Option<u64>, Option<u64>),
+    marks: [Option<Example>; 4],
+    has_unquoted_number: bool,
+    omitted: Omitted,
 }
 
 impl Part for Rows {
@@ -68,15 +61,11 @@ impl Part for Rows {
 impl Rows {
     fn parse(block: &Block, layout: &Layout, options: &ReadOptions) -> Result<Self> {
         let mut rows = Self::default();
-        for (line, text) in block.lines().filter(|(_, text)| !is_aside(text)) {
-            let is_bare = split(text, layout.separator).all(<[u8]>::is_empty);
-            // pandas writes the missing value of a single column as `""`.
-            if is_bare && (layout.width > 1 || !text.contains(&b'"')) {
-                rows.bare.1.get_or_insert(line);
-                continue;
+        for (line, text) in block.lines() {
+            if !rows.omitted.omits(line, text, layout) {
+                rows.count += 1;
+                rows.push(line, text, layout, options).map_err(|error| error.at_line(line))?;
             }
-            (rows.bare, rows.count) = ((rows.bare.0.or(rows.bare.1), None), rows.count + 1);
-            rows.push(line, text, layout, options).map_err(|error| error.at_line(line))?;
         }
         Ok(rows)
     }
@@ -86,15 +75,17 @@ impl Rows {
             let (found, Layout { first_line, width, .. }) = (split(text, layout.separator).count(), layout);
             Error::malformed(format!("expected {width} fields as in line {first_line}, found {found}"))
         };
-        let mut fields = split(text, layout.separator);
+        let mut fields = split_quoted(text, layout.separator);
         for index in 0..layout.width {
-            let text = fields.next().ok_or_else(|| ragged().at_field(index))?;
+            let spelt = fields.next().ok_or_else(|| ragged().at_field(index))?;
+            let text = unquote(spelt);
             let field =
                 if layout.skipped[index] { Field::Skipped } else { field::read(text, options.decimal) };
             self.cells.push(match field {
                 Field::Skipped => f64::NAN,
                 Field::Number(value, mark) => {
-                    self.marks[mark as usize].get_or_insert_with(|| Witness {
+                    self.has_unquoted_number |= spelt.len() == text.len();
+                    self.marks[mark as usize].get_or_insert_with(|| Example {
                         line,
                         field: index,
                         text: quoted(text),
@@ -115,16 +106,14 @@ impl Rows {
             }
         }
         fields
-            .position(|text| !text.is_empty())
+            .position(|spelt| !unquote(spelt).is_empty())
             .map_or(Ok(()), |extra| Err(ragged().at_field(layout.width + extra)))
     }
 
     /// Adds what the next block shows about the file, and gives its cells back.
-    fn absorb(&mut self, later: Self) -> Vec<f64> {
-        self.bare = match (self.bare, later.count) {
-            ((inner, last), 0) => (inner, last.or(later.bare.1)),
-            ((inner, last), _) => (inner.or(last).or(later.bare.0), later.bare.1),
-        };
+    fn merge(&mut self, later: Self) -> Vec<f64> {
+        self.omitted.merge(later.omitted);
+        self.has_unquoted_number |= later.has_unquoted_number;
         (self.count, self.used) = (self.count + later.count, self.used.max(later.used));
         self.gaps.resize(self.gaps.len().max(later.gaps.len()), (0, u64::MAX));
         for (gap, (count, line)) in self.gaps.iter_mut().zip(later.gaps) {
@@ -136,7 +125,9 @@ impl Rows {
 
     /// For a whole file: the fields that become columns, and the notes.
     fn conclude(&self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<usize>, Vec<String>)> {
-        check_marks(self)?;
+        if options.decimal.is_none() {
+            check_marks(self)?;
+        }
         // Nameless empty columns on the right come from a separator at the end of each line.
         let used = self.used.max(layout.named).max(1);
         let is_kept = |field: usize| field < used && !layout.skipped[field];
@@ -151,29 +142,46 @@ impl Rows {
                 "cells without a value became NaN: {count}, the first at line {line}, column {field}"
             ));
         }
-        notes.extend(self.bare.0.map(bare_rows_note));
+        if layout.is_first_row_quoted && self.has_unquoted_number {
+            notes.push(maybe_header_note(layout.first_line));
+        }
+        let mut omitted = layout.omitted;
+        omitted.merge(self.omitted);
+        notes.extend(omitted.notes());
+        if used < layout.width {
+            notes.push(format!("what follows column {used} is empty and has no name, and was left out"));
+        }
+        if !options.skip_columns.is_empty() {
+            let columns = Vec::from_iter(options.skip_columns.iter().map(usize::to_string)).join(", ");
+            notes.extend(options.effect(Setting::SkipColumns, format!("left out column {columns}")));
+        }
+        if let Some(Example { text, line, .. }) = &self.marks[Mark::Comma as usize] {
+            notes.extend(
+                options.effect(Setting::Decimal, format!("decided what {text} in line {line} means")),
+            );
+        }
         Ok(((0..layout.width).filter(|&field| is_kept(field)).collect(), notes))
     }
 }
 
 fn check_marks(file: &Rows) -> Result<()> {
     let first = |mark: Mark| file.marks[mark as usize].as_ref();
-    let (witness, why) = match (first(Mark::Point), first(Mark::Comma), first(Mark::DoubtfulComma)) {
+    let (example, why) = match (first(Mark::Point), first(Mark::Comma), first(Mark::DoubtfulComma)) {
         (Some(point), Some(comma), _) | (Some(point), None, Some(comma)) => {
             (comma, format!("has a comma, but {} in line {} has a point", point.text, point.line))
         }
         (None, None, Some(doubtful)) => (doubtful, "may have a decimal comma or a thousands comma".into()),
         _ => return Ok(()),
     };
-    let message = format!("{} {why}; state the decimal mark with --decimal point or comma", witness.text);
-    Err(Error::ambiguous(message).at_line(witness.line).at_field(witness.field))
+    let message = format!("{} {why}; state the decimal mark with --decimal point or comma", example.text);
+    Err(Error::ambiguous(message).at_line(example.line).at_field(example.field))
 }
 
 /// Reads a table whose separator is `usual` unless its first row shows another.
 pub(crate) fn read(mut blocks: Blocks, usual: u8, options: &ReadOptions) -> Result<Contents> {
     let layout = layout::find(&mut blocks, usual, options)?;
     let (parts, mut file) = (blocks.parse(|block| Rows::parse(block, &layout, options))?, Rows::default());
-    let parts: Vec<Vec<f64>> = parts.into_iter().map(|part| file.absorb(part)).collect();
+    let parts: Vec<Vec<f64>> = parts.into_iter().map(|part| file.merge(part)).collect();
     let (kept, notes) = file.conclude(&layout, options)?;
     let mut cells = zeroed(file.count, kept.len() as u64)?;
     let parsed = parts.iter().flat_map(|part| part.chunks_exact(layout.width));
@@ -193,7 +201,7 @@ pub(crate) fn store(mut blocks: Blocks, usual: u8, options: &ReadOptions) -> Res
         rows.cells.retain(|_| skipped.next() == Some(&false));
         Ok(rows)
     };
-    blocks.parse_each(parse, |part| spool.push(&file.absorb(part)))?;
+    blocks.parse_each(parse, |part| spool.push(&file.merge(part)))?;
     let (kept, notes) = file.conclude(&layout, options)?;
     let pitch = layout.skipped.iter().filter(|skipped| !**skipped).count() as u64;
     let value = Stored::dense((file.count, kept.len() as u64), Order::RowMajor, pitch, spool.finish('f')?)?;

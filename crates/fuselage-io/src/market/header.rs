@@ -41,9 +41,9 @@ impl Banner {
     fn parse(line: u64, text: &[u8], options: &ReadOptions) -> Result<Option<Self>> {
         let unquoted: Vec<u8> = text.iter().copied().filter(|&byte| byte != b'"').collect();
         let commas = Commas::of(Words::new(line, &unquoted).word(), u8::is_ascii_alphabetic, options);
-        let mut room = Vec::new();
+        let mut buffer = Vec::new();
         let mut words =
-            Words::new(line, if commas == Commas::Gaps { commas.respell(text, &mut room) } else { text });
+            Words::new(line, if commas == Commas::Gaps { commas.respell(text, &mut buffer) } else { text });
         let [magic, object, format, field, symmetry] = [(); 5].map(|()| words.word().to_ascii_lowercase());
         let unknown = |field: usize, word: &[u8], known: &str| {
             Err(Error::malformed(format!("expected {known}, found {}", quoted(word))).at_field(field))
@@ -75,8 +75,8 @@ impl Banner {
     }
 
     fn sizes(self, line: u64, text: &[u8], titles: u64) -> Result<Header> {
-        let mut room = Vec::new();
-        let mut words = Words::new(line, self.commas.respell(text, &mut room));
+        let mut buffer = Vec::new();
+        let mut words = Words::new(line, self.commas.respell(text, &mut buffer));
         let (rows, cols) = (words.index("the row count", false)?, words.index("the column count", false)?);
         if self.symmetry != Symmetry::General && rows != cols {
             return Err(words.error(format!("a symmetric matrix must be square, not {rows} x {cols}")));

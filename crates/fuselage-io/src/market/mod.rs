@@ -3,28 +3,28 @@
 mod header;
 mod write;
 
-use rayon::prelude::*;
+use fuselage_sparse::Index;
 
 use self::header::{Banner, Header, Symmetry};
 pub(crate) use self::write::write;
 pub use self::write::{write_market_entries, write_market_head};
-use crate::assemble::{Index, assemble, check_shape, fits_u32};
-use crate::bands::{Batch, Batches, Entry, Room};
+use crate::assemble::{assemble, check_shape, fits_u32};
+use crate::bands::{Arena, Batch, Batches, Entry};
 use crate::blocks::{Block, Blocks};
 use crate::error::{Error, Result};
 use crate::memory::{admit, byte_size, zeroed};
 use crate::scan::{Words, passed_over};
 use crate::stored::{Sorter, Spool};
-use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Stored, Value};
+use crate::{Cells, Contents, Csr, Dense, Opened, Order, ReadOptions, Stored, Value, parallel};
 
 const COMMENT: u8 = b'%';
 
 impl Header {
     /// Reads one entry from each line of a block that is neither blank nor a comment.
     fn body<T>(&self, block: &Block, entry: impl Fn(&mut Words) -> Result<T>) -> Result<Vec<T>> {
-        let (mut entries, mut room) = (Vec::with_capacity(block.line_count()), Vec::new());
+        let (mut entries, mut buffer) = (Vec::with_capacity(block.line_count()), Vec::new());
         for (line, text) in block.lines() {
-            let mut words = Words::new(line, self.banner.commas.respell(text, &mut room));
+            let mut words = Words::new(line, self.banner.commas.respell(text, &mut buffer));
             if line > self.line && words.has_data(COMMENT) {
                 entries.push(entry(&mut words)?);
                 words.finish(COMMENT)?;
@@ -121,7 +121,7 @@ pub(crate) fn store(mut blocks: Blocks, options: &ReadOptions) -> Result<Opened>
 #[inline(always)]
 fn position<I: Index>(words: &mut Words, what: &str, count: u64) -> Result<I> {
     match words.index(what, false)? {
-        index if (1..=count).contains(&index) => Ok(I::narrow(index - 1)),
+        index if (1..=count).contains(&index) => Ok(I::of(index - 1)),
         index => Err(words.error(format!("expected {what} from 1 to {count}, found {index}"))),
     }
 }
@@ -134,8 +134,8 @@ fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
         Ok(free) => (free, None),
         Err(error) => (Vec::new(), Some(error)),
     };
-    let room = Room::new(&mut free, rows);
-    let mut batches = blocks.parse(|block| Ok(room.group(&header.entries(block)?)))?;
+    let arena = Arena::new(&mut free, rows);
+    let mut batches = blocks.parse(|block| Ok(arena.group(&header.entries(block)?)))?;
     header.check_count(batches.iter().map(|batch| batch.count).sum())?;
     if let Some(error) = refusal {
         return Err(error);
@@ -144,8 +144,8 @@ fn read_coordinates<I: Index>(blocks: Blocks, header: &Header) -> Result<Csr> {
         refuse_both_triangles(&batches)?;
         let mirror = |&entry: &Entry<I>| header.mirror(entry);
         let mirrors =
-            |batch: &Batch<I>| room.group(&batch.entries.iter().filter_map(mirror).collect::<Vec<_>>());
-        let mirrors: Vec<_> = batches.par_iter().map(mirrors).collect();
+            |batch: &Batch<I>| arena.group(&batch.entries.iter().filter_map(mirror).collect::<Vec<_>>());
+        let mirrors = parallel::map(batches.iter(), mirrors);
         batches.extend(mirrors);
     }
     assemble(header.shape, &Batches(&batches, rows))

@@ -40,7 +40,7 @@ pub fn write_market_entries(out: &mut dyn Write, rows: &Csr, before: u64) -> io:
     write_items(out, rows.shape().0, |text, row| {
         for entry in rows.row(row) {
             push_index(text, before + row + 1, ' ');
-            push_index(text, rows.columns.at(entry) + 1, ' ');
+            push_index(text, rows.columns.get(entry) + 1, ' ');
             push_cell(text, &rows.values, entry);
             text.push('\n');
         }

@@ -1,10 +1,8 @@
 //! The header of a `.npy` file: a Python dictionary with the type, order and shape.
 //!
-//! It is read here, on a parser of Python literals, because the `npyz` crate multiplies the shape unchecked.
+//! It is read here because the `npyz` crate multiplies the shape unchecked.
 
 use std::io::{self, Read, Write};
-
-use py_literal::Value as Literal;
 
 use crate::error::{Error, Result, quoted};
 use crate::memory::byte_size;
@@ -13,8 +11,6 @@ use crate::{Cells, Order, Peek};
 const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// A plain array's header has two opening brackets; the parser recurses on each.
-const MAX_BRACKETS: usize = 4;
 const ALIGNMENT: usize = 64;
 
 #[derive(Debug)]
@@ -64,18 +60,16 @@ impl Header {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let records =
-            || Error::unsupported("arrays of records are not supported; save a plain array of numbers");
         let damaged = || Error::malformed(format!("the header {} is damaged", quoted(text.as_bytes())));
-        if text.matches(['(', '[', '{']).count() > MAX_BRACKETS {
-            return Err(if text.contains("'descr': [") { records() } else { damaged() });
+        if text.contains('[') && text.contains("descr") {
+            return Err(Error::unsupported(
+                "arrays of records are not supported; save a plain array of numbers",
+            ));
         }
-        let Ok(Literal::Dict(fields)) = text.parse() else { return Err(damaged()) };
-        let field = |name: &str| {
-            let found = fields.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name));
-            found.map(|(_, value)| value).ok_or_else(damaged)
-        };
-        let descr = field("descr")?.as_string().ok_or_else(records)?;
+        let fields = dictionary(text).ok_or_else(damaged)?;
+        let field =
+            |name| fields.iter().rfind(|field| field.0 == name).map(|field| field.1).ok_or_else(damaged);
+        let descr = string(field("descr")?).ok_or_else(damaged)?;
         let mut letters = descr.trim_start_matches(['<', '>', '|', '=']).chars();
         let (kind, size) = match (letters.next(), letters.as_str().parse::<u16>().map(usize::from)) {
             (Some('U'), Ok(size)) => ('U', 4 * size),
@@ -87,23 +81,34 @@ impl Header {
                 )));
             }
         };
-        let count = |count: &Literal| {
-            let count = count.as_integer().ok_or_else(damaged)?;
+        let count = |count: &str| {
+            // Python 2 writes a long integer as `2L`.
+            let count: i128 = count.trim().trim_end_matches('L').parse().map_err(|_| damaged())?;
             u64::try_from(count).map_err(|_| Error::malformed(format!("the size {count} is out of range")))
         };
-        let fortran = field("fortran_order")?.as_boolean().ok_or_else(damaged)?;
-        Ok(Self {
-            kind,
-            size,
-            big_endian: descr.starts_with('>'),
-            order: if fortran { Order::ColumnMajor } else { Order::RowMajor },
-            shape: field("shape")?
-                .as_tuple()
-                .ok_or_else(damaged)?
-                .iter()
-                .map(count)
-                .collect::<Result<_>>()?,
-        })
+        let counts = field("shape")?.strip_prefix('(').and_then(|tuple| tuple.strip_suffix(')'));
+        let shape =
+            counts.ok_or_else(damaged)?.trim().split_terminator(',').map(count).collect::<Result<_>>()?;
+        let order = match field("fortran_order")? {
+            "True" => Order::ColumnMajor,
+            "False" => Order::RowMajor,
+            _ => return Err(damaged()),
+        };
+        Ok(Self { kind, size, big_endian: descr.starts_with('>'), order, shape })
+    }
+
+    /// Where each item is stored, for the items in C order.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        let position = |mut index: u64| match self.order {
+            Order::RowMajor => index,
+            Order::ColumnMajor => self.shape.iter().rev().fold(0, |position, &count| {
+                let coordinate = index % count;
+                index /= count;
+                position * count + coordinate
+            }),
+        };
+        let count = self.flat_shape().map_or(0, |(rows, cols)| rows * cols);
+        (0..count).map(move |index| position(index) as usize)
     }
 
     /// The first dimension, and the product of the others.
@@ -137,6 +142,25 @@ impl Header {
             ))),
         }
     }
+}
+
+/// The keys of a Python dictionary, each with the text of its value: a word, a string or a flat tuple.
+fn dictionary(text: &str) -> Option<Vec<(&str, &str)>> {
+    let (mut rest, mut fields) = (text.strip_prefix('{')?.strip_suffix('}')?.trim(), Vec::new());
+    while !rest.is_empty() {
+        let (key, after) = rest.split_once(':')?;
+        let tuple_end = if after.trim_start().starts_with('(') { after.find(')')? } else { 0 };
+        let end = after[tuple_end..].find(',').map_or(after.len(), |comma| tuple_end + comma);
+        fields.push((string(key.trim())?, after[..end].trim()));
+        rest = after.get(end + 1..).unwrap_or_default().trim_start();
+    }
+    Some(fields)
+}
+
+/// The content of a Python string without escapes.
+fn string(text: &str) -> Option<&str> {
+    let text = text.strip_prefix('u').unwrap_or(text);
+    ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }
 
 /// Writes the header for items of the type `code`, such as `f8`, in this machine's byte order.

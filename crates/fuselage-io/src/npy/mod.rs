@@ -48,13 +48,13 @@ impl Header {
         (bits as i64) << unused >> unused
     }
 
-    fn room<T: Pod>(&self) -> Result<Vec<T>> {
+    fn allocate<T: Pod>(&self) -> Result<Vec<T>> {
         let (rows, cols) = self.flat_shape()?;
         zeroed(rows, cols)
     }
 
     fn read_as_stored<T: Pod>(&self, source: &mut impl Read) -> Result<Vec<T>> {
-        let mut items = self.room::<T>()?;
+        let mut items = self.allocate::<T>()?;
         let bytes: &mut [u8] = cast_slice_mut(&mut items);
         source.read_exact(bytes)?;
         if self.big_endian != cfg!(target_endian = "big") {
@@ -64,7 +64,7 @@ impl Header {
     }
 
     fn read_converted<T: Pod>(&self, source: &mut impl Read, convert: impl Fn(u128) -> T) -> Result<Vec<T>> {
-        let mut items = self.room::<T>()?;
+        let mut items = self.allocate::<T>()?;
         let mut buffer = vec![0; items.len().min(BATCH) * self.size];
         let append = |bits: u128, byte: &u8| bits << 8 | u128::from(*byte);
         for batch in items.chunks_mut(BATCH) {

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
+use crate::Order;
 use crate::error::{Error, Result};
 use crate::npy::Header;
 
@@ -52,8 +53,16 @@ impl<R: Read + Seek> Archive<R> {
         Ok(found)
     }
 
+    /// An array of integers, in C order.
     pub fn integers(&mut self, name: &str) -> Result<Vec<i64>> {
-        self.member(name, |header, source| header.read_integers(source))
+        self.member(name, |header, source| {
+            let items = header.read_integers(source)?;
+            Ok(if header.order == Order::RowMajor {
+                items
+            } else {
+                header.positions().map(|at| items[at]).collect()
+            })
+        })
     }
 
     /// An array of integers from 0 to below `limit`.
@@ -61,11 +70,23 @@ impl<R: Read + Seek> Archive<R> {
         self.integers(name)?.into_iter().map(|index| check_index(name, index, limit)).collect()
     }
 
-    pub fn shape(&mut self) -> Result<(u64, u64)> {
+    /// The shape of the matrix, and whether the archive holds it as a vector, which becomes a column.
+    pub fn shape(&mut self) -> Result<((u64, u64), bool)> {
         match self.indices("shape", u64::MAX)?[..] {
-            [rows, cols] => Ok((rows, cols)),
+            [rows] => Ok(((rows, 1), true)),
+            [rows, cols] => Ok(((rows, cols), false)),
             ref other => Err(Error::unsupported(format!("the shape {other:?} is not that of a matrix"))),
         }
+    }
+
+    /// The notes on a sparse matrix whose values gave so many distinct `entries`.
+    pub fn notes(&mut self, entries: u64) -> Result<Vec<String>> {
+        let is_diagonals = self.format()? == b"dia";
+        let header = Header::read(&mut self.0.by_name("data.npy")?, None)?;
+        let (rows, cols) = header.flat_shape()?;
+        Ok(Vec::from_iter((header.kind == 'b' && !is_diagonals && rows * cols > entries).then(|| {
+            "boolean entries that repeat a position were summed, so a cell may be over 1 where SciPy gives 1".into()
+        })))
     }
 
     /// Reads the array of an archive that holds no sparse matrix, given its size.
@@ -83,10 +104,10 @@ impl<R: Read + Seek> Archive<R> {
     }
 
     pub fn format(&mut self) -> Result<Vec<u8>> {
-        const LONGEST: u64 = 64;
+        const MAX_BYTES: u64 = 64;
         self.member("format", |_, source| {
             let mut text = Vec::new();
-            source.take(LONGEST).read_to_end(&mut text)?;
+            source.take(MAX_BYTES).read_to_end(&mut text)?;
             // SciPy has saved it both as bytes and as UTF-32.
             text.retain(|&byte| byte != 0);
             Ok(text)

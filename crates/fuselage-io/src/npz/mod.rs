@@ -12,14 +12,15 @@ pub(crate) use self::write::{Member, write, write_arrays};
 use crate::error::Result;
 use crate::npy::{self, Header};
 use crate::stored::Array;
-use crate::{Stored, Value};
+use crate::{Contents, Opened, Stored, Value};
 
-pub(crate) fn read(source: impl Read + Seek) -> Result<Value> {
+pub(crate) fn read(source: impl Read + Seek) -> Result<Contents> {
     let mut archive = Archive::open(source)?;
-    match archive.has("format") {
-        true => whole::read_sparse(&mut archive).map(Value::Sparse),
-        false => archive.only(|member, size| npy::read(member, Some(size))).map(Value::Dense),
+    if !archive.has("format") {
+        return Ok(Value::Dense(archive.only(|member, size| npy::read(member, Some(size)))?).into());
     }
+    let matrix = whole::read_sparse(&mut archive)?;
+    Ok(Contents { notes: archive.notes(matrix.values.len() as u64)?, ..Value::Sparse(matrix).into() })
 }
 
 /// The bytes of all arrays, by the archive's directory. An array of another size is refused when it is read.
@@ -28,12 +29,16 @@ pub(crate) fn unpacked_bytes(source: impl Read + Seek) -> Result<u64> {
 }
 
 /// As [`read`], into temporary files.
-pub(crate) fn store(source: impl Read + Seek) -> Result<Stored> {
+pub(crate) fn store(source: impl Read + Seek) -> Result<Opened> {
     let mut archive = Archive::open(source)?;
     let copy =
         |mut member: &mut dyn Read, size| Array::copied(Header::read(&mut member, Some(size))?, member);
-    match archive.has("format") {
-        true => stored::store_sparse(&mut archive),
-        false => Stored::of_array(archive.only(copy)?),
+    if !archive.has("format") {
+        return Ok(Stored::of_array(archive.only(copy)?)?.into());
     }
+    let matrix = stored::store_sparse(&mut archive)?;
+    Ok(Opened {
+        notes: archive.notes(matrix.entries(0..matrix.peek().shape.0)?.unwrap_or(0))?,
+        ..matrix.into()
+    })
 }

@@ -12,12 +12,12 @@ use crate::{Stored, Value};
 /// The items of an array on disk that are read at a time.
 const PIECE: u64 = if cfg!(fuzzing) { 3 } else { 1 << 16 };
 
-/// Blocks and diagonals go through memory.
+/// Only a matrix in CSR, CSC or COO is decoded in pieces. Anything else goes through memory.
 pub(super) fn store_sparse(archive: &mut Archive<impl Read + Seek>) -> Result<Stored> {
-    let (format, shape) = (archive.format()?, archive.shape()?);
+    let (format, (shape, is_vector)) = (archive.format()?, archive.shape()?);
     let (names, transposed) = match &*format {
-        b"coo" => (["row", "col"], false),
-        b"csr" | b"csc" => (["indptr", "indices"], format == b"csc"),
+        b"coo" if !is_vector && archive.has("row") => (["row", "col"], false),
+        b"csr" | b"csc" if !is_vector => (["indptr", "indices"], format == b"csc"),
         _ => return Stored::of_value(&Value::Sparse(read_sparse(archive)?)),
     };
     let mut array = |name| archive.member(name, |header, source| Array::copied(header, source));
@@ -31,7 +31,7 @@ pub(super) fn store_sparse(archive: &mut Archive<impl Read + Seek>) -> Result<St
 
     let mut outers = indices(&outer, names[0], if is_compressed { u64::MAX } else { lines });
     let (mut sorter, mut inners) = (Sorter::new()?, indices(&inner, names[1], width));
-    // With starts: the line before the next one that has a start, and that start.
+    // In CSR and CSC, `line` counts the rows or columns that have begun, and `end` is where the last one ends.
     let (mut line, mut end) = (0, if is_compressed { outers.next()? } else { 0 });
     let mut starts_rise = end == 0;
     for first in (0..count).step_by(PIECE as usize) {

@@ -8,16 +8,16 @@ use zip::{CompressionMethod, ZipWriter};
 
 use crate::error::Result;
 use crate::npy::{as_stored, write_header};
-use crate::{Columns, Csr, Order};
+use crate::{Csr, Indices, Order};
 
 /// NumPy's code for the type of an array, and its bytes.
 pub(crate) type Member<'a> = (&'a str, &'a mut dyn Read);
 
 pub(crate) fn write(out: impl Write + Seek, matrix: &Csr) -> Result<()> {
     let (columns_code, mut columns): (_, &[u8]) = match &matrix.columns {
-        Columns::U32(columns) if i32::try_from(matrix.cols).is_ok() => ("i4", cast_slice(columns)),
-        Columns::U32(columns) => ("u4", cast_slice(columns)),
-        Columns::U64(columns) => ("i8", cast_slice(columns)),
+        Indices::U32(columns) if i32::try_from(matrix.cols).is_ok() => ("i4", cast_slice(columns)),
+        Indices::U32(columns) => ("u4", cast_slice(columns)),
+        Indices::U64(columns) => ("i8", cast_slice(columns)),
     };
     let (mut starts, (code, mut values)): (&[u8], _) =
         (cast_slice(&matrix.starts), as_stored(&matrix.values));

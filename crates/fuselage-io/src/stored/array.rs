@@ -9,6 +9,7 @@ use super::spool::{BUFFER_BYTES, Spool};
 use crate::Cells;
 use crate::error::Result;
 use crate::npy::Header;
+use crate::source::Watch;
 
 /// The items that a header describes, from an offset in a file.
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub(crate) struct Array {
     pub file: File,
     pub offset: u64,
     pub header: Header,
+    /// For a user's file, which another process may write to.
+    pub watch: Option<Watch>,
 }
 
 /// Some ranges of an array's bytes, one after another.
@@ -49,7 +52,7 @@ impl Array {
             spool.push(bytes)?;
             left -= bytes.len() as u64;
         }
-        Ok(Self { file: spool.into_file()?, offset: 0, header })
+        Ok(Self { file: spool.into_file()?, offset: 0, header, watch: None })
     }
 
     pub fn storage(&self) -> Result<Cells> {
@@ -75,7 +78,12 @@ impl Array {
     }
 
     pub fn cells_of(&self, runs: impl Iterator<Item = Range<u64>> + Clone) -> Result<Cells> {
-        self.part(runs.clone().map(|run| run.end - run.start).sum()).read_cells(&mut self.bytes(runs))
+        let cells =
+            self.part(runs.clone().map(|run| run.end - run.start).sum()).read_cells(&mut self.bytes(runs));
+        match &self.watch {
+            Some(watch) => watch.check(cells),
+            None => cells,
+        }
     }
 
     pub fn integers(&self, run: Range<u64>) -> Result<Vec<i64>> {

@@ -15,9 +15,9 @@ use crate::{Cells, Order, Peek};
 
 /// The entries that are sorted in memory at a time.
 const RUN: usize = if cfg!(fuzzing) { 4 } else { 1 << 18 };
-/// The buffers of all runs together, while they are merged, and the least of one.
+/// The buffers of all runs together, while they are merged, and the minimum for one.
 const MERGE_BYTES: usize = 16 << 20;
-const LEAST_BUFFER_BYTES: usize = 1 << 10;
+const MIN_BUFFER_BYTES: usize = 1 << 10;
 
 /// Takes entries by rising row and column, and sums those of one place.
 pub(crate) struct Compressor {
@@ -124,7 +124,7 @@ impl Sorter {
         let reader = |run: usize| {
             let (first, end) = ((run * RUN) as u64, count.min(((run + 1) * RUN) as u64));
             let bytes = records.bytes(std::iter::once(first * words..end * words));
-            let capacity = (MERGE_BYTES / runs).max(LEAST_BUFFER_BYTES).min(RUN * size_of::<Record>());
+            let capacity = (MERGE_BYTES / runs).max(MIN_BUFFER_BYTES).min(RUN * size_of::<Record>());
             (end - first, BufReader::with_capacity(capacity, bytes))
         };
         let mut readers: Vec<_> = (0..runs).map(reader).collect();

@@ -8,10 +8,12 @@ mod spool;
 
 use std::ops::Range;
 
+use fuselage_sparse::Indices;
+
 pub(crate) use self::array::Array;
 pub(crate) use self::compress::{Compressor, Sorter};
 pub(crate) use self::spool::Spool;
-use crate::assemble::{Index, fits_u32};
+use crate::assemble::fits_u32;
 use crate::error::{Error, Result};
 use crate::{Cells, Csr, Dense, Order, Peek, Value};
 
@@ -75,7 +77,7 @@ impl Stored {
                 for row in 0..sparse.shape().0 {
                     sparse
                         .row(row)
-                        .try_for_each(|at| rows.push(row, sparse.columns.at(at), sparse.values.at(at)))?;
+                        .try_for_each(|at| rows.push(row, sparse.columns.get(at), sparse.values.at(at)))?;
                 }
                 rows.finish(sparse.shape(), 0, sparse.values.like(Vec::new()))
             }
@@ -107,8 +109,8 @@ impl Stored {
         let entries = starts[0] as u64..starts[count as usize] as u64;
         let columns = columns.integers(entries.clone())?.into_iter().map(|column| column as u64 - base);
         let columns = match fits_u32(self.peek.shape) {
-            true => Index::columns(columns.map(u32::narrow).collect()),
-            false => Index::columns(columns.collect::<Vec<u64>>()),
+            true => Indices::U32(columns.map(|column| column as u32).collect()),
+            false => Indices::U64(columns.collect()),
         };
         let starts = starts.into_iter().map(|start| start as u64 - entries.start).collect();
         let rows = Csr { cols, starts, columns, values: values.cells(entries)? };

@@ -47,7 +47,7 @@ impl Spool {
         let (size, big_endian) = (size_of::<u64>(), cfg!(target_endian = "big"));
         let header =
             Header { kind, size, big_endian, order: Order::RowMajor, shape: vec![self.bytes / size as u64] };
-        Ok(Array { file: self.into_file()?, offset: 0, header })
+        Ok(Array { file: self.into_file()?, offset: 0, header, watch: None })
     }
 }
 

@@ -10,7 +10,7 @@ pub fn rows(value: &Value) -> Vec<Vec<f64>> {
         Value::Sparse(sparse) => {
             let mut cells = vec![0.0; cols as usize];
             for entry in sparse.starts()[row as usize] as usize..sparse.starts()[row as usize + 1] as usize {
-                cells[sparse.columns().at(entry) as usize] = sparse.values().at(entry);
+                cells[sparse.columns().get(entry) as usize] = sparse.values().at(entry);
             }
             cells
         }
@@ -19,7 +19,7 @@ pub fn rows(value: &Value) -> Vec<Vec<f64>> {
 }
 
 /// Larger matrices are not spelt out cell by cell.
-const MOST_CELLS: u64 = if cfg!(fuzzing) { 1 << 10 } else { 1 << 20 };
+const MAX_CELLS: u64 = if cfg!(fuzzing) { 1 << 10 } else { 1 << 20 };
 
 fn assert_same_rows(whole: &Value, stored: &Stored) {
     let (height, width) = whole.shape();
@@ -27,7 +27,7 @@ fn assert_same_rows(whole: &Value, stored: &Stored) {
     if let Value::Sparse(_) = whole {
         assert_eq!(format!("{:?}", stored.read(0..height).unwrap()), format!("{whole:?}"));
     }
-    if height.max(1).saturating_mul(width.max(1)) < MOST_CELLS {
+    if height.max(1).saturating_mul(width.max(1)) < MAX_CELLS {
         let blocks = [0..height / 3, height / 3..height].map(|block| rows(&stored.read(block).unwrap()));
         assert_eq!(format!("{:?}", blocks.concat()), format!("{:?}", rows(whole)));
     }

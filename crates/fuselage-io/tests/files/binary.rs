@@ -139,3 +139,61 @@ fn each_scipy_format_gives_the_same_matrix() {
         assert_refused(read("a.npz", bytes), words);
     }
 }
+
+#[test]
+fn headers_are_read_in_each_spelling_of_python() {
+    assert_eq!(shown(read("x.npy", npy("|u1", "(2L,)", &[1, 2]))), "1;2");
+    assert_eq!(shown(read("x.npy", npy("|u1", "( 1L , 2L )", &[1, 2]))), "1,2");
+    let with =
+        |header: &str| [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &[7]].concat();
+    assert_eq!(shown(read("x.npy", with(r#"{"shape":(1,),u'descr':u'|u1',"fortran_order":False}"#))), "7");
+    assert_refused(
+        read("x.npy", with("{'descr': [('a', '|u1')], 'fortran_order': False, 'shape': ()}")),
+        "records",
+    );
+    for shape in ["1", "(,)", "(1,,)", "(1 1)", "(1.0,)", "(1,"] {
+        assert_refused(read("x.npy", npy("|u1", shape, &[7])), "damaged");
+    }
+}
+
+/// A sparse archive with any shape and arrays.
+fn archive(format: &str, shape: &[i32], arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    npz(&[&[("format", npy("|S3", "()", format.as_bytes())), ("shape", integers(shape))], arrays].concat())
+}
+
+#[test]
+fn a_sparse_vector_is_a_column_and_coordinates_may_be_one_array() {
+    let (data, positions) = (("data", integers(&[5, 7])), integers(&[2, 0]));
+    for bytes in [
+        archive("csr", &[3], &[data.clone(), ("indptr", integers(&[0, 2])), ("indices", positions.clone())]),
+        archive("coo", &[3], &[data.clone(), ("row", integers(&[0, 0])), ("col", positions)]),
+        archive("coo", &[3], &[data.clone(), ("coords", npy("|u1", "(1, 2)", &[2, 0]))]),
+        archive("coo", &[3, 1], &[data.clone(), ("coords", npy("|u1", "(2, 2)", &[2, 0, 0, 0]))]),
+        archive("coo", &[3, 1], &[data.clone(), ("coords", npy_in("True", "|u1", "(2, 2)", &[2, 0, 0, 0]))]),
+    ] {
+        assert_eq!(shown(read("a.npz", bytes)), "7;0;5");
+    }
+}
+
+#[test]
+fn diagonals_and_blocks_may_be_in_fortran_order() {
+    let data = |shape, bytes: &[u8]| ("data", npy_in("True", "|u1", shape, bytes));
+    let diagonals = [data("(2, 3)", &[1, 9, 2, 4, 3, 5]), ("offsets", integers(&[0, 1]))];
+    assert_eq!(shown(read("a.npz", archive("dia", &[3, 3], &diagonals))), "1,4,0;0,2,5;0,0,3");
+    let blocks = [
+        data("(2, 2, 2)", &[1, 3, 5, 7, 2, 4, 6, 8]),
+        ("indptr", integers(&[0, 2])),
+        ("indices", integers(&[0, 1])),
+    ];
+    assert_eq!(shown(read("a.npz", archive("bsr", &[2, 4], &blocks))), "1,2,3,4;5,6,7,8");
+}
+
+#[test]
+fn repeated_booleans_are_summed_with_a_note() {
+    for (cols, expected, notes) in [([0, 0], "2,0", 1), ([0, 1], "1,1", 0)] {
+        let arrays =
+            [("data", npy("|b1", "(2,)", &[1, 1])), ("row", integers(&[0, 0])), ("col", integers(&cols))];
+        let contents = read("a.npz", archive("coo", &[1, 2], &arrays)).unwrap();
+        assert_eq!((contents.notes.len(), &*shown(Ok(contents))), (notes, expected));
+    }
+}

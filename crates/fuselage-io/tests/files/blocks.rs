@@ -1,8 +1,11 @@
 //! Files that are read and written in blocks of rows.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
+use std::thread::sleep;
+use std::time::{Duration, UNIX_EPOCH};
 
-use fuselage_io::{Cells, Columns, Csr, Dense, MatrixFile, Order, ReadOptions, Value};
+use fuselage_io::{Cells, Csr, Dense, Indices, MatrixFile, Order, ReadOptions, Value};
 
 use crate::agreement::{assert_same, rows};
 
@@ -25,7 +28,7 @@ fn block(rows: std::ops::Range<u64>, is_sparse: bool) -> Value {
         }
         starts.push(columns.len() as u64);
     }
-    Value::Sparse(Csr::new(4, starts, Columns::U32(columns), Cells::F32(values)).unwrap())
+    Value::Sparse(Csr::new(4, starts, Indices::U32(columns), Cells::F32(values)).unwrap())
 }
 
 #[test]
@@ -85,4 +88,42 @@ fn shuffled_entries_are_merged_from_several_runs() {
         .collect();
     let text = format!("%%MatrixMarket matrix coordinate real skew-symmetric\n1100 1100 {count}\n{lines}");
     assert_eq!(crate::read("x.mtx", text).unwrap().value.shape(), (1100, 1100));
+}
+
+#[test]
+fn a_file_that_is_written_to_while_it_is_open_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = MatrixFile::new(folder.path().join("x.npy")).unwrap();
+    let writable = || fs::File::options().write(true).open(file.path()).unwrap();
+    let overwrite = || writable().write_all_at(&[1], 130).unwrap();
+    let restore_time = || writable().set_modified(UNIX_EPOCH).unwrap();
+    let overwrite_unseen = || {
+        // The pause passes a tick of the file system's clock.
+        sleep(Duration::from_millis(30));
+        overwrite();
+        restore_time();
+    };
+    let changes: [(&dyn Fn(), bool); 4] = [
+        (&overwrite, true),
+        (&|| writable().set_len(130).unwrap(), true),
+        (&overwrite_unseen, true),
+        // A new file takes over the name, and the open one stays as it was.
+        (&|| file.write(&block(0..2, false)).unwrap(), false),
+    ];
+    for (change, is_refused) in changes {
+        file.write(&block(0..7, false)).unwrap();
+        restore_time();
+        let stored = file.open(&ReadOptions::default()).unwrap().value;
+        change();
+        match stored.read(0..7) {
+            Ok(value) => assert!(!is_refused && value == block(0..7, false)),
+            Err(error) => assert!(is_refused && error.to_string().contains("changed"), "{error}"),
+        }
+    }
+
+    file.write(&block(0..7, false)).unwrap();
+    restore_time();
+    let (mut options, progress) = (ReadOptions::default(), |_, _| overwrite());
+    options.progress = Some(&progress);
+    crate::assert_refused(file.read(&options), "changed");
 }

@@ -3,6 +3,7 @@
 mod agreement;
 mod binary;
 mod blocks;
+mod notes;
 mod real;
 mod round_trip;
 mod sparse_text;

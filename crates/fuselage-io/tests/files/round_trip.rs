@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fuselage_io::{Cells, Columns, Csr, Dense, MatrixFile, Order, ReadOptions, Staged, Value};
+use fuselage_io::{Cells, Csr, Dense, Indices, MatrixFile, Order, ReadOptions, Staged, Value};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -69,7 +69,7 @@ fn a_failed_or_dropped_write_leaves_the_old_file_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let file = MatrixFile::new(folder.path().join("x.npy")).unwrap();
     fs::write(file.path(), "old").unwrap();
-    let too_wide = Csr::new(1 << 60, vec![0, 0], Columns::U64(Vec::new()), Cells::F64(Vec::new())).unwrap();
+    let too_wide = Csr::new(1 << 60, vec![0, 0], Indices::U64(Vec::new()), Cells::F64(Vec::new())).unwrap();
     assert!(file.write(&Value::Sparse(too_wide)).is_err());
     drop(file.stage(&row(Cells::F64(vec![1.0]))).unwrap());
     assert_eq!(fs::read_to_string(file.path()).unwrap(), "old");

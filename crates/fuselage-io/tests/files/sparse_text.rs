@@ -1,6 +1,6 @@
 //! Matrix Market and LIBSVM.
 
-use fuselage_io::{Cells, Columns, Csr, ErrorKind, ReadOptions, Value};
+use fuselage_io::{Cells, Csr, ErrorKind, Indices, ReadOptions, Value};
 
 use crate::{assert_refused, read, read_with, shown};
 
@@ -32,7 +32,7 @@ fn every_kind_of_matrix_market_file_reads_as_the_format_defines() {
 fn columns_are_sorted_duplicates_summed_and_zeros_kept() {
     let contents = market("coordinate real general\n3 3 5\n3 3 1\n1 2 0\n3 1 4\n3 3 2\n1 1 9\n").unwrap();
     let Value::Sparse(matrix) = contents.value else { panic!("coordinates are sparse") };
-    let expected = (vec![0, 2, 2, 4], Columns::U32(vec![0, 1, 0, 2]), Cells::F64(vec![9.0, 0.0, 4.0, 3.0]));
+    let expected = (vec![0, 2, 2, 4], Indices::U32(vec![0, 1, 0, 2]), Cells::F64(vec![9.0, 0.0, 4.0, 3.0]));
     assert_eq!(
         (matrix.starts(), matrix.columns(), matrix.values()),
         (&expected.0[..], &expected.1, &expected.2)
@@ -43,7 +43,7 @@ fn columns_are_sorted_duplicates_summed_and_zeros_kept() {
 fn columns_beyond_32_bits_get_64() {
     let contents = market("coordinate real general\n1 5000000000 1\n1 5000000000 2\n").unwrap();
     let Value::Sparse(matrix) = contents.value else { panic!("coordinates are sparse") };
-    assert_eq!(matrix.columns(), &Columns::U64(vec![4_999_999_999]));
+    assert_eq!(matrix.columns(), &Indices::U64(vec![4_999_999_999]));
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_width_that_some_format_could_not_hold_is_refused() {
     let mut options = ReadOptions::default();
     options.width = Some(1 << 63);
     assert_refused(read_with("a.svm", "1 1:1", &options), words);
-    let made = Csr::new(1 << 63, vec![0, 0], Columns::U64(Vec::new()), Cells::F64(Vec::new()));
+    let made = Csr::new(1 << 63, vec![0, 0], Indices::U64(Vec::new()), Cells::F64(Vec::new()));
     assert!(made.unwrap_err().to_string().contains(words));
 }
 
@@ -126,6 +126,9 @@ fn libsvm_gives_labels_and_passes_over_queries_and_comments() {
     assert_eq!(shown(Ok(contents)), "0.5,4;0,0;0,1");
     for (text, words) in [
         ("1 1:2\n1,2 1:2\n", "line 2, column 1: expected one label"),
+        ("1,3 1:5\n", "several labels"),
+        ("1,3,12 1:0.5 # a, b\n", "several labels"),
+        ("1,5 1:0,5\n", "--decimal comma"),
         ("1:5 2:7\n", "line 1, column 1"),
         ("1 1:2 3\n", "line 1, column 3"),
         ("1 1:x\n", "`x`"),
@@ -187,7 +190,7 @@ fn shuffled_entries_in_many_blocks_are_sorted_and_summed_in_the_files_order() {
         let rows = (0..).zip(matrix.starts().windows(2));
         let entries =
             rows.flat_map(|(row, ends)| (ends[0] as usize..ends[1] as usize).map(move |at| (row, at)));
-        let found = entries.map(|(row, at)| ((row, matrix.columns().at(at)), matrix.values().at(at)));
+        let found = entries.map(|(row, at)| ((row, matrix.columns().get(at)), matrix.values().at(at)));
         assert!(found.eq(expected), "{side} {symmetry}");
     }
 }

@@ -54,7 +54,7 @@ fn real(engine: &Engine, name: &str) -> Option<Matrix> {
     };
     let (entries, (rows, cols)) = (0..csr.values().len(), csr.shape());
     let (columns, values): (Vec<_>, Vec<_>) =
-        entries.map(|entry| (csr.columns().at(entry), csr.values().at(entry))).unzip();
+        entries.map(|entry| (csr.columns().get(entry), csr.values().at(entry))).unzip();
     Some(engine.csr(rows, cols, csr.starts(), &columns, &values, Format::Auto).unwrap())
 }
 

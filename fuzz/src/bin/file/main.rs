@@ -96,7 +96,7 @@ fn entries(value: &Value) -> Vec<(u64, u64, u64)> {
         }
         Value::Sparse(sparse) => Box::new((0..sparse.values().len()).map(|at| {
             let row = sparse.starts().partition_point(|&start| start <= at as u64) - 1;
-            (row as u64, sparse.columns().at(at), sparse.values().at(at))
+            (row as u64, sparse.columns().get(at), sparse.values().at(at))
         })),
     };
     let bits = |cell: f64| if cell.is_nan() { u64::MAX } else { cell.to_bits() };

@@ -1,8 +1,8 @@
-//! Holds every cell of a workload's results against the reference, at the size that is timed.
+//! Compares every cell of a workload's results with the reference, at the size that is timed.
 
 use fuselage::{Matrix, Precision, Results};
+use fuselage_io::parallel;
 use fuselage_ir::NodeId;
-use rayon::prelude::*;
 
 use super::reference::{Cell, Part, Reference, Sparse};
 use super::suite::{self, Workload};
@@ -64,7 +64,7 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
     for first in (0..rows).step_by(slab_rows) {
         let slab = &mut buffer[..slab_rows.min(rows - first) * cols];
         found.read_rows(first as u64, slab)?;
-        let wrong = slab.par_chunks(stream.step() * cols).enumerate().find_map_first(|(index, found)| {
+        let wrong = parallel::map(slab.chunks(stream.step() * cols).enumerate(), |(index, found)| {
             let start = first + index * stream.step();
             let values = stream.rows(start..start + found.len() / cols);
             let expected = values.of(Part::rows(node));
@@ -74,7 +74,7 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
                 .position(|(&found, &cell)| !agrees(found, cell, precision))?;
             Some(mismatch(start + at / cols, at % cols, found[at], expected[at]))
         });
-        wrong.map_or(Ok(()), Err)?;
+        wrong.into_iter().flatten().next().map_or(Ok(()), Err)?;
     }
     Ok(())
 }
@@ -82,12 +82,12 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
 /// Compares every cell that either side stores.
 fn compare_entries(found: &Matrix, reference: &Reference, part: Part, precision: Precision) -> Result<()> {
     let (found, stream, rows) = (sparse::download(found)?, reference.stream(&[part])?, found.rows() as usize);
-    let wrong = (0..rows).into_par_iter().step_by(stream.step()).find_map_first(|first| {
+    let wrong = parallel::map((0..rows).step_by(stream.step()), |first| {
         let range = first..rows.min(first + stream.step());
         let values = stream.rows(range.clone());
         range.into_iter().find_map(|row| {
             let entries = found.starts()[row] as usize..found.starts()[row + 1] as usize;
-            let entry = |at| (found.columns().at(at) as usize, found.values().at(at), Cell::default());
+            let entry = |at| (found.columns().get(at) as usize, found.values().at(at), Cell::default());
             let mut cells: Vec<_> = entries.map(entry).collect();
             let stored = cells.len();
             reference.line(part, values.of(part), first, row).each(|col, expected| {
@@ -100,7 +100,7 @@ fn compare_entries(found: &Matrix, reference: &Reference, part: Part, precision:
             wrong.map(|(col, found, expected)| mismatch(row, col, found, expected))
         })
     });
-    wrong.map_or(Ok(()), Err)
+    wrong.into_iter().flatten().next().map_or(Ok(()), Err)
 }
 
 fn mismatch(row: usize, col: usize, found: f64, expected: Cell) -> Failure {
@@ -159,7 +159,7 @@ mod tests {
         )?;
         let (side, values) = (u64::from(side), |name: &str| suite::values(name, precision));
         let make = |name: &String| match name.as_str() {
-            "A" => sparse::made_up(&pattern, values(name), &engine, Format::Csr),
+            "A" => sparse::generate(&pattern, values(name), &engine, Format::Csr),
             _ => Ok(values(name).matrix(&engine, side, 3)?),
         };
         let program = engine.compile(run)?;

@@ -27,13 +27,14 @@ use crate::inputs::pattern::Pattern;
 use crate::inputs::random::Uniform;
 use crate::inputs::sparse;
 use crate::output::console::print;
+use crate::output::destinations;
 
 /// The name of these figures among the peers'.
 const KEY: &str = "fuselage";
 
 pub fn bench(bench: &Bench, common: &Common) -> Result<()> {
     let workloads = suite::read(&bench.suite, &bench.workloads)?;
-    bench.json.as_deref().map(Staged::probe).transpose()?;
+    destinations::prepare(bench.json.as_deref())?;
     // This engine keeps the device open while each measurement has one of its own.
     let engine = Engine::with_options(&common.options())?;
     let session = Session {
@@ -122,7 +123,7 @@ fn make_inputs<'a>(
         let values = suite::values(name, engine.precision());
         let pattern = pattern.filter(|_| workload.sparse.is_some_and(|(sparse, _)| sparse.0 == input));
         let input = match (argument, pattern) {
-            (_, Some(pattern)) => Input::Matrix(sparse::made_up(pattern, values, engine, format)?),
+            (_, Some(pattern)) => Input::Matrix(sparse::generate(pattern, values, engine, format)?),
             (Argument::Matrix { rows, cols }, _) => Input::Matrix(dense(values, rows, cols)?),
             (Argument::Number(number), _) => Input::Number(number),
         };

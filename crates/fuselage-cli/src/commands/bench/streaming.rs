@@ -4,8 +4,8 @@ use std::iter::zip;
 
 use fuselage::stream::{self, Input};
 use fuselage::{Element, Engine, Matrix, Precision, Value};
+use fuselage_io::parallel;
 use fuselage_ir::Argument;
-use rayon::prelude::*;
 use serde_json::json;
 
 use super::check::tolerance;
@@ -61,7 +61,7 @@ pub(super) fn measure(session: &Session, limit: Option<u64>) -> Result<()> {
 /// Streams on the second engine, and holds the results against those of the first, which has room for everything.
 fn time<T: Element + Into<f64>>(
     workload: &Workload,
-    (roomy, limited): (&Engine, &Engine),
+    (unlimited, limited): (&Engine, &Engine),
     narrow: fn(f64) -> T,
 ) -> Result<Rates> {
     let (mut numbers, mut matrices) = (Vec::new(), Vec::<(&str, Vec<T>, Matrix)>::new());
@@ -70,18 +70,18 @@ fn time<T: Element + Into<f64>>(
             Argument::Number(number) => numbers.push((name.as_str(), Value::Number(number))),
             Argument::Matrix { rows, cols } => {
                 let (values, mut cells) =
-                    (suite::values(name, roomy.precision()), fuselage_io::zeroed(rows, cols)?);
-                cells.par_iter_mut().enumerate().for_each(|(at, cell)| *cell = narrow(values.at(at as u64)));
-                let matrix = roomy.matrix(rows, cols, &cells)?;
+                    (suite::values(name, unlimited.precision()), fuselage_io::zeroed(rows, cols)?);
+                parallel::fill(&mut cells, |at| narrow(values.at(at as u64)));
+                let matrix = unlimited.matrix(rows, cols, &cells)?;
                 matrices.push((name, cells, matrix));
             }
         }
     }
     let upload = || matrices.iter().try_for_each(|(_, cells, matrix)| matrix.write_rows(0, cells));
-    let upload_ms = per_call_ms(roomy, CALLS, upload)?;
+    let upload_ms = per_call_ms(unlimited, CALLS, upload)?;
     let whole: Vec<_> =
         matrices.iter().map(|(name, _, matrix)| (*name, matrix.into())).chain(numbers.clone()).collect();
-    let expected = roomy.compile_graph(workload.graph.clone()).run(&whole)?;
+    let expected = unlimited.compile_graph(workload.graph.clone()).run(&whole)?;
 
     let sources =
         matrices.iter().map(|(_, cells, matrix)| stream::dense(matrix.rows(), matrix.cols(), cells));
@@ -105,7 +105,7 @@ fn time<T: Element + Into<f64>>(
     for ((name, expected), found) in zip(expected.iter(), found) {
         let expected = expected.to_vec::<f64>()?;
         let allowed =
-            tolerance(roomy.precision()) * expected.iter().fold(0.0, |most, cell| cell.abs().max(most));
+            tolerance(unlimited.precision()) * expected.iter().fold(0.0, |most, cell| cell.abs().max(most));
         if !zip(expected, found).all(|(expected, found)| (found.into() - expected).abs() <= allowed) {
             return Err(Failure::new(format!("streaming changes `{name}`")));
         }

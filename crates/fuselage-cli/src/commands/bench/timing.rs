@@ -13,7 +13,7 @@ const BATCH_MS: f64 = 500.0;
 /// The arrays that the copy is timed on lie far beyond any cache.
 const GPU_COPY_BYTES: u64 = 2 << 30;
 const CPU_COPY_BYTES: u64 = 512 << 20;
-const LEAST_COPY_BYTES: u64 = 64 << 20;
+const MIN_COPY_BYTES: u64 = 64 << 20;
 
 /// The wall time of `work` and of waiting for the device, with what `work` gave.
 pub fn once<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
@@ -64,7 +64,7 @@ pub fn copy_bytes_per_ms(engine: &Engine, calls: u32) -> Result<f64> {
             .zeros(rows, COLS, precision.storage())
             .and_then(|target| Ok((suite::values("copy", precision).matrix(engine, rows, COLS)?, target)));
         match pair {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > LEAST_COPY_BYTES => bytes /= 2,
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && bytes > MIN_COPY_BYTES => bytes /= 2,
             pair => {
                 let (source, target) = pair?;
                 return Ok(2.0 * bytes as f64 / per_call_ms(engine, calls, || target.copy_from(&source))?);

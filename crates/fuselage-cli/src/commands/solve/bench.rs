@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 use fuselage::{Engine, Matrix};
-use fuselage_io::Staged;
 use fuselage_solvers::{Cell, Cg, Error, Lu, Pairs, laplace, residual};
 use serde_json::{Map, json};
 
@@ -14,6 +13,7 @@ use crate::commands::bench::timing::{rounded, warm};
 use crate::failure::{Failure, Result};
 use crate::inputs::random::Uniform;
 use crate::output::console::{device_line, print};
+use crate::output::destinations;
 
 const CG_ITERATIONS: u64 = 200;
 const PAIRS_ITERATIONS: u64 = 3;
@@ -51,7 +51,7 @@ fn made(engine: &Engine, script: &str, low: f64, rows: u64, cols: u64) -> Result
 }
 
 pub fn bench(sizes: &Sizes, common: &Common) -> Result<()> {
-    sizes.json.iter().try_for_each(|path| Staged::probe(path).map(drop))?;
+    destinations::prepare(sizes.json.as_deref())?;
     let (engine, mut figures) = (&Engine::with_options(&common.options())?, Map::new());
     let dtype = common.dtype.map_or("f64", |dtype| dtype.name());
     let mut note = |name: String, ms: f64, remark: String| {

@@ -2,14 +2,13 @@
 
 use clap::Args;
 use fuselage::{Engine, Precision};
-use fuselage_io::{Cells, Dense, MatrixFile, Order, Staged, Value, write_delimited, zeroed};
+use fuselage_io::{Cells, Dense, Order, Staged, Value, write_delimited, zeroed};
 use fuselage_solvers::{Cell, Pairs, Products, Schedule, Tally};
 
 use super::progress;
 use crate::args::{Common, Dtype, Files};
 use crate::failure::{Failure, Result};
-use crate::inputs::binding::{Binding, Source};
-use crate::inputs::{self, Input};
+use crate::inputs::{self, Input, binding};
 use crate::output::console::{device_line, print, print_with, tell};
 use crate::output::destinations;
 
@@ -42,14 +41,16 @@ pub fn pairs(options: &AllPairs, common: &Common) -> Result<()> {
     // f16 is exact for the self-check, but would round a file's values unasked.
     let dtype = common.dtype.unwrap_or(if options.file.is_some() { Dtype::F32 } else { Dtype::F16 });
     let cell: Cell = dtype.name().parse().map_err(|error| Failure::Usage(format!("{error}")))?;
-    let file = options.file.as_ref().map(MatrixFile::new).transpose()?;
-    let bindings =
-        Vec::from_iter(file.map(|file| Binding { name: "vectors".into(), source: Source::File(file) }));
+    let word = options.file.as_ref().map(|file| format!("vectors={file}"));
+    let bindings = binding::parse(word.as_slice(), &options.files)?;
+    if bindings.iter().any(|binding| binding.source.file().is_none()) {
+        return Err(Failure::Usage("the vectors must be a file".into()));
+    }
     bindings.iter().try_for_each(inputs::check)?;
 
     // In f64 a file's values are loaded as they are, and rounded only once.
     let engine = Engine::with_options(&common.options().precision(Precision::F64))?;
-    let loaded = inputs::load(&bindings, &engine, &options.files, fuselage::Format::Csr, 0)?;
+    let loaded = inputs::load(&bindings, &engine, fuselage::Format::Csr, 0)?;
     let (mut pairs, fields) = match (&loaded[..], options.vectors.zip(options.fields)) {
         ([(_, Input::Matrix(matrix))], _) => {
             (Pairs::of_rows(&engine, matrix, options.blocks, cell)?, matrix.cols())

@@ -62,14 +62,15 @@ impl Given {
     pub fn load(&self, common: &Common) -> Result<System> {
         let (grids, words): (Vec<_>, Vec<_>) =
             self.words.iter().cloned().partition(|word| word.starts_with(LAPLACE));
-        let (grid, bindings) = (grids.first().map(|word| grid(word)).transpose()?, binding::parse(&words)?);
+        let (grid, bindings) =
+            (grids.first().map(|word| grid(word)).transpose()?, binding::parse(&words, &self.files)?);
         bindings.iter().try_for_each(check)?;
         if grids.len() + bindings.iter().filter(|binding| binding.name == "A").count() != 1 {
             return Err(Failure::Usage("give the matrix once, as A=FILE or A=laplace:NXxNY".into()));
         }
 
         let engine = Engine::with_options(&common.options())?;
-        let loaded = inputs::load(&bindings, &engine, &self.files, common.format, 0)?;
+        let loaded = inputs::load(&bindings, &engine, common.format, 0)?;
         let input = |wanted| loaded.iter().find(|(name, _)| *name == wanted).map(|(_, input)| input);
         let a = match (grid, input("A")) {
             (Some((nx, ny)), _) => fuselage_solvers::laplace(&engine, nx, ny, common.format)?,

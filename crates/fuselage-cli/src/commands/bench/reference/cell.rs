@@ -105,14 +105,14 @@ impl Partial {
         cells.iter().fold(Self::new(agg), |partial, &cell| partial.with(agg, cell))
     }
 
-    /// This aggregate, brought to `count` cells by copies of `rest`, if there is one.
-    pub fn padded(self, agg: Agg, rest: Option<Cell>, count: f64) -> Self {
+    /// This aggregate, brought to `count` cells by copies of `fill`, if there is one.
+    pub fn padded(self, agg: Agg, fill: Option<Cell>, count: f64) -> Self {
         let count = count - self.count;
-        let Some(rest) = rest.filter(|_| count > 0.0) else { return self };
+        let Some(fill) = fill.filter(|_| count > 0.0) else { return self };
         let total = match agg {
-            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => rest.times(Cell::exact(count)),
-            Agg::Prod => Cell::new(rest.value.powf(count), 0.0),
-            _ => rest,
+            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => fill.times(Cell::exact(count)),
+            Agg::Prod => Cell::new(fill.value.powf(count), 0.0),
+            _ => fill,
         };
         self.join(agg, Self { count, total, squares: 0.0 })
     }

@@ -40,16 +40,16 @@ impl Reference<'_> {
     }
 
     /// The value that a node has wherever the pattern has no entry, if it has just one.
-    pub(super) fn find_rest(&self, id: NodeId) -> Option<Cell> {
+    pub(super) fn find_fill(&self, id: NodeId) -> Option<Cell> {
         let node = &self.graph.nodes()[id.0];
         match node.op {
             Op::Input(input) => self.sparse.filter(|sparse| sparse.input == input).map(|_| Cell::default()),
             Op::Map(_) if !self.has_patterns_shape(id) => None,
             Op::Map(func) if self.absorbing(func, &node.args).next().is_some() => Some(Cell::default()),
-            Op::Map(func) if node.args.iter().any(|arg| self.rest[arg.0].is_some()) => {
+            Op::Map(func) if node.args.iter().any(|arg| self.fill[arg.0].is_some()) => {
                 let scalar = |arg: NodeId| self.whole[arg.0].as_ref().filter(|cells| cells.len() == 1);
-                let rests = node.args.iter().map(|&arg| self.rest[arg.0].or_else(|| Some(scalar(arg)?[0])));
-                Some(Cell::of(func, &rests.collect::<Option<Vec<_>>>()?, self.tolerance))
+                let fills = node.args.iter().map(|&arg| self.fill[arg.0].or_else(|| Some(scalar(arg)?[0])));
+                Some(Cell::of(func, &fills.collect::<Option<Vec<_>>>()?, self.tolerance))
             }
             _ => None,
         }
@@ -61,14 +61,14 @@ impl Reference<'_> {
         (0..count).filter(move |&position| self.factor(args[position]).at_entries)
     }
 
-    /// The cheapest part that, with the node's rest, gives all of it.
+    /// The cheapest part that, with the node's fill, gives all of it.
     pub fn term(&self, node: NodeId) -> Part {
-        Part { node, at_entries: self.rest[node.0].is_some() }
+        Part { node, at_entries: self.fill[node.0].is_some() }
     }
 
     /// The cheapest part that has all of the node but zeros.
     pub fn factor(&self, node: NodeId) -> Part {
-        Part { node, at_entries: self.rest[node.0].is_some_and(|rest| rest.value == 0.0) }
+        Part { node, at_entries: self.fill[node.0].is_some_and(|fill| fill.value == 0.0) }
     }
 
     /// A row of a part, whose `cells` start at the row `first`.
@@ -88,11 +88,11 @@ impl Reference<'_> {
         let node = &self.graph.nodes()[id.0];
         let operand = |&node: &NodeId| Part { node, at_entries: self.has_patterns_shape(node) };
         match node.op {
-            Op::Input(_) if self.rest[id.0].is_some() => Vec::new(),
-            Op::Map(_) if self.rest[id.0].is_some() || self.whole[id.0].is_none() => {
+            Op::Input(_) if self.fill[id.0].is_some() => Vec::new(),
+            Op::Map(_) if self.fill[id.0].is_some() || self.whole[id.0].is_none() => {
                 node.args.iter().map(operand).collect()
             }
-            Op::MatMul if self.turned[id.0].is_some() => vec![Part::rows(node.args[0])],
+            Op::MatMul if self.transposed[id.0].is_some() => vec![Part::rows(node.args[0])],
             _ => vec![Part::rows(id)],
         }
     }
@@ -129,7 +129,7 @@ impl Reference<'_> {
             _ => {
                 let (left, depth) = (values.of(needs[0]), self.shape(node.args[0]).1);
                 let right =
-                    self.turned[id.0].as_deref().expect("the right side of a sampled product is kept");
+                    self.transposed[id.0].as_deref().expect("the right side of a sampled product is kept");
                 self.table(rows, |_, row, col| {
                     let terms = left[row * depth..][..depth].iter().zip(&right[col * depth..]);
                     terms.fold(Cell::default(), |sum, (&a, &b)| sum.with_product(a, b))

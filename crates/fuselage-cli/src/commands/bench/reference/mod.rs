@@ -1,16 +1,16 @@
 //! A graph evaluated in f64, one operation at a time, sharing neither planner nor kernels with the engine.
 //!
-//! Suites are far larger than is worth holding once for each operation. So only small values, and those that are
-//! needed whole, are kept; the others are worked out a few rows at a time, from inputs that are drawn again.
-//! What is the same wherever a sparse input has no entry is worked out at its entries alone.
+//! A workload is too large to materialise each operation. Only small values, and those that are needed whole, are kept.
+//! The others are computed a few rows at a time, from inputs that are generated again. A value that is constant
+//! wherever the sparse input has no entry is computed at the stored entries alone.
 
 mod cell;
 mod entries;
 mod stream;
 
 use fuselage::Graph;
+use fuselage_io::parallel;
 use fuselage_ir::{Agg, Argument, Axis, InputId, NodeId, Op};
-use rayon::prelude::*;
 
 pub use self::cell::Cell;
 use self::cell::Partial;
@@ -42,9 +42,9 @@ pub struct Reference<'a> {
     /// The values that are kept, row after row.
     whole: Vec<Option<Vec<Cell>>>,
     /// For a product of the pattern's shape, its right side, column after column.
-    turned: Vec<Option<Vec<Cell>>>,
+    transposed: Vec<Option<Vec<Cell>>>,
     /// For the values that have one, their cell wherever the pattern has no entry.
-    rest: Vec<Option<Cell>>,
+    fill: Vec<Option<Cell>>,
 }
 
 impl<'a> Reference<'a> {
@@ -58,17 +58,17 @@ impl<'a> Reference<'a> {
         let typing = graph.infer(arguments)?;
         let count = |dim: fuselage_ir::Dim| dim.of(arguments) as usize;
         let shapes = typing.shapes.iter().map(|shape| (count(shape.rows), count(shape.cols))).collect();
-        let (whole, rest) = (vec![None; graph.nodes().len()], vec![None; graph.nodes().len()]);
-        let (turned, constants) = (whole.clone(), typing.constants);
+        let (whole, fill) = (vec![None; graph.nodes().len()], vec![None; graph.nodes().len()]);
+        let (transposed, constants) = (whole.clone(), typing.constants);
         let mut this =
-            Self { graph, arguments, inputs, sparse, tolerance, shapes, constants, whole, turned, rest };
+            Self { graph, arguments, inputs, sparse, tolerance, shapes, constants, whole, transposed, fill };
 
         // A transpose that only stands on the left of products is never formed.
         let mut read = vec![false; graph.nodes().len()];
         let readers = graph.nodes().iter().flat_map(|node| &node.args[usize::from(node.op == Op::MatMul)..]);
         readers.chain(graph.outputs().iter().map(|(_, node)| node)).for_each(|node| read[node.0] = true);
         for (id, node) in graph.nodes().iter().enumerate() {
-            this.rest[id] = this.find_rest(NodeId(id));
+            this.fill[id] = this.find_fill(NodeId(id));
             this.whole[id] = match (node.op, &node.args[..]) {
                 (Op::Transpose, &[operand]) if read[id] => Some(this.transpose(operand)?),
                 (Op::Transpose, _) => None,
@@ -82,10 +82,10 @@ impl<'a> Reference<'a> {
                     if let (Op::MatMul, &[_, right]) = (op, operands) {
                         this.keep(right)?;
                         if this.has_patterns_shape(NodeId(id)) {
-                            this.turned[id] = Some(this.transpose(right)?);
+                            this.transposed[id] = Some(this.transpose(right)?);
                         }
                     }
-                    (this.shapes[id].0 == 1).then(|| this.gather(NodeId(id))).transpose()?
+                    (this.shapes[id].0 == 1).then(|| this.materialize(NodeId(id))).transpose()?
                 }
             };
         }
@@ -103,30 +103,30 @@ impl<'a> Reference<'a> {
 
     fn keep(&mut self, node: NodeId) -> Result<()> {
         if self.whole[node.0].is_none() {
-            self.whole[node.0] = Some(self.gather(node)?);
+            self.whole[node.0] = Some(self.materialize(node)?);
         }
         Ok(())
     }
 
-    fn room((rows, cols): (usize, usize)) -> Result<Vec<Cell>> {
+    fn zeros((rows, cols): (usize, usize)) -> Result<Vec<Cell>> {
         let pairs: Vec<[f64; 2]> = fuselage_io::zeroed(rows as u64, cols as u64)?;
         Ok(pairs.into_iter().map(|[value, scale]| Cell { value, scale }).collect())
     }
 
-    fn gather(&self, node: NodeId) -> Result<Vec<Cell>> {
-        let (stream, mut cells) = (self.stream(&[Part::rows(node)])?, Self::room(self.shape(node))?);
-        let piece = (stream.step() * self.shape(node).1).max(1);
-        cells
-            .par_chunks_mut(piece)
-            .zip(stream.pieces())
-            .for_each(|(cells, (_, values))| cells.copy_from_slice(values.of(Part::rows(node))));
+    fn materialize(&self, node: NodeId) -> Result<Vec<Cell>> {
+        let (stream, mut cells) = (self.stream(&[Part::rows(node)])?, Self::zeros(self.shape(node))?);
+        let (cols, step) = (self.shape(node).1, stream.step());
+        parallel::map(cells.chunks_mut((step * cols).max(1)).enumerate(), |(index, cells)| {
+            let values = stream.rows(index * step..index * step + cells.len() / cols);
+            cells.copy_from_slice(values.of(Part::rows(node)));
+        });
         Ok(cells)
     }
 
     fn transpose(&self, node: NodeId) -> Result<Vec<Cell>> {
         let ((rows, cols), source, mut cells) =
-            (self.shape(node), self.gather(node)?, Self::room(self.shape(node))?);
-        cells.par_iter_mut().enumerate().for_each(|(at, cell)| *cell = source[at % rows * cols + at / rows]);
+            (self.shape(node), self.materialize(node)?, Self::zeros(self.shape(node))?);
+        parallel::fill(&mut cells, |at| source[at % rows * cols + at / rows]);
         Ok(cells)
     }
 
@@ -136,10 +136,10 @@ impl<'a> Reference<'a> {
         parts: &[Part],
         start: impl Fn() -> Result<Vec<T>> + Sync,
         step: impl Fn(&mut [T], &[Line]) + Sync,
-        join: impl Fn(T, T) -> T + Sync,
+        join: impl Fn(T, T) -> T,
     ) -> Result<Vec<T>> {
         let stream = self.stream(parts)?;
-        let (rows, threads) = (self.shape(parts[0].node).0, rayon::current_num_threads());
+        let (rows, threads) = (self.shape(parts[0].node).0, parallel::threads());
         let share = |thread: usize| {
             let mut state = start()?;
             for first in (0..rows).step_by(stream.step()).skip(thread).step_by(threads) {
@@ -155,8 +155,9 @@ impl<'a> Reference<'a> {
             }
             Ok(state)
         };
-        let join = |a: Vec<T>, b: Vec<T>| Ok(a.into_iter().zip(b).map(|(a, b)| join(a, b)).collect());
-        (0..threads).into_par_iter().map(share).try_reduce_with(join).unwrap_or_else(&start)
+        let states = parallel::map(0..threads, share).into_iter().collect::<Result<Vec<_>>>()?;
+        let join = |a: Vec<T>, b: Vec<T>| a.into_iter().zip(b).map(|(a, b)| join(a, b)).collect();
+        Ok(states.into_iter().reduce(join).unwrap_or_default())
     }
 
     fn aggregate(&self, agg: Agg, axis: Axis, node: NodeId) -> Result<Vec<Cell>> {
@@ -169,7 +170,7 @@ impl<'a> Reference<'a> {
         };
         let start = || Ok(vec![Partial::new(agg); width]);
         let partials = self.fold(&[self.term(node)], start, step, |a, b| a.join(agg, b))?;
-        Ok(partials.iter().map(|partial| partial.padded(agg, self.rest[node.0], count).finish(agg)).collect())
+        Ok(partials.iter().map(|partial| partial.padded(agg, self.fill[node.0], count).finish(agg)).collect())
     }
 
     /// `t(left) %*% right`, as a sum over their rows.
@@ -184,7 +185,7 @@ impl<'a> Reference<'a> {
                 }
             });
         };
-        self.fold(&[self.factor(left), self.factor(right)], || Self::room((height, width)), step, Cell::plus)
+        self.fold(&[self.factor(left), self.factor(right)], || Self::zeros((height, width)), step, Cell::plus)
     }
 }
 

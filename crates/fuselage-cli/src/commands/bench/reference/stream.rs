@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use fuselage_ir::{Argument, Func, NodeId, Op};
-use rayon::prelude::*;
 
 use super::cell::{Cell, Partial, index_of};
 use super::{MAX_ARITY, Reference, add_multiple};
@@ -17,7 +16,7 @@ const PIECE_CELLS: usize = 4096;
 type Rows<'a> = Cow<'a, [Cell]>;
 
 /// The most cells that one value may have where each is worked out.
-const MOST_CELLS: u64 = 1 << 36;
+const MAX_CELLS: u64 = 1 << 36;
 
 /// A node's rows, whole or only at the entries of the workload's pattern.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +65,6 @@ impl<'a> Operand<'a> {
 
 pub struct Stream<'a> {
     reference: &'a Reference<'a>,
-    rows: usize,
     /// The parts that the targets need, operands first.
     needed: Vec<Part>,
     step: usize,
@@ -79,7 +77,7 @@ impl Reference<'_> {
         match node.op {
             _ if part.at_entries => self.needs_at_entries(part.node),
             _ if self.whole[part.node.0].is_some() => Vec::new(),
-            _ if self.rest[part.node.0].is_some() => vec![self.term(part.node)],
+            _ if self.fill[part.node.0].is_some() => vec![self.term(part.node)],
             Op::Nrow | Op::Ncol => Vec::new(),
             Op::MatMul => vec![self.factor(node.args[0])],
             Op::Aggregate(agg, _) if !agg.is_index() => vec![self.term(node.args[0])],
@@ -105,7 +103,7 @@ impl<'a> Stream<'a> {
                     Some(sparse) if part.at_entries => sparse.pattern.columns.len(),
                     _ => rows * cols,
                 };
-                if cells as u64 > MOST_CELLS {
+                if cells as u64 > MAX_CELLS {
                     let message =
                         format!("checking would take each cell of a {rows} x {cols} value; use --no-check");
                     return Err(Failure::new(message));
@@ -116,21 +114,12 @@ impl<'a> Stream<'a> {
             }
         }
         needed.reverse();
-        let rows = reference.shape(targets[0].node).0;
-        Ok(Self { reference, rows, needed, step: (PIECE_CELLS / widest).max(1) })
+        Ok(Self { reference, needed, step: (PIECE_CELLS / widest).max(1) })
     }
 
     /// The rows that are best taken at a time.
     pub fn step(&self) -> usize {
         self.step
-    }
-
-    /// All rows, a step at a time.
-    pub(super) fn pieces(&self) -> impl IndexedParallelIterator<Item = (Range<usize>, Values<'a>)> {
-        let ranges = (0..self.rows).into_par_iter().step_by(self.step);
-        ranges
-            .map(|start| start..self.rows.min(start + self.step))
-            .map(|rows| (rows.clone(), self.rows(rows)))
     }
 
     /// These rows of each target.
@@ -151,7 +140,7 @@ impl<'a> Stream<'a> {
     }
 
     fn compute(&self, id: usize, range: Range<usize>, values: &Values) -> Vec<Cell> {
-        let Reference { graph, arguments, inputs, tolerance, shapes, constants, whole, rest, .. } =
+        let Reference { graph, arguments, inputs, tolerance, shapes, constants, whole, fill, .. } =
             self.reference;
         let node = &graph.nodes()[id];
         let (rows, cols) = (range.len(), shapes[id].1);
@@ -161,8 +150,8 @@ impl<'a> Stream<'a> {
         let line = |part: Part, row: usize| {
             self.reference.line(part, values.of(part), range.start, range.start + row)
         };
-        if let Some(rest) = rest[id] {
-            let (stored, mut cells) = (self.reference.term(NodeId(id)), vec![rest; rows * cols]);
+        if let Some(fill) = fill[id] {
+            let (stored, mut cells) = (self.reference.term(NodeId(id)), vec![fill; rows * cols]);
             (0..rows).for_each(|row| line(stored, row).each(|col, cell| cells[row * cols + col] = cell));
             return cells;
         }
@@ -189,9 +178,9 @@ impl<'a> Stream<'a> {
                 (0..rows).map(|row| index_of(agg, row_of(0, row), *tolerance)).collect()
             }
             Op::Aggregate(agg, _) => {
-                let (term, rest) = (self.reference.term(node.args[0]), rest[node.args[0].0]);
+                let (term, fill) = (self.reference.term(node.args[0]), fill[node.args[0].0]);
                 let partial =
-                    |row| Partial::of(agg, line(term, row).cells).padded(agg, rest, shape(0).1 as f64);
+                    |row| Partial::of(agg, line(term, row).cells).padded(agg, fill, shape(0).1 as f64);
                 (0..rows).map(|row| partial(row).finish(agg)).collect()
             }
             Op::MatMul => {
