@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Argument, Dim, Graph};
-use fuselage_plan::{Placement, Plan, Signature, Target, Work};
+use fuselage_plan::{Rates, Regroup, Placement, Plan, Signature, Target, Work};
 
 use crate::Result;
 use crate::case::{Call, Case, Size, named};
@@ -55,8 +55,14 @@ impl Binding {
     fn signature(&self, case: &Case, arch: Arch) -> Signature<'_> {
         let Self { arguments, inputs, outputs } = self;
         let atomic_bytes = if case.atomics { ATOMIC_BYTES } else { 0 };
-        let chip =
-            Target { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() };
+        // These tiers launch one plan, and have no host to judge a check.
+        let chip = Target {
+            atomic_bytes,
+            cluster: arch.cluster_blocks(),
+            tensor_cores: arch.has_tensor_cores(),
+            rates: Rates::GPU,
+            regroup: Regroup::Never,
+        };
         Signature { precision: case.precision, chip, arguments, inputs, outputs }
     }
 }

@@ -1,33 +1,59 @@
-//! The aggregates, and the directions in which they run.
+//! The aggregate table: one row for each aggregate. Also the directions in which aggregates run.
 
 use crate::Precision;
 
-/// A reduction of many cells to one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Agg {
-    /// The sum; 0 over nothing.
-    Sum,
-    /// The product; 1 over nothing.
-    Prod,
-    /// The mean; NaN over nothing.
-    Mean,
-    /// The variance, divided by n - 1; NaN over fewer than two cells.
-    Var,
-    /// The least value, or NaN if any cell is NaN; Inf over nothing.
-    Min,
-    /// The greatest value, or NaN if any cell is NaN; -Inf over nothing.
-    Max,
-    /// Position, from 1, of the first NaN, else of the first least value; NaN over nothing.
-    IndexMin,
-    /// Position, from 1, of the first NaN, else of the first greatest value; NaN over nothing.
-    IndexMax,
+/// A row of the aggregate table.
+#[derive(Debug)]
+struct AggInfo {
+    /// Its name in graph JSON, after that of the axis.
+    name: &'static str,
+    /// Its spelling in a script over all cells, along rows and along columns; empty where the language has none.
+    spellings: [&'static str; 3],
+    over_nothing: f64,
+    /// The size of its state on a GPU, in numbers of f32 and of f64.
+    state_numbers: [u64; 2],
+}
+
+macro_rules! aggregates {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $spellings:tt $state_numbers:tt $over_nothing:expr;)+) => {
+        /// A reduction of many cells to one. Its state in `headers/aggregates.cuh` has the variant's name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Agg {
+            $($(#[$doc])* $variant,)+
+        }
+
+        static TABLE: &[(Agg, AggInfo)] = &[$((
+            Agg::$variant,
+            AggInfo { name: $name, spellings: $spellings, over_nothing: $over_nothing, state_numbers: $state_numbers },
+        ),)+];
+    };
+}
+
+aggregates! {
+    /// The sum.
+    Sum          "sum"            ["sum", "rowSums", "colSums"]     [1, 2] 0.0;
+    /// The product.
+    Prod         "prod"           ["prod", "rowProds", "colProds"]  [1, 1] 1.0;
+    /// The mean.
+    Mean         "mean"           ["mean", "rowMeans", "colMeans"]  [2, 2] f64::NAN;
+    /// The variance, divided by n - 1; NaN over one cell.
+    Var          "var"            ["var", "rowVars", "colVars"]     [5, 5] f64::NAN;
+    /// The least value, or NaN if any cell is NaN.
+    Min          "min"            ["min", "rowMins", "colMins"]     [1, 1] f64::INFINITY;
+    /// The greatest value, or NaN if any cell is NaN.
+    Max          "max"            ["max", "rowMaxs", "colMaxs"]     [1, 1] f64::NEG_INFINITY;
+    /// Position, from 1, of the first NaN, else of the first least value.
+    IndexMin     "index_min"      ["", "rowIndexMin", ""]           [2, 2] f64::NAN;
+    /// Position, from 1, of the first NaN, else of the first greatest value.
+    IndexMax     "index_max"      ["", "rowIndexMax", ""]           [2, 2] f64::NAN;
     /// As [`Agg::IndexMin`], but the last of equal values wins.
-    LastIndexMin,
+    LastIndexMin "last_index_min" ["", "rowLastIndexMin", ""]       [2, 2] f64::NAN;
     /// As [`Agg::IndexMax`], but the last of equal values wins.
-    LastIndexMax,
+    LastIndexMax "last_index_max" ["", "rowLastIndexMax", ""]       [2, 2] f64::NAN;
     /// What the rounded [`Agg::Sum`] lacks of the exact sum in f64; 0 in f32, and if the sum is not finite.
-    /// The compiler uses it where a sum is made of partial sums.
-    SumRemainder,
+    /// Only the compiler writes it, where a sum is made of partial sums. It has spellings so that the compiler's
+    /// graphs can be printed and stored.
+    SumRemainder "sum_remainder"  ["sum.remainder", "rowSums.remainder", "colSums.remainder"] [2, 2] 0.0;
 }
 
 /// Which cells an aggregate joins.
@@ -52,68 +78,44 @@ impl Axis {
     }
 }
 
-/// Every aggregate of the language, with its spelling.
-const SPELLINGS: &[(&str, Agg, Axis)] = &[
-    ("sum", Agg::Sum, Axis::All),
-    ("prod", Agg::Prod, Axis::All),
-    ("mean", Agg::Mean, Axis::All),
-    ("var", Agg::Var, Axis::All),
-    ("min", Agg::Min, Axis::All),
-    ("max", Agg::Max, Axis::All),
-    ("rowSums", Agg::Sum, Axis::Rows),
-    ("rowProds", Agg::Prod, Axis::Rows),
-    ("rowMeans", Agg::Mean, Axis::Rows),
-    ("rowVars", Agg::Var, Axis::Rows),
-    ("rowMins", Agg::Min, Axis::Rows),
-    ("rowMaxs", Agg::Max, Axis::Rows),
-    ("rowIndexMin", Agg::IndexMin, Axis::Rows),
-    ("rowIndexMax", Agg::IndexMax, Axis::Rows),
-    ("rowLastIndexMin", Agg::LastIndexMin, Axis::Rows),
-    ("rowLastIndexMax", Agg::LastIndexMax, Axis::Rows),
-    ("colSums", Agg::Sum, Axis::Columns),
-    ("colProds", Agg::Prod, Axis::Columns),
-    ("colMeans", Agg::Mean, Axis::Columns),
-    ("colVars", Agg::Var, Axis::Columns),
-    ("colMins", Agg::Min, Axis::Columns),
-    ("colMaxs", Agg::Max, Axis::Columns),
-];
-
-/// The aggregates that only the compiler writes. They have spellings so that its graphs can be printed and stored.
-const INTERNAL: &[(&str, Agg, Axis)] = &[
-    ("sum.remainder", Agg::SumRemainder, Axis::All),
-    ("rowSums.remainder", Agg::SumRemainder, Axis::Rows),
-    ("colSums.remainder", Agg::SumRemainder, Axis::Columns),
-];
-
 impl Agg {
+    fn info(self) -> &'static AggInfo {
+        &TABLE[self as usize].1
+    }
+
     /// Every aggregate of the language: its spelling, its kind and its axis.
     pub fn all() -> impl Iterator<Item = (&'static str, Agg, Axis)> {
-        SPELLINGS.iter().copied()
+        Self::all_with_internal().filter(|&(_, agg, _)| agg != Self::SumRemainder)
     }
 
     /// The same, and the aggregates that only the compiler writes.
     pub(crate) fn all_with_internal() -> impl Iterator<Item = (&'static str, Agg, Axis)> {
-        Self::all().chain(INTERNAL.iter().copied())
-    }
-
-    /// The size of its state on a GPU, in numbers of the program's type.
-    pub fn state_numbers(self, precision: Precision) -> u64 {
-        match self {
-            Self::Sum if precision == Precision::F32 => 1,
-            Self::Prod | Self::Min | Self::Max => 1,
-            Self::Sum | Self::Mean | Self::SumRemainder => 2,
-            Self::IndexMin | Self::IndexMax | Self::LastIndexMin | Self::LastIndexMax => 2,
-            Self::Var => 5,
-        }
+        let along = |axis| TABLE.iter().filter_map(move |&(agg, _)| Some((agg.spelling(axis)?, agg, axis)));
+        [Axis::All, Axis::Rows, Axis::Columns].into_iter().flat_map(along)
     }
 
     /// The spelling of this aggregate along `axis`, if the language has it.
     pub fn spelling(self, axis: Axis) -> Option<&'static str> {
-        Self::all_with_internal().find(|&(_, agg, along)| (agg, along) == (self, axis)).map(|(name, ..)| name)
+        Some(self.info().spellings[axis as usize]).filter(|spelling| !spelling.is_empty())
     }
 
-    /// Whether the result is a position. Such aggregates run along rows only.
+    /// Its name in graph JSON, such as `row_index_min`.
+    pub(crate) fn stored_name(self, axis: Axis) -> String {
+        format!("{}_{}", ["full", "row", "col"][axis as usize], self.info().name)
+    }
+
+    /// Its value over no cells.
+    pub fn over_nothing(self) -> f64 {
+        self.info().over_nothing
+    }
+
+    /// The size of its state on a GPU, in numbers of the program's type.
+    pub fn state_numbers(self, precision: Precision) -> u64 {
+        self.info().state_numbers[usize::from(precision == Precision::F64)]
+    }
+
+    /// Whether the result is a position. Such aggregates, and no others, run along rows only.
     pub fn is_index(self) -> bool {
-        matches!(self, Self::IndexMin | Self::IndexMax | Self::LastIndexMin | Self::LastIndexMax)
+        self.spelling(Axis::Columns).is_none()
     }
 }

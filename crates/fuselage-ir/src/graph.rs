@@ -1,5 +1,6 @@
 //! The expression graph. It has no shapes, and its nodes stand in an order where operands come first.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::Op;
@@ -88,4 +89,19 @@ impl Graph {
     pub fn outputs(&self) -> &[(String, NodeId)] {
         &self.outputs
     }
+}
+
+/// The nodes that `roots` depend on, in the order in which a left-to-right walk finishes them.
+pub(crate) fn post_order<'a>(roots: &[NodeId], operands: impl Fn(NodeId) -> &'a [NodeId]) -> Vec<NodeId> {
+    let (mut order, mut entered) = (Vec::new(), HashSet::new());
+    let mut stack: Vec<_> = roots.iter().rev().map(|&node| (node, false)).collect();
+    while let Some((node, operands_done)) = stack.pop() {
+        if operands_done {
+            order.push(node);
+        } else if entered.insert(node) {
+            stack.push((node, true));
+            stack.extend(operands(node).iter().rev().map(|&arg| (arg, false)));
+        }
+    }
+    order
 }

@@ -1,8 +1,9 @@
-//! The one way to make a [`Graph`]. The parser, the builder and the JSON reader all fill a draft, so they share
+//! The one way to make a [`Graph`]. The parser, the builder and the JSON reader all use it, so they share
 //! one verifier and arrive at one canonical form.
 
 use std::collections::{HashMap, HashSet};
 
+use crate::graph::post_order;
 use crate::op::OpKey;
 use crate::{Error, ErrorKind, Func, Graph, InputId, MAX_NODES, Node, NodeId, Op, Span};
 
@@ -27,7 +28,7 @@ impl GraphBuilder {
         node
     }
 
-    /// The node that applies `op` to `args`, which this draft gave out. It is new unless an equal one exists.
+    /// The node that applies `op` to `args`, which this builder gave out. It is new unless an equal one exists.
     pub fn push(&mut self, op: Op, args: Vec<NodeId>, span: Option<Span>) -> NodeId {
         // A script has no other way to write a negative literal.
         if let (Op::Map(Func::Neg), &[operand]) = (op, args.as_slice())
@@ -46,10 +47,11 @@ impl GraphBuilder {
         self.nodes[node.0].name.get_or_insert_with(|| name.to_owned());
     }
 
-    /// Verifies the draft, drops what no output needs, and puts the rest in canonical order.
+    /// Verifies the graph, drops what no output needs, and puts the rest in canonical order.
     pub fn finish(self, outputs: Vec<(String, NodeId)>) -> Result<Graph, Error> {
         self.verify(&outputs)?;
-        let order = self.needed_by(&outputs);
+        let roots: Vec<NodeId> = outputs.iter().map(|&(_, node)| node).collect();
+        let order = post_order(&roots, |node| &self.nodes[node.0].args);
         if let Some(excess) = order.get(MAX_NODES) {
             let message = format!("the program has {} nodes, over the limit of {MAX_NODES}", order.len());
             return Err(Error::new(ErrorKind::Limit, message).at(self.nodes[excess.0].span));
@@ -96,22 +98,6 @@ impl GraphBuilder {
             check_arity(node.op.spelling(), node.op.arity(), node.args.len()).map_err(Error::graph)?;
         }
         Ok(())
-    }
-
-    /// The nodes that `outputs` depend on, in the order in which a left-to-right walk finishes them.
-    fn needed_by(&self, outputs: &[(String, NodeId)]) -> Vec<NodeId> {
-        let mut order = Vec::new();
-        let mut entered = vec![false; self.nodes.len()];
-        let mut stack: Vec<_> = outputs.iter().rev().map(|&(_, node)| (node, false)).collect();
-        while let Some((node, operands_done)) = stack.pop() {
-            if operands_done {
-                order.push(node);
-            } else if !std::mem::replace(&mut entered[node.0], true) {
-                stack.push((node, true));
-                stack.extend(self.nodes[node.0].args.iter().rev().map(|&arg| (arg, false)));
-            }
-        }
-        order
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::names::suggestion;
-use crate::{Agg, Axis, Error, Graph, NodeId, Op};
+use crate::{Error, Graph, NodeId, Op};
 
 const VERSION: u64 = 1;
 
@@ -52,7 +52,7 @@ impl Graph {
     /// The graph as JSON, which [`Graph::from_json`] reads back bit for bit. Spans are left out.
     pub fn to_json(&self) -> String {
         let nodes = self.nodes.iter().map(|node| StoredNode {
-            op: stored_name(node.op),
+            op: node.op.stored_name(),
             args: node.args.iter().map(|arg| arg.0).collect(),
             input: if let Op::Input(input) = node.op { Some(self.inputs[input.0].clone()) } else { None },
             value: if let Op::Literal(value) = node.op { Some(store_number(value)) } else { None },
@@ -117,7 +117,7 @@ impl<'a> Reader<'a> {
         Ok(Self {
             draft,
             inputs,
-            ops: Op::all().map(|op| (stored_name(op), op)).collect(),
+            ops: Op::all().map(|op| (op.stored_name(), op)).collect(),
             nodes: Vec::new(),
         })
     }
@@ -165,44 +165,11 @@ impl<'a> Reader<'a> {
 
 fn unknown_op(name: &str) -> String {
     if let Some(op) = Op::all().find(|op| op.spelling() == name) {
-        return format!("unknown op `{name}`; did you mean `{}`?", stored_name(op));
+        return format!("unknown op `{name}`; did you mean `{}`?", op.stored_name());
     }
     let known: Vec<_> =
-        Op::all().map(stored_name).chain(["input".to_owned(), "literal".to_owned()]).collect();
+        Op::all().map(Op::stored_name).chain(["input".to_owned(), "literal".to_owned()]).collect();
     format!("unknown op `{name}`{}", suggestion(name, &known))
-}
-
-/// The name of an operation in JSON. Unlike a spelling, it belongs to one operation only.
-fn stored_name(op: Op) -> String {
-    let name = match op {
-        Op::Map(func) => func.info().name,
-        Op::Aggregate(agg, axis) => {
-            let axis = match axis {
-                Axis::All => "full",
-                Axis::Rows => "row",
-                Axis::Columns => "col",
-            };
-            let agg = match agg {
-                Agg::Sum => "sum",
-                Agg::Prod => "prod",
-                Agg::Mean => "mean",
-                Agg::Var => "var",
-                Agg::Min => "min",
-                Agg::Max => "max",
-                Agg::IndexMin => "index_min",
-                Agg::IndexMax => "index_max",
-                Agg::LastIndexMin => "last_index_min",
-                Agg::LastIndexMax => "last_index_max",
-                Agg::SumRemainder => "sum_remainder",
-            };
-            return format!("{axis}_{agg}");
-        }
-        Op::MatMul => "matmul",
-        Op::Transpose => "transpose",
-        Op::Columns => "columns",
-        other => other.spelling(),
-    };
-    name.to_owned()
 }
 
 /// The numbers that JSON lacks and that have a name. Other NaNs are stored as their bits.

@@ -14,6 +14,7 @@ mod json;
 mod names;
 mod op;
 mod syntax;
+mod typed;
 mod types;
 
 pub use aggregate::{Agg, Axis};
@@ -24,6 +25,9 @@ pub use graph::{Graph, InputId, Node, NodeId, Span};
 pub use names::nearest;
 pub use op::Op;
 pub use syntax::hints::input_advice;
+#[doc(hidden)]
+pub use syntax::number as number_text;
+pub use typed::{Immediate, TypedGraph, TypedInput, TypedNode, columns_text};
 pub use types::{Argument, Dim, Guard, Precision, Shape, Storage, Typing};
 
 /// The length of the longest script, in bytes.

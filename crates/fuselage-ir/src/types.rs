@@ -1,6 +1,6 @@
 //! Number types and shapes.
 
-use crate::InputId;
+use crate::{Axis, InputId};
 
 /// The type that a program computes in, and that its results have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -112,6 +112,31 @@ impl Shape {
         Self { rows: self.cols, cols: self.rows }
     }
 
+    /// The shape of an aggregate along `axis`.
+    pub fn reduced(self, axis: Axis) -> Self {
+        match axis {
+            Axis::All => Self::SCALAR,
+            Axis::Rows => Self { cols: Dim::ONE, ..self },
+            Axis::Columns => Self { rows: Dim::ONE, ..self },
+        }
+    }
+
+    /// The shape that these broadcast to, given that they do.
+    pub fn broadcast(shapes: impl Iterator<Item = Self>) -> Self {
+        let join = |a, b| if a == Dim::ONE { b } else { a };
+        shapes.fold(Self::SCALAR, |a, b| Self { rows: join(a.rows, b.rows), cols: join(a.cols, b.cols) })
+    }
+
+    /// The shape with both counts replaced.
+    pub fn map(self, size: impl Fn(Dim) -> Dim) -> Self {
+        Self { rows: size(self.rows), cols: size(self.cols) }
+    }
+
+    /// Whether there are no cells.
+    pub fn is_empty(self) -> bool {
+        self.rows == Dim::Fixed(0) || self.cols == Dim::Fixed(0)
+    }
+
     /// Whether there is a single row or a single column.
     pub fn is_vector(self) -> bool {
         self.rows == Dim::ONE || self.cols == Dim::ONE
@@ -147,14 +172,21 @@ pub struct Typing {
 impl Typing {
     /// Whether these shapes hold for a call with `arguments`.
     pub fn admits(&self, arguments: &[Argument]) -> bool {
-        self.guards.iter().zip(arguments).all(|(guard, argument)| match (*guard, *argument) {
-            (Guard::AnyNumber, Argument::Number(_)) => true,
-            (Guard::Number(wanted), Argument::Number(given)) => wanted.to_bits() == given.to_bits(),
-            (Guard::Matrix(shape), Argument::Matrix { rows, cols }) => {
+        self.guards.iter().zip(arguments).all(|(guard, &argument)| guard.admits(argument, arguments))
+    }
+}
+
+impl Guard {
+    /// Whether `argument`, which is one of a call's `arguments`, meets the condition.
+    pub fn admits(self, argument: Argument, arguments: &[Argument]) -> bool {
+        match (self, argument) {
+            (Self::AnyNumber, Argument::Number(_)) => true,
+            (Self::Number(wanted), Argument::Number(given)) => wanted.to_bits() == given.to_bits(),
+            (Self::Matrix(shape), Argument::Matrix { rows, cols }) => {
                 (rows, cols) == (shape.rows.of(arguments), shape.cols.of(arguments))
                     && (rows >= 2 || shape.rows.fixed().is_some())
             }
             _ => false,
-        })
+        }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fuselage_ir::{Argument, Graph, Guard, InputId, Shape, Typing};
+use fuselage_ir::{Argument, Guard, InputId, Shape, TypedGraph, TypedInput};
 
 use crate::fuse::cut::Cuts;
 use crate::fuse::group::{Destination, Group};
 use crate::fuse::limits::Outcome;
 use crate::plan::memory::{Buffer, BufferId, Role, Subview, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
-use crate::select::{Lowered, OutputBinding};
+use crate::select::{OutputBinding, Selection};
 use crate::signature::{Layout, Placement};
 use crate::{Operator, Origin, Pattern, PatternId};
 
@@ -30,13 +30,12 @@ pub(crate) struct BufferAssignment<'a> {
     values: HashMap<ExprId, View>,
     /// The bindings that need a copy, because their value lies in an input or in another output.
     pub copies: Vec<usize>,
-    names: HashMap<ExprId, String>,
 }
 
 impl<'a> BufferAssignment<'a> {
     /// Makes the caller's buffers, and places the delivered values in them.
-    pub fn new(lowered: &'a Lowered, cuts: &Cuts, graph: &Graph, typing: &Typing) -> Self {
-        let Lowered { exprs, bindings, input_patterns, output_patterns } = lowered;
+    pub fn new(selection: &'a Selection, cuts: &Cuts, graph: &TypedGraph) -> Self {
+        let Selection { exprs, bindings, input_patterns, output_patterns } = selection;
         let signature = exprs.signature;
         let walked = exprs.ids().filter(|id| cuts.needed[id.index()]).map(|id| exprs[id].entries);
         let given = input_patterns.iter().chain(output_patterns).copied();
@@ -52,9 +51,8 @@ impl<'a> BufferAssignment<'a> {
             outputs: Vec::new(),
             values: HashMap::new(),
             copies: Vec::new(),
-            names: HashMap::new(),
         };
-        for (index, (name, guard)) in graph.inputs().iter().zip(&typing.guards).enumerate() {
+        for (index, TypedInput { name, guard, .. }) in graph.inputs.iter().enumerate() {
             if let Guard::Matrix(shape) = *guard {
                 let view = places.add(
                     Role::Input(InputId(index)),
@@ -66,13 +64,13 @@ impl<'a> BufferAssignment<'a> {
                 places.inputs.insert(InputId(index), view);
             }
         }
-        let outputs: Vec<View> = (graph.outputs().iter().enumerate())
+        let outputs: Vec<View> = (graph.outputs.iter().enumerate())
             .map(|(index, (name, node))| {
                 places.add(
                     Role::Output(index),
                     name,
-                    typing.shapes[node.0],
-                    signature.outputs[index],
+                    graph[*node].shape,
+                    signature.output(index),
                     output_patterns[index],
                 )
             })
@@ -152,11 +150,6 @@ impl<'a> BufferAssignment<'a> {
         }
     }
 
-    /// The name of a value that lies in a temporary, which may hold other values at other times.
-    pub fn temporary_name(&self, id: ExprId) -> Option<&str> {
-        self.names.get(&id).map(String::as_str)
-    }
-
     pub fn target(&self, target: Destination, outcome: Outcome) -> View {
         match target {
             Destination::Value(id) => self.view(id),
@@ -168,7 +161,7 @@ impl<'a> BufferAssignment<'a> {
         }
     }
 
-    /// BufferAssignment the other stored values in temporaries. One whose last reader has run is used again.
+    /// Puts the other stored values in temporaries. The slot of one whose last reader has run is used again.
     pub fn add_temporaries(&mut self, groups: &[Group]) {
         let (exprs, storage) = (self.exprs, self.exprs.precision().storage());
         let mut last_reader = HashMap::new();
@@ -176,34 +169,39 @@ impl<'a> BufferAssignment<'a> {
             let sides = group.body.computed.iter().flat_map(|&id| exprs[id].loaded_args());
             last_reader.extend(group.body.loaded.iter().chain(sides).map(|&id| (exprs.base(id).0, index)));
         }
-        let mut dying: Vec<Vec<ExprId>> = vec![Vec::new(); groups.len()];
-        let mut free: HashMap<(Shape, Option<PatternId>), Vec<View>> = HashMap::new();
+        // A slot is known by its number, its latest value and the cells of its largest one.
+        let mut dying: Vec<Vec<(usize, ExprId, f64)>> = vec![Vec::new(); groups.len()];
+        let (mut free, mut slots, mut count) = (Vec::<(usize, ExprId, f64)>::new(), 0.., 0);
         for (index, group) in groups.iter().enumerate() {
             for target in &group.targets {
                 let (Destination::Value(id) | Destination::Part(id, _)) = *target else { continue };
                 if self.values.contains_key(&id) {
                     continue;
                 }
-                let name =
-                    exprs.name(id).map_or_else(|| format!("tmp{}", self.names.len() + 1), str::to_owned);
-                let (shape, pattern) = (exprs[id].shape, exprs[id].entries);
-                let reused = free.get_mut(&(shape, pattern)).and_then(Vec::pop);
-                let view = reused.unwrap_or_else(|| {
-                    self.add(Role::Temporary, &name, shape, Placement::packed(storage), pattern)
+                count += 1;
+                let name = exprs.name(id).map_or_else(|| format!("tmp{count}"), str::to_owned);
+                let (shape, pattern, cells) = (exprs[id].shape, exprs[id].entries, exprs.cells(id));
+                // A much larger slot is left for a value that needs it. A smaller one grows.
+                let fitting = (0..free.len()).filter(|&at| free[at].2 <= 2.0 * cells);
+                let best = fitting.max_by_key(|&at| {
+                    let (_, old, size) = free[at];
+                    ((exprs[old].shape, exprs[old].entries) == (shape, pattern), size as u64)
                 });
+                let (slot, _, size) = match best {
+                    Some(at) => free.remove(at),
+                    None => (slots.next().expect("the range has no end"), id, 0.0),
+                };
+                let view = self.add(Role::Temporary { slot }, &name, shape, Placement::packed(storage), pattern);
                 self.values.insert(id, view);
-                self.names.insert(id, name);
-                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push(id);
+                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push((slot, id, size.max(cells)));
             }
-            for id in std::mem::take(&mut dying[index]) {
-                free.entry((exprs[id].shape, exprs[id].entries)).or_default().push(self.values[&id]);
-            }
+            free.append(&mut dying[index]);
         }
     }
 }
 
 /// The output that each buffer may reuse: one of its size with these arguments, which is first written after the
-/// buffer's last use. Only dense temporaries reuse an output, and at most one temporary reuses each.
+/// buffer's last use. Only dense temporaries reuse an output, and those that reuse the same one have one slot.
 pub(crate) fn reusable_outputs(
     buffers: &[Buffer],
     operators: &[Operator],
@@ -223,16 +221,19 @@ pub(crate) fn reusable_outputs(
             buffers.iter().zip(&live_ranges).enumerate().filter(|(_, (buffer, _))| buffer.pattern.is_none());
         all.filter_map(|(id, (buffer, range))| Some((id, buffer, (*range)?)))
     };
-    let mut unclaimed: Vec<(usize, &Buffer, usize)> = dense()
-        .filter_map(|(_, buffer, (first, _))| match buffer.role {
-            Role::Output(output) => Some((output, buffer, first)),
-            _ => None,
+    let mut outputs: Vec<(usize, &Buffer, usize, Option<Role>)> = dense()
+        .filter_map(|(_, buffer, (first, _))| {
+            if let Role::Output(output) = buffer.role { Some((output, buffer, first, None)) } else { None }
         })
         .collect();
     let mut reused = vec![None; buffers.len()];
-    for (id, temporary, (_, last)) in dense().filter(|(_, buffer, _)| buffer.role == Role::Temporary) {
-        let fits = |&(_, output, first): &(_, &Buffer, _)| first > last && size(output) == size(temporary);
-        reused[id] = unclaimed.iter().position(fits).map(|at| unclaimed.swap_remove(at).0);
+    for (id, temporary, (_, last)) in dense().filter(|(_, buffer, _)| buffer.role.slot().is_some()) {
+        let fitting = outputs.iter_mut().filter(|(_, output, first, tenant)| {
+            *first > last && size(output) == size(temporary) && tenant.is_none_or(|role| role == temporary.role)
+        });
+        if let Some((output, .., tenant)) = fitting.min_by_key(|(.., tenant)| tenant.is_none()) {
+            (reused[id], *tenant) = (Some(*output), Some(temporary.role));
+        }
     }
     reused
 }

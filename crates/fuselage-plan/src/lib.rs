@@ -1,22 +1,73 @@
-//! Cuts a Fuselage graph into fused operators, by the bytes that they move. Nothing here knows of CUDA.
+//! Turns a Fuselage graph into fused operators. Nothing here knows of CUDA.
 //!
 //! This is a part of the crate `fuselage`. It has no stable API, and may change in any release.
 //!
-//! [`Plan::new`] orders the passes: `lower` gives the graph its shapes, `cut` decides what cannot be fused,
-//! `group` decides what is worth fusing, and `assemble` writes the operators.
+//! [`Plan::new`] orders the passes.
 
 mod buffers;
+mod cost;
 mod fuse;
+mod notes;
 pub mod partition;
 mod plan;
+mod regroup;
 mod select;
 mod signature;
-mod traffic;
+mod verify;
 
+use std::sync::Arc;
+
+use fuselage_ir::{Error, Graph, TypedGraph};
+
+pub use cost::{Cost, Rates, Sizes};
 pub use fuse::limits::{NARROW, ROW_BYTES};
 pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
 pub use plan::operator::{Fused, Gemm, Operator, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
 pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
+pub use regroup::{Check, Regroup};
 pub use signature::{Layout, Placement, Signature, Target};
+
+use crate::buffers::BufferAssignment;
+use crate::regroup::{Choice, Regrouped};
+
+impl Plan {
+    /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
+    pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
+        let (typed, _) = signature.infer(graph)?;
+        let typed = verified("simplify", verified("infer", typed).simplified());
+        let notes = notes::on_script(&typed);
+
+        let has_choices = regroup::has_choices(&typed);
+        let regrouped = has_choices.then(|| regroup::regroup(&typed, signature)).flatten();
+        let choice =
+            has_choices.then(|| Arc::new(Choice::new(&typed, regrouped.as_ref(), signature.arguments)));
+        let Regrouped { graph: typed, rewrites, check } =
+            regrouped.unwrap_or(Regrouped { graph: typed, rewrites: Vec::new(), check: None });
+
+        let mut plan = Self::lower(verified("regroup", typed), signature);
+        (plan.notes, plan.rewrites, plan.check, plan.choice) = (notes, rewrites, check, choice);
+        Ok(plan)
+    }
+
+    /// The passes from the typed graph on, which the optimiser also runs to price a form.
+    fn lower(graph: TypedGraph, signature: &Signature) -> Self {
+        let graph = select::pin_widths(graph, signature.arguments);
+        let selection = select::select(&graph, signature);
+        let (exprs, bindings) = (&selection.exprs, &selection.bindings);
+        let mut cuts = fuse::cut::cut(exprs, bindings);
+        let mut buffers = BufferAssignment::new(&selection, &cuts, &graph);
+        let groups = fuse::group::group(exprs, &mut cuts, bindings, &buffers.copies);
+        buffers.add_temporaries(&groups);
+        let operators = fuse::assemble::assemble(exprs, &graph, &cuts, &groups, &mut buffers);
+        let plan = Self::from_parts(&graph, signature, buffers.buffers, buffers.patterns, operators);
+        debug_assert_eq!(plan.verify(signature.arguments), Ok(()));
+        plan
+    }
+}
+
+fn verified(pass: &str, graph: TypedGraph) -> TypedGraph {
+    debug_assert_eq!(graph.verify(), Ok(()), "after the pass `{pass}`");
+    graph
+}

@@ -1,8 +1,8 @@
 //! What a plan is made for: the facts about a call that choose its operators and kernels.
 
-use fuselage_ir::{Argument, Precision, Storage};
+use fuselage_ir::{Argument, Error, Graph, NodeId, Precision, Storage, TypedGraph};
 
-use crate::Sparsity;
+use crate::{Rates, Regroup, Sparsity};
 
 /// The order of a matrix's cells in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,10 @@ pub struct Target {
     pub cluster: u64,
     /// Whether it has tensor cores for f64.
     pub tensor_cores: bool,
+    /// How fast it is.
+    pub rates: Rates,
+    /// Whether sums of products may be regrouped.
+    pub regroup: Regroup,
 }
 
 /// One call of a program, without its data.
@@ -60,6 +64,20 @@ pub struct Signature<'a> {
     pub inputs: &'a [Placement],
     /// The placement of each output. Its storage must be that of `precision`.
     pub outputs: &'a [Placement],
+}
+
+impl Signature<'_> {
+    /// The typed form of a graph in this call, and the typed node for each of its nodes.
+    pub(crate) fn infer(&self, graph: &Graph) -> Result<(TypedGraph, Vec<NodeId>), Error> {
+        TypedGraph::infer(graph, self.arguments, |input| {
+            matches!(self.inputs[input.0].layout, Layout::Sparse(_))
+        })
+    }
+
+    /// The placement of an output. One that the planner added is packed.
+    pub(crate) fn output(&self, position: usize) -> Placement {
+        self.outputs.get(position).copied().unwrap_or(Placement::packed(self.precision.storage()))
+    }
 }
 
 /// The count that stands for `rows` when costs are compared. Decisions see only this, so that a plan is the

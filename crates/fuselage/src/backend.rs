@@ -59,10 +59,7 @@ impl Core {
             // The CPU uses no template, but a wrong setting should not wait for the first machine with a GPU.
             Generator::new(Some(folder))?;
         }
-        let chip = Target {
-            atomic_bytes: if options.allow_atomics { Cpu::TABLE_BYTES } else { 0 },
-            ..Target::default()
-        };
+        let chip = options.cpu_target();
         let cpu = Box::new(Cpu::new(options.threads)?);
         Ok(Self { fallback_reason, ..Self::new(options, Device::Cpu, cpu, chip, Totals::default()) })
     }

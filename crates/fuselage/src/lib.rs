@@ -37,6 +37,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use fuselage_codegen::Arch;
 pub use fuselage_ir::{Builder, Error as GraphError, Expr, Graph, Precision, Span, Storage};
+pub use fuselage_plan::Regroup;
 pub use fuselage_runtime::interrupt::interruptible;
 pub use half::{bf16, f16};
 pub use matrix::element::Element;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{env, fmt};
 
+use fuselage_cpu::Cpu;
 use fuselage_cuda::DiskCache;
 use fuselage_ir::Precision;
-use fuselage_plan::Target;
+use fuselage_plan::{Rates, Regroup, Target};
 
 use crate::{Arch, Error, Result};
 
@@ -61,6 +62,9 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) memory_limit: Option<u64>,
     pub(crate) allow_atomics: bool,
+    regroup: Regroup,
+    /// Rates that stand in for the device's, in tests.
+    pub(crate) rates: Option<Rates>,
     exact_allocations: Option<bool>,
     cache_dir: Option<PathBuf>,
     cache_limit: Option<u64>,
@@ -125,6 +129,12 @@ impl Options {
         Self { allow_atomics: allow, ..self }
     }
 
+    /// Whether sums of products may be computed in another order than the written one, where that is faster. The
+    /// default is [`Regroup::Checked`].
+    pub fn regroup(self, regroup: Regroup) -> Self {
+        Self { regroup, ..self }
+    }
+
     /// Whether each matrix and temporary gets an allocation of just its size, so that a memory checker sees every
     /// overrun. It is slower. The default is whether `FUSELAGE_EXACT_ALLOCATIONS` is 1.
     pub fn exact_allocations(self, exact: bool) -> Self {
@@ -139,7 +149,15 @@ impl Options {
     pub(crate) fn chip(&self, arch: Arch) -> Target {
         // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
         let atomic_bytes = if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 };
-        Target { atomic_bytes, cluster: arch.cluster_blocks(), tensor_cores: arch.has_tensor_cores() }
+        let (cluster, tensor_cores) = (arch.cluster_blocks(), arch.has_tensor_cores());
+        let rates = self.rates.unwrap_or(Rates::GPU);
+        Target { atomic_bytes, cluster, tensor_cores, rates, regroup: self.regroup }
+    }
+
+    pub(crate) fn cpu_target(&self) -> Target {
+        let atomic_bytes = if self.allow_atomics { Cpu::TABLE_BYTES } else { 0 };
+        let rates = self.rates.unwrap_or(Rates::CPU);
+        Target { atomic_bytes, rates, regroup: self.regroup, ..Target::default() }
     }
 
     pub(crate) fn library_path(&self) -> Option<PathBuf> {

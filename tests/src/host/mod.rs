@@ -94,13 +94,13 @@ impl Runner<'_> {
                     _ => return Err("the plan has a dense buffer for a number or a sparse input".into()),
                 },
                 (Role::Output(output), None) => (footprint_of(plan.outputs[output], outputs[output]), None),
-                (Role::Temporary, None) => (footprint_of(buffer.shape, packed), None),
+                (Role::Temporary { .. }, None) => (footprint_of(buffer.shape, packed), None),
                 (Role::Rearranged { .. }, None) => return Err("rearranged values have no pattern".into()),
                 (Role::Input(input), Some(pattern)) => values(pattern, input, false, false)?,
                 (Role::Rearranged { input, transposed, formatted }, Some(pattern)) => {
                     values(pattern, input, transposed, formatted)?
                 }
-                (Role::Output(_) | Role::Temporary, Some(pattern)) => {
+                (Role::Output(_) | Role::Temporary { .. }, Some(pattern)) => {
                     (Footprint::new(1, patterns.entries(pattern), packed), None)
                 }
             };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use fuselage::{Arch, Device, Emit, Format, Options, Precision};
+use fuselage::{Regroup, Arch, Device, Emit, Format, Options, Precision};
 
 pub use self::files::{FileOptions, Files};
 
@@ -67,6 +67,9 @@ pub struct Common {
     /// Let the GPU add in any order where that is faster, so that the last bits may differ between runs
     #[arg(long, global = true)]
     pub allow_atomics: bool,
+    /// Whether products may run in another order than written: checked (if NaN and Inf stay the same), always or never
+    #[arg(long, global = true, default_value = "checked", value_name = "WHEN")]
+    pub regroup: Regroup,
     /// A folder of templates and headers that replace the built-in ones, file by file
     #[arg(long, global = true, value_name = "DIR")]
     templates: Option<PathBuf>,
@@ -85,7 +88,7 @@ impl Common {
 
     pub fn options(&self) -> Options {
         let mut options =
-            Options::new().device(self.device).precision(self.precision()).allow_atomics(self.allow_atomics);
+            Options::new().device(self.device).precision(self.precision()).allow_atomics(self.allow_atomics).regroup(self.regroup);
         if let Some(templates) = &self.templates {
             options = options.templates(templates);
         }

@@ -6,9 +6,7 @@ mod sizes;
 
 use counts::Counts;
 
-use crate::{
-    Argument, Axis, Dim, Error, ErrorKind, Graph, Guard, InputId, NodeId, Op, Shape, Storage, Typing,
-};
+use crate::{Argument, Dim, Error, ErrorKind, Graph, Guard, InputId, NodeId, Op, Shape, Storage, Typing};
 
 /// The size of the largest value. Byte offsets are signed 64-bit numbers.
 const MAX_BYTES: u64 = i64::MAX as u64;
@@ -77,9 +75,8 @@ impl Inference<'_> {
         let first = args.first().map_or(Shape::SCALAR, |arg| self.shapes[arg.0]);
         Ok(match node.op {
             Op::Input(input) => self.input(input),
-            Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Aggregate(_, Axis::All) => Shape::SCALAR,
-            Op::Aggregate(_, Axis::Rows) => Shape { cols: Dim::ONE, ..first },
-            Op::Aggregate(_, Axis::Columns) => Shape { rows: Dim::ONE, ..first },
+            Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
+            Op::Aggregate(_, axis) => first.reduced(axis),
             Op::Transpose => first.transposed(),
             Op::Dense => first,
             Op::Map(_) => self.map(node.op, args)?,

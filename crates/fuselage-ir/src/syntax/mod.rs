@@ -9,6 +9,7 @@ mod printer;
 mod statements;
 mod tree;
 
+pub use self::printer::number;
 use crate::{Error, ErrorKind, Func, Graph, MAX_SCRIPT_BYTES, Op};
 
 impl Graph {

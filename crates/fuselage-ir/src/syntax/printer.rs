@@ -166,7 +166,7 @@ fn operation(op: Op, args: &[NodeId], texts: &[Text]) -> Text {
 }
 
 /// The shortest text that reads back as `value`.
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let sign = if value.is_sign_negative() { "-" } else { "" };
     match value.abs() {
         size if size.is_nan() => format!("{sign}NaN"),

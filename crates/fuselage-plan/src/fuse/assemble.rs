@@ -1,6 +1,6 @@
 //! Writes the groups out as operators.
 
-use fuselage_ir::{Dim, Graph};
+use fuselage_ir::{Dim, TypedGraph};
 
 use crate::buffers::BufferAssignment;
 use crate::fuse::cut::Cuts;
@@ -16,12 +16,11 @@ use crate::{
 
 pub(crate) fn assemble(
     exprs: &Exprs,
-    graph: &Graph,
+    graph: &TypedGraph,
     cuts: &Cuts,
     groups: &[Group],
     places: &mut BufferAssignment,
 ) -> Vec<Operator> {
-    places.add_temporaries(groups);
     let mut operators = Vec::new();
     for group in groups {
         let formatted = walks_format(&group.body, exprs);
@@ -248,7 +247,8 @@ impl Writer<'_> {
                 Kind::Columns(agg) => SinkKind::Columns(agg, step(0)),
                 Kind::Full(agg) => SinkKind::Full(agg, step(0)),
                 Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
-                _ => SinkKind::OuterAccumulate(step(0), step(1)),
+                Kind::OuterAccumulate => SinkKind::OuterAccumulate(step(0), step(1)),
+                kind => unreachable!("{kind:?} is no reduction"),
             },
         };
         Sink { kind, target: self.places.target(target, outcome) }

@@ -9,7 +9,50 @@ use crate::select::expr::{ExprId, Exprs, Kind};
 /// Work on a row too wide for the chip is redone for every row that it is broadcast to. This much is free.
 const CHEAP_INSTRUCTIONS: u64 = 8;
 
-const ANOTHER_PASS: &str = "its rows do not stay on the chip, so its readers take another pass";
+/// Why a value goes to memory instead of being fused into its readers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cut {
+    Output,
+    AnotherPass,
+    AfterLastRow,
+    ByLibrary,
+    WideConcat,
+    LibraryOperand,
+    SideInput,
+    Gathered,
+    Searched,
+    Viewed,
+    BroadcastRow,
+    Spilled,
+    TooLong,
+    TooManyMatrices,
+    TwoPatterns,
+    OffChip,
+}
+
+impl Cut {
+    /// The reason, as `explain` gives it.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Output => "it is an output",
+            Self::AnotherPass => "its rows do not stay on the chip, so its readers take another pass",
+            Self::AfterLastRow => "it is complete only after the last row",
+            Self::ByLibrary => "both sides of the product are wide, so a library computes it",
+            Self::WideConcat => "it is a wide cbind, which is written part by part",
+            Self::LibraryOperand => "a library product reads it",
+            Self::SideInput => "a product needs all of it for each row",
+            Self::Gathered => "it is fetched for each stored entry of a sparse value",
+            Self::Searched => "it is sparse, and is searched cell by cell",
+            Self::Viewed => "it is read transposed or in part",
+            Self::BroadcastRow => "it is one row, computed once for all the rows that use it",
+            Self::Spilled => "storing it moves fewer bytes than computing it again",
+            Self::TooLong => "a longer kernel would be slow to compile",
+            Self::TooManyMatrices => "one kernel takes only so many matrices",
+            Self::TwoPatterns => "one kernel walks the entries of one pattern",
+            Self::OffChip => "the rows would not stay on the chip",
+        }
+    }
+}
 
 pub(crate) struct Cuts {
     /// Whether each expression is needed by an output.
@@ -17,7 +60,7 @@ pub(crate) struct Cuts {
     /// For each expression, the number of needed expressions that read it.
     pub readers: Vec<u32>,
     /// For each expression that an operator writes, why.
-    pub stored: Vec<Option<&'static str>>,
+    pub stored: Vec<Option<Cut>>,
 }
 
 impl Cuts {
@@ -26,7 +69,7 @@ impl Cuts {
         self.stored[id.index()].is_some() || exprs[id].kind.is_given()
     }
 
-    pub fn store(&mut self, id: ExprId, exprs: &Exprs, why: &'static str) {
+    pub fn store(&mut self, id: ExprId, exprs: &Exprs, why: Cut) {
         if !exprs[id].kind.is_given() {
             self.stored[id.index()].get_or_insert(why);
         }
@@ -39,7 +82,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     let mut needed = vec![false; exprs.len()];
     for binding in bindings {
         needed[binding.value.index()] = true;
-        cuts.store(binding.value, exprs, "it is an output");
+        cuts.store(binding.value, exprs, Cut::Output);
     }
     // Whether a value flows into a row that only a cluster could hold.
     let mut meets_long_row = vec![false; exprs.len()];
@@ -60,7 +103,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
             && is_long(exprs[id].args[0])
             && !meets_long_row[id.index()]
         {
-            cuts.store(id, exprs, ANOTHER_PASS);
+            cuts.store(id, exprs, Cut::AnotherPass);
         }
         if let Some(why) = never_fused(exprs[id].kind) {
             cuts.store(id, exprs, why);
@@ -78,25 +121,29 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     Cuts { needed, ..cuts }
 }
 
-fn never_fused(kind: Kind) -> Option<&'static str> {
+/// Why a reader cannot compute the value itself, row by row, if it cannot and the value is not in memory already.
+pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
+    use Kind::*;
     match kind {
-        Kind::Rows(_) => Some(ANOTHER_PASS),
-        Kind::Columns(_) | Kind::Full(_) | Kind::OuterAccumulate | Kind::SpmmAtomic => {
-            Some("it is complete only after the last row")
+        Rows(_) => Some(Cut::AnotherPass),
+        Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
+        Gemm => Some(Cut::ByLibrary),
+        WideConcat => Some(Cut::WideConcat),
+        Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_) => {
+            None
         }
-        Kind::Gemm => Some("both sides of the product are wide, so a library computes it"),
-        Kind::WideConcat => Some("it is a wide cbind, which is written part by part"),
-        _ => None,
+        Reduce(_) | RowMatMul | Slice(_) | Concat | Input(_) | View(_) => None,
+        Gather | Sddmm | Position | EntryReduce { .. } | Spmm(_) => None,
     }
 }
 
-fn reads_from_memory(reader: Kind) -> &'static str {
+fn reads_from_memory(reader: Kind) -> Cut {
     match reader {
-        Kind::Gemm => "a library product reads it",
-        Kind::RowMatMul => "a product needs all of it for each row",
-        Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => "it is fetched for each stored entry of a sparse value",
-        Kind::Lookup(_) => "it is sparse, and is searched cell by cell",
-        _ => "it is read transposed or in part",
+        Kind::Gemm => Cut::LibraryOperand,
+        Kind::RowMatMul => Cut::SideInput,
+        Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => Cut::Gathered,
+        Kind::Lookup(_) => Cut::Searched,
+        _ => Cut::Viewed,
     }
 }
 
@@ -130,14 +177,14 @@ fn fit(id: ExprId, exprs: &Exprs, cuts: &mut Cuts) {
         let (cone, width) = (cone(arg, exprs, cuts, &[]), exprs[arg].shape.cols);
         let hoisted = width == Dim::ONE || limits::row_fits(width, exprs.precision());
         if !cone.is_cellwise(exprs) || !hoisted && cone.instructions(exprs) > CHEAP_INSTRUCTIONS {
-            cuts.store(arg, exprs, "it is one row, computed once for all the rows that use it");
+            cuts.store(arg, exprs, Cut::BroadcastRow);
         }
     }
 
     loop {
         let body = cone(id, exprs, cuts, &[]);
         let Some(why) = body.excess(exprs) else { return };
-        if why == limits::OFF_CHIP && stream(id, &body, exprs, cuts) {
+        if why == Cut::OffChip && stream(id, &body, exprs, cuts) {
             return;
         }
         let size = |arg: ExprId| cone(arg, exprs, cuts, &[]).computed.len();
@@ -170,7 +217,7 @@ fn stream(id: ExprId, body: &Body, exprs: &Exprs, cuts: &mut Cuts) -> bool {
     let streams = rest.is_cellwise(exprs);
     if streams {
         let read = rest.loaded.iter().chain([&id]).filter(|id| aggregates.contains(id));
-        read.for_each(|&aggregate| cuts.store(aggregate, exprs, ANOTHER_PASS));
+        read.for_each(|&aggregate| cuts.store(aggregate, exprs, Cut::AnotherPass));
     }
     streams
 }

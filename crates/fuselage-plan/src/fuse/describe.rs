@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{Agg, Axis, Dim, Func, Graph, Notation};
+use fuselage_ir::{Agg, Axis, Dim, Func, Notation, Shape, TypedGraph, columns_text, number_text};
 
 use crate::buffers::BufferAssignment;
-use crate::fuse::cut::Cuts;
+use crate::fuse::cut::{Cut, Cuts};
 use crate::fuse::group::{Destination, Group};
 use crate::fuse::limits::Outcome;
 use crate::plan::memory::{Orientation, Subview};
 use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::sparse::Probe;
 
 const MAX_EXPRESSION_CHARS: usize = 160;
 const MAX_LINES: usize = 12;
@@ -33,7 +34,7 @@ impl Text {
 
 struct Writer<'a> {
     exprs: &'a Exprs<'a>,
-    graph: &'a Graph,
+    graph: &'a TypedGraph,
     places: &'a BufferAssignment<'a>,
     computed: HashMap<ExprId, Text>,
 }
@@ -42,7 +43,7 @@ struct Writer<'a> {
 pub(crate) fn describe(
     group: &Group,
     exprs: &Exprs,
-    graph: &Graph,
+    graph: &TypedGraph,
     cuts: &Cuts,
     places: &BufferAssignment,
 ) -> (String, Vec<String>) {
@@ -66,9 +67,9 @@ pub(crate) fn describe(
             Destination::Value(id) | Destination::Part(id, _) => {
                 (writer.stored_name(id), cuts.stored[id.index()])
             }
-            Destination::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some("it is an output")),
+            Destination::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some(Cut::Output)),
         };
-        reasons.extend(why.map(|why| format!("{name} is stored because {why}")));
+        reasons.extend(why.map(|why| format!("{name} is stored because {}", why.reason())));
         match (outcome, target) {
             (Outcome::Reduction(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
             (Outcome::Store(id), Destination::Part(_, first)) => {
@@ -93,9 +94,6 @@ pub(crate) fn describe(
 
 impl Writer<'_> {
     fn stored_name(&self, id: ExprId) -> String {
-        if let Some(name) = self.places.temporary_name(id) {
-            return name.to_owned();
-        }
         let view = self.places.view(id);
         let name = &self.places.buffers[view.buffer.0].name;
         let transposed =
@@ -108,13 +106,40 @@ impl Writer<'_> {
             return text.clone();
         }
         let (base, Subview { origin, orientation }) = self.exprs.base(id);
-        let (name, shape) = (self.stored_name(base), self.exprs[id].shape);
-        let (whole, first, name) = match orientation {
-            Orientation::Plain => (self.exprs[base].shape, origin.1, name),
-            Orientation::Transposed => (self.exprs[base].shape.transposed(), origin.0, transpose(&name)),
-            Orientation::Diagonal => return Text::plain(format!("diag({name})")),
+        let (name, whole, shape) = (self.stored_name(base), self.exprs[base].shape, self.exprs[id].shape);
+        Text::plain(match orientation {
+            Orientation::Plain => block(name, whole, origin, shape),
+            Orientation::Transposed => {
+                block(transpose(&name), whole.transposed(), (origin.1, origin.0), shape)
+            }
+            Orientation::Diagonal => {
+                let side = if shape.cols == Dim::ONE { shape.rows } else { shape.cols };
+                let column =
+                    format!("diag({})", block(name, whole, origin, Shape { rows: side, cols: side }));
+                if shape.cols == Dim::ONE { column } else { transpose(&column) }
+            }
+        })
+    }
+
+    /// The part of the sparse `values` that a lookup of this shape shows.
+    fn lookup(&self, probe: Probe, values: ExprId, text: &Text, shape: Shape) -> Text {
+        let (whole, stored) =
+            (self.exprs[values].shape, if probe.transposed { shape.transposed() } else { shape });
+        let fits = |first: i64, count: Dim, all: Dim| {
+            first >= 0
+                && (count == all && first == 0
+                    || count.fixed().zip(all.fixed()).is_some_and(|(count, all)| first as u64 + count <= all))
         };
-        Text::plain(if whole.cols == shape.cols { name } else { columns(&name, first, shape.cols) })
+        let (row, col) = probe.origin;
+        let part = if whole == stored && (row, col) == (0, 0) {
+            text.clone()
+        } else if fits(row, stored.rows, whole.rows) && fits(col, stored.cols, whole.cols) {
+            Text::plain(block(text.operand(), whole, (row as u64, col as u64), stored))
+        } else {
+            // A part of a `cbind`, with zeros in the place of the others.
+            Text::plain(format!("cbind(..., {}, ...)", text.text))
+        };
+        if probe.transposed { Text::plain(transpose(&part.text)) } else { part }
     }
 
     /// Whether `id` is work on a sparse value whose operand `zero` is the literal 0. The rules for sparse zeros
@@ -133,13 +158,6 @@ impl Writer<'_> {
         matches!(result.kind, Kind::Map(Func::Mul | Func::Div)) && result.args.contains(&test)
     }
 
-    fn count(&self, dim: Dim) -> String {
-        match dim {
-            Dim::Fixed(count) => count.to_string(),
-            Dim::Rows(input) => format!("nrow({})", self.graph.inputs()[input.0]),
-        }
-    }
-
     fn write(&self, id: ExprId) -> Text {
         let expr = &self.exprs[id];
         let args: Vec<Text> = expr.args.iter().map(|&arg| self.operand(arg)).collect();
@@ -152,16 +170,21 @@ impl Writer<'_> {
         let aggregate = |agg: Agg, axis: Axis| call(agg.spelling(axis).unwrap_or("aggregate"));
         let compound = |text: String| Text { text, compound: true };
         let text = match expr.kind {
-            Kind::Literal(bits) => Text::plain(number(f64::from_bits(bits))),
-            Kind::ScalarArg(input) => Text::plain(&self.graph.inputs()[input.0]),
-            Kind::DimSize(dim) => Text::plain(self.count(dim)),
-            Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.count(expr.shape.rows))),
-            Kind::ColumnIndex => Text::plain(format!("t(seq(0, {} - 1))", self.count(expr.shape.cols))),
+            Kind::Literal(bits) => Text::plain(number_text(f64::from_bits(bits))),
+            Kind::ScalarArg(input) => Text::plain(&self.graph.inputs[input.0].name),
+            Kind::DimSize(dim) => Text::plain(self.graph.size_text(dim)),
+            Kind::RowIndex => Text::plain(format!("seq(0, {} - 1)", self.graph.size_text(expr.shape.rows))),
+            Kind::ColumnIndex => {
+                Text::plain(format!("t(seq(0, {} - 1))", self.graph.size_text(expr.shape.cols)))
+            }
             Kind::Map(Func::Add) if self.is_sparse_rule(id, expr.args[1]) => args[0].clone(),
             Kind::Map(Func::IfElse) if self.is_sparse_rule(id, expr.args[2]) && self.guards_product(id) => {
                 args[1].clone()
             }
-            Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] => {
+            Kind::Map(Func::Pow) if args[0].text.starts_with('-') => {
+                compound(format!("({}) ^ {}", args[0].text, args[1].operand()))
+            }
+            Kind::Map(Func::Mul) if expr.args[0] == expr.args[1] && !args[0].text.starts_with('-') => {
                 compound(format!("{} ^ 2", args[0].operand()))
             }
             Kind::Map(func) => match (func.info().notation, func.info().spelling) {
@@ -173,13 +196,14 @@ impl Writer<'_> {
             },
             Kind::Broadcast if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
             Kind::Broadcast => {
-                let (rows, cols) = (self.count(expr.shape.rows), self.count(expr.shape.cols));
+                let (rows, cols) =
+                    (self.graph.size_text(expr.shape.rows), self.graph.size_text(expr.shape.cols));
                 Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
             }
             Kind::Reduce(agg) | Kind::Rows(agg) => aggregate(agg, Axis::Rows),
             Kind::EntryReduce { agg, .. } => aggregate(agg, Axis::Rows),
-            Kind::Lookup(probe) if probe.transposed => Text::plain(transpose(&args[0].text)),
-            Kind::Lookup(_) | Kind::Gather => args[0].clone(),
+            Kind::Lookup(probe) => self.lookup(probe, expr.args[0], &args[0], expr.shape),
+            Kind::Gather => args[0].clone(),
             Kind::Sddmm => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
@@ -201,10 +225,6 @@ impl Writer<'_> {
     }
 }
 
-fn number(value: f64) -> String {
-    format!("{value:?}").trim_end_matches(".0").replace("inf", "Inf")
-}
-
 fn transpose(text: &str) -> String {
     match text.strip_prefix("t(").and_then(|rest| rest.strip_suffix(')')) {
         Some(inner) if !inner.contains(['(', ')']) => inner.to_owned(),
@@ -213,8 +233,14 @@ fn transpose(text: &str) -> String {
 }
 
 fn columns(name: &str, first: u64, width: Dim) -> String {
-    match width.fixed().unwrap_or(1) {
-        1 => format!("{name}[, {}]", first + 1),
-        width => format!("{name}[, {}:{}]", first + 1, first + width),
+    format!("{name}{}", columns_text(first, width))
+}
+
+/// The block of a matrix that has this origin and shape. Scripts index only columns, so rows are taken as those of
+/// the transpose.
+fn block(mut text: String, whole: Shape, (row, col): (u64, u64), shape: Shape) -> String {
+    if shape.rows != whole.rows {
+        text = transpose(&columns(&transpose(&text), row, shape.rows));
     }
+    if shape.cols == whole.cols { text } else { columns(&text, col, shape.cols) }
 }

@@ -8,15 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fuselage_ir::Dim;
 
-use crate::fuse::cut::Cuts;
-use crate::fuse::limits::{self, Body, Outcome};
+use crate::cost::{self, Cost, Rates};
+use crate::fuse::cut::{Cut, Cuts};
+use crate::fuse::limits::{Body, Outcome};
 use crate::select::OutputBinding;
 use crate::select::expr::{ExprId, Exprs, Kind};
 
-/// The bytes that a GPU moves in the time of one more launch.
-const LAUNCH_BYTES: f64 = 4e6;
-/// The instructions that a GPU runs in the time it moves one byte.
-const INSTRUCTIONS_PER_BYTE: f64 = 8.0;
+/// Fusion goes by a GPU's rates on every target, so that a script has one plan to learn and to test.
+const RATES: Rates = Rates::GPU;
 /// How many of the latest related operators a result tries to join. This keeps planning linear.
 const CANDIDATES: usize = 6;
 
@@ -122,7 +121,7 @@ impl Grouping<'_> {
         let rows = exprs[outcome.operands(exprs)[0]].shape.rows;
         let by_library = matches!(outcome, Outcome::Reduction(id) if exprs[id].kind == Kind::Gemm);
         let mut best = (None, self.addition(outcome, &Body::default()));
-        best.1.cost += LAUNCH_BYTES;
+        best.1.cost += RATES.launch_bytes as f64;
         for candidate in if by_library { Vec::new() } else { self.candidates(outcome, rows) } {
             let addition = self.addition(outcome, &self.groups[candidate].body);
             if addition.cost < best.1.cost && self.accepts(candidate, &addition) {
@@ -143,7 +142,7 @@ impl Grouping<'_> {
         });
         for id in addition.spilled {
             let home = self.home[id.index()].expect("only values with a home are spilled");
-            self.cuts.store(id, exprs, "storing it moves fewer bytes than computing it again");
+            self.cuts.store(id, exprs, Cut::Spilled);
             self.groups[home].body.outcomes.push(Outcome::Store(id));
             self.groups[home].targets.push(Destination::Value(id));
             self.writers[id.index()].push(home);
@@ -234,8 +233,10 @@ impl Grouping<'_> {
     fn arithmetic(&self, id: ExprId) -> f64 {
         let expr = &self.exprs[id];
         let walked = expr.fused_args().iter().find(|&&arg| self.exprs[arg].entries.is_some());
-        self.exprs.cells(*walked.unwrap_or(&id)) * limits::instructions(id, self.exprs) as f64
-            / INSTRUCTIONS_PER_BYTE
+        RATES.time(Cost::of_cells(
+            self.exprs.cells(*walked.unwrap_or(&id)),
+            cost::instructions(id, self.exprs),
+        ))
     }
 
     /// The values of a cone that their home should store, because computing them again would cost more.

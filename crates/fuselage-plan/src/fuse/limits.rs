@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use fuselage_ir::{Dim, Precision};
 
+use crate::cost::instructions;
+use crate::fuse::cut::Cut;
 use crate::select::dense::is_narrow;
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{MAX_GATHERED_WIDTH, PatternId};
@@ -38,9 +40,6 @@ const MAX_INSTRUCTIONS: u64 = 1500;
 /// Well inside a kernel's parameter space, and few enough to be in flight together.
 const MAX_LOADS: usize = 32;
 const MAX_SINKS: usize = 16;
-
-/// One of the answers of [`Body::excess`].
-pub(crate) const OFF_CHIP: &str = "the rows would not stay on the chip";
 
 pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
     width.fixed().is_some_and(|width| width <= ROW_BYTES / precision.storage().bytes())
@@ -191,7 +190,7 @@ impl Body {
     }
 
     /// Why this cannot be one operator, if it cannot.
-    pub fn excess(&self, exprs: &Exprs) -> Option<&'static str> {
+    pub fn excess(&self, exprs: &Exprs) -> Option<Cut> {
         let parameters = (self.computed.iter())
             .filter(|&&id| {
                 matches!(exprs[id].kind, Kind::ScalarArg(_) | Kind::DimSize(_))
@@ -199,13 +198,13 @@ impl Body {
             })
             .count();
         if self.computed.len() > MAX_STEPS || self.instructions(exprs) > MAX_INSTRUCTIONS {
-            Some("a longer kernel would be slow to compile")
+            Some(Cut::TooLong)
         } else if self.loaded.len() + parameters > MAX_LOADS || self.outcomes.len() > MAX_SINKS {
-            Some("one kernel takes only so many matrices")
+            Some(Cut::TooManyMatrices)
         } else if self.patterns(exprs).min() != self.patterns(exprs).max() {
-            Some("one kernel walks the entries of one pattern")
+            Some(Cut::TwoPatterns)
         } else if !self.is_cellwise(exprs) && !self.stays_on_chip(exprs) && self.as_cell(exprs).is_none() {
-            Some(OFF_CHIP)
+            Some(Cut::OffChip)
         } else {
             None
         }
@@ -263,17 +262,5 @@ impl Body {
             && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()
                 <= SIDE_BYTES
             && temporary + loads + accumulators + sides().map(whole).sum::<u64>() <= RESIDENT_BYTES
-    }
-}
-
-/// The rough number of instructions that one cell of the expression's widest vector takes.
-pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
-    match exprs[id].kind {
-        Kind::Map(func) => func.info().cost.into(),
-        Kind::Reduce(_) | Kind::EntryReduce { .. } => 20,
-        Kind::Lookup(_) | Kind::Gather => 60,
-        Kind::Sddmm | Kind::Spmm(_) => 200,
-        Kind::RowMatMul => 20 + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
-        _ => 0,
     }
 }

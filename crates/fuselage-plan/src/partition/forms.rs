@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use fuselage_ir::{Argument, Axis, Error, Graph, Node, NodeId, Op};
+use fuselage_ir::{Argument, Axis, Error, Graph, Node, NodeId, Op, TypedNode};
 
 use super::Request;
-use crate::select::sparse::sparse_nodes;
 
 /// The part of a value that a graph holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +62,7 @@ pub(super) struct Facts {
     pub rows: u64,
     pub cols: u64,
     pub sparse: bool,
-    /// The step of a `seq`.
+    /// The step of a `seq` that states none.
     pub step: f64,
     /// The form that it has without cutting or gathering.
     pub natural: Form,
@@ -91,10 +90,10 @@ impl std::ops::Index<NodeId> for Forms<'_> {
 impl<'a> Forms<'a> {
     pub fn new(graph: &'a Graph, request: &Request) -> Result<Self, Error> {
         let arguments = request.signature.arguments;
-        let typing = graph.infer(arguments)?;
-        let sparse = sparse_nodes(graph, &typing.shapes, request.signature);
+        let (typed, ids) = request.signature.infer(graph)?;
         let mut forms = Self { graph, facts: Vec::new() };
-        for (index, (node, shape)) in graph.nodes().iter().zip(&typing.shapes).enumerate() {
+        for (node, &id) in graph.nodes().iter().zip(&ids) {
+            let TypedNode { shape, sparse, args: ref operands, .. } = typed[id];
             let (rows, cols) = (shape.rows.of(arguments), shape.cols.of(arguments));
             let mut args = node.args.iter().map(|&arg| forms[arg]);
             let (is_number, follows) = match (node.op, args.clone().next()) {
@@ -112,7 +111,13 @@ impl<'a> Forms<'a> {
                 _ => forms.natural(node, rows, cols),
             };
             let is_read = natural != Form::Whole && (node.args.is_empty() || args.any(|arg| arg.is_read));
-            let (sparse, step) = (sparse[index], typing.constants[index]);
+            let step = if node.op == Op::Seq
+                && let Op::Literal(step) = typed[operands[1]].op
+            {
+                step
+            } else {
+                0.0
+            };
             forms.facts.push(Facts { rows, cols, sparse, step, natural, is_number, follows, is_read });
         }
         Ok(forms)

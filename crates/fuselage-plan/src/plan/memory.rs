@@ -15,8 +15,12 @@ pub enum Role {
     Input(InputId),
     /// The matrix for the output at this position.
     Output(usize),
-    /// Packed, aligned memory that lives for one call.
-    Temporary,
+    /// Packed, aligned memory that lives for one call. Temporaries with the same slot are never live at once, so
+    /// they may share memory.
+    Temporary {
+        /// Slots are numbered from 0, in the order of their first buffers.
+        slot: usize,
+    },
     /// A sparse input's values in another order. Whoever runs the plan works them out once, and keeps them.
     Rearranged {
         /// The input.
@@ -26,6 +30,13 @@ pub enum Role {
         /// Whether they are in the pattern's second format rather than in CSR order.
         formatted: bool,
     },
+}
+
+impl Role {
+    /// The slot of a temporary.
+    pub fn slot(self) -> Option<usize> {
+        if let Self::Temporary { slot } = self { Some(slot) } else { None }
+    }
 }
 
 /// A row-major array. For a column-major matrix it is the transpose, and a pitch is the distance between columns.

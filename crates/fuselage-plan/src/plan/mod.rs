@@ -5,16 +5,15 @@ pub(crate) mod memory;
 pub(crate) mod operator;
 pub(crate) mod pattern;
 
-use fuselage_ir::{Argument, Error, Graph, InputId, Precision, Shape, Typing};
+use std::sync::Arc;
 
-use crate::buffers::{BufferAssignment, reusable_outputs};
-use crate::fuse::assemble::assemble;
-use crate::fuse::cut::cut;
-use crate::fuse::group::group;
-use crate::select::{Lowered, lower};
+use fuselage_ir::{Argument, Guard, InputId, Precision, Shape, TypedGraph};
+
+use crate::buffers::reusable_outputs;
+use crate::regroup::Choice;
 use crate::signature::row_class;
 use crate::{
-    Buffer, BufferId, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work,
+    Buffer, BufferId, Check, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work,
 };
 
 /// The operators that compute a graph, in the order in which they run.
@@ -30,8 +29,17 @@ pub struct Plan {
     pub operators: Vec<Operator>,
     /// The shape of each output. One is sparse if its buffer has a pattern.
     pub outputs: Vec<Shape>,
+    /// A sentence for each sum of products that was regrouped.
+    pub rewrites: Vec<String>,
+    /// What a call must pass for its results to stand. If there is one, the plan has one more output than the
+    /// graph: a packed row of magnitudes.
+    pub check: Option<Check>,
+    /// Sentences on what the script probably does not mean.
+    pub notes: Vec<String>,
+    /// None if the graph has only one form.
+    pub(crate) choice: Option<Arc<Choice>>,
     chip: Target,
-    typing: Typing,
+    guards: Vec<Guard>,
     /// The placement and class of row count of each input that is a matrix.
     matrices: Vec<Option<(Placement, u64)>>,
     output_placements: Vec<Placement>,
@@ -39,35 +47,40 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
-    pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
-        let mut typing = graph.infer(signature.arguments)?;
-        let lowered = lower(graph, &mut typing, signature);
-        let Lowered { exprs, bindings, .. } = &lowered;
-        let mut cuts = cut(exprs, bindings);
-        let mut places = BufferAssignment::new(&lowered, &cuts, graph, &typing);
-        let groups = group(exprs, &mut cuts, bindings, &places.copies);
-        let operators = assemble(exprs, graph, &cuts, &groups, &mut places);
-        Ok(Self {
+    pub(crate) fn from_parts(
+        graph: &TypedGraph,
+        signature: &Signature,
+        buffers: Vec<Buffer>,
+        patterns: Vec<Pattern>,
+        operators: Vec<Operator>,
+    ) -> Self {
+        Self {
             precision: signature.precision,
-            reusable_outputs: reusable_outputs(&places.buffers, &operators, signature.arguments),
-            buffers: places.buffers,
-            patterns: places.patterns,
-            chip: signature.chip,
+            reusable_outputs: reusable_outputs(&buffers, &operators, signature.arguments),
+            buffers,
+            patterns,
             operators,
-            outputs: graph.outputs().iter().map(|(_, node)| typing.shapes[node.0]).collect(),
-            typing,
+            outputs: graph.outputs.iter().map(|&(_, node)| graph[node].shape).collect(),
+            rewrites: Vec::new(),
+            check: None,
+            notes: Vec::new(),
+            choice: None,
+            chip: signature.chip,
+            guards: graph.inputs.iter().map(|input| input.guard).collect(),
             matrices: matrices(signature).collect(),
             output_placements: signature.outputs.to_vec(),
-        })
+        }
     }
 
     /// Whether planning for this call would give this very plan.
     pub fn admits(&self, signature: &Signature) -> bool {
-        (self.precision, self.chip) == (signature.precision, signature.chip)
+        let regroup = if self.choice.is_some() { signature.chip.regroup } else { self.chip.regroup };
+        (self.precision, self.chip) == (signature.precision, Target { regroup, ..signature.chip })
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
-            && self.typing.admits(signature.arguments)
+            && (self.guards.iter().zip(signature.arguments))
+                .all(|(guard, &argument)| guard.admits(argument, signature.arguments))
+            && self.choice.as_ref().is_none_or(|choice| choice.holds_for(signature))
     }
 
     /// The output whose memory a temporary uses in a call with these arguments, if the call makes its own outputs.
@@ -77,6 +90,19 @@ impl Plan {
         let size = |shape: Shape| (shape.rows.of(arguments), shape.cols.of(arguments));
         self.reusable_outputs[temporary.0]
             .filter(|&output| size(self.outputs[output]) == size(self.buffers[temporary.0].shape))
+    }
+
+    /// The bytes of each slot, given those of each temporary.
+    pub fn slot_bytes<C: Default + Extend<u64> + AsMut<[u64]>>(&self, bytes: impl Fn(BufferId) -> u64) -> C {
+        let mut slots = C::default();
+        for (id, buffer) in self.buffers.iter().enumerate() {
+            let Some(slot) = buffer.role.slot() else { continue };
+            match slots.as_mut().get_mut(slot) {
+                Some(size) => *size = bytes(BufferId(id)).max(*size),
+                None => slots.extend([bytes(BufferId(id))]),
+            }
+        }
+        slots
     }
 
     /// Whether an output may lie exactly on an input: each cell of the input is read for the last time before it

@@ -65,6 +65,13 @@ pub struct Gemm {
     pub target: View,
 }
 
+impl Gemm {
+    /// Whether it is `t(X) %*% X`, of which one triangle gives the other.
+    pub fn is_symmetric(&self) -> bool {
+        self.left == self.right.transposed()
+    }
+}
+
 /// A program that is run for each of `rows` rows. Each step gives that row's vector of a matrix.
 ///
 /// In Cell and MultiAgg operators every sink reads a step of the same width, every step has that width or

@@ -7,6 +7,7 @@ use std::ops::Index;
 use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
 
 use crate::PatternId;
+use crate::fuse::cut::never_fused;
 use crate::plan::memory::Subview;
 use crate::select::sparse::{Patterns, Probe};
 use crate::signature::{Signature, row_class};
@@ -71,12 +72,7 @@ pub(crate) enum Kind {
 impl Kind {
     /// Whether a reader can compute the value itself, row by row, instead of loading it.
     pub fn is_fusable(self) -> bool {
-        use Kind::{Columns, Full, Gemm, OuterAccumulate, Rows, SpmmAtomic, WideConcat};
-        !self.is_given()
-            && !matches!(
-                self,
-                Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat
-            )
+        !self.is_given() && never_fused(self).is_none()
     }
 
     /// Whether each cell depends only on its own place and the operands' cells there.
@@ -115,10 +111,15 @@ impl Expr {
     }
 
     fn first_loaded(&self) -> usize {
+        use Kind::*;
         match self.kind {
-            Kind::View(_) | Kind::Gemm | Kind::Lookup(_) | Kind::Gather | Kind::Sddmm => 0,
-            Kind::RowMatMul | Kind::Spmm(_) => 1,
-            _ => self.args.len(),
+            View(_) | Gemm | Lookup(_) | Gather | Sddmm => 0,
+            RowMatMul | Spmm(_) => 1,
+            Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
+            Map(_) | Broadcast | Reduce(_) | Slice(_) | Concat | EntryReduce { .. } | WideConcat => {
+                self.args.len()
+            }
+            Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => self.args.len(),
         }
     }
 }
@@ -131,6 +132,8 @@ pub(crate) struct Exprs<'a> {
     known: HashMap<Expr, ExprId>,
     /// What a subview with a shape shows of a cellwise expression, once it has been moved to the leaves.
     pub pushed: HashMap<(ExprId, Subview, Dim), ExprId>,
+    /// The operands of each product of dense matrices, whichever way it runs. A sparse mask takes single cells of it.
+    pub products: HashMap<ExprId, (ExprId, ExprId)>,
     pub patterns: Patterns,
     /// For expressions that are known to be 0 outside a pattern, that pattern.
     pub supports: HashMap<ExprId, PatternId>,
@@ -148,6 +151,7 @@ impl<'a> Exprs<'a> {
             names: Vec::new(),
             known: HashMap::new(),
             pushed: HashMap::new(),
+            products: HashMap::new(),
             patterns: Patterns::default(),
             supports: HashMap::new(),
             walked: HashMap::new(),

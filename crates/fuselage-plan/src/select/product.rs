@@ -26,7 +26,7 @@ impl Exprs<'_> {
         let projects = !is_dot && limits::projection_fits(inner, cols, self);
         let crosses = shape != Shape::SCALAR && limits::cross_fits(rows, cols, self.precision());
         let along_inner = self.transpose_of(left).is_some() || self.estimate(inner) > self.estimate(rows);
-        if crosses && (along_inner || !projects) {
+        let product = if crosses && (along_inner || !projects) {
             let left = self.transpose(left);
             let args = vec![self.settle(left), self.settle(right)];
             self.intern(Kind::OuterAccumulate, args, shape)
@@ -36,15 +36,17 @@ impl Exprs<'_> {
         } else if rows == Dim::ONE {
             let column = self.transpose(left);
             let terms = self.map(Func::Mul, &[column, right]);
-            self.aggregate(Agg::Sum, Axis::Columns, terms)
+            return self.aggregate(Agg::Sum, Axis::Columns, terms);
         } else if cols == Dim::ONE {
             let row = self.transpose(right);
             let terms = self.map(Func::Mul, &[left, row]);
-            self.aggregate(Agg::Sum, Axis::Rows, terms)
+            return self.aggregate(Agg::Sum, Axis::Rows, terms);
         } else {
             let args = vec![self.widened(left), self.widened(right)];
             self.intern(Kind::Gemm, args, shape)
-        }
+        };
+        self.products.entry(product).or_insert((left, right));
+        product
     }
 
     /// `value` with cells of the plan's precision, which is all that the libraries take.

@@ -1,6 +1,8 @@
 //! The planner's tests. They look at plans; the package in `tests/` runs them.
 
+mod regroup;
 mod snapshots;
+mod texts;
 
 use fuselage_ir::{Argument, Graph, Precision, Storage};
 use fuselage_plan::{Format, Layout, Placement, Plan, Signature, Sparsity, Target};

@@ -4,12 +4,19 @@ pub mod distributed;
 
 use fuselage_cpu::Cpu;
 use fuselage_cuda::Gpu;
+use fuselage_plan::Rates;
 use fuselage_runtime::Device;
 
 use crate::matrix::allocation::Access;
 pub use crate::matrix::copy::copy_cells;
 pub use crate::tools::profile::{Measured, profile};
-use crate::{Engine, Matrix, Result, Storage};
+use crate::{Engine, Matrix, Options, Result, Storage};
+
+/// Options under which even small graphs are regrouped, for tests.
+pub fn regroup_eagerly(mut options: Options) -> Options {
+    options.rates = Some(Rates::EAGER);
+    options
+}
 
 /// The engine's back end.
 pub fn device(engine: &Engine) -> &dyn Device {

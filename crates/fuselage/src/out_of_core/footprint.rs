@@ -26,8 +26,9 @@ impl Footprint {
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;
-        let (mut outputs, mut sizes) = (vec![Description::number(0.0); plan.outputs.len()], Vec::new());
-        for buffer in &plan.buffers {
+        let mut outputs = vec![Description::number(0.0); graph.outputs().len()];
+        let mut sizes = vec![0; plan.buffers.len()];
+        for (buffer, size) in plan.buffers.iter().zip(&mut sizes) {
             let pattern = buffer.pattern.map(|pattern| &plan.patterns[pattern.0]);
             let shape = match buffer.role {
                 Role::Output(output) => plan.outputs[output],
@@ -47,11 +48,16 @@ impl Footprint {
             let shares_indices = pattern.is_some_and(|pattern| matches!(pattern.origin, Origin::Input(_)));
             match buffer.role {
                 Role::Input(_) => {}
-                Role::Output(output) => outputs[output] = described,
-                _ if shares_indices => sizes.push(cell_bytes(described)),
-                _ => sizes.push(bytes(described)),
+                Role::Output(output) if output < outputs.len() => outputs[output] = described,
+                Role::Output(_) | Role::Temporary { .. } | Role::Rearranged { .. } => {
+                    *size = if shares_indices { cell_bytes(described) } else { bytes(described) };
+                }
             }
         }
+        // Derived patterns outlive their temporaries, so only dense ones are counted by their slots.
+        let in_slot = |id: usize| plan.buffers[id].role.slot().is_some() && plan.buffers[id].pattern.is_none();
+        let slots: Vec<u64> = plan.slot_bytes(|id| if in_slot(id.0) { sizes[id.0] } else { 0 });
+        let sizes = (0..sizes.len()).filter(|&id| !in_slot(id)).map(|id| sizes[id]).chain(slots);
         let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
         let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
         Ok(Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact })

@@ -1,6 +1,7 @@
 //! One call of a plan, with every address and size worked out. Runs, bound programs and recordings are made of it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fuselage_ir::Argument;
 use fuselage_plan::{BufferId, Frame, Memory, Role};
@@ -34,6 +35,8 @@ pub(crate) struct Call {
     bindings: SparseBindings,
     pub schedule: Schedule,
     scratch: u64,
+    /// The output that the plan's check reads, if it has one.
+    magnitudes: Option<Matrix>,
 }
 
 impl Call {
@@ -46,11 +49,12 @@ impl Call {
         inputs: &[&Value],
         outputs: Outputs,
     ) -> Result<Self> {
-        let buffers = &prepared.plan.buffers;
-        let (mut memory, mut uses, mut temporary_bytes) = (InlineVec::new(), InlineVec::new(), 0u64);
-        let (exact, mut in_workspace) = (core.pool.is_exact(), InlineVec::new());
+        let (plan, buffers) = (&prepared.plan, &prepared.plan.buffers);
+        let (mut memory, mut uses, exact) = (InlineVec::new(), InlineVec::new(), core.pool.is_exact());
         let reuses_outputs = matches!(outputs, Outputs::New(_)) && !exact;
         let (Outputs::New(outputs) | Outputs::Given(outputs)) = outputs;
+        // The bytes of each buffer that lies in its slot.
+        let mut in_slot = InlineVec::from_elem(0, buffers.len());
         for (id, buffer) in buffers.iter().enumerate() {
             let mut place = |matrix: &Matrix, access| {
                 uses.push((matrix.allocation.clone(), access));
@@ -68,30 +72,32 @@ impl Call {
                 Role::Rearranged { input, transposed, formatted } => {
                     bindings.values(inputs, input, transposed, formatted)?
                 }
-                Role::Temporary
+                Role::Temporary { .. }
                     if reuses_outputs
-                        && let Some(output) = prepared.plan.reused_output(BufferId(id), &arguments) =>
+                        && let Some(output) = plan.reused_output(BufferId(id), &arguments) =>
                 {
                     outputs[output].target()
                 }
-                Role::Temporary => {
+                Role::Temporary { .. } => {
                     let (rows, cols) = match buffer.pattern {
                         Some(pattern) => (bindings.memory[pattern.0].entries, 1),
                         None => (buffer.shape.rows.of(&arguments), buffer.shape.cols.of(&arguments)),
                     };
                     let bytes = Geometry::packed(rows, cols, buffer.storage)?.bytes().max(1);
-                    let mut address = temporary_bytes;
-                    temporary_bytes = address.saturating_add(bytes.next_multiple_of(WORKSPACE_ALIGNMENT));
+                    in_slot[id] = bytes.next_multiple_of(WORKSPACE_ALIGNMENT);
+                    let mut address = 0;
                     if exact {
                         let own;
                         (own, address) = Allocation::new(core, bytes)?;
                         uses.push((own, Access::Write));
-                    } else {
-                        in_workspace.push(id);
                     }
                     Memory { address, pitch: cols }
                 }
             });
+        }
+        let (mut offsets, mut temporary_bytes) = (plan.slot_bytes::<InlineVec<u64>>(|id| in_slot[id.0]), 0u64);
+        for slot in &mut offsets {
+            (*slot, temporary_bytes) = (temporary_bytes, temporary_bytes.saturating_add(*slot));
         }
         let frame = Frame { arguments: &arguments, buffers, memory: &memory, patterns: &bindings.memory };
         let schedule = core.backend.schedule(&prepared.code, &frame)?;
@@ -100,14 +106,30 @@ impl Call {
         let (bytes, mut scratch) = (shared_bytes.saturating_add(schedule.scratch_bytes), 0);
         if bytes > 0 {
             let (workspace, start) = Allocation::new(core, bytes)?;
-            in_workspace.into_iter().for_each(|id| memory[id].address += start);
+            for (id, buffer) in buffers.iter().enumerate().filter(|&(id, _)| !exact && in_slot[id] > 0) {
+                memory[id].address = start + offsets[buffer.role.slot().expect("only temporaries lie in slots")];
+            }
             scratch = start + shared_bytes;
             uses.push((workspace, Access::Write));
         }
         if bytes > 0 || exact {
             core.totals.peak_scratch_bytes.raise(temporary_bytes.saturating_add(schedule.scratch_bytes));
         }
-        Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, bindings, schedule, scratch })
+        let magnitudes = plan.check.as_ref().and(outputs.last()).cloned();
+        Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, bindings, schedule, scratch, magnitudes })
+    }
+
+    /// Whether the results of a launch stand. If the plan has a check, this waits for the device.
+    pub fn passes_check(&self) -> Result<bool> {
+        let Prepared { plan, has_objected, .. } = &*self.prepared;
+        let (Some(check), Some(magnitudes)) = (&plan.check, &self.magnitudes) else { return Ok(true) };
+        let objection = check.objection(&magnitudes.to_vec()?, &self.arguments, plan.precision);
+        if let Some(why) = &objection
+            && !has_objected.swap(true, Relaxed)
+        {
+            log::warn!("products are computed in the written order, which is slower, because {why}");
+        }
+        Ok(objection.is_none())
     }
 
     pub fn frame(&self) -> Frame<'_> {

@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fuselage_ir::{Argument, InputId};
-use fuselage_plan::{Placement, Signature};
+use fuselage_plan::{Placement, Regroup, Signature, Target};
 use fuselage_runtime::Lifetime;
 use smallvec::SmallVec;
 
@@ -97,11 +97,31 @@ impl Program {
     }
 
     /// Runs it into new matrices.
+    ///
+    /// On a GPU it does not wait for the device, unless it has to [check](crate::Regroup::Checked) a regrouping.
     pub fn run(&self, inputs: &[(&str, Value)]) -> Result<Results> {
+        self.checked(|regroup| self.run_new(inputs, regroup))
+    }
+
+    /// Makes a call with the engine's regrouping, and again as written if the check objects to its results.
+    fn checked<R>(&self, call: impl Fn(Regroup) -> Result<Option<R>>) -> Result<R> {
+        let core = &self.0.core;
+        let regroup = if core.recordings.is_set() { self.regroup_without_wait() } else { core.chip.regroup };
+        match call(regroup)? {
+            Some(outcome) => Ok(outcome),
+            None => Ok(call(Regroup::Never)?.expect("a plan as written has no check")),
+        }
+    }
+
+    fn regroup_without_wait(&self) -> Regroup {
+        Some(self.0.core.chip.regroup).filter(|&mode| mode != Regroup::Checked).unwrap_or(Regroup::Never)
+    }
+
+    fn run_new(&self, inputs: &[(&str, Value)], regroup: Regroup) -> Result<Option<Results>> {
         let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
         let storage = self.0.precision.storage();
-        let (prepared, arguments) =
-            self.plan(&inputs, &InlineVec::from_elem(Placement::packed(storage), self.outputs().len()))?;
+        let placements = InlineVec::from_elem(Placement::packed(storage), self.outputs().len());
+        let (prepared, arguments) = self.plan(&inputs, &placements, regroup)?;
         let (bindings, mut matrices) =
             (SparseBindings::new(core, &prepared, &arguments, &inputs)?, SmallVec::new());
         for (output, shape) in prepared.plan.outputs.iter().enumerate() {
@@ -112,9 +132,10 @@ impl Program {
                 }
             });
         }
-        Call::new(core, prepared, arguments, bindings, &inputs, Outputs::New(&matrices))?
-            .launch(core, Lifetime::Call)?;
-        Ok(Results { program: self.clone(), matrices })
+        let call = Call::new(core, prepared, arguments, bindings, &inputs, Outputs::New(&matrices))?;
+        call.launch(core, Lifetime::Call)?;
+        matrices.truncate(self.outputs().len());
+        Ok(call.passes_check()?.then(|| Results { program: self.clone(), matrices }))
     }
 
     /// Runs it into the caller's matrices: one for each output, of its shape and in the engine's precision.
@@ -123,12 +144,17 @@ impl Program {
     /// it, as in `X = X + 1`. Any other overlap is an error. So is a sparse output, since sparse matrices never
     /// change.
     pub fn run_into(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<()> {
-        self.call(inputs, outputs)?.launch(&self.0.core, Lifetime::Call)
+        self.checked(|regroup| {
+            let call = self.call(inputs, outputs, regroup)?;
+            call.launch(&self.0.core, Lifetime::Call)?;
+            Ok(call.passes_check()?.then_some(()))
+        })
     }
 
     /// Does all the work of [`run_into`](Self::run_into) but the launch, with all analysis of sparse inputs.
+    /// A launch cannot wait for a check, so products are regrouped only with [`Regroup::Always`].
     pub fn bind(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Bound> {
-        Ok(Bound::new(self.clone(), self.call(inputs, outputs)?))
+        Ok(Bound::new(self.clone(), self.call(inputs, outputs, self.regroup_without_wait())?))
     }
 
     /// The operators that [`run`](Self::run) uses for such inputs.
@@ -136,7 +162,7 @@ impl Program {
         Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.chip, inputs)
     }
 
-    fn plan(&self, inputs: &[&Value], outputs: &[Placement]) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
+    fn plan(&self, inputs: &[&Value], outputs: &[Placement], regroup: Regroup) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
         let Shared { core, graph, plans, .. } = &*self.0;
         for (value, name) in inputs.iter().zip(self.inputs()) {
             if let Value::Matrix(matrix) = value {
@@ -160,7 +186,7 @@ impl Program {
         }
         let signature = Signature {
             precision: self.0.precision,
-            chip: core.chip,
+            chip: Target { regroup, ..core.chip },
             arguments: &arguments,
             inputs: &placements,
             outputs,
@@ -168,9 +194,9 @@ impl Program {
         Ok((plans.get(core, graph, &signature)?, arguments))
     }
 
-    fn call(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Call> {
+    fn call(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)], regroup: Regroup) -> Result<Call> {
         let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
-        let outputs: InlineVec<Matrix> =
+        let mut outputs: InlineVec<Matrix> =
             self.0.outputs.arrange(outputs)?.into_iter().map(|&matrix| matrix.clone()).collect();
         for (matrix, name) in outputs.iter().zip(self.outputs()) {
             matrix.check_engine(core, name)?;
@@ -184,7 +210,11 @@ impl Program {
             }
         }
         let placements: InlineVec<_> = outputs.iter().map(|matrix| matrix.geometry.placement()).collect();
-        let (prepared, arguments) = self.plan(&inputs, &placements)?;
+        // Only the written form is known to allow an update in place, and a second run would need the old values.
+        let is_overwritten =
+            |value: &&Value| matches!(value, Value::Matrix(read) if outputs.iter().any(|out| read.overlaps(out)));
+        let regroup = if inputs.iter().any(is_overwritten) { Regroup::Never } else { regroup };
+        let (prepared, arguments) = self.plan(&inputs, &placements, regroup)?;
         if let Some((_, name)) =
             self.outputs().enumerate().find(|&(output, _)| prepared.output_pattern(output).is_some())
         {
@@ -204,6 +234,9 @@ impl Program {
             }
         }
         self.check_overlaps(&prepared, &inputs, &outputs)?;
+        for shape in &prepared.plan.outputs[outputs.len()..] {
+            outputs.push(Matrix::allocate(core, 1, shape.cols.of(&arguments), core.precision.storage())?);
+        }
         let bindings = SparseBindings::new(core, &prepared, &arguments, &inputs)?;
         Call::new(core, prepared, arguments, bindings, &inputs, Outputs::Given(&outputs))
     }

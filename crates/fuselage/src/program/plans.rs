@@ -1,10 +1,11 @@
 //! The plans that a program has made, each with its code.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use fuselage_ir::{Argument, Graph};
-use fuselage_plan::{PatternId, Placement, Plan, Role, Signature, Target};
+use fuselage_plan::{PatternId, Placement, Plan, Role, Signature, Sizes, Target};
 use fuselage_runtime::Opaque;
 
 use crate::Result;
@@ -20,6 +21,8 @@ pub(crate) struct Prepared {
     pub code: Opaque,
     /// The patterns that the plan makes from no other.
     pub sourceless: Derivations,
+    /// Whether its check has failed before, and a note has said so.
+    pub has_objected: AtomicBool,
     chip: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
@@ -47,6 +50,8 @@ pub(crate) struct Plans {
     made: AtomicU64,
     /// Held while planning, so that racing threads plan once. Calls that have a plan do not wait for it.
     planning: Mutex<()>,
+    /// The subjects of the notes so far.
+    said: Mutex<HashSet<String>>,
 }
 
 impl Plans {
@@ -61,6 +66,19 @@ impl Plans {
         Some(found.clone())
     }
 
+    /// Logs what a new plan has to say, unless an earlier one of the program has said it.
+    fn note(&self, plan: &Plan, arguments: &[Argument]) {
+        let sizes = Sizes::estimated(plan, arguments, |_| None);
+        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        for (subject, note) in plan.notes.iter().map(|note| (note, note.clone())).chain(
+            plan.operators.iter().filter_map(|operator| Some((&operator.text, sizes.note_on_excess(operator)?))),
+        ) {
+            if said.insert(subject.clone()) {
+                log::warn!("{note}");
+            }
+        }
+    }
+
     #[cold]
     fn make(&self, core: &Core, graph: &Graph, signature: &Signature) -> Result<Arc<Prepared>> {
         let _planning = self.planning.lock().unwrap_or_else(PoisonError::into_inner);
@@ -69,11 +87,13 @@ impl Plans {
         }
         let plan = Plan::new(graph, signature)?;
         core.totals.plans.add(1);
+        self.note(&plan, signature.arguments);
         let code = core.backend.prepare(&plan)?;
         let prepared = Arc::new(Prepared {
             plan,
             code,
             sourceless: Derivations::default(),
+            has_objected: AtomicBool::new(false),
             chip: signature.chip,
             inputs: signature.inputs.to_vec(),
             outputs: signature.outputs.to_vec(),

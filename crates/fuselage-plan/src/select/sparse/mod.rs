@@ -11,4 +11,3 @@ mod rules;
 mod walk;
 
 pub(crate) use patterns::{Patterns, Probe};
-pub(crate) use rules::sparse_nodes;

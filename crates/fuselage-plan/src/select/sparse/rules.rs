@@ -1,40 +1,10 @@
-//! The language's rules for sparse values: which results are sparse, and what their zeros do.
+//! The language's rules for the zeros of sparse values, spelt out as expressions.
 
-use fuselage_ir::{Dim, Func, Graph, InputId, Node, Op, Shape};
+use fuselage_ir::{Dim, Func, InputId, Shape};
 
 use super::Probe;
 use crate::select::expr::{ExprId, Exprs, Kind};
-use crate::{Layout, Origin, PatternId, Signature, Sparsity};
-
-/// Whether each node of a graph is sparse.
-pub(crate) fn sparse_nodes(graph: &Graph, shapes: &[Shape], signature: &Signature) -> Vec<bool> {
-    let mut sparse: Vec<bool> = Vec::with_capacity(shapes.len());
-    for node in graph.nodes() {
-        let arg = |index: usize| sparse[node.args[index].0];
-        let mut args = (0..node.args.len()).map(arg);
-        sparse.push(match node.op {
-            Op::Input(input) => matches!(signature.inputs[input.0].layout, Layout::Sparse(_)),
-            Op::Map(Func::Mul) => args.any(|sparse| sparse),
-            Op::Map(Func::Add | Func::Sub) | Op::Cbind => args.all(|sparse| sparse),
-            Op::Map(Func::Div) | Op::Transpose | Op::Columns => arg(0),
-            Op::Map(func) => {
-                args.filter(|&sparse| sparse).count() == 1 && keeps_zero(func, node, graph, &sparse)
-            }
-            Op::Diag => shapes[node.args[0].0].cols == Dim::ONE,
-            _ => false,
-        });
-    }
-    sparse
-}
-
-/// Whether a function of one sparse operand and literals is 0 at 0.
-fn keeps_zero(func: Func, node: &Node, graph: &Graph, sparse: &[bool]) -> bool {
-    let at_zero = node.args.iter().map(|arg| match graph.nodes()[arg.0].op {
-        Op::Literal(value) => Some(value),
-        _ => sparse[arg.0].then_some(0.0),
-    });
-    at_zero.collect::<Option<Vec<f64>>>().is_some_and(|args| (func.info().eval)(&args) == 0.0)
-}
+use crate::{Origin, PatternId, Sparsity};
 
 impl Exprs<'_> {
     /// Notes that `value` is 0 outside `pattern`.

@@ -67,14 +67,10 @@ impl Exprs<'_> {
     /// `U` and `V`, if the expression is `U %*% t(V)` or a part of it.
     fn factors(&mut self, id: ExprId) -> Option<(ExprId, ExprId)> {
         let (product, subview) = self.base(id);
-        let Expr { kind, args, .. } = self[product].clone();
-        let left = match kind {
-            _ if subview.orientation == Orientation::Diagonal => return None,
-            Kind::Gemm | Kind::RowMatMul => args[0],
-            Kind::OuterAccumulate => self.transpose(args[0]),
-            _ => return None,
-        };
-        let (right, rank) = (self.transpose(args[1]), self[left].shape.cols);
+        let &(left, right) =
+            self.products.get(&product).filter(|_| subview.orientation != Orientation::Diagonal)?;
+        let (left, right) = (self.settle(left), self.transpose(right));
+        let rank = self[left].shape.cols;
         rank.fixed()?;
         let turned = subview.orientation == Orientation::Transposed;
         let shape = if turned { self[id].shape.transposed() } else { self[id].shape };

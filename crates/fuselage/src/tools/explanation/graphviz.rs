@@ -11,8 +11,7 @@ impl Explanation {
     /// A Graphviz drawing, with a box for each operator and an ellipse for each matrix in memory.
     pub fn to_graphviz(&self) -> String {
         let mut lines = vec!["digraph plan {".to_owned(), "  node [fontname=\"monospace\"];".to_owned()];
-        // Each buffer's ellipse, and whether it was read. A temporary that is written after that holds a new value.
-        let mut values: HashMap<BufferId, (usize, bool)> = HashMap::new();
+        let mut ellipses: HashMap<BufferId, usize> = HashMap::new();
         for (index, operator) in self.operators.iter().enumerate() {
             let (template, traffic) =
                 (operator.template, Traffic(operator.moved_bytes, operator.unfused_bytes));
@@ -23,12 +22,10 @@ impl Explanation {
             lines.push(format!("  operator{index} [shape=box, label=\"{label}\"];"));
             let reads = operator.reads.iter().map(|operand| (operand, true));
             for (operand, is_read) in reads.chain(operator.writes.iter().map(|operand| (operand, false))) {
-                let current = values.get(&operand.buffer).filter(|(_, was_read)| is_read || !was_read);
-                let value = current.map(|&(value, _)| value).unwrap_or_else(|| {
+                let value = *ellipses.entry(operand.buffer).or_insert_with(|| {
                     lines.push(format!("  value{} [label=\"{}\"];", lines.len(), quoted(&operand.name)));
                     lines.len() - 1
                 });
-                values.insert(operand.buffer, (value, is_read));
                 let (value, operator) = (format!("value{value}"), format!("operator{index}"));
                 let (from, to) = if is_read { (value, operator) } else { (operator, value) };
                 let (Operand { rows, cols, .. }, kind) =

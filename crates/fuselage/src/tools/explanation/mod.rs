@@ -6,15 +6,16 @@ mod text;
 use std::ops::Range;
 
 use fuselage_ir::{NodeId, Op, Shape};
-use fuselage_plan::{BufferId, Plan, Role, Target, View};
+use fuselage_plan::{BufferId, Plan, Role, Sizes, Target, View};
 use serde::Serialize;
 
 pub(crate) use self::text::size;
 use crate::out_of_core::{self, ExplainedPass};
+use crate::program::names::Names;
 use crate::tools::description;
-use crate::{Arch, Description, Graph, Options, Precision, Result};
+use crate::{Arch, Description, Device, Graph, Options, Precision, Result};
 
-/// The operators that compute a graph, and the bytes that they move.
+/// The operators that compute a graph, and what they cost.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -24,12 +25,20 @@ pub struct Explanation {
     pub passes: Vec<ExplainedPass>,
     /// The outputs.
     pub results: Vec<Operand>,
-    /// A sentence for each output, other than a scalar, that is dense though it is made from sparse inputs.
+    /// A sentence for each sum of products that is computed in another order than the written one.
+    pub rewrites: Vec<String>,
+    /// A sentence for each thing that may surprise: an output, other than a scalar, that is dense though it is made
+    /// from sparse inputs; an operator whose work is far beyond the inputs and results; `diag` of a number.
     pub notes: Vec<String>,
     /// The bytes that they read and write.
     pub moved_bytes: u64,
     /// The bytes that one pass for each operation would read and write.
     pub unfused_bytes: u64,
+    /// The arithmetic operations of all operators.
+    pub flops: u64,
+    /// The most memory that a run holds at once: inputs, results and temporaries, without a kernel's own scratch.
+    /// For a stream it is that of the largest step.
+    pub peak_bytes: u64,
 }
 
 /// One pass over memory.
@@ -50,6 +59,8 @@ pub struct ExplainedOperator {
     pub moved_bytes: u64,
     /// The bytes that one pass for each of its operations would read and write.
     pub unfused_bytes: u64,
+    /// Its arithmetic: one operation for each cell of a function or an aggregate, and two for each term of a product.
+    pub flops: u64,
 }
 
 /// A matrix, or a part of one, as an operator sees it.
@@ -68,20 +79,24 @@ pub struct Operand {
     buffer: BufferId,
 }
 
-/// The operators that an engine of this precision uses for such inputs, on any device, without atomics.
+/// The operators that an engine of this precision uses for such inputs, on the CPU, without atomics.
 pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description)]) -> Result<Explanation> {
     Explanation::new(graph, precision, Target::default(), inputs)
 }
 
 /// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
-/// With a memory limit they are those of a [stream](crate::Program::stream).
+/// With a memory limit they are those of a [stream](crate::Program::stream). If the options name the CPU, products are
+/// regrouped as they are there.
 pub fn explain_for(
     graph: &Graph,
     options: &Options,
     arch: Arch,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
-    let (precision, chip) = (options.precision, options.chip(arch));
+    let (precision, mut chip) = (options.precision, options.chip(arch));
+    if options.device == Device::Cpu {
+        chip.rates = options.cpu_target().rates;
+    }
     match options.memory_limit {
         Some(memory) => out_of_core::explain(graph, precision, chip, memory, inputs),
         None => Explanation::new(graph, precision, chip, inputs),
@@ -135,6 +150,8 @@ impl Explanation {
             }
             operands
         };
+        let described = Names::inputs(graph).arrange(inputs)?;
+        let sizes = Sizes::estimated(&plan, &arguments, |input| described[input.0].stored_entries());
         let operators: Vec<_> = (plan.operators.iter())
             .map(|operator| ExplainedOperator {
                 template: operator.template().name(),
@@ -142,26 +159,38 @@ impl Explanation {
                 cuts: operator.cuts.clone(),
                 reads: operands(operator.reads()),
                 writes: operands(operator.writes()),
-                moved_bytes: plan.moved_bytes(operator, &arguments),
-                unfused_bytes: plan.unfused_bytes(operator, &arguments),
+                moved_bytes: sizes.cost(operator).moved_bytes() as u64,
+                unfused_bytes: sizes.unfused_bytes(operator) as u64,
+                flops: sizes.cost(operator).flops() as u64,
             })
             .collect();
         let total =
-            |bytes: fn(&ExplainedOperator) -> u64| operators.iter().map(bytes).fold(0, u64::saturating_add);
-        let (moved_bytes, unfused_bytes) =
-            (total(|operator| operator.moved_bytes), total(|operator| operator.unfused_bytes));
+            |count: fn(&ExplainedOperator) -> u64| operators.iter().map(count).fold(0, u64::saturating_add);
         let result = |(output, &shape)| {
             let buffer = plan.buffers.iter().position(|buffer| buffer.role == Role::Output(output));
             operand(BufferId(buffer.expect("each output has a buffer")), shape)
         };
-        let results: Vec<_> = plan.outputs.iter().enumerate().map(result).collect();
-        let (notes, passes) = (notes(graph, &plan, &results), Vec::new());
-        Ok(Self { operators, passes, notes, results, moved_bytes, unfused_bytes })
+        let results: Vec<_> = plan.outputs[..graph.outputs().len()].iter().enumerate().map(result).collect();
+        let mut notes = notes(graph, &plan, &results);
+        notes.extend_from_slice(&plan.notes);
+        notes.extend(plan.operators.iter().filter_map(|operator| sizes.note_on_excess(operator)));
+        Ok(Self {
+            moved_bytes: total(|operator| operator.moved_bytes),
+            unfused_bytes: total(|operator| operator.unfused_bytes),
+            flops: total(|operator| operator.flops),
+            peak_bytes: sizes.peak_bytes() as u64,
+            rewrites: plan.rewrites.clone(),
+            passes: Vec::new(),
+            operators,
+            notes,
+            results,
+        })
     }
 
-    /// Leaves only the results and the notes on them.
+    /// Leaves only the results and the notes.
     pub(crate) fn clear(&mut self) {
-        (self.operators, self.moved_bytes, self.unfused_bytes) = (Vec::new(), 0, 0);
+        (self.operators, self.rewrites) = Default::default();
+        (self.moved_bytes, self.unfused_bytes, self.flops, self.peak_bytes) = Default::default();
     }
 
     /// Adds the operators of a step that runs so many times, and gives their positions.
@@ -176,6 +205,9 @@ impl Explanation {
         self.operators.append(&mut step.operators);
         self.moved_bytes = self.moved_bytes.saturating_add(step.moved_bytes.saturating_mul(runs));
         self.unfused_bytes = self.unfused_bytes.saturating_add(step.unfused_bytes.saturating_mul(runs));
+        self.flops = self.flops.saturating_add(step.flops.saturating_mul(runs));
+        self.peak_bytes = self.peak_bytes.max(step.peak_bytes);
+        self.rewrites.append(&mut step.rewrites);
         first..self.operators.len()
     }
 

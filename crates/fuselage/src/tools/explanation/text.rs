@@ -32,6 +32,7 @@ impl fmt::Display for Explanation {
             [] => "nothing".to_owned(),
             _ => operands.iter().map(label).collect::<Vec<_>>().join(", "),
         };
+        self.rewrites.iter().try_for_each(|rewrite| writeln!(f, "regrouped: {rewrite}"))?;
         for (number, operator) in (1..).zip(&self.operators) {
             self.heading(number - 1).iter().try_for_each(|heading| writeln!(f, "== {heading}"))?;
             writeln!(f, "{number}. {}", operator.template)?;
@@ -40,8 +41,10 @@ impl fmt::Display for Explanation {
             writeln!(f, "   writes {}", list(&operator.writes))?;
             operator.cuts.iter().try_for_each(|cut| writeln!(f, "   cut    {cut}"))?;
             writeln!(f, "   moves  {}", Traffic(operator.moved_bytes, operator.unfused_bytes))?;
+            writeln!(f, "   does   {}", with_prefix(operator.flops, "flop"))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
+        writeln!(f, "the whole does {} and holds {} at its peak", with_prefix(self.flops, "flop"), size(self.peak_bytes))?;
         let (count, traffic) = (self.operators.len(), Traffic(self.moved_bytes, self.unfused_bytes));
         write!(f, "{count} {} {traffic}", if count == 1 { "operator moves" } else { "operators move" })
     }
@@ -77,11 +80,15 @@ impl fmt::Display for Traffic {
 }
 
 pub(crate) fn size(bytes: u64) -> String {
-    const UNITS: [&str; 6] = ["kB", "MB", "GB", "TB", "PB", "EB"];
-    match bytes.checked_ilog(1000) {
-        None | Some(0) => format!("{bytes} B"),
+    with_prefix(bytes, "B")
+}
+
+fn with_prefix(count: u64, unit: &str) -> String {
+    const PREFIXES: [char; 6] = ['k', 'M', 'G', 'T', 'P', 'E'];
+    match count.checked_ilog(1000) {
+        None | Some(0) => format!("{count} {unit}"),
         Some(power) => {
-            format!("{:.1} {}", bytes as f64 / 1000f64.powi(power as i32), UNITS[power as usize - 1])
+            format!("{:.1} {}{unit}", count as f64 / 1000f64.powi(power as i32), PREFIXES[power as usize - 1])
         }
     }
 }

@@ -1,11 +1,10 @@
 //! Times each operator of the calls that a thread makes.
 
-mod cost;
-
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fuselage_plan::Sizes;
 use fuselage_runtime::Timer;
 
 use crate::backend::Core;
@@ -91,12 +90,13 @@ impl Profile {
                 ..Measured::default()
             }));
         }
+        let sizes = Sizes::measured(plan, frame.arguments, frame.patterns.iter().map(|pattern| pattern.entries));
         for (operator, total) in plan.operators.iter().zip(&mut self.operators[first..]) {
-            let (loaded, stored) = cost::bytes(plan, operator, &frame);
+            let cost = sizes.cost(operator);
             total.calls += 1;
-            total.loaded_bytes += loaded;
-            total.stored_bytes += stored;
-            total.flops = total.flops.saturating_add(cost::flops(operator, &frame));
+            total.loaded_bytes += cost.loaded_bytes as u64;
+            total.stored_bytes += cost.stored_bytes as u64;
+            total.flops = total.flops.saturating_add(cost.flops() as u64);
         }
         first
     }

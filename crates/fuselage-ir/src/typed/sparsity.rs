@@ -1,0 +1,28 @@
+//! The language's rules for which results are sparse.
+
+use super::TypedGraph;
+use crate::{Dim, Func, NodeId, Op};
+
+impl TypedGraph {
+    pub(super) fn is_sparse(&self, op: Op, args: &[NodeId]) -> bool {
+        let mut operands = args.iter().map(|&arg| self[arg].sparse);
+        match op {
+            Op::Input(input) => self.inputs[input.0].sparse,
+            Op::Map(Func::Mul) => operands.any(|sparse| sparse),
+            Op::Map(Func::Add | Func::Sub) | Op::Cbind => operands.all(|sparse| sparse),
+            Op::Map(Func::Div) | Op::Transpose | Op::Columns => self[args[0]].sparse,
+            Op::Map(func) => operands.filter(|&sparse| sparse).count() == 1 && self.keeps_zero(func, args),
+            Op::Diag => self[args[0]].shape.cols == Dim::ONE,
+            Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
+            Op::Aggregate(..) | Op::MatMul | Op::Dense => false,
+        }
+    }
+
+    /// Whether a function of one sparse operand and literals is 0 at 0.
+    fn keeps_zero(&self, func: Func, args: &[NodeId]) -> bool {
+        let at_zero = args.iter().map(|&arg| {
+            if let Op::Literal(value) = self[arg].op { Some(value) } else { self[arg].sparse.then_some(0.0) }
+        });
+        at_zero.collect::<Option<Vec<f64>>>().is_some_and(|args| (func.info().eval)(&args) == 0.0)
+    }
+}

@@ -1,0 +1,106 @@
+//! A node as a short expression in the script's notation, for people to read.
+
+use super::{Immediate, TypedGraph};
+use crate::{Dim, NodeId, Notation, Op};
+
+/// Operands are left out once the text is this long, or the expression this deep.
+const MAX_BYTES: usize = 200;
+const MAX_DEPTH: usize = 48;
+
+impl TypedGraph {
+    /// The expression of `root`. An operand that the script named appears by its name.
+    pub fn text(&self, root: NodeId) -> String {
+        let mut text = String::new();
+        self.write(&mut text, root, 0);
+        text
+    }
+
+    /// The name of a node, or else its expression.
+    pub fn label(&self, id: NodeId) -> String {
+        self.name(id).map_or_else(|| self.text(id), str::to_owned)
+    }
+
+    /// A count in the script's notation.
+    pub fn size_text(&self, dim: Dim) -> String {
+        match dim {
+            Dim::Fixed(count) => count.to_string(),
+            Dim::Rows(input) => format!("nrow({})", self.inputs[input.0].name),
+        }
+    }
+
+    fn name(&self, id: NodeId) -> Option<&str> {
+        if let Op::Input(input) = self[id].op {
+            Some(&self.inputs[input.0].name)
+        } else {
+            self[id].name.as_deref()
+        }
+    }
+
+    fn notation(&self, id: NodeId) -> Notation {
+        if let Op::Map(func) = self[id].op {
+            func.info().notation
+        } else if self[id].op == Op::MatMul {
+            Notation::Infix
+        } else {
+            Notation::Call
+        }
+    }
+
+    fn write(&self, text: &mut String, id: NodeId, depth: usize) {
+        let node = &self[id];
+        let operand = |text: &mut String, position: usize, is_bare: bool| {
+            let arg = node.args[position];
+            if let Some(name) = self.name(arg) {
+                text.push_str(name);
+            } else if text.len() > MAX_BYTES || depth > MAX_DEPTH {
+                text.push_str("...");
+            } else {
+                let bracketed = !is_bare && self.notation(arg) != Notation::Call;
+                text.extend(bracketed.then_some('('));
+                self.write(text, arg, depth + 1);
+                text.extend(bracketed.then_some(')'));
+            }
+        };
+        match (node.op, node.immediate, self.notation(id)) {
+            (Op::Input(input), ..) => text.push_str(&self.inputs[input.0].name),
+            (Op::Literal(value), ..) => text.push_str(&crate::syntax::number(value)),
+            (_, Immediate::Size(dim), _) => text.push_str(&self.size_text(dim)),
+            (_, Immediate::Offset(first), _) => {
+                operand(text, 0, false);
+                text.push_str(&columns_text(first, node.shape.cols));
+            }
+            (op, Immediate::None, Notation::Infix) => {
+                operand(text, 0, false);
+                text.push_str(&format!(" {} ", op.spelling()));
+                operand(text, 1, false);
+            }
+            (op, Immediate::None, Notation::Prefix) => {
+                text.push_str(op.spelling());
+                operand(text, 0, false);
+            }
+            (op, Immediate::None, Notation::Call) => {
+                text.push_str(op.spelling());
+                for position in 0..node.args.len() {
+                    text.push_str(if position == 0 { "(" } else { ", " });
+                    operand(text, position, true);
+                    if op == Op::Seq && position == 0 {
+                        text.push_str(", ...");
+                    }
+                }
+                if op == Op::Fill {
+                    let (rows, cols) = (self.size_text(node.shape.rows), self.size_text(node.shape.cols));
+                    text.push_str(&format!(", {rows}, {cols}"));
+                }
+                text.push(')');
+            }
+        }
+    }
+}
+
+/// The index that takes `width` columns from the column `first` on, counted from 0.
+pub fn columns_text(first: u64, width: Dim) -> String {
+    match width.fixed().unwrap_or(1) {
+        1 => format!("[, {}]", first + 1),
+        width => format!("[, {}:{}]", first + 1, first + width),
+    }
+}
