@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Argument, Dim, Graph};
-use fuselage_plan::{Rates, Regroup, Placement, Plan, Signature, Target, Work};
+use fuselage_plan::{Placement, Plan, Rates, Regroup, Signature, Target, Work};
 
 use crate::Result;
 use crate::case::{Call, Case, Size, named};

@@ -191,9 +191,14 @@ impl<'a> BufferAssignment<'a> {
                     Some(at) => free.remove(at),
                     None => (slots.next().expect("the range has no end"), id, 0.0),
                 };
-                let view = self.add(Role::Temporary { slot }, &name, shape, Placement::packed(storage), pattern);
+                let view =
+                    self.add(Role::Temporary { slot }, &name, shape, Placement::packed(storage), pattern);
                 self.values.insert(id, view);
-                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push((slot, id, size.max(cells)));
+                dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push((
+                    slot,
+                    id,
+                    size.max(cells),
+                ));
             }
             free.append(&mut dying[index]);
         }
@@ -229,7 +234,9 @@ pub(crate) fn reusable_outputs(
     let mut reused = vec![None; buffers.len()];
     for (id, temporary, (_, last)) in dense().filter(|(_, buffer, _)| buffer.role.slot().is_some()) {
         let fitting = outputs.iter_mut().filter(|(_, output, first, tenant)| {
-            *first > last && size(output) == size(temporary) && tenant.is_none_or(|role| role == temporary.role)
+            *first > last
+                && size(output) == size(temporary)
+                && tenant.is_none_or(|role| role == temporary.role)
         });
         if let Some((output, .., tenant)) = fitting.min_by_key(|(.., tenant)| tenant.is_none()) {
             (reused[id], *tenant) = (Some(*output), Some(temporary.role));

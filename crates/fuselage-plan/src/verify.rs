@@ -56,8 +56,9 @@ impl Plan {
                 "a view leaves its buffer",
             )?;
         }
-        let is_writable =
-            |view: &View| matches!(self.buffers[view.buffer.0].role, Role::Output(_) | Role::Temporary { .. });
+        let is_writable = |view: &View| {
+            matches!(self.buffers[view.buffer.0].role, Role::Output(_) | Role::Temporary { .. })
+        };
         require(writes.iter().all(is_writable), "it writes an input")?;
         match &operator.work {
             Work::Fused(fused) => verify_fused(fused),

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use fuselage::{Regroup, Arch, Device, Emit, Format, Options, Precision};
+use fuselage::{Arch, Device, Emit, Format, Options, Precision, Regroup};
 
 pub use self::files::{FileOptions, Files};
 
@@ -87,8 +87,11 @@ impl Common {
     }
 
     pub fn options(&self) -> Options {
-        let mut options =
-            Options::new().device(self.device).precision(self.precision()).allow_atomics(self.allow_atomics).regroup(self.regroup);
+        let mut options = Options::new()
+            .device(self.device)
+            .precision(self.precision())
+            .allow_atomics(self.allow_atomics)
+            .regroup(self.regroup);
         if let Some(templates) = &self.templates {
             options = options.templates(templates);
         }

@@ -13,7 +13,8 @@ use crate::buffers::reusable_outputs;
 use crate::regroup::Choice;
 use crate::signature::row_class;
 use crate::{
-    Buffer, BufferId, Check, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View, Work,
+    Buffer, BufferId, Check, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View,
+    Work,
 };
 
 /// The operators that compute a graph, in the order in which they run.

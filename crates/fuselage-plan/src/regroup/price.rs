@@ -59,7 +59,13 @@ impl Regrouper<'_> {
                 Cost { stored_bytes: bytes, ..Cost::of_cells(self.entries(node.args[0]), 1) }
             }
             // A dense operand's cell is fetched for each entry.
-            Op::Map(_) if node.sparse && node.args.iter().any(|&arg| !self.graph[arg].sparse && self.graph[arg].shape.cols != Dim::ONE) => {
+            Op::Map(_)
+                if node.sparse
+                    && node
+                        .args
+                        .iter()
+                        .any(|&arg| !self.graph[arg].sparse && self.graph[arg].shape.cols != Dim::ONE) =>
+            {
                 Cost::of_lookups(self.entries(id))
             }
             Op::Map(_) | Op::Cbind => {

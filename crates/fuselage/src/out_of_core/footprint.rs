@@ -55,7 +55,8 @@ impl Footprint {
             }
         }
         // Derived patterns outlive their temporaries, so only dense ones are counted by their slots.
-        let in_slot = |id: usize| plan.buffers[id].role.slot().is_some() && plan.buffers[id].pattern.is_none();
+        let in_slot =
+            |id: usize| plan.buffers[id].role.slot().is_some() && plan.buffers[id].pattern.is_none();
         let slots: Vec<u64> = plan.slot_bytes(|id| if in_slot(id.0) { sizes[id.0] } else { 0 });
         let sizes = (0..sizes.len()).filter(|&id| !in_slot(id)).map(|id| sizes[id]).chain(slots);
         let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));

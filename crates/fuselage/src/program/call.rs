@@ -73,8 +73,7 @@ impl Call {
                     bindings.values(inputs, input, transposed, formatted)?
                 }
                 Role::Temporary { .. }
-                    if reuses_outputs
-                        && let Some(output) = plan.reused_output(BufferId(id), &arguments) =>
+                    if reuses_outputs && let Some(output) = plan.reused_output(BufferId(id), &arguments) =>
                 {
                     outputs[output].target()
                 }
@@ -95,7 +94,8 @@ impl Call {
                 }
             });
         }
-        let (mut offsets, mut temporary_bytes) = (plan.slot_bytes::<InlineVec<u64>>(|id| in_slot[id.0]), 0u64);
+        let (mut offsets, mut temporary_bytes) =
+            (plan.slot_bytes::<InlineVec<u64>>(|id| in_slot[id.0]), 0u64);
         for slot in &mut offsets {
             (*slot, temporary_bytes) = (temporary_bytes, temporary_bytes.saturating_add(*slot));
         }
@@ -107,7 +107,8 @@ impl Call {
         if bytes > 0 {
             let (workspace, start) = Allocation::new(core, bytes)?;
             for (id, buffer) in buffers.iter().enumerate().filter(|&(id, _)| !exact && in_slot[id] > 0) {
-                memory[id].address = start + offsets[buffer.role.slot().expect("only temporaries lie in slots")];
+                memory[id].address =
+                    start + offsets[buffer.role.slot().expect("only temporaries lie in slots")];
             }
             scratch = start + shared_bytes;
             uses.push((workspace, Access::Write));
@@ -116,7 +117,16 @@ impl Call {
             core.totals.peak_scratch_bytes.raise(temporary_bytes.saturating_add(schedule.scratch_bytes));
         }
         let magnitudes = plan.check.as_ref().and(outputs.last()).cloned();
-        Ok(Self { prepared, arguments, uses: Uses::new(uses), memory, bindings, schedule, scratch, magnitudes })
+        Ok(Self {
+            prepared,
+            arguments,
+            uses: Uses::new(uses),
+            memory,
+            bindings,
+            schedule,
+            scratch,
+            magnitudes,
+        })
     }
 
     /// Whether the results of a launch stand. If the plan has a check, this waits for the device.

@@ -162,7 +162,12 @@ impl Program {
         Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.chip, inputs)
     }
 
-    fn plan(&self, inputs: &[&Value], outputs: &[Placement], regroup: Regroup) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
+    fn plan(
+        &self,
+        inputs: &[&Value],
+        outputs: &[Placement],
+        regroup: Regroup,
+    ) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
         let Shared { core, graph, plans, .. } = &*self.0;
         for (value, name) in inputs.iter().zip(self.inputs()) {
             if let Value::Matrix(matrix) = value {
@@ -211,8 +216,7 @@ impl Program {
         }
         let placements: InlineVec<_> = outputs.iter().map(|matrix| matrix.geometry.placement()).collect();
         // Only the written form is known to allow an update in place, and a second run would need the old values.
-        let is_overwritten =
-            |value: &&Value| matches!(value, Value::Matrix(read) if outputs.iter().any(|out| read.overlaps(out)));
+        let is_overwritten = |value: &&Value| matches!(value, Value::Matrix(read) if outputs.iter().any(|out| read.overlaps(out)));
         let regroup = if inputs.iter().any(is_overwritten) { Regroup::Never } else { regroup };
         let (prepared, arguments) = self.plan(&inputs, &placements, regroup)?;
         if let Some((_, name)) =

@@ -71,7 +71,9 @@ impl Plans {
         let sizes = Sizes::estimated(plan, arguments, |_| None);
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
         for (subject, note) in plan.notes.iter().map(|note| (note, note.clone())).chain(
-            plan.operators.iter().filter_map(|operator| Some((&operator.text, sizes.note_on_excess(operator)?))),
+            plan.operators
+                .iter()
+                .filter_map(|operator| Some((&operator.text, sizes.note_on_excess(operator)?))),
         ) {
             if said.insert(subject.clone()) {
                 log::warn!("{note}");

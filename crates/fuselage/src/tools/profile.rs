@@ -90,7 +90,8 @@ impl Profile {
                 ..Measured::default()
             }));
         }
-        let sizes = Sizes::measured(plan, frame.arguments, frame.patterns.iter().map(|pattern| pattern.entries));
+        let sizes =
+            Sizes::measured(plan, frame.arguments, frame.patterns.iter().map(|pattern| pattern.entries));
         for (operator, total) in plan.operators.iter().zip(&mut self.operators[first..]) {
             let cost = sizes.cost(operator);
             total.calls += 1;

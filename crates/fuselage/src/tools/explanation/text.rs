@@ -44,7 +44,12 @@ impl fmt::Display for Explanation {
             writeln!(f, "   does   {}", with_prefix(operator.flops, "flop"))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
-        writeln!(f, "the whole does {} and holds {} at its peak", with_prefix(self.flops, "flop"), size(self.peak_bytes))?;
+        writeln!(
+            f,
+            "the whole does {} and holds {} at its peak",
+            with_prefix(self.flops, "flop"),
+            size(self.peak_bytes)
+        )?;
         let (count, traffic) = (self.operators.len(), Traffic(self.moved_bytes, self.unfused_bytes));
         write!(f, "{count} {} {traffic}", if count == 1 { "operator moves" } else { "operators move" })
     }
