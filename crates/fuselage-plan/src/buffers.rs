@@ -6,7 +6,6 @@ use fuselage_ir::{Argument, Guard, InputId, Shape, TypedGraph, TypedInput};
 
 use crate::fuse::cut::Cuts;
 use crate::fuse::group::{Destination, Group};
-use crate::fuse::limits::Outcome;
 use crate::plan::memory::{Buffer, BufferId, Role, Subview, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::{OutputBinding, Selection};
@@ -150,12 +149,11 @@ impl<'a> BufferAssignment<'a> {
         }
     }
 
-    pub fn target(&self, target: Destination, outcome: Outcome) -> View {
+    pub fn target(&self, target: Destination) -> View {
         match target {
             Destination::Value(id) => self.view(id),
-            Destination::Part(id, column) => {
-                let part = outcome.operands(self.exprs)[0];
-                self.view(id).through(Subview::from_column(column), self.exprs[part].shape)
+            Destination::Part(id, (first, cols)) => {
+                self.view(id).through(Subview::from_column(first), Shape { cols, ..self.exprs[id].shape })
             }
             Destination::Copy(binding) => self.outputs[binding],
         }

@@ -41,8 +41,7 @@ impl Plan {
 
         let has_choices = regroup::has_choices(&typed);
         let regrouped = has_choices.then(|| regroup::regroup(&typed, signature)).flatten();
-        let choice =
-            has_choices.then(|| Arc::new(Choice::new(&typed, regrouped.as_ref(), signature.arguments)));
+        let choice = has_choices.then(|| Arc::new(Choice::new(&typed, regrouped.as_ref(), signature)));
         let Regrouped { graph: typed, rewrites, check } =
             regrouped.unwrap_or(Regrouped { graph: typed, rewrites: Vec::new(), check: None });
 

@@ -251,6 +251,6 @@ impl Writer<'_> {
                 kind => unreachable!("{kind:?} is no reduction"),
             },
         };
-        Sink { kind, target: self.places.target(target, outcome) }
+        Sink { kind, target: self.places.target(target) }
     }
 }

@@ -62,7 +62,7 @@ pub(crate) fn describe(
 
     let mut reasons = Vec::new();
     for (&outcome, &target) in group.body.outcomes.iter().zip(&group.targets) {
-        let view = places.target(target, outcome);
+        let view = places.target(target);
         let (name, why) = match target {
             Destination::Value(id) | Destination::Part(id, _) => {
                 (writer.stored_name(id), cuts.stored[id.index()])
@@ -72,7 +72,7 @@ pub(crate) fn describe(
         reasons.extend(why.map(|why| format!("{name} is stored because {}", why.reason())));
         match (outcome, target) {
             (Outcome::Reduction(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
-            (Outcome::Store(id), Destination::Part(_, first)) => {
+            (Outcome::Store(id), Destination::Part(_, (first, _))) => {
                 lines.push(format!(
                     "{} = {}",
                     columns(&name, first, view.shape.cols),

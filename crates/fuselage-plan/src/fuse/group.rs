@@ -24,8 +24,8 @@ const CANDIDATES: usize = 6;
 pub(crate) enum Destination {
     /// To the memory from which readers load this expression.
     Value(ExprId),
-    /// To the columns of a `WideConcat` from this one on.
-    Part(ExprId, u64),
+    /// To some columns of a `WideConcat`: the first, and their count.
+    Part(ExprId, (u64, Dim)),
     /// To an output whose value also lies elsewhere.
     Copy(usize),
 }
@@ -100,7 +100,7 @@ pub(crate) fn group(
         if exprs[id].kind == Kind::WideConcat {
             let mut column = 0;
             for &part in &exprs[id].args {
-                grouping.place(Outcome::Store(part), Destination::Part(id, column));
+                grouping.place(Outcome::Store(part), Destination::Part(id, (column, exprs[part].shape.cols)));
                 column += exprs[part].shape.cols.fixed().unwrap_or_default();
             }
         } else {

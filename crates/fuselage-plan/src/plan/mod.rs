@@ -75,8 +75,9 @@ impl Plan {
 
     /// Whether planning for this call would give this very plan.
     pub fn admits(&self, signature: &Signature) -> bool {
-        let regroup = if self.choice.is_some() { signature.chip.regroup } else { self.chip.regroup };
-        (self.precision, self.chip) == (signature.precision, Target { regroup, ..signature.chip })
+        // Another way to regroup matters only if it leads to another choice.
+        (self.precision, self.chip)
+            == (signature.precision, Target { regroup: self.chip.regroup, ..signature.chip })
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
             && (self.guards.iter().zip(signature.arguments))

@@ -19,11 +19,13 @@ pub(super) fn rounded(argument: &Argument) -> Argument {
     Argument::Matrix { rows: rows >> dropped << dropped, cols }
 }
 
-fn class(arguments: &[Argument]) -> impl Iterator<Item = u64> {
-    arguments.iter().filter_map(|argument| match rounded(argument) {
+/// What the choice depends on, among calls that have the same widths and placements.
+fn class<'a>(signature: &'a Signature) -> impl Iterator<Item = u64> + 'a {
+    let rows = signature.arguments.iter().filter_map(|argument| match rounded(argument) {
         Argument::Matrix { rows, .. } => Some(rows),
         Argument::Number(_) => None,
-    })
+    });
+    rows.chain([signature.chip.regroup as u64])
 }
 
 /// The form that the optimiser chose for a graph that has several.
@@ -38,14 +40,14 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
-    pub fn new(written: &TypedGraph, chosen: Option<&Regrouped>, arguments: &[Argument]) -> Self {
+    pub fn new(written: &TypedGraph, chosen: Option<&Regrouped>, signature: &Signature) -> Self {
         let (written, chosen) = (written.clone(), chosen.map(|regrouped| regrouped.graph.clone()));
-        Self { written, chosen, class: class(arguments).collect(), others: Mutex::default() }
+        Self { written, chosen, class: class(signature).collect(), others: Mutex::default() }
     }
 
-    /// Whether the optimiser chooses the same for a call that differs in its row counts alone.
+    /// Whether the optimiser chooses the same for a call that differs in its row counts or its way to regroup.
     pub fn holds_for(&self, signature: &Signature) -> bool {
-        if class(signature.arguments).eq(self.class.iter().copied()) {
+        if class(signature).eq(self.class.iter().copied()) {
             return true;
         }
         let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
@@ -53,6 +55,6 @@ impl Choice {
             others.clear();
         }
         let same = || regroup(&self.written, signature).map(|regrouped| regrouped.graph) == self.chosen;
-        *others.entry(class(signature.arguments).collect()).or_insert_with(same)
+        *others.entry(class(signature).collect()).or_insert_with(same)
     }
 }
