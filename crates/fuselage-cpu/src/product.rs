@@ -1,7 +1,7 @@
 //! Large products on several threads.
 //!
 //! The result is cut into tiles, and a long inner dimension into ranges, by the shapes alone. So the order of the sums
-//! does not depend on the thread count.
+//! does not depend on the thread count. Of `t(X) %*% X` only the lower triangle is computed, and then mirrored.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -26,6 +26,8 @@ const TILE: usize = 256;
 const RUN: usize = 4096;
 /// The least multiplications that are worth waking a thread for.
 const TASK_COST: usize = 1 << 20;
+/// A tile on the diagonal of a symmetric product is computed in strips of so many columns.
+const STRIP: usize = 64;
 /// With fewer tiles than this, the inner dimension is shared out too.
 const ENOUGH_TASKS: usize = 64;
 
@@ -69,7 +71,8 @@ pub(crate) unsafe fn run<T: Real>(
     let [rows, inner, cols] = [left.rows, left.cols, right.cols].map(|dim| frame.count(dim) as usize);
     let [left, right, target] =
         [product.left, product.right, product.target].map(|view| Block::<T>::of(&view, frame));
-    let operands = Operands { left, right, kernels };
+    let symmetric = product.is_symmetric();
+    let operands = Operands { left, right, kernels, symmetric };
 
     let side = |length: usize, other: usize| {
         let most = TILE.max(TASK_COST / other.min(TILE).saturating_mul(inner).max(1));
@@ -77,9 +80,11 @@ pub(crate) unsafe fn run<T: Real>(
     };
     let (height, width) = (side(rows, cols), side(cols, rows));
     let across = cols.div_ceil(width);
-    let tiles = rows.div_ceil(height) * across;
+    let tiles = if symmetric { across * (across + 1) / 2 } else { rows.div_ceil(height) * across };
     let tile = |index: usize| {
-        let (row, col) = (index / across * height, index % across * width);
+        let down = if symmetric { ((8 * index + 1).isqrt() - 1) / 2 } else { index / across };
+        let before = if symmetric { down * (down + 1) / 2 } else { down * across };
+        let (row, col) = (down * height, (index - before) * width);
         (row..rows.min(row + height), col..cols.min(col + width))
     };
     let cells = height * width;
@@ -88,18 +93,29 @@ pub(crate) unsafe fn run<T: Real>(
     let span = inner.div_ceil(ranges).next_multiple_of(RUN);
     let ranges = inner.div_ceil(span);
 
-    // SAFETY: the caller vouches for the views, and each tile of the target is written by one thread.
+    // SAFETY: the caller vouches for the views, and each tile of the target, with its mirror image, is written by one
+    // thread.
     unsafe {
+        let mirror = |index: usize| {
+            let (rows, cols) = tile(index);
+            for rows in parts(rows, 8).filter(|_| symmetric) {
+                for col in cols.clone() {
+                    (rows.start.max(col + 1)..rows.end).for_each(|row| *target.at(col, row) = *target.at(row, col));
+                }
+            }
+        };
         let write = |index: usize, sums: &[f64]| {
             let (rows, cols) = tile(index);
             for (row, sums) in rows.zip(sums.chunks(cols.len())) {
                 cols.clone().zip(sums).for_each(|(col, &sum)| *target.at(row, col) = T::of(sum));
             }
+            mirror(index);
         };
         if inner <= RUN {
             return workers.each(0..tiles, |index| {
                 let (rows, cols) = tile(index);
                 operands.multiply(&rows, &(0..inner), &cols, target.from(rows.start, cols.start));
+                mirror(index);
                 Ok(())
             });
         }
@@ -133,16 +149,22 @@ struct Operands<'a, T> {
     kernels: &'a Kernels<T>,
     left: Block<T>,
     right: Block<T>,
+    symmetric: bool,
 }
 
 impl<T: Real> Operands<'_, T> {
-    /// Writes the product over some rows, terms and columns to `out`.
+    /// Writes the product over some rows, terms and columns to `out`. Of a symmetric product it may leave out the
+    /// cells above the diagonal.
     unsafe fn multiply(&self, rows: &Range<usize>, terms: &Range<usize>, cols: &Range<usize>, out: Block<T>) {
-        let (left, right) =
-            (self.left.from(rows.start, terms.start), self.right.from(terms.start, cols.start));
-        let counts = [rows.len(), terms.len(), cols.len()];
-        // SAFETY: the caller vouches that the ranges lie within the operands, and that `out` is this thread's.
-        unsafe { multiply(self.kernels, GemmJob { left, right, out, counts, subtract: false }) }
+        let strip = if self.symmetric && rows == cols { STRIP } else { cols.len() };
+        for part in parts(cols.clone(), strip) {
+            let skipped = part.start - cols.start;
+            let (left, right) =
+                (self.left.from(rows.start + skipped, terms.start), self.right.from(terms.start, part.start));
+            let (out, counts) = (out.from(skipped, skipped), [rows.len() - skipped, terms.len(), part.len()]);
+            // SAFETY: the caller vouches that the ranges lie within the operands, and that `out` is this thread's.
+            unsafe { multiply(self.kernels, GemmJob { left, right, out, counts, subtract: false }) }
+        }
     }
 
     /// Adds the product of a tile over some terms to the packed `sums`.

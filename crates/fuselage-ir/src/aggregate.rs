@@ -1,6 +1,35 @@
 //! The aggregate table: one row for each aggregate. Also the directions in which aggregates run.
 
-use crate::Precision;
+use crate::{Func, Precision};
+
+/// An aggregate in plain f64, which the benchmarks' check follows. It folds the cells into a total.
+#[derive(Clone, Copy, Debug)]
+pub struct AggDefinition {
+    /// The function that joins two totals. A cell is its own total.
+    pub join: Func,
+    /// The total of no cells.
+    pub start: f64,
+    /// What the result is made of.
+    pub result: AggResult,
+}
+
+/// How an aggregate's result follows from its cells.
+#[derive(Clone, Copy, Debug)]
+pub enum AggResult {
+    /// It is a function of the total and the count.
+    OfTotal(fn(f64, f64) -> f64),
+    /// It is a function of the summed squared distances from the mean, and the count.
+    OfSquares(fn(f64, f64) -> f64),
+    /// It is the position of the first cell that equals the total.
+    FirstPosition,
+    /// It is the position of the last such cell.
+    LastPosition,
+}
+
+use AggResult::*;
+
+const TOTAL: AggResult = OfTotal(|total, _| total);
+const INF: f64 = f64::INFINITY;
 
 /// A row of the aggregate table.
 #[derive(Debug)]
@@ -9,13 +38,13 @@ struct AggInfo {
     name: &'static str,
     /// Its spelling in a script over all cells, along rows and along columns; empty where the language has none.
     spellings: [&'static str; 3],
-    over_nothing: f64,
+    definition: AggDefinition,
     /// The size of its state on a GPU, in numbers of f32 and of f64.
     state_numbers: [u64; 2],
 }
 
 macro_rules! aggregates {
-    ($($(#[$doc:meta])* $variant:ident $name:literal $spellings:tt $state_numbers:tt $over_nothing:expr;)+) => {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $spellings:tt $state_numbers:tt $join:ident, $start:expr, $result:expr;)+) => {
         /// A reduction of many cells to one. Its state in `headers/aggregates.cuh` has the variant's name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Agg {
@@ -24,36 +53,43 @@ macro_rules! aggregates {
 
         static TABLE: &[(Agg, AggInfo)] = &[$((
             Agg::$variant,
-            AggInfo { name: $name, spellings: $spellings, over_nothing: $over_nothing, state_numbers: $state_numbers },
+            AggInfo {
+                name: $name,
+                spellings: $spellings,
+                state_numbers: $state_numbers,
+                definition: AggDefinition { join: Func::$join, start: $start, result: $result },
+            },
         ),)+];
     };
 }
 
 aggregates! {
     /// The sum.
-    Sum          "sum"            ["sum", "rowSums", "colSums"]     [1, 2] 0.0;
+    Sum          "sum"            ["sum", "rowSums", "colSums"]     [1, 2] Add, 0.0, TOTAL;
     /// The product.
-    Prod         "prod"           ["prod", "rowProds", "colProds"]  [1, 1] 1.0;
+    Prod         "prod"           ["prod", "rowProds", "colProds"]  [1, 1] Mul, 1.0, TOTAL;
     /// The mean.
-    Mean         "mean"           ["mean", "rowMeans", "colMeans"]  [2, 2] f64::NAN;
+    Mean         "mean"           ["mean", "rowMeans", "colMeans"]  [2, 2] Add, 0.0, OfTotal(|sum, n| sum / n);
     /// The variance, divided by n - 1; NaN over one cell.
-    Var          "var"            ["var", "rowVars", "colVars"]     [5, 5] f64::NAN;
+    Var          "var"            ["var", "rowVars", "colVars"]     [5, 5] Add, 0.0,
+        OfSquares(|squares, n| if n < 2.0 { f64::NAN } else { squares / (n - 1.0) });
     /// The least value, or NaN if any cell is NaN.
-    Min          "min"            ["min", "rowMins", "colMins"]     [1, 1] f64::INFINITY;
+    Min          "min"            ["min", "rowMins", "colMins"]     [1, 1] Min, INF, TOTAL;
     /// The greatest value, or NaN if any cell is NaN.
-    Max          "max"            ["max", "rowMaxs", "colMaxs"]     [1, 1] f64::NEG_INFINITY;
+    Max          "max"            ["max", "rowMaxs", "colMaxs"]     [1, 1] Max, -INF, TOTAL;
     /// Position, from 1, of the first NaN, else of the first least value.
-    IndexMin     "index_min"      ["", "rowIndexMin", ""]           [2, 2] f64::NAN;
+    IndexMin     "index_min"      ["", "rowIndexMin", ""]           [2, 2] Min, INF, FirstPosition;
     /// Position, from 1, of the first NaN, else of the first greatest value.
-    IndexMax     "index_max"      ["", "rowIndexMax", ""]           [2, 2] f64::NAN;
+    IndexMax     "index_max"      ["", "rowIndexMax", ""]           [2, 2] Max, -INF, FirstPosition;
     /// As [`Agg::IndexMin`], but the last of equal values wins.
-    LastIndexMin "last_index_min" ["", "rowLastIndexMin", ""]       [2, 2] f64::NAN;
+    LastIndexMin "last_index_min" ["", "rowLastIndexMin", ""]       [2, 2] Min, INF, LastPosition;
     /// As [`Agg::IndexMax`], but the last of equal values wins.
-    LastIndexMax "last_index_max" ["", "rowLastIndexMax", ""]       [2, 2] f64::NAN;
+    LastIndexMax "last_index_max" ["", "rowLastIndexMax", ""]       [2, 2] Max, -INF, LastPosition;
     /// What the rounded [`Agg::Sum`] lacks of the exact sum in f64; 0 in f32, and if the sum is not finite.
     /// Only the compiler writes it, where a sum is made of partial sums. It has spellings so that the compiler's
     /// graphs can be printed and stored.
-    SumRemainder "sum_remainder"  ["sum.remainder", "rowSums.remainder", "colSums.remainder"] [2, 2] 0.0;
+    SumRemainder "sum_remainder"  ["sum.remainder", "rowSums.remainder", "colSums.remainder"] [2, 2]
+        Add, 0.0, OfTotal(|_, _| 0.0);
 }
 
 /// Which cells an aggregate joins.
@@ -106,7 +142,16 @@ impl Agg {
 
     /// Its value over no cells.
     pub fn over_nothing(self) -> f64 {
-        self.info().over_nothing
+        match self.definition().result {
+            OfTotal(finish) => finish(self.definition().start, 0.0),
+            OfSquares(finish) => finish(0.0, 0.0),
+            FirstPosition | LastPosition => f64::NAN,
+        }
+    }
+
+    /// What it means.
+    pub fn definition(self) -> AggDefinition {
+        self.info().definition
     }
 
     /// The size of its state on a GPU, in numbers of the program's type.
@@ -116,6 +161,6 @@ impl Agg {
 
     /// Whether the result is a position. Such aggregates, and no others, run along rows only.
     pub fn is_index(self) -> bool {
-        self.spelling(Axis::Columns).is_none()
+        matches!(self.definition().result, FirstPosition | LastPosition)
     }
 }

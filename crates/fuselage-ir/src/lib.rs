@@ -17,7 +17,7 @@ mod syntax;
 mod typed;
 mod types;
 
-pub use aggregate::{Agg, Axis};
+pub use aggregate::{Agg, AggDefinition, AggResult, Axis};
 pub use builder::{Builder, Expr};
 pub use error::{Error, ErrorKind};
 pub use function::{Func, FuncInfo, Notation};

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use cudarc::cublaslt::sys::{
     cublasComputeType_t as Compute, cublasLtMatmulAlgo_t as Algorithm, cublasLtMatmulDescAttributes_t::*,
     cublasLtMatmulHeuristicResult_t as Suggestion, cublasLtMatmulPreferenceAttributes_t::*,
-    cublasLtReductionScheme_t::*, cublasStatus_t as Status, cudaDataType as Type,
+    cublasLtMatrixTransformDescAttributes_t::*, cublasLtReductionScheme_t::*, cublasStatus_t as Status, cudaDataType as Type,
 };
 use fuselage_ir::Precision;
 
@@ -44,6 +44,10 @@ type Multiply = unsafe extern "C" fn(
     Raw, Raw, *const c_void, Raw, Raw, Raw, Raw, *const c_void, Raw, Raw, Raw, Raw, *const Algorithm, Raw, usize, Raw,
 ) -> Status;
 
+/// The handle and operation; alpha and A; beta and B; C, each matrix with its layout; then the stream.
+type Transform =
+    unsafe extern "C" fn(Raw, Raw, *const c_void, Raw, Raw, *const c_void, Raw, Raw, Raw, Raw, Raw) -> Status;
+
 /// The functions of cuBLASLt.
 pub struct BlasLibrary {
     file: PathBuf,
@@ -58,6 +62,10 @@ pub struct BlasLibrary {
     destroy_preference: Destroy,
     suggest: Suggest,
     multiply: Multiply,
+    create_transform: unsafe extern "C" fn(*mut Raw, Type) -> Status,
+    set_transform: Set,
+    destroy_transform: Destroy,
+    transform: Transform,
 }
 
 impl BlasLibrary {
@@ -83,6 +91,10 @@ impl BlasLibrary {
                 destroy_preference: library.function("cublasLtMatmulPreferenceDestroy")?,
                 suggest: library.function("cublasLtMatmulAlgoGetHeuristic")?,
                 multiply: library.function("cublasLtMatmul")?,
+                create_transform: library.function("cublasLtMatrixTransformDescCreate")?,
+                set_transform: library.function("cublasLtMatrixTransformDescSetAttribute")?,
+                destroy_transform: library.function("cublasLtMatrixTransformDescDestroy")?,
+                transform: library.function("cublasLtMatrixTransform")?,
             })
         }
     }
@@ -162,7 +174,7 @@ pub(crate) struct Matmul {
     pub gemm: BlasCall,
     pub workspace_bytes: u64,
     scale: Type,
-    /// There are several only if a count or a pitch is over [`MAX_COUNT`].
+    /// There are several only if a count or a pitch is over [`MAX_COUNT`], or if the product is symmetric.
     calls: Vec<Part>,
     blas: &'static Blas,
 }
@@ -176,6 +188,14 @@ struct Part {
     algorithm: Algorithm,
     operation: Object,
     layouts: [Object; 3],
+    mirror: Option<Mirror>,
+}
+
+/// One call of `cublasLtMatrixTransform`, which transposes a block of C into another.
+struct Mirror {
+    operation: Object,
+    /// The layout of each block, and the bytes before it.
+    blocks: [(Object, u64); 2],
 }
 
 fn cell_bytes(cell: Type) -> u64 {
@@ -209,7 +229,7 @@ impl Blas {
 
     /// Chooses an algorithm by sizes, strides, alignments and types alone.
     pub fn choose(&'static self, gemm: BlasCall, arithmetic: Arithmetic) -> Result<Matmul> {
-        let calls = gemm.pieces(MAX_COUNT).into_iter().map(|piece| self.choose_for(piece, arithmetic));
+        let calls = gemm.pieces(MAX_COUNT, gemm.panel_width()).into_iter().map(|piece| self.choose_for(piece, arithmetic));
         let calls: Vec<Part> = calls.collect::<Result<_>>()?;
         let workspace_bytes = calls.iter().map(|call| call.workspace_bytes).max().unwrap_or(0);
         Ok(Matmul { gemm, workspace_bytes, scale: arithmetic.result, calls, blas: self })
@@ -217,7 +237,7 @@ impl Blas {
 
     fn choose_for(&self, piece: Piece, arithmetic: Arithmetic) -> Result<Part> {
         let (library, _current) = (&self.library, self.context.enter()?);
-        let (Piece { mut gemm, mut offsets, accumulates }, Arithmetic { compute, operands, result }) =
+        let (Piece { mut gemm, mut offsets, accumulates, mirror }, Arithmetic { compute, operands, result }) =
             (piece, arithmetic);
         let arrays = [(&mut gemm.a, operands), (&mut gemm.b, operands), (&mut gemm.c, result)];
         for ((array, cell), offset) in arrays.into_iter().zip(&mut offsets) {
@@ -242,6 +262,13 @@ impl Blas {
                 )
             };
             let layouts = [layout(gemm.a, operands)?, layout(gemm.b, operands)?, layout(gemm.c, result)?];
+            let mirror = mirror.map(|blocks| -> Result<_> {
+                let operation = Object::new(|raw| (library.create_transform)(raw, result), library.destroy_transform)?;
+                operation.set(library.set_transform, CUBLASLT_MATRIX_TRANSFORM_DESC_TRANSA as u32, 1i32)?;
+                let [from, to] =
+                    blocks.map(|(array, cells)| Ok::<_, Error>((layout(array, result)?, cells * cell_bytes(result))));
+                Ok(Mirror { operation, blocks: [from?, to?] })
+            });
             let preference = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
             preference.set(
                 library.set_preference,
@@ -289,6 +316,7 @@ impl Blas {
                 algorithm,
                 operation,
                 layouts,
+                mirror: mirror.transpose()?,
             })
         }
     }
@@ -337,6 +365,15 @@ impl Matmul {
                     call.workspace_bytes as usize,
                     stream.raw.cast(),
                 )
+            })?;
+            let Some(Mirror { operation, blocks }) = &call.mirror else { return Ok(()) };
+            let [(from, from_layout), (to, to_layout)] =
+                blocks.each_ref().map(|(layout, offset)| ((target + offset) as Raw, layout.raw()));
+            let (transform, none) = (self.blas.library.transform, ptr::null_mut());
+            // SAFETY: the blocks are parts of the target that do not overlap. With a beta of 0 there is no B.
+            check(unsafe {
+                let (handle, stream) = (self.blas.handle.0, stream.raw.cast());
+                transform(handle, operation.raw(), one, from, from_layout, zero, none, none, to, to_layout, stream)
             })
         })
     }

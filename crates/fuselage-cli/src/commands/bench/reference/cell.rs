@@ -1,6 +1,6 @@
 //! Arithmetic on numbers that know how large an error they may carry.
 
-use fuselage_ir::{Agg, Func};
+use fuselage_ir::{Agg, AggDefinition, AggResult, Func};
 
 /// A value, and the magnitude that its tolerance is relative to: for a sum, the sum of its terms' magnitudes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,13 +92,7 @@ pub struct Partial {
 
 impl Partial {
     pub fn new(agg: Agg) -> Self {
-        let total = match agg {
-            Agg::Prod => 1.0,
-            Agg::Min | Agg::IndexMin | Agg::LastIndexMin => f64::INFINITY,
-            Agg::Max | Agg::IndexMax | Agg::LastIndexMax => f64::NEG_INFINITY,
-            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => 0.0,
-        };
-        Self { count: 0.0, total: Cell::exact(total), squares: 0.0 }
+        Self { count: 0.0, total: Cell::exact(agg.definition().start), squares: 0.0 }
     }
 
     pub fn of(agg: Agg, cells: &[Cell]) -> Self {
@@ -106,15 +100,15 @@ impl Partial {
     }
 
     /// This aggregate, brought to `count` cells by copies of `fill`, if there is one.
-    pub fn padded(self, agg: Agg, fill: Option<Cell>, count: f64) -> Self {
-        let count = count - self.count;
-        let Some(fill) = fill.filter(|_| count > 0.0) else { return self };
-        let total = match agg {
-            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => fill.times(Cell::exact(count)),
-            Agg::Prod => Cell::new(fill.value.powf(count), 0.0),
-            _ => fill,
-        };
-        self.join(agg, Self { count, total, squares: 0.0 })
+    pub fn padded(mut self, agg: Agg, fill: Option<Cell>, count: f64) -> Self {
+        let Some(fill) = fill else { return self };
+        // The copies are doubled, and joined where the missing count has a bit.
+        let (mut missing, mut copies) = ((count - self.count) as u64, Self::new(agg).with(agg, fill));
+        while missing > 0 {
+            self = if missing % 2 == 1 { self.join(agg, copies) } else { self };
+            (missing, copies) = (missing / 2, copies.join(agg, copies));
+        }
+        self
     }
 
     #[inline]
@@ -125,17 +119,19 @@ impl Partial {
     #[inline]
     pub fn join(self, agg: Agg, other: Self) -> Self {
         let (ours, theirs, count) = (self.total, other.total, self.count + other.count);
-        let pick = |better: bool| {
-            if ours.value.is_nan() || !(better || theirs.value.is_nan()) { ours } else { theirs }
-        };
-        let total = match agg {
-            Agg::Sum | Agg::Mean | Agg::Var | Agg::SumRemainder => ours.plus(theirs),
-            Agg::Prod => ours.times(theirs),
-            Agg::Min | Agg::IndexMin | Agg::LastIndexMin => pick(theirs.value < ours.value),
-            Agg::Max | Agg::IndexMax | Agg::LastIndexMax => pick(theirs.value > ours.value),
+        let AggDefinition { join, result, .. } = agg.definition();
+        let total = match join {
+            Func::Add => ours.plus(theirs),
+            Func::Mul => ours.times(theirs),
+            _ => {
+                // A function that picks one operand keeps that one's scale.
+                let value = (join.info().eval)(&[ours.value, theirs.value]);
+                let picked = [ours, theirs].into_iter().find(|cell| cell.value == value);
+                picked.unwrap_or(Cell::new(value, ours.scale + theirs.scale))
+            }
         };
         let mut squares = self.squares + other.squares;
-        if agg == Agg::Var && self.count > 0.0 && other.count > 0.0 {
+        if matches!(result, AggResult::OfSquares(_)) && self.count > 0.0 && other.count > 0.0 {
             let gap = ours.value / self.count - theirs.value / other.count;
             squares += gap * gap * self.count * other.count / count;
         }
@@ -143,16 +139,14 @@ impl Partial {
     }
 
     pub fn finish(self, agg: Agg) -> Cell {
-        let mean = self.total.over(Cell::exact(self.count));
-        match agg {
-            Agg::Mean => mean,
-            Agg::SumRemainder => Cell::new(0.0, self.total.scale),
-            Agg::Var if self.count < 2.0 => Cell::exact(f64::NAN),
-            Agg::Var => {
-                let variance = self.squares / (self.count - 1.0);
-                Cell::new(variance, variance.sqrt() * mean.scale)
+        let Self { count, total, squares } = self;
+        match agg.definition().result {
+            AggResult::OfTotal(finish) => Cell::new(finish(total.value, count), finish(total.scale, count)),
+            AggResult::OfSquares(finish) => {
+                let scale = (squares * (count - 1.0)).sqrt() * total.scale / count;
+                Cell::new(finish(squares, count), finish(scale, count))
             }
-            _ => self.total,
+            AggResult::FirstPosition | AggResult::LastPosition => total,
         }
     }
 }
@@ -160,10 +154,12 @@ impl Partial {
 /// An index aggregate of one row.
 pub fn index_of(agg: Agg, row: &[Cell], tolerance: f64) -> Cell {
     let best = Partial::of(agg, row).finish(agg);
-    let found = match agg {
-        _ if best.value.is_nan() => row.iter().position(|cell| cell.value.is_nan()),
-        Agg::LastIndexMin | Agg::LastIndexMax => row.iter().rposition(|cell| cell.value == best.value),
-        _ => row.iter().position(|cell| cell.value == best.value),
+    let found = if best.value.is_nan() {
+        row.iter().position(|cell| cell.value.is_nan())
+    } else if matches!(agg.definition().result, AggResult::LastPosition) {
+        row.iter().rposition(|cell| cell.value == best.value)
+    } else {
+        row.iter().position(|cell| cell.value == best.value)
     };
     let Some(found) = found else { return Cell::exact(f64::NAN) };
     // Rounding may hand the place to any cell that is as good as tied.
