@@ -30,11 +30,28 @@ impl Engines {
 
     /// The engines of the first GPU. Without one, it says that the test is skipped.
     pub fn on_gpu() -> Option<Self> {
+        Self::unless_missing(Options::new().device(Device::Cuda(0)))
+    }
+
+    /// Engines that regroup sums of products of any size. Without the device, it says that the test is skipped.
+    pub fn regrouping_eagerly(device: Device) -> Option<Self> {
+        Self::unless_missing(fuselage::internal::regroup_eagerly(Options::new().device(device).threads(3)))
+    }
+
+    /// Whether the first call of a case is regrouped.
+    pub fn regroups(&self, case: &Case) -> Result<bool> {
+        let (engine, program) = self.compile(case)?;
+        let uploaded = Uploaded::new(engine, &program, &case.calls[0])?;
+        let inputs = Vec::from_iter(uploaded.values().into_iter().map(|(name, value)| (name, value.into())));
+        Ok(!program.explain(&inputs)?.rewrites.is_empty())
+    }
+
+    fn unless_missing(options: Options) -> Option<Self> {
         let skip = |why: fuselage::Error| {
             assert_eq!(why.kind(), ErrorKind::MissingLibrary, "{why}");
             settings::skip("FUSELAGE_REQUIRE_GPU", why);
         };
-        Self::open(Options::new().device(Device::Cuda(0))).map_err(skip).ok()
+        Self::open(options).map_err(skip).ok()
     }
 
     fn open(options: Options) -> fuselage::Result<Self> {

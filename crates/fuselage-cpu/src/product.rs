@@ -100,7 +100,8 @@ pub(crate) unsafe fn run<T: Real>(
             let (rows, cols) = tile(index);
             for rows in parts(rows, 8).filter(|_| symmetric) {
                 for col in cols.clone() {
-                    (rows.start.max(col + 1)..rows.end).for_each(|row| *target.at(col, row) = *target.at(row, col));
+                    (rows.start.max(col + 1)..rows.end)
+                        .for_each(|row| *target.at(col, row) = *target.at(row, col));
                 }
             }
         };

@@ -3,6 +3,7 @@
 //! A script grows one statement at a time, beside its reference values. A statement is kept only if rounding
 //! hardly moves its result, which keeps the graphs away from jumps, poles and overflow.
 
+mod chains;
 mod moves;
 mod shapes;
 mod sparse_moves;
@@ -31,11 +32,16 @@ const MAX_NOISE: f64 = 10.0;
 
 /// The graphs of `seeds`, with dense inputs only or with sparse ones too.
 pub fn cases(half: Half, seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed)).collect()
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Grower::make_move)).collect()
+}
+
+/// The same, but made mostly of products and of linear work on them.
+pub fn chains(half: Half, seeds: Range<u64>) -> Vec<Case> {
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Grower::make_chain_move)).collect()
 }
 
 /// The graph of one seed. Where its shapes allow, it is called again with other row counts.
-fn case(sparse: bool, seed: u64) -> Case {
+fn case(sparse: bool, seed: u64, make_move: fn(&mut Grower) -> Option<TermId>) -> Case {
     let mut random = Random::new(seed);
     let precision = random.pick(&[Precision::F64, Precision::F32]);
     let cols = shapes::count(&mut random, usize::MAX);
@@ -52,7 +58,7 @@ fn case(sparse: bool, seed: u64) -> Case {
     let mut moves_left = grower.random.within(1..=if sparse { MAX_SPARSE_MOVES } else { MAX_MOVES });
     for _ in 0..MAX_ATTEMPTS {
         let before = grower.terms.len();
-        match grower.make_move() {
+        match make_move(&mut grower) {
             Some(_) => moves_left -= 1,
             None => grower.terms.truncate(before),
         }

@@ -156,7 +156,7 @@ impl Grower {
         if self.random.percent(30) { 1 } else { shapes::side_width(&mut self.random) }
     }
 
-    fn columns(&mut self, x: TermId) -> Option<TermId> {
+    pub(super) fn columns(&mut self, x: TermId) -> Option<TermId> {
         let cols = Some(self.shape(x).1).filter(|&cols| cols > 0)?;
         let first = if self.random.percent(30) { 1 } else { self.random.within(1..=cols) };
         let anywhere = self.random.within(first..=cols);
@@ -165,7 +165,7 @@ impl Grower {
         self.statement(Op::Columns, if first == last { "@[, @]" } else { "@[, @:@]" }, &[x, from, to])
     }
 
-    fn cbind(&mut self, x: TermId) -> Option<TermId> {
+    pub(super) fn cbind(&mut self, x: TermId) -> Option<TermId> {
         let rows = self.shape(x).0;
         let mut parts = vec![x];
         for _ in 0..self.random.within(1..=2) {

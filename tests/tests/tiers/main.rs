@@ -7,6 +7,7 @@ mod harness;
 mod host;
 mod nvrtc;
 mod reference;
+mod regroup;
 mod sparse_calls;
 mod streaming;
 

@@ -8,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use cudarc::cublaslt::sys::{
     cublasComputeType_t as Compute, cublasLtMatmulAlgo_t as Algorithm, cublasLtMatmulDescAttributes_t::*,
     cublasLtMatmulHeuristicResult_t as Suggestion, cublasLtMatmulPreferenceAttributes_t::*,
-    cublasLtMatrixTransformDescAttributes_t::*, cublasLtReductionScheme_t::*, cublasStatus_t as Status, cudaDataType as Type,
+    cublasLtMatrixTransformDescAttributes_t::*, cublasLtReductionScheme_t::*, cublasStatus_t as Status,
+    cudaDataType as Type,
 };
 use fuselage_ir::Precision;
 
@@ -229,7 +230,10 @@ impl Blas {
 
     /// Chooses an algorithm by sizes, strides, alignments and types alone.
     pub fn choose(&'static self, gemm: BlasCall, arithmetic: Arithmetic) -> Result<Matmul> {
-        let calls = gemm.pieces(MAX_COUNT, gemm.panel_width()).into_iter().map(|piece| self.choose_for(piece, arithmetic));
+        let calls = gemm
+            .pieces(MAX_COUNT, gemm.panel_width())
+            .into_iter()
+            .map(|piece| self.choose_for(piece, arithmetic));
         let calls: Vec<Part> = calls.collect::<Result<_>>()?;
         let workspace_bytes = calls.iter().map(|call| call.workspace_bytes).max().unwrap_or(0);
         Ok(Matmul { gemm, workspace_bytes, scale: arithmetic.result, calls, blas: self })
@@ -263,10 +267,12 @@ impl Blas {
             };
             let layouts = [layout(gemm.a, operands)?, layout(gemm.b, operands)?, layout(gemm.c, result)?];
             let mirror = mirror.map(|blocks| -> Result<_> {
-                let operation = Object::new(|raw| (library.create_transform)(raw, result), library.destroy_transform)?;
+                let operation =
+                    Object::new(|raw| (library.create_transform)(raw, result), library.destroy_transform)?;
                 operation.set(library.set_transform, CUBLASLT_MATRIX_TRANSFORM_DESC_TRANSA as u32, 1i32)?;
-                let [from, to] =
-                    blocks.map(|(array, cells)| Ok::<_, Error>((layout(array, result)?, cells * cell_bytes(result))));
+                let [from, to] = blocks.map(|(array, cells)| {
+                    Ok::<_, Error>((layout(array, result)?, cells * cell_bytes(result)))
+                });
                 Ok(Mirror { operation, blocks: [from?, to?] })
             });
             let preference = Object::new(|raw| (library.create_preference)(raw), library.destroy_preference)?;
@@ -373,7 +379,19 @@ impl Matmul {
             // SAFETY: the blocks are parts of the target that do not overlap. With a beta of 0 there is no B.
             check(unsafe {
                 let (handle, stream) = (self.blas.handle.0, stream.raw.cast());
-                transform(handle, operation.raw(), one, from, from_layout, zero, none, none, to, to_layout, stream)
+                transform(
+                    handle,
+                    operation.raw(),
+                    one,
+                    from,
+                    from_layout,
+                    zero,
+                    none,
+                    none,
+                    to,
+                    to_layout,
+                    stream,
+                )
             })
         })
     }

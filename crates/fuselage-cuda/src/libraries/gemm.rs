@@ -151,7 +151,12 @@ impl BlasCall {
                     let ([a, b, c], offsets) = (parts.map(|part| part.0), parts.map(|part| part.1));
                     let mirror = (is_triangular && end < side && terms.0 + terms.1 == inner)
                         .then(|| [self.c.part(from(end), cols, limit), self.c.part(cols, from(end), limit)]);
-                    pieces.push(Piece { gemm: Self { a, b, c, ..self }, offsets, accumulates: terms.0 > 0, mirror });
+                    pieces.push(Piece {
+                        gemm: Self { a, b, c, ..self },
+                        offsets,
+                        accumulates: terms.0 > 0,
+                        mirror,
+                    });
                 }
             }
         }

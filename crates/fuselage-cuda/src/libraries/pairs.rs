@@ -59,7 +59,8 @@ impl Gpu {
         // To BLAS each vector is a column. This is the one arrangement that int8 has on tensor cores.
         let block = Array { rows: fields, cols: height, leading: fields, transposed: false, alignment: 256 };
         let c = Array { rows: height, leading: height, ..block };
-        let gemm = BlasCall { a: Array { transposed: true, ..block }, b: block, c, swapped: true, symmetric: false };
+        let gemm =
+            BlasCall { a: Array { transposed: true, ..block }, b: block, c, swapped: true, symmetric: false };
         let matmul = self.blas()?.choose(gemm, Arithmetic { compute, operands, result })?;
 
         let key = self.toolchain.key_of(CHECKSUM);

@@ -21,6 +21,7 @@ mod explain;
 mod libraries;
 mod matrices;
 mod programs;
+mod regroup;
 mod resources;
 mod sparse_calls;
 mod sparse_matrices;
