@@ -39,15 +39,34 @@ pub fn dot(pairs: impl Iterator<Item = (Cell, Cell)>, format: Format) -> Cell {
     sum(&pairs.map(term).collect::<Vec<_>>(), format)
 }
 
-/// Kahan's sum, so that the reference's own error does not grow with the length.
+/// A power of two by which huge terms are divided, so that their sum cannot overflow.
+const HEADROOM: f64 = (1u64 << 40) as f64;
+
+/// Neumaier's compensated sum: the running sum, and the sum of its rounding errors.
+fn compensated(terms: impl Iterator<Item = f64>) -> (f64, f64) {
+    let (sum, error) = terms.fold((0f64, 0f64), |(sum, error), term| {
+        let (large, small) = if sum.abs() >= term.abs() { (sum, term) } else { (term, sum) };
+        (sum + term, error + (large - (sum + term) + small))
+    });
+    (sum, if sum.is_finite() { error } else { 0.0 })
+}
+
 fn total(terms: impl Iterator<Item = f64>) -> f64 {
-    let (mut sum, mut excess) = (0.0, 0.0);
-    for term in terms {
-        let next: f64 = sum + (term - excess);
-        excess = if next.is_finite() { (next - sum) - (term - excess) } else { 0.0 };
-        sum = next;
-    }
-    sum
+    let (sum, error) = compensated(terms);
+    sum + error
+}
+
+/// The mean, rounded once. It is finite if all cells are.
+fn average(cells: &[Cell]) -> f64 {
+    let count = cells.len() as f64;
+    let scaled = |scale: f64| {
+        let (sum, error) = compensated(cells.iter().map(|cell| cell.value / scale));
+        let (sum, error) = compensated([sum, error].into_iter());
+        let quotient = sum / count;
+        let remainder = if sum.is_finite() { quotient.mul_add(-count, sum) + error } else { 0.0 };
+        (quotient + remainder / count) * scale
+    };
+    Some(scaled(1.0)).filter(|mean| mean.is_finite()).unwrap_or_else(|| scaled(HEADROOM))
 }
 
 fn sum(cells: &[Cell], format: Format) -> Cell {
@@ -71,10 +90,10 @@ fn sum(cells: &[Cell], format: Format) -> Cell {
 fn mean(cells: &[Cell], format: Format) -> Cell {
     let (sum, count) = (sum(cells, format), cells.len() as f64);
     if sum.is_unsettled() {
-        return Cell::unsettled(sum.value / count);
+        return Cell::unsettled(format.round(average(cells)));
     }
     let magnitude: f64 = cells.iter().map(|cell| cell.value.abs()).sum();
-    format.noisy(sum.value / count, (sum.noise + format.error_of(0) * magnitude) / count + format.tiniest)
+    format.noisy(average(cells), (sum.noise + format.error_of(0) * magnitude) / count + format.tiniest)
 }
 
 fn product(cells: &[Cell], format: Format) -> Cell {
@@ -97,15 +116,20 @@ fn variance(cells: &[Cell], format: Format) -> Cell {
         return format.exact(f64::NAN);
     }
     let count = cells.len() as f64;
-    let mean = total(cells.iter().map(|cell| cell.value)) / count;
-    let squares = total(cells.iter().map(|cell| (cell.value - mean).powi(2)));
+    let mean = average(cells);
+    let scaled_squares = |scale: f64| total(cells.iter().map(|cell| ((cell.value - mean) / scale).powi(2)));
+    let squares = scaled_squares(1.0);
+    let value = match squares.is_finite() {
+        true => squares / (count - 1.0),
+        false => scaled_squares(HEADROOM) / (count - 1.0) * HEADROOM * HEADROOM,
+    };
     // A stable method acts as if each cell were off by a few roundings.
     let blur = |cell: &Cell| {
         let shift = cell.noise + format.error_of(0) * cell.value.abs();
         shift * (2.0 * (cell.value - mean).abs() + shift)
     };
     let noise = cells.iter().map(blur).sum::<f64>() + format.error_of(cells.len()) * squares;
-    format.noisy(squares / (count - 1.0), noise / (count - 1.0) + format.tiniest)
+    format.noisy(value, noise / (count - 1.0) + format.tiniest)
 }
 
 /// The place of the first NaN, else of the first or last cell that is greatest when multiplied by `sign`.
