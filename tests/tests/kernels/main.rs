@@ -1,0 +1,3 @@
+//! The generator's tests. They look at kernels; the tiers run them.
+
+mod snapshots;
