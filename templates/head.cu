@@ -1,6 +1,6 @@
 {% for line in script %}// {{ line }}
 {% endfor %}//
-// Template: {{ template }}. {{ summary }}
+// Template: {{ kind }}, from {{ template }}. {{ summary }}
 {% for header in headers %}#include "{{ header }}"
 {% endfor %}
 using real = {{ real }};

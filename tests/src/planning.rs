@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Argument, Dim, Graph};
-use fuselage_plan::{Placement, Plan, Rates, Regroup, Signature, Target, Work};
+use fuselage_plan::{Placement, Plan, Regroup, Signature, Target, Work};
 
 use crate::Result;
 use crate::case::{Call, Case, Size, named};
 use crate::data::Input;
 
-/// The shared memory that a case with atomics may use, which is about what a block has on `sm_90`.
+/// The shared memory that a case with atomics may use, where a block has that much.
 /// An engine allows half of that, for speed.
 const ATOMIC_BYTES: u64 = 200 << 10;
 /// The least row and column count of a vast case's matrices.
@@ -56,13 +56,7 @@ impl Binding {
         let Self { arguments, inputs, outputs } = self;
         let atomic_bytes = if case.atomics { ATOMIC_BYTES } else { 0 };
         // These tiers launch one plan, and have no host to judge a check.
-        let chip = Target {
-            atomic_bytes,
-            cluster: arch.cluster_blocks(),
-            tensor_cores: arch.has_tensor_cores(),
-            rates: Rates::GPU,
-            regroup: Regroup::Never,
-        };
+        let chip = Target { atomic_bytes, regroup: Regroup::Never, ..Target::gpu(arch) };
         Signature { precision: case.precision, chip, arguments, inputs, outputs }
     }
 }
@@ -81,7 +75,7 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
         assert!(plan.admits(&signature), "a plan does not admit the call that it was made for");
         let kernels = (plan.operators.iter())
             .map(|operator| {
-                matches!(operator.work, Work::Fused(_)).then(|| generator.kernel(&plan, operator, arch))
+                matches!(operator.work, Work::Fused(_)).then(|| generator.kernel(&plan, operator))
             })
             .map(Option::transpose)
             .collect::<std::result::Result<_, _>>()?;

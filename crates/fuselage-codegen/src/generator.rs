@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fuselage_plan::{Operator, Plan, Work};
+use fuselage_plan::{Operator, Plan};
 use tera::Tera;
 
-use crate::draft::Draft;
-use crate::{Arch, Kernel, cell, row};
+use crate::builder::KernelBuilder;
+use crate::{Kernel, kernels};
 
 /// The options that NVRTC needs besides the architecture. Without `--fmad=false` it would round `a * b + c` once.
 pub const COMPILE_OPTIONS: &[&str] =
@@ -41,9 +41,12 @@ pub enum Error {
     /// A template does not parse or render.
     #[error("bad template: {0}")]
     Template(String),
-    /// The operator is run by a library.
-    #[error("a library operator has no kernel")]
-    Library,
+    /// The operator is run by a library, or was planned for the CPU.
+    #[error("the operator has no kernel")]
+    NoKernel,
+    /// The kernel could not be launched, which is a bug in the generator.
+    #[error("the generated kernel {0}; please report this")]
+    Limit(String),
 }
 
 fn known_names() -> String {
@@ -99,14 +102,20 @@ impl Generator {
         &self.headers
     }
 
-    /// The kernel for one of a plan's fused operators.
-    pub fn kernel(&self, plan: &Plan, operator: &Operator, arch: Arch) -> Result<Kernel, Error> {
-        let Work::Fused(fused) = &operator.work else { return Err(Error::Library) };
-        let mut draft = Draft::new(plan, fused, arch);
-        let outline = match cell::Sweep::choose(&draft) {
-            Some(sweep) => cell::write(&mut draft, sweep),
-            None => row::write(&mut draft),
-        };
-        Ok(draft.render(&self.templates, &operator.text, outline)?)
+    /// The kernel for one of a plan's fused operators, for the architecture of the plan's target.
+    pub fn kernel(&self, plan: &Plan, operator: &Operator) -> Result<Kernel, Error> {
+        let mut builder = KernelBuilder::new(plan, operator).ok_or(Error::NoKernel)?;
+        let (config, limits) = (kernels::write(&mut builder), builder.limits);
+        let kernel = builder.render(&self.templates, &operator.text, config)?;
+        kernel.passes.iter().try_for_each(|pass| pass.check(limits, kernel.parameters.len()))?;
+        Ok(kernel)
     }
+}
+
+/// The template file of an operator's kernel, and the most shared memory that a block of any of its passes asks for.
+/// None if it has no kernel.
+pub fn template_and_shared_bytes(plan: &Plan, operator: &Operator) -> Option<(&'static str, u64)> {
+    let mut builder = KernelBuilder::new(plan, operator)?;
+    let config = kernels::write(&mut builder);
+    Some((config.template, builder.passes(&config).iter().map(|pass| pass.shared_bytes.into()).max()?))
 }

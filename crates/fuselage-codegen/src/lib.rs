@@ -2,19 +2,15 @@
 //!
 //! This is a part of the crate `fuselage`. It has no stable API, and may change in any release.
 //!
-//! A template gives a kernel's loops. The modules `cell` and `row` choose one and write the statements inside it.
+//! For each fused operator, `kernels` chooses a template, sizes its blocks and plans their shared memory. It then
+//! writes the operator's statements into a `builder`, which renders them into the template. `launch` gives the grid
+//! and the parameters of each call.
 
-mod arch;
-mod cell;
-mod draft;
-mod gather;
+mod builder;
 mod generator;
-mod operand;
-mod pattern;
-mod recipe;
-mod row;
-mod text;
+mod kernels;
+mod launch;
 
-pub use arch::Arch;
-pub use generator::{COMPILE_OPTIONS, Error, Generator};
-pub use recipe::{Kernel, Launch, Pass};
+pub use fuselage_plan::Arch;
+pub use generator::{COMPILE_OPTIONS, Error, Generator, template_and_shared_bytes};
+pub use launch::{Kernel, Launch, Pass};

@@ -161,7 +161,7 @@ impl Device for Gpu {
         for (position, operator) in plan.operators.iter().enumerate() {
             match &operator.work {
                 Work::Fused(_) => {
-                    let kernel = self.generator.kernel(plan, operator, self.info.target.arch);
+                    let kernel = self.generator.kernel(plan, operator);
                     let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
                     kernels.push((position, self.toolchain.key(&kernel), kernel));
                 }

@@ -148,6 +148,30 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
     }
 }
 
+impl Fused {
+    /// The instructions of each step that a kernel repeats in line for every cell that it unrolls.
+    pub fn inlined_instructions(&self) -> impl Iterator<Item = u64> {
+        let on_rows = self.steps.iter().map(|step| {
+            use StepOp::*;
+            match step.op {
+                Map(func) => func.info().cost.into(),
+                Lookup(_) => LOOKUP_INSTRUCTIONS,
+                Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Broadcast => 0,
+                Reduce(_) | RowMatMul(_) | Slice(_) | Concat | EntryReduce(..) | Spmm(..) => 0,
+            }
+        });
+        on_rows.chain(self.entries.iter().flat_map(|walk| &walk.steps).map(|step| {
+            use EntryOp::*;
+            match step.op {
+                Map(func) => func.info().cost.into(),
+                Lookup(_) => LOOKUP_INSTRUCTIONS,
+                Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
+                Value(_) | Gather(_) | Sddmm(..) => 0,
+            }
+        }))
+    }
+}
+
 /// The sizes of one call of a plan, from which its costs follow.
 pub struct Sizes<'a> {
     plan: &'a Plan,

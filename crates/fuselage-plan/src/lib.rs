@@ -1,4 +1,4 @@
-//! Turns a Fuselage graph into fused operators. Nothing here knows of CUDA.
+//! Turns a Fuselage graph into fused operators. It knows a GPU only by its limits.
 //!
 //! This is a part of the crate `fuselage`. It has no stable API, and may change in any release.
 //!
@@ -13,6 +13,7 @@ mod plan;
 mod regroup;
 mod select;
 mod signature;
+mod target;
 mod verify;
 
 use std::sync::Arc;
@@ -20,14 +21,15 @@ use std::sync::Arc;
 use fuselage_ir::{Error, Graph, TypedGraph};
 
 pub use cost::{Cost, Rates, Sizes};
-pub use fuse::limits::{NARROW, ROW_BYTES};
+pub use fuse::limits::NARROW;
 pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
 pub use plan::operator::{Fused, Gemm, Operator, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
 pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
 pub use regroup::{Check, Regroup};
-pub use signature::{Layout, Placement, Signature, Target};
+pub use signature::{Layout, Placement, Signature};
+pub use target::{Arch, Limits, ROW_BYTES, Residence, Target};
 
 use crate::buffers::BufferAssignment;
 use crate::regroup::{Choice, Regrouped};

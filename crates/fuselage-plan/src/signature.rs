@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Argument, Error, Graph, NodeId, Precision, Storage, TypedGraph};
 
-use crate::{Rates, Regroup, Sparsity};
+use crate::{Sparsity, Target};
 
 /// The order of a matrix's cells in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,22 +33,6 @@ impl Placement {
     pub fn packed(storage: Storage) -> Self {
         Self { storage, layout: Layout::Packed, aligned: true }
     }
-}
-
-/// What a device can keep on its chip. The default suits every device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Target {
-    /// The bytes in which a block may add up a result by atomics, whose order is not fixed.
-    /// With 0, every result is deterministic.
-    pub atomic_bytes: u64,
-    /// The multiprocessors that can hold one row between them, if there are several.
-    pub cluster: u64,
-    /// Whether it has tensor cores for f64.
-    pub tensor_cores: bool,
-    /// How fast it is.
-    pub rates: Rates,
-    /// Whether sums of products may be regrouped.
-    pub regroup: Regroup,
 }
 
 /// One call of a program, without its data.

@@ -149,9 +149,8 @@ impl Options {
     pub(crate) fn chip(&self, arch: Arch) -> Target {
         // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
         let atomic_bytes = if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 };
-        let (cluster, tensor_cores) = (arch.cluster_blocks(), arch.has_tensor_cores());
         let rates = self.rates.unwrap_or(Rates::GPU);
-        Target { atomic_bytes, cluster, tensor_cores, rates, regroup: self.regroup }
+        Target { atomic_bytes, rates, regroup: self.regroup, ..Target::gpu(arch) }
     }
 
     pub(crate) fn cpu_target(&self) -> Target {

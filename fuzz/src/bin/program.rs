@@ -5,7 +5,7 @@
 use fuselage_fuzz::{Capped, FORMAT, check_message};
 use fuselage_ir::{Argument, Error, Graph, Op, Precision};
 use fuselage_plan::partition::{Request, Split, Stage, Taken};
-use fuselage_plan::{Format, Layout, Placement, Plan, Rates, Signature, Sparsity, Target};
+use fuselage_plan::{Arch, Format, Layout, Placement, Plan, Rates, Signature, Sparsity, Target};
 
 #[global_allocator]
 static ALLOCATOR: Capped<{ 16 << 20 }> = Capped;
@@ -79,13 +79,7 @@ fn check_planning(graph: &Graph, text: &str, call: usize) {
         return check_error(&error, text);
     }
     let outputs = vec![Placement::packed(precision.storage()); graph.outputs().len()];
-    let largest = Target {
-        atomic_bytes: 48 << 10,
-        cluster: 8,
-        tensor_cores: true,
-        rates: Rates::EAGER,
-        ..Target::default()
-    };
+    let largest = Target { atomic_bytes: 48 << 10, rates: Rates::EAGER, ..Target::gpu(Arch(90)) };
     let chip = if call == 2 { largest } else { Target::default() };
     let signature = &Signature { precision, chip, arguments: &arguments, inputs: &inputs, outputs: &outputs };
     assert!(Plan::new(graph, signature).unwrap().admits(signature));

@@ -8,25 +8,22 @@ use crate::cost::instructions;
 use crate::fuse::cut::Cut;
 use crate::select::dense::is_narrow;
 use crate::select::expr::{ExprId, Exprs, Kind};
-use crate::{MAX_GATHERED_WIDTH, PatternId};
+use crate::target::REGISTER_BYTES;
+use crate::{Arch, MAX_GATHERED_WIDTH, PatternId, ROW_BYTES, Residence};
 
 /// The widest vector that one thread holds whole: the result of `RowMatMul` and `Concat`, the operand of `Slice`,
 /// and one side of `OuterAccumulate`.
 pub const NARROW: u64 = 16;
 
-/// The longest row that stays in one block.
-pub const ROW_BYTES: u64 = 64 << 10;
-/// What each multiprocessor of a cluster holds of longer rows: half of its registers.
-const CLUSTER_SHARE_BYTES: u64 = 128 << 10;
 /// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers, and
 /// 1 KiB for the numbers beside three rows of the greatest width.
-const RESIDENT_BYTES: u64 = 193 << 10;
-/// The accumulators of an operator's column aggregates and crosses.
+const RESIDENT_BYTES: u64 = REGISTER_BYTES / 4 * 3 + (1 << 10);
+/// The accumulators of an operator's column aggregates and outer products.
 const ACCUMULATOR_BYTES: u64 = 64 << 10;
 /// The side inputs of several columns, which may have to lie in shared memory.
 const SIDE_BYTES: u64 = 32 << 10;
 
-/// A side input, or the accumulators of a cross, in one warp's registers.
+/// A side input, or the accumulators of an outer product, in one warp's registers.
 const WARP_SIDE_BYTES: u64 = 8 << 10;
 /// A row in the four lanes that tensor cores give it.
 const TENSOR_ROW_BYTES: u64 = 1 << 10;
@@ -47,21 +44,13 @@ pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
 
 /// Whether a row can stay on the chip until its aggregate is known, in a cluster if need be.
 pub(crate) fn reduction_fits(width: Dim, exprs: &Exprs) -> bool {
-    let precision = exprs.precision();
-    row_fits(width, precision) || bytes(Dim::ONE, width, precision) <= cluster_bytes(exprs)
-}
-
-fn cluster_bytes(exprs: &Exprs) -> u64 {
-    match exprs.signature.chip.cluster {
-        ..2 => 0,
-        multiprocessors => multiprocessors * CLUSTER_SHARE_BYTES,
-    }
+    exprs.signature.chip.residence(bytes(Dim::ONE, width, exprs.precision())) != Residence::Memory
 }
 
 /// Whether rows of `inner` cells can be multiplied by a side input of `cols` columns.
 pub(crate) fn projection_fits(inner: Dim, cols: Dim, exprs: &Exprs) -> bool {
     let (precision, limit) = (exprs.precision(), if cols == Dim::ONE { ROW_BYTES } else { SIDE_BYTES });
-    let on_tensor_cores = exprs.signature.chip.tensor_cores
+    let on_tensor_cores = exprs.signature.chip.arch.is_some_and(Arch::has_tensor_cores)
         && precision == Precision::F64
         && is_narrow(cols)
         && bytes(Dim::ONE, inner, precision) <= TENSOR_ROW_BYTES;
@@ -78,14 +67,14 @@ pub(crate) fn cross_fits(left: Dim, right: Dim, precision: Precision) -> bool {
 
 /// Whether fused work with a `wide` x `narrow` matrix is faster than a library's product and the pass that it costs.
 /// All lanes of a row exchange or repeat the work on its narrow side, which is cheap only within a warp. Libraries
-/// have tensor cores for f64, and beyond 8 columns of it they win from `most_long_bytes` on.
-fn beats_library(wide: Dim, narrow: Dim, precision: Precision, most_long_bytes: u64) -> bool {
-    let most_bytes = match bytes(Dim::ONE, narrow, precision) {
+/// have tensor cores for f64, and beyond 8 columns of it they win from `max_long_bytes` on.
+fn beats_library(wide: Dim, narrow: Dim, precision: Precision, max_long_bytes: u64) -> bool {
+    let max_bytes = match bytes(Dim::ONE, narrow, precision) {
         ..=16 => u64::MAX,
         17..=64 => WARP_SIDE_BYTES,
-        _ => most_long_bytes,
+        _ => max_long_bytes,
     };
-    is_narrow(narrow) && bytes(wide, narrow, precision) <= most_bytes
+    is_narrow(narrow) && bytes(wide, narrow, precision) <= max_bytes
 }
 
 /// The size of a matrix; far over every limit, yet safe to add, if it is huge or not fixed.
@@ -99,7 +88,7 @@ fn bytes(rows: Dim, cols: Dim, precision: Precision) -> u64 {
 pub(crate) enum Outcome {
     /// The rows of this expression, stored.
     Store(ExprId),
-    /// This aggregate or cross.
+    /// This aggregate or sum of outer products.
     Reduction(ExprId),
 }
 
@@ -156,7 +145,7 @@ impl Body {
             self.computed.iter().chain(&self.loaded).filter(|&&id| exprs[id].shape.cols != Dim::ONE);
         let mut widths = operands.chain(members).map(|&id| exprs[id].shape.cols);
         let first = widths.next();
-        let gathers = |wanted: fn(Kind) -> bool| {
+        let reductions = |wanted: fn(Kind) -> bool| {
             self.outcomes
                 .iter()
                 .any(|outcome| matches!(*outcome, Outcome::Reduction(id) if wanted(exprs[id].kind)))
@@ -164,9 +153,9 @@ impl Body {
         widths.all(|width| Some(width) == first)
             && self.patterns(exprs).next().is_none()
             && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
-            && !gathers(|kind| kind == Kind::OuterAccumulate)
-            && !(gathers(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
-                && gathers(|kind| matches!(kind, Kind::Columns(_))))
+            && !reductions(|kind| kind == Kind::OuterAccumulate)
+            && !(reductions(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
+                && reductions(|kind| matches!(kind, Kind::Columns(_))))
     }
 
     /// The body as a Cell operator, if it can be one. A row aggregate that is only stored becomes a sink, since Cell
@@ -243,9 +232,9 @@ impl Body {
             });
             // The table of a scatter takes all of the shared memory.
             let scatters = |outcome: &Outcome| matches!(*outcome, Outcome::Reduction(id) if exprs[id].kind == Kind::SpmmAtomic);
-            let gathers =
+            let reductions =
                 self.outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Reduction(_))).count();
-            let sharers = gathers + sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).count();
+            let sharers = reductions + sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).count();
             return widest <= MAX_GATHERED_WIDTH * precision.storage().bytes()
                 && widest + loads + accumulators + sides().map(whole).chain(fetched).sum::<u64>()
                     <= WARP_BYTES
@@ -256,7 +245,7 @@ impl Body {
                 |id: &ExprId| exprs[*id].kind.is_cellwise() || matches!(exprs[*id].kind, Kind::Reduce(_));
             return accumulators == 0
                 && self.computed.iter().all(is_plain)
-                && loads.max(temporary) <= cluster_bytes(exprs);
+                && exprs.signature.chip.residence(loads.max(temporary)) == Residence::Cluster;
         }
         accumulators <= ACCUMULATOR_BYTES
             && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()

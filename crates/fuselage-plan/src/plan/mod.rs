@@ -39,7 +39,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// None if the graph has only one form.
     pub(crate) choice: Option<Arc<Choice>>,
-    chip: Target,
+    /// The device that it was made for.
+    pub target: Target,
     guards: Vec<Guard>,
     /// The placement and class of row count of each input that is a matrix.
     matrices: Vec<Option<(Placement, u64)>>,
@@ -66,7 +67,7 @@ impl Plan {
             check: None,
             notes: Vec::new(),
             choice: None,
-            chip: signature.chip,
+            target: signature.chip,
             guards: graph.inputs.iter().map(|input| input.guard).collect(),
             matrices: matrices(signature).collect(),
             output_placements: signature.outputs.to_vec(),
@@ -76,8 +77,8 @@ impl Plan {
     /// Whether planning for this call would give this very plan.
     pub fn admits(&self, signature: &Signature) -> bool {
         // Another way to regroup matters only if it leads to another choice.
-        (self.precision, self.chip)
-            == (signature.precision, Target { regroup: self.chip.regroup, ..signature.chip })
+        (self.precision, self.target)
+            == (signature.precision, Target { regroup: self.target.regroup, ..signature.chip })
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
             && (self.guards.iter().zip(signature.arguments))

@@ -97,7 +97,7 @@ impl Compiler {
         self.totals.plans.add(1);
         let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
         for operator in plan.operators.iter().filter(|operator| matches!(operator.work, Work::Fused(_))) {
-            let kernel = self.generator.kernel(&plan, operator, arch)?;
+            let kernel = self.generator.kernel(&plan, operator)?;
             if sources.insert(kernel.code().to_owned()) {
                 kernels.push(kernel);
             }

@@ -47,6 +47,8 @@ pub struct Explanation {
 pub struct ExplainedOperator {
     /// Its kind: `cell`, `multi_agg`, `row`, `outer` or `library`.
     pub template: &'static str,
+    /// The template file from which its GPU kernel is made, such as `row.cu`. None for a library, and on the CPU.
+    pub kernel: Option<&'static str>,
     /// What it computes, one assignment to a line.
     pub text: String,
     /// Why its results go to memory instead of being fused into their readers.
@@ -61,6 +63,8 @@ pub struct ExplainedOperator {
     pub unfused_bytes: u64,
     /// Its arithmetic: one operation for each cell of a function or an aggregate, and two for each term of a product.
     pub flops: u64,
+    /// The shared memory that a block of its kernel is launched with; of several passes, the most. 0 without a kernel.
+    pub shared_bytes: u64,
 }
 
 /// A matrix, or a part of one, as an operator sees it.
@@ -153,7 +157,10 @@ impl Explanation {
         let described = Names::inputs(graph).arrange(inputs)?;
         let sizes = Sizes::estimated(&plan, &arguments, |input| described[input.0].stored_entries());
         let operators: Vec<_> = (plan.operators.iter())
-            .map(|operator| ExplainedOperator {
+            .map(|operator| (operator, fuselage_codegen::template_and_shared_bytes(&plan, operator).unzip()))
+            .map(|(operator, (kernel, shared_bytes))| ExplainedOperator {
+                kernel,
+                shared_bytes: shared_bytes.unwrap_or(0),
                 template: operator.template().name(),
                 text: operator.text.clone(),
                 cuts: operator.cuts.clone(),

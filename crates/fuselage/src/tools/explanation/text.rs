@@ -42,6 +42,9 @@ impl fmt::Display for Explanation {
             operator.cuts.iter().try_for_each(|cut| writeln!(f, "   cut    {cut}"))?;
             writeln!(f, "   moves  {}", Traffic(operator.moved_bytes, operator.unfused_bytes))?;
             writeln!(f, "   does   {}", with_prefix(operator.flops, "flop"))?;
+            if let Some(kernel) = operator.kernel {
+                writeln!(f, "   kernel {kernel}, with {} of shared memory", size(operator.shared_bytes))?;
+            }
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
         writeln!(

@@ -1,22 +1,23 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
 use fuselage_ir::{Dim, InputId};
-use fuselage_plan::{Frame, PatternId, View};
+use fuselage_plan::{Frame, Limits, PatternId, View};
 
-use crate::pattern::Field;
+use crate::Error;
+use crate::builder::Field;
 
 /// Partial results are merged early enough to fit in this much scratch memory.
 const SCRATCH_BYTES: u64 = 32 << 20;
 /// The most rows that a thread sums in the program's type before its sum is widened, while scratch memory lasts.
-const LONGEST_RUN: u64 = 512;
+const MAX_RUN_ROWS: u64 = 512;
 /// Work that the blocks cannot share evenly is cut this many times finer than the grid.
 const WAVES: u64 = 4;
 /// The same for the parts of long rows, whose partial results cost next to nothing.
 const ROW_WAVES: u64 = 16;
-/// The idle share of a device from which more parts of a strip pay, and the rows that each part then needs.
-const MOST_IDLE_PERCENT: u64 = 40;
-const LEAST_PART_ROWS: u64 = 64;
-const MOST_BLOCKS: u64 = i32::MAX as u64;
+/// Strips of columns are cut into more parts if more of the device would be idle, and each part keeps enough rows.
+const MAX_IDLE_PERCENT: u64 = 40;
+const MIN_PART_ROWS: u64 = 64;
+const MAX_BLOCKS: u64 = i32::MAX as u64;
 
 /// The source and launch recipe of one fused operator.
 #[derive(Clone, Debug)]
@@ -44,6 +45,22 @@ pub struct Pass {
     pub shared_percent: u32,
     /// Dynamic shared memory for a block. It may exceed the 48 KiB that a function has without asking.
     pub shared_bytes: u32,
+}
+
+impl Pass {
+    /// Fails unless a device with these limits can launch the pass with so many parameters.
+    pub fn check(&self, limits: Limits, parameters: usize) -> Result<(), Error> {
+        let needs = [
+            (self.shared_bytes.into(), limits.block_shared_bytes, "bytes of shared memory"),
+            (self.threads.into(), Limits::BLOCK_THREADS, "threads in a block"),
+            (self.cluster.into(), limits.cluster_blocks, "blocks in a cluster"),
+            (8 * parameters as u64, Limits::PARAMETER_BYTES, "bytes of parameters"),
+        ];
+        match needs.into_iter().find(|(needed, limit, _)| needed > limit) {
+            Some((needed, limit, what)) => Err(Error::Limit(format!("needs {needed} {what}, of {limit}"))),
+            None => Ok(()),
+        }
+    }
 }
 
 /// The sizes of a kernel's launches in one call.
@@ -81,7 +98,7 @@ pub(crate) struct Grid {
     pub items: Items,
     /// The blocks that fit on one multiprocessor.
     pub resident: u64,
-    /// Whether blocks stay and loop, rather than take one item each.
+    /// Whether blocks are persistent: each loops over many items, rather than taking one.
     pub persistent: bool,
     pub partials: Vec<Partials>,
     pub pieces: Option<PiecePass>,
@@ -121,14 +138,14 @@ impl Items {
     }
 }
 
-/// The parts of each strip with which blocks fill a device that holds `full` of them. Each part costs a row of partial
-/// results, so they fill it only once, unless that leaves it nearly half idle and the parts are long.
+/// Into how many parts to cut each strip, on a device that runs `full` blocks at once. Each part costs a row of partial
+/// results, so the parts make one wave of blocks, unless that leaves nearly half of the device idle.
 fn filling_parts(strips: u64, rows: u64, full: u64) -> u64 {
     let idle_percent = |&parts: &u64| 100 - 100 * strips * parts / (strips * parts).next_multiple_of(full);
     let once = (full / strips).max(1);
-    let more = if idle_percent(&once) > MOST_IDLE_PERCENT { 2 } else { 0 };
+    let more = if idle_percent(&once) > MAX_IDLE_PERCENT { 2 } else { 0 };
     (once..=once + more)
-        .filter(|parts| rows / parts >= LEAST_PART_ROWS)
+        .filter(|parts| rows / parts >= MIN_PART_ROWS)
         .min_by_key(idle_percent)
         .unwrap_or(once)
 }
@@ -160,29 +177,29 @@ impl Kernel {
             partials.map(|partials| partials.values.of(arguments) * partials.state_bytes).sum()
         };
         let (block_bytes, part_bytes) = (bytes(true), bytes(false));
-        let most_parts = (SCRATCH_BYTES / part_bytes.max(1)).max(1);
+        let max_parts = (SCRATCH_BYTES / part_bytes.max(1)).max(1);
 
         let (items, parts, wanted) = match grid.items {
             Items::Flat { cells } => ((rows * cols).div_ceil(cells), 1, full),
             Items::Rows { rows: tile, turns } => {
                 let tiles = rows.div_ceil(tile);
-                (tiles, 1, (tiles * turns).div_ceil(LONGEST_RUN).next_multiple_of(full))
+                (tiles, 1, (tiles * turns).div_ceil(MAX_RUN_ROWS).next_multiple_of(full))
             }
             // Clusters leave some multiprocessors out, so no count of them is known to fill the device.
-            Items::ClusterRows { blocks } => (rows * blocks, 1, MOST_BLOCKS),
+            Items::ClusterRows { blocks } => (rows * blocks, 1, MAX_BLOCKS),
             Items::RowParts { span } => {
                 let enough =
                     if grid.partials.is_empty() { u64::MAX } else { (ROW_WAVES * full).div_ceil(rows) };
-                let parts = cols.div_ceil(span).min(enough).min(most_parts);
+                let parts = cols.div_ceil(span).min(enough).min(max_parts);
                 (rows * parts, parts, WAVES * full)
             }
             Items::StripParts { span } => {
                 let strips = cols.div_ceil(span);
                 let parts = rows
-                    .div_ceil(LONGEST_RUN)
+                    .div_ceil(MAX_RUN_ROWS)
                     .next_multiple_of(filling_parts(strips, rows, full))
                     .min(rows)
-                    .min(most_parts);
+                    .min(max_parts);
                 (strips * parts, parts, WAVES * full)
             }
             Items::Tiles { rows: down, cols: across } => {
@@ -190,8 +207,8 @@ impl Kernel {
             }
         };
         let fitting = (SCRATCH_BYTES / block_bytes.max(1)).max(1);
-        let most_blocks = if fitting > full { fitting / full * full } else { fitting };
-        let blocks = items.min(if grid.persistent { wanted.min(most_blocks) } else { MOST_BLOCKS });
+        let max_blocks = if fitting > full { fitting / full * full } else { fitting };
+        let blocks = items.min(if grid.persistent { wanted.min(max_blocks) } else { MAX_BLOCKS });
         let blocks = blocks - blocks % grid.items.cluster();
 
         let waiting = |count: u64, bytes: u64| if count > 1 { count * bytes } else { 0 };

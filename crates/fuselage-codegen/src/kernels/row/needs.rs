@@ -1,22 +1,22 @@
-//! Which form each vector of a row takes: spread over the lanes of its group, or whole in every lane.
+//! Decides how each vector of a row is distributed: spread over the lanes of its group, or whole in every lane.
 
 use std::collections::BTreeSet;
 
 use fuselage_ir::Precision;
 use fuselage_plan::{EntryOp, Fused, NARROW, SinkKind, StepId, StepOp, View};
 
-use crate::draft::Draft;
+use crate::builder::KernelBuilder;
 
 /// A lane fetches a dense row of up to one sector by itself. Wider rows are fetched by the whole group.
 const SECTOR_BYTES: u64 = 32;
 
-/// Tensor cores multiply rows that have so many lanes each by so many columns at a time.
-pub(super) const TENSOR_LANES: u64 = 4;
-pub(super) const TENSOR_COLUMNS: u64 = 8;
+/// One tensor-core instruction takes each row from this many lanes, and gives this many columns of the product.
+pub(crate) const TENSOR_LANES: u64 = 4;
+pub(crate) const TENSOR_COLUMNS: u64 = 8;
 
 /// A vector's width and the lanes that it is spread over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Form {
+pub(crate) struct Form {
     pub width: u64,
     pub lanes: u64,
 }
@@ -27,20 +27,32 @@ impl Form {
     }
 
     /// The cells in each lane.
-    pub fn count(self, draft: &Draft) -> u64 {
-        let run = draft.run(self.width);
+    pub fn count(self, builder: &KernelBuilder) -> u64 {
+        let run = builder.run(self.width);
         (self.width / run).div_ceil(self.lanes) * run
     }
 
     /// Whether tensor cores multiply rows of this form by a side input of `cols` columns.
-    pub fn suits_tensors(self, cols: u64, draft: &Draft) -> bool {
-        let has_cores = draft.arch.has_tensor_cores() && draft.plan.precision == Precision::F64;
-        has_cores && draft.fused.entries.is_none() && self.lanes == TENSOR_LANES && cols > TENSOR_COLUMNS / 2
+    pub fn suits_tensors(self, cols: u64, builder: &KernelBuilder) -> bool {
+        let has_cores = builder.limits.tensor_cores && builder.plan.precision == Precision::F64;
+        has_cores
+            && builder.fused.entries.is_none()
+            && self.lanes == TENSOR_LANES
+            && cols > TENSOR_COLUMNS / 2
     }
 
-    pub fn declaration(self, draft: &Draft) -> String {
-        let (run, lane) = (draft.run(self.width), if self.lanes == 1 { "0" } else { "lane" });
-        format!("const fl::Row<{}, {}, {run}> {}({lane});", self.width, self.lanes, self.name())
+    /// The type of its layout in the kernel.
+    pub fn c_type(self, builder: &KernelBuilder) -> String {
+        format!("fl::Row<{}, {}, {}>", self.width, self.lanes, builder.run(self.width))
+    }
+
+    pub fn declaration(self, builder: &KernelBuilder) -> String {
+        format!(
+            "const {} {}({});",
+            self.c_type(builder),
+            self.name(),
+            if self.lanes == 1 { "0" } else { "lane" }
+        )
     }
 
     /// The name of its layout in the kernel.
@@ -51,7 +63,7 @@ impl Form {
 
 /// The forms in which each step is needed. A cellwise step is computed in each; the results of other steps are
 /// whole, and are shared out afterwards if need be.
-pub(super) struct Needs<'a> {
+pub(crate) struct Needs<'a> {
     fused: &'a Fused,
     lanes: u64,
     widest: u64,
@@ -61,8 +73,8 @@ pub(super) struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(draft: &Draft<'a>, lanes: u64) -> Self {
-        let (fused, sector) = (draft.fused, SECTOR_BYTES / draft.real_bytes());
+    pub fn new(builder: &KernelBuilder<'a>, lanes: u64) -> Self {
+        let (fused, sector) = (builder.fused, SECTOR_BYTES / builder.real_bytes());
         let widest = fused.width().fixed().expect("rows on the chip have a fixed width");
         let mut needs =
             Self { fused, lanes, widest, sector, forms: vec![BTreeSet::new(); fused.steps.len()] };
@@ -105,17 +117,16 @@ impl<'a> Needs<'a> {
 
     /// The forms of the dense rows that are fetched for each stored entry.
     pub fn fetched(&self) -> Vec<Form> {
-        let dots =
-            self.fused.entries.iter().flat_map(|entries| &entries.steps).filter_map(|step| match step.op {
-                EntryOp::Sddmm(left, _) => Some(self.dot_form(left)),
-                _ => None,
-            });
+        let dots = self.fused.entries.iter().flat_map(|entries| &entries.steps).filter_map(|step| {
+            let EntryOp::Sddmm(left, _) = step.op else { return None };
+            Some(self.dot_form(left))
+        });
         let products =
             self.fused.steps.iter().enumerate().filter(|(_, step)| matches!(step.op, StepOp::Spmm(..)));
         dots.chain(products.map(|(index, _)| self.first_form(StepId(index)))).collect()
     }
 
-    /// The form of a vector that nothing forces into another.
+    /// The default form of a vector: whole if it is narrow beside the operator's rows, and else spread.
     fn natural(&self, id: StepId) -> Form {
         let width = self.width(id);
         if width <= NARROW && width < self.widest { Form::whole(width) } else { self.spread(id) }
@@ -128,14 +139,22 @@ impl<'a> Needs<'a> {
 
     /// The form in which `reader`, computed in `form`, takes its operand `arg`.
     pub fn operand_form(&self, reader: StepId, form: Form, arg: StepId) -> Form {
+        use StepOp::*;
         match self.fused.steps[reader.0].op {
-            StepOp::Reduce(_) | StepOp::RowMatMul(_) => self.natural(arg),
-            StepOp::Map(_) | StepOp::Broadcast if self.width(arg) == form.width => form,
-            _ => Form::whole(self.width(arg)),
+            Reduce(_) | RowMatMul(_) => self.natural(arg),
+            Map(_) | Broadcast if self.width(arg) == form.width => form,
+            Map(_) | Broadcast | Slice(_) | Concat => Form::whole(self.width(arg)),
+            Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_)
+            | EntryReduce(..) | Spmm(..) => unreachable!("it reads no step of the row"),
         }
     }
 
-    /// A sink's operands and their forms. Of a cross, the wider comes first.
+    /// The form of the rows that a `RowMatMul` step multiplies.
+    pub fn multiplied_form(&self, id: StepId) -> Form {
+        self.natural(self.fused.steps[id.0].args[0])
+    }
+
+    /// A sink's operands and their forms. Of an outer product, the wider comes first.
     pub fn sink_operands(&self, kind: SinkKind) -> Vec<(StepId, Form)> {
         match kind {
             SinkKind::OuterAccumulate(left, right) => {
@@ -144,7 +163,11 @@ impl<'a> Needs<'a> {
                 vec![(wide, self.spread(wide)), (narrow, Form::whole(self.width(narrow)))]
             }
             SinkKind::SpmmAtomic(_, step) => vec![(step, Form::whole(self.width(step)))],
-            _ => kind.steps().map(|step| (step, self.natural(step))).collect(),
+            SinkKind::Store(step)
+            | SinkKind::Rows(_, step)
+            | SinkKind::Columns(_, step)
+            | SinkKind::Full(_, step) => vec![(step, self.natural(step))],
+            SinkKind::Entries(_) => Vec::new(),
         }
     }
 }

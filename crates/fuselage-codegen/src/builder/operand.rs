@@ -4,7 +4,7 @@ use fuselage_ir::Dim;
 use fuselage_plan::{Buffer, Orientation, View};
 
 /// The bytes that the widest load or store moves.
-pub(crate) const WIDEST_ACCESS: u64 = 16;
+pub(crate) const MAX_ACCESS_BYTES: u64 = 16;
 
 /// The facts about a view that hold in every call.
 #[derive(Clone, Copy, Debug)]
@@ -25,13 +25,14 @@ impl Facts {
     pub fn new(view: View, buffer: &Buffer) -> Self {
         let cell_bytes = buffer.storage.bytes();
         let pitch = buffer.shape.cols.fixed().filter(|_| buffer.packed);
+        // A stride is fixed if it comes out the same for two different pitches.
         let (one, other) = (view.strides(pitch.unwrap_or(2)), view.strides(pitch.unwrap_or(3)));
         let (row_stride, col_stride) =
             ((one.0 == other.0).then_some(one.0), (one.1 == other.1).then_some(one.1));
 
-        // An unknown pitch is stood in for by the least that it is known to be a multiple of.
-        let unit = pitch.unwrap_or(if buffer.packed { 1 } else { WIDEST_ACCESS / cell_bytes });
-        let most = if buffer.aligned { WIDEST_ACCESS } else { cell_bytes };
+        // If the pitch is known only at run time, alignment follows from a number that divides it.
+        let unit = pitch.unwrap_or(if buffer.packed { 1 } else { MAX_ACCESS_BYTES / cell_bytes });
+        let most = if buffer.aligned { MAX_ACCESS_BYTES } else { cell_bytes };
         let divisor = |cells: u64| 1 << ((cells * cell_bytes) | most).trailing_zeros();
         let start_alignment = match pitch {
             Some(pitch) => divisor(view.origin.0 * pitch + view.origin.1),
@@ -52,12 +53,12 @@ impl Facts {
         if self.col_stride == Some(1) { run.min(self.row_alignment / self.cell_bytes) } else { 1 }
     }
 
-    /// The same, for runs that pay no regard to rows.
+    /// The same, for runs that may cross the end of a row.
     pub fn flat_pack(&self, run: u64) -> u64 {
         if self.is_packed { run.min(self.start_alignment / self.cell_bytes) } else { 1 }
     }
 
-    /// Whether neighbours in memory lie in one column, so that reading along a row wastes most of each sector.
+    /// Whether the view is column-major, so that loads along a row do not coalesce.
     pub fn runs_down(&self) -> bool {
         self.view.orientation == Orientation::Transposed && !self.view.shape.is_vector()
     }

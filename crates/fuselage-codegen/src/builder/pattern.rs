@@ -2,9 +2,8 @@
 
 use fuselage_plan::{BufferId, Format, Orientation, PatternId, PatternMemory, SparseView, View};
 
-use crate::draft::Draft;
-use crate::operand::Operand;
-use crate::recipe::Parameter;
+use super::{KernelBuilder, Operand};
+use crate::launch::Parameter;
 
 /// An address or a count of a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +39,7 @@ impl Field {
     }
 }
 
-impl Draft<'_> {
+impl KernelBuilder<'_> {
     fn index_type(&self, id: PatternId) -> &'static str {
         if self.plan.patterns[id.0].wide { "u64" } else { "unsigned" }
     }

@@ -1,13 +1,14 @@
 //! Spells names, numbers and types in CUDA C++. Whatever a script's author wrote stays inert.
 
-use fuselage_ir::{Agg, Precision, Storage};
+use fuselage_ir::{Agg, Func, Precision, Storage};
+use fuselage_plan::SinkKind;
 
-const LONGEST_NAME: usize = 24;
+const MAX_NAME_LENGTH: usize = 24;
 
 /// An identifier that shows `name` and ends in `_` and `tag`. No keyword or macro has that form.
 pub(crate) fn identifier(name: Option<&str>, tag: impl std::fmt::Display) -> String {
     let letters = name.unwrap_or_default().chars().filter(char::is_ascii_alphanumeric);
-    let stem: String = letters.skip_while(char::is_ascii_digit).take(LONGEST_NAME).collect();
+    let stem: String = letters.skip_while(char::is_ascii_digit).take(MAX_NAME_LENGTH).collect();
     format!("{}_{tag}", if stem.is_empty() { "t" } else { &stem })
 }
 
@@ -42,6 +43,44 @@ pub(crate) fn storage(storage: Storage) -> &'static str {
     }
 }
 
+/// A step's value in one lane.
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    /// An expression for one number, which stands for every cell.
+    Number(String),
+    /// The name of an array of the lane's cells.
+    Array(String),
+}
+
+impl Value {
+    pub fn at(&self, index: impl std::fmt::Display) -> String {
+        match self {
+            Self::Number(text) => text.clone(),
+            Self::Array(name) => format!("{name}[{index}]"),
+        }
+    }
+
+    /// The cell in a loop over `i`.
+    pub fn cell(&self) -> String {
+        self.at("i")
+    }
+
+    /// The cells as an argument of array type.
+    pub fn array(&self) -> String {
+        match self {
+            Self::Number(text) => format!("{{{text}}}"),
+            Self::Array(name) => name.clone(),
+        }
+    }
+}
+
+/// The cell `i` of a function of these operands.
+pub(crate) fn apply<'a>(func: Func, args: impl Iterator<Item = &'a Value>) -> String {
+    let substitute =
+        |text: String, (index, arg): (usize, &Value)| text.replace(&format!("${index}"), &arg.cell());
+    args.enumerate().fold(func.info().c.to_owned(), substitute)
+}
+
 /// The type of a running aggregate, as `aggregates.cuh` defines it.
 #[derive(Clone, Copy)]
 pub(crate) enum State {
@@ -51,6 +90,17 @@ pub(crate) enum State {
 }
 
 impl State {
+    /// The state of a sink's partial results, if it has any.
+    pub fn of_sink(kind: SinkKind) -> Option<Self> {
+        match kind {
+            SinkKind::Rows(agg, _) | SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) => {
+                Some(Self::Of(agg))
+            }
+            SinkKind::OuterAccumulate(..) | SinkKind::SpmmAtomic(..) => Some(Self::PlainSum),
+            SinkKind::Store(_) | SinkKind::Entries(_) => None,
+        }
+    }
+
     /// The type in which a thread steps through cells.
     pub fn narrow(self) -> String {
         match self {

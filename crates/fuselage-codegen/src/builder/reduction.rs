@@ -1,31 +1,24 @@
-//! Aggregated results, whose parts meet in scratch memory and are finished by a second pass.
+//! Reductions across blocks. Each block leaves partial results in scratch memory, and a second pass merges them.
 
 use fuselage_ir::{Agg, Dim};
 use fuselage_plan::View;
 
-use crate::draft::{Draft, Value};
-use crate::recipe::{Parameter, Partials};
-use crate::text::{self, State};
-
-/// As in `reduce.cuh`.
-pub(crate) const FINISH_THREADS: u64 = 256;
-pub(crate) const WARP: u64 = 32;
+use super::{KernelBuilder, Section, State, Value, text};
+use crate::launch::{Parameter, Partials};
 
 /// The aggregated results of a kernel.
 #[derive(Default)]
-pub(crate) struct Gathers {
-    /// What every pass declares, results and all else.
+pub(crate) struct Reductions {
+    /// The declarations that every pass starts with: of these results, and of sparse operands.
     pub declarations: Vec<String>,
     pub finishes: Vec<String>,
     pub partials: Vec<Partials>,
-    /// The bytes of the largest state.
-    pub largest_state: u64,
     /// The bytes of the states that one piece of a long row leaves.
     pub piece_bytes: u64,
 }
 
 /// One aggregated result.
-pub(crate) struct Gather<'a> {
+pub(crate) struct Reduction<'a> {
     pub state: State,
     /// A column of values, or a matrix whose rows are runs of values.
     pub target: View,
@@ -33,25 +26,25 @@ pub(crate) struct Gather<'a> {
     pub count: &'a str,
     /// The number of cells that each value aggregates.
     pub cells: &'a str,
-    /// Whether each block leaves a part of each value, rather than `parts` of the blocks.
+    /// Whether every block has a partial result for each value. If not, each value has `parts` of them.
     pub per_block: bool,
 }
 
-impl Draft<'_> {
+impl KernelBuilder<'_> {
     pub fn scratch(&mut self) -> String {
         self.parameter(Parameter::Scratch, "unsigned char*", "scratch".to_owned())
     }
 
     /// Declares something in every pass, once.
     pub fn declare(&mut self, line: String) {
-        if !self.gathers.declarations.contains(&line) {
-            self.gathers.declarations.push(line);
+        if !self.reductions.declarations.contains(&line) {
+            self.reductions.declarations.push(line);
         }
     }
 
     /// Declares a result in both passes, and gives its name.
-    pub fn gather(&mut self, Gather { state, target, count, cells, per_block }: Gather) -> String {
-        let index = self.gathers.partials.len();
+    pub fn reduction(&mut self, Reduction { state, target, count, cells, per_block }: Reduction) -> String {
+        let index = self.reductions.partials.len();
         let result = self.operand(target, true);
         let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
         let scratch = self.scratch();
@@ -62,14 +55,13 @@ impl Draft<'_> {
         let inner = target.shape.cols.fixed().expect("the runs of a result are narrow");
         let count = if inner == 1 { count.to_owned() } else { format!("{count} * {inner}") };
         let (state, state_bytes) = (state.wide(), 8 * state.numbers(self.plan.precision));
-        self.gathers.declarations.push(format!(
+        self.reductions.declarations.push(format!(
             "const fl::Gather<{state}, real, {inner}> {name}({scratch}, {parts}, {count}, {cells}, {}, {}, {});",
             result.pointer, result.row_stride, result.col_stride
         ));
-        self.gathers.finishes.push(format!("{name}.finish({index});"));
+        self.reductions.finishes.push(format!("{name}.finish({index});"));
         let values = target.shape.rows.fixed().map_or(target.shape.rows, |rows| Dim::Fixed(rows * inner));
-        self.gathers.partials.push(Partials { values, state_bytes, per_block });
-        self.gathers.largest_state = self.gathers.largest_state.max(state_bytes);
+        self.reductions.partials.push(Partials { values, state_bytes, per_block });
         name
     }
 
@@ -82,11 +74,11 @@ impl Draft<'_> {
         value: &Value,
         layout: &str,
     ) -> String {
-        let gather =
-            self.gather(Gather { state: State::Of(agg), target, count: "1", cells, per_block: true });
-        let total = format!("{gather}_total");
-        self.line("once", format!("{} {total};", State::Of(agg).wide()));
-        self.line("last", format!("{gather}.put_block<THREADS>(blockIdx.x, 0, {total});"));
-        format!("{total}.merge(fl::fold<{}>({}, {layout}).widen(0));", State::Of(agg).narrow(), value.array)
+        let reduction =
+            self.reduction(Reduction { state: State::Of(agg), target, count: "1", cells, per_block: true });
+        let total = format!("{reduction}_total");
+        self.line(Section::Once, format!("{} {total};", State::Of(agg).wide()));
+        self.line(Section::Last, format!("{reduction}.put_block<THREADS>(blockIdx.x, 0, {total});"));
+        format!("{total}.merge(fl::fold<{}>({}, {layout}).widen(0));", State::Of(agg).narrow(), value.array())
     }
 }

@@ -1,0 +1,120 @@
+//! Renders a builder's statements into a template, and gives the kernel with its launch recipe.
+
+use std::collections::BTreeSet;
+
+use tera::{Context, Tera};
+
+use super::{KernelBuilder, text};
+use crate::launch::{Grid, Items, PiecePass};
+use crate::{Kernel, Pass};
+
+/// As in `reduce.cuh`.
+const FINISH_THREADS: u64 = 256;
+
+macro_rules! sections {
+    ($($(#[$doc:meta])* $variant:ident $name:literal,)+) => {
+        /// A place in a template where statements go.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Section { $($(#[$doc])* $variant,)+ }
+
+        /// Each section with the name of its variable in the templates.
+        const SECTIONS: &[(Section, &str)] = &[$((Section::$variant, $name),)+];
+    };
+}
+
+sections! {
+    /// Before and after all loops.
+    Once "once", Last "last",
+    /// In a sweep: before, in and after the inner loop.
+    Outer "outer", Inner "inner", After "after",
+    /// The copies of a tile to shared memory, and back.
+    Fetches "fetches", Flushes "flushes",
+    /// The work on one row.
+    EachRow "each_row",
+    /// For a sparse row: before and in the loop over its entries, and in a second loop that scatters them.
+    RowStart "row_start", RowEntries "row_entries", Scattered "scattered",
+    /// For a piece of a long sparse row: before, in and after the loop over its entries.
+    PieceStart "piece_start", PieceEntries "piece_entries", PieceEnd "piece_end",
+}
+
+/// The template that was chosen for an operator, and the sizes of its blocks.
+pub(crate) struct KernelConfig {
+    /// The template's file.
+    pub template: &'static str,
+    /// A sentence on how the kernel works.
+    pub summary: String,
+    pub headers: Vec<&'static str>,
+    pub threads: u64,
+    pub shared_bytes: u64,
+    /// The blocks that fit on one multiprocessor.
+    pub resident: u64,
+    pub persistent: bool,
+    pub items: Items,
+    pub pieces: Option<PiecePass>,
+    /// The template's own variables.
+    pub numbers: Vec<(&'static str, u64)>,
+}
+
+impl KernelBuilder<'_> {
+    fn name(&self) -> String {
+        format!("fuselage_{}", self.fused.template.name())
+    }
+
+    /// The entry points, in the order in which they run.
+    pub fn passes(&self, config: &KernelConfig) -> Vec<Pass> {
+        let pass = |suffix: &str, threads: u64, cluster: u64, shared_bytes: u64| Pass {
+            entry: self.name() + suffix,
+            threads: threads as u32,
+            cluster: cluster as u32,
+            shared_percent: self.limits.shared_percent(config.resident, shared_bytes),
+            shared_bytes: shared_bytes as u32,
+        };
+        let pieces = config.pieces.map(|pieces| pass("_pieces", pieces.threads, 1, 0));
+        let main = pass("", config.threads, config.items.cluster(), config.shared_bytes);
+        let state_bytes = self.reductions.partials.iter().map(|partials| partials.state_bytes).max();
+        let finish = state_bytes.map(|bytes| pass("_finish", FINISH_THREADS, 1, FINISH_THREADS * bytes));
+        pieces.into_iter().chain([main]).chain(finish).collect()
+    }
+
+    pub fn render(self, templates: &Tera, script: &str, config: KernelConfig) -> Result<Kernel, tera::Error> {
+        let parameters = self.parameters.iter().map(|(_, c_type, name)| format!("\n        {c_type} {name}"));
+        let mut context = Context::new();
+        context.insert("script", &script.lines().map(text::comment).collect::<Vec<_>>());
+        context.insert("kind", self.fused.template.name());
+        context.insert("template", config.template);
+        context.insert("summary", &config.summary);
+        context.insert("headers", &config.headers.iter().chain(&self.headers).collect::<BTreeSet<_>>());
+        context.insert("real", text::storage(self.plan.precision.storage()));
+        context.insert("name", &self.name());
+        context.insert("parameters", &parameters.collect::<Vec<_>>().join(","));
+        context.insert("gathers", &self.reductions.declarations);
+        context.insert("finishes", &self.reductions.finishes);
+        for (key, number) in
+            [("threads", config.threads), ("blocks", config.resident)].iter().chain(&config.numbers)
+        {
+            context.insert(*key, number);
+        }
+        for &(section, name) in SECTIONS {
+            let lines = self.statements.iter().filter(|line| line.0 == section).map(|line| &line.1);
+            context.insert(name, &lines.collect::<Vec<_>>());
+        }
+
+        let KernelConfig { items, resident, persistent, pieces, .. } = config;
+        Ok(Kernel {
+            source: templates.render(config.template, &context)?,
+            name: self.name(),
+            passes: self.passes(&config),
+            parameters: self.parameters.into_iter().map(|(parameter, ..)| parameter).collect(),
+            grid: Grid {
+                rows: self.fused.rows,
+                cols: self.fused.width(),
+                items,
+                resident,
+                persistent,
+                pieces,
+                piece_bytes: self.reductions.piece_bytes,
+                partials: self.reductions.partials,
+            },
+        })
+    }
+}

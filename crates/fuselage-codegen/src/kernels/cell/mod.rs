@@ -1,0 +1,273 @@
+//! Kernels for cellwise operators that take their width at run time: flat runs of cells, and rows too wide for
+//! the chip. Narrower operators that broadcast or aggregate along an axis run as `row` kernels.
+
+mod sweep;
+
+use fuselage_ir::Dim;
+use fuselage_plan::{SinkKind, StepId, StepOp};
+
+pub(super) use self::sweep::Sweep;
+use crate::builder::{
+    KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP,
+};
+use crate::launch::{Items, Parameter};
+
+const THREADS: u64 = 256;
+/// The bytes that a thread loads before it uses the first, over all operands.
+const BYTES_IN_FLIGHT: u64 = 96;
+/// A thread's share of each row of a strip.
+const STRIP_BYTES: u64 = 64;
+
+struct Writer<'a, 'b> {
+    builder: &'a mut KernelBuilder<'b>,
+    sweep: Sweep,
+    run: u64,
+    values: Vec<Value>,
+    /// The offset in shared memory of each operand's tile.
+    tiles: Vec<(StepId, u64)>,
+}
+
+pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
+    let fused = builder.fused;
+    builder.parameter(Parameter::Count(fused.width()), "u64", "cols".to_owned());
+    if matches!(sweep, Sweep::Across | Sweep::Down) {
+        builder.parameter(Parameter::Parts, "u64", "parts".to_owned());
+    }
+    let run = match sweep {
+        Sweep::Flat => MAX_ACCESS_BYTES / builder.real_bytes(),
+        Sweep::Tiles { .. } => 1,
+        _ => builder.run(fused.width().fixed().unwrap_or(1)),
+    };
+    let run = run.min(1 << builder.max_cells().ilog2());
+    let streams =
+        builder.loads().filter(|(_, facts)| facts.view.shape != fuselage_ir::Shape::SCALAR).count() as u64;
+    let varying =
+        builder.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row).count() as u64;
+    let varying = varying.min(streams);
+    let most = (BYTES_IN_FLIGHT / builder.real_bytes() / varying.max(1)).min(builder.max_cells());
+    let cells = if sweep == Sweep::Down { most.min(STRIP_BYTES / builder.real_bytes()) } else { most };
+    let rounds = 1 << (cells / run).max(1).ilog2();
+    let rounds = match (sweep, fused.width().fixed()) {
+        (Sweep::Tiles { cols, .. }, _) => cols / WARP,
+        // A part-filled span takes as long as a full one, so the row is divided evenly among its spans.
+        (Sweep::Across | Sweep::Down, Some(width @ 1..)) => {
+            let in_all = width.div_ceil(THREADS * run);
+            in_all.div_ceil(in_all.div_ceil(rounds + rounds / 4))
+        }
+        _ => rounds,
+    };
+
+    let (tiles, tile_bytes) = sweep.shared_layout(builder);
+    let states = fused.sinks.iter().filter_map(|sink| State::of_sink(sink.kind));
+    let shared_bytes = states
+        .map(|state| THREADS / WARP * 8 * state.numbers(builder.plan.precision))
+        .fold(tile_bytes, u64::max);
+
+    let mut writer = Writer { builder, sweep, run, values: Vec::new(), tiles };
+    (0..fused.steps.len()).for_each(|index| writer.step(StepId(index)));
+    let accumulators: u64 = (0..fused.sinks.len()).map(|index| writer.sink(index, run * rounds)).sum();
+
+    let threads = THREADS;
+    let span = threads * run * rounds;
+    let (template, items, summary) = match sweep {
+        Sweep::Flat => ("cell.cu", Items::Flat { cells: span }, "The cells are one long run."),
+        Sweep::Across => ("cell.cu", Items::RowParts { span }, "Blocks sweep along the rows."),
+        Sweep::Down => {
+            ("cell_columns.cu", Items::StripParts { span }, "Blocks sweep down strips of columns.")
+        }
+        Sweep::Tiles { rows, cols } => {
+            ("cell_tiles.cu", Items::Tiles { rows, cols }, "Tiles are turned in shared memory.")
+        }
+    };
+    let in_flight = streams.max(1) + u64::from(sweep == Sweep::Down);
+    let registers = builder.registers(in_flight * run * rounds + accumulators);
+    let tile_rows = if let Sweep::Tiles { rows, .. } = sweep { rows } else { 1 };
+    KernelConfig {
+        template,
+        summary: summary.to_owned(),
+        headers: ["lanes.cuh", "reduce.cuh"]
+            .into_iter()
+            .chain((tile_rows > 1).then_some("tiles.cuh"))
+            .collect(),
+        threads,
+        shared_bytes,
+        resident: builder.limits.resident_blocks(threads, registers, shared_bytes),
+        persistent: builder.reductions.partials.iter().any(|partials| partials.per_block),
+        items,
+        pieces: None,
+        numbers: vec![
+            ("run", run),
+            ("rounds", rounds),
+            ("flat", (sweep == Sweep::Flat).into()),
+            ("tile_rows", tile_rows),
+        ],
+    }
+}
+
+impl Writer<'_, '_> {
+    /// The address of the span's first cell in an operand, the distance between its cells, and how many of them
+    /// one instruction moves.
+    fn place(&self, operand: &Operand) -> (String, String, String) {
+        let facts = operand.facts;
+        let (address, stride, pack) = match self.sweep {
+            Sweep::Flat if facts.is_packed => {
+                (format!("{} + first", operand.pointer), "1", facts.flat_pack(self.run))
+            }
+            Sweep::Flat if facts.view.shape.cols == Dim::ONE => {
+                (operand.at("first", ""), &*operand.row_stride, 1)
+            }
+            _ => (operand.at("row", "first"), &*operand.col_stride, facts.pack(self.run)),
+        };
+        // The cells after the last whole run of a flat sweep are taken one by one.
+        let pack = match pack {
+            1 => "1".to_owned(),
+            _ if pack == self.run => "span.RUN".to_owned(),
+            _ => format!("(span.RUN < {pack} ? 1 : {pack})"),
+        };
+        (address, stride.to_owned(), pack)
+    }
+
+    fn step(&mut self, id: StepId) {
+        let step = &self.builder.fused.steps[id.0];
+        let is_array = step.width != Dim::ONE || self.sweep == Sweep::Flat && step.per_row;
+        let section = match (self.sweep, step.per_row, is_array) {
+            (_, false, false) => Section::Once,
+            (Sweep::Across, true, false) | (Sweep::Down | Sweep::Tiles { .. }, false, true) => Section::Outer,
+            _ => Section::Inner,
+        };
+        let name = self.builder.step_name(id);
+        let cell = match step.op {
+            StepOp::Load(view) => {
+                let operand = self.builder.operand(view, false);
+                if is_array {
+                    let (address, stride, pack) = match self.sweep {
+                        Sweep::Tiles { cols, .. } if step.per_row => self.stage(id, &name, &operand, cols),
+                        _ => self.place(&operand),
+                    };
+                    let load = format!("fl::load<{pack}>({name}, span, {address}, {stride});");
+                    return self.values.push(self.builder.fill(section, &name, "span", load));
+                }
+                operand.first_cell("row")
+            }
+            StepOp::Lookup(view) => {
+                let (row, along) = ("row", "first + span.column(i)");
+                let down = self.sweep == Sweep::Flat && self.builder.fused.width() == Dim::ONE;
+                self.builder.lookup(view, if down { along } else { row }, along)
+            }
+            StepOp::RowIndex if !is_array => "real(row)".to_owned(),
+            StepOp::RowIndex | StepOp::ColumnIndex => "real(first + span.column(i))".to_owned(),
+            StepOp::Literal(_)
+            | StepOp::ScalarArg(_)
+            | StepOp::DimSize(_)
+            | StepOp::Map(_)
+            | StepOp::Broadcast => {
+                let args: Vec<Value> = step.args.iter().map(|arg| self.values[arg.0].clone()).collect();
+                self.builder.cellwise(id, &args)
+            }
+            StepOp::Reduce(_)
+            | StepOp::RowMatMul(_)
+            | StepOp::Slice(_)
+            | StepOp::Concat
+            | StepOp::EntryReduce(..)
+            | StepOp::Spmm(..) => unreachable!("a cellwise operator has no such step"),
+        };
+        self.values.push(self.builder.define(section, id, &name, is_array.then_some("span"), cell));
+    }
+
+    /// Copies an operand to its tile in shared memory, and gives its place there.
+    fn stage(&mut self, id: StepId, name: &str, operand: &Operand, cols: u64) -> (String, String, String) {
+        let &(_, offset) = self.tiles.iter().find(|tile| tile.0 == id).expect("each matrix has a tile");
+        let pitch = Sweep::pitch(cols);
+        let tile = format!("{name}_tile");
+        let kind = format!("fl::Tile<{}, THREADS, TILE_ROWS, {cols}, {pitch}>", operand.cell_type);
+        self.builder.line(Section::Once, format!("const {kind} {tile}({offset});"));
+        let (down, from) = (operand.facts.runs_down(), operand.at("top", "first"));
+        let strides = format!("{}, {}", operand.row_stride, operand.col_stride);
+        self.builder.line(
+            Section::Fetches,
+            format!("{tile}.fetch<1, {down}>({from}, count, span.width, {strides});"),
+        );
+        (format!("{tile}.row(slot)"), "1".to_owned(), "1".to_owned())
+    }
+
+    /// Writes a sink, and gives the numbers that it keeps in a thread that has `count` cells.
+    fn sink(&mut self, index: usize, count: u64) -> u64 {
+        let sink = &self.builder.fused.sinks[index];
+        let step = sink.kind.steps().next().expect("a sink reads a step");
+        let mut value = self.values[step.0].clone();
+        if let Value::Number(cell) = &value {
+            let name = format!("cells_of{index}");
+            value = self.builder.fill(
+                Section::Inner,
+                &name,
+                "span",
+                format!("FL_FOR(i, span.COUNT) {name}[i] = {cell};"),
+            );
+        }
+        match sink.kind {
+            SinkKind::Store(_) => {
+                let operand = self.builder.operand(sink.target, true);
+                let (address, stride, pack) = self.place(&operand);
+                self.builder.line(
+                    Section::Inner,
+                    format!("fl::store<{pack}>({}, span, {address}, {stride});", value.array()),
+                );
+                0
+            }
+            SinkKind::Full(agg, _) => {
+                let statement = self.builder.full_aggregate(agg, sink.target, "rows * cols", &value, "span");
+                self.builder.line(Section::Inner, statement);
+                2 * agg.state_numbers(self.builder.plan.precision)
+            }
+            SinkKind::Rows(agg, _) => {
+                let reduction = Reduction {
+                    state: State::Of(agg),
+                    target: sink.target,
+                    count: "rows",
+                    cells: "cols",
+                    per_block: false,
+                };
+                let (reduction, state) = (self.builder.reduction(reduction), State::Of(agg).narrow());
+                self.builder.line(Section::Outer, format!("{} {reduction}_row;", State::Of(agg).wide()));
+                self.builder.line(
+                    Section::Inner,
+                    format!(
+                        "{reduction}_row.merge(fl::fold<{state}>({}, span).widen(first));",
+                        value.array()
+                    ),
+                );
+                self.builder.line(
+                    Section::After,
+                    format!("{reduction}.put_block<THREADS>(part, row, {reduction}_row);"),
+                );
+                2 * agg.state_numbers(self.builder.plan.precision)
+            }
+            SinkKind::Columns(agg, _) => {
+                let reduction = Reduction {
+                    state: State::Of(agg),
+                    target: sink.target.transposed(),
+                    count: "cols",
+                    cells: "rows",
+                    per_block: false,
+                };
+                let reduction = self.builder.reduction(reduction);
+                self.builder.line(
+                    Section::Outer,
+                    format!("{} {reduction}_columns[span.COUNT];", State::Of(agg).narrow()),
+                );
+                self.builder.line(
+                    Section::Inner,
+                    format!("FL_FOR(i, span.COUNT) {reduction}_columns[i].step({}, 0);", value.cell()),
+                );
+                let put = format!(
+                    "{reduction}.put(part, first + span.column(i), {reduction}_columns[i].widen(0));"
+                );
+                self.builder.line(Section::After, format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
+                count * agg.state_numbers(self.builder.plan.precision)
+            }
+            SinkKind::OuterAccumulate(..) | SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => {
+                unreachable!("a cellwise operator has no such sink")
+            }
+        }
+    }
+}
