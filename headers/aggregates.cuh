@@ -12,7 +12,6 @@ struct Adding {
     template <class T> static FL_INLINE T finish(T value, u64) { return value; }
 };
 
-// The mean of floats, summed in double. Its error is far below a float's last digit, and it cannot overflow.
 struct Averaging : Adding {
     static FL_INLINE double finish(double value, u64 cells) { return value * (1 / double(cells)); }
 };
@@ -42,51 +41,8 @@ template <class T, class Rule> struct Fold {
     template <class F> FL_INLINE Fold map(F f) const { return {f(value)}; }
 };
 
-enum class Finish { SUM, MEAN, REMAINDER };
-
-// A compensated sum of doubles, whose value is `high * UP + low`. Knuth's TwoSum gives the exact rounding error of each
-// addition to `high`, and `low` collects these errors. `high` is scaled down so that 2^40 cells cannot overflow it. The
-// scaling costs nothing in a fused multiply-add, and the bits of a tiny cell that it drops are part of the error.
-// Once a cell is not finite, `low` is NaN and `high` is the result.
-template <Finish FINISH> struct Compensated {
-    using Wide = Compensated;
-    static constexpr bool COMMUTES = true;
-    static constexpr double UP = 0x1p40, DOWN = 0x1p-40;
-    double high = 0, low = 0;
-
-    FL_INLINE void step(double cell, int) {
-        const double sum = fma(cell, DOWN, high), added = sum - high;
-        low += fma(high - (sum - added), UP, fma(added, -UP, cell));
-        high = sum;
-    }
-    FL_INLINE void merge(Compensated other) {
-        const double sum = high + other.high, added = sum - high;
-        low = fma((high - (sum - added)) + (other.high - added), UP, low + other.low);
-        high = sum;
-    }
-    FL_INLINE double finish(u64 cells) const {
-        if constexpr (FINISH == Finish::SUM) return low == low ? fma(high, UP, low) : high;
-        // After cancellation `low` can be the larger part, so it is added to `high` first.
-        Compensated total{high, 0};
-        total.step(low, 0);
-        if constexpr (FINISH == Finish::MEAN) {
-            const double count = double(cells), inverse = 1 / count, quotient = total.high * inverse;
-            const double remainder = fma(fma(-quotient, count, total.high), UP, total.low);
-            return low == low ? fma(quotient, UP, remainder * inverse) : high;
-        }
-        const double sum = fma(high, UP, low);
-        return fabs(sum) < infinity<double>() ? fma(total.high, UP, -sum) + total.low : 0;
-    }
-    FL_INLINE Wide widen(u64) const { return *this; }
-    template <class F> FL_INLINE Compensated map(F f) const { return {f(high), f(low)}; }
-};
-
-// The sums of matrix products, which are not compensated.
-template <class T> using PlainSum = Fold<T, Adding>;
-
-template <class T> using Sum = Conditional<sizeof(T) == 8, Compensated<Finish::SUM>, PlainSum<T>>;
-template <class T> using Mean = Conditional<sizeof(T) == 8, Compensated<Finish::MEAN>, Fold<double, Averaging>>;
-template <class T> using SumRemainder = Compensated<Finish::REMAINDER>;
+template <class T> using Sum = Fold<T, Adding>;
+template <class T> using Mean = Fold<T, Averaging>;
 template <class T> using Prod = Fold<T, Multiplying>;
 template <class T> using Min = Fold<T, Choosing<false>>;
 template <class T> using Max = Fold<T, Choosing<true>>;

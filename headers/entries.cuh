@@ -79,14 +79,14 @@ FL_INLINE T dot(const T (&left)[COUNT], Layout layout, const S* right, u64 row_s
         FL_FOR(i, COUNT) if (layout.holds(i)) sums[j] = fma(left[i], cells[i], sums[j]);
     }
     sum_for_owners<TAKERS / 2>(sums);
-    PlainSum<T> total{sums[0]};
+    Sum<T> total{sums[0]};
     merge_in_warp<TAKERS, LANES>(total);
     return total.value;
 }
 
 // Adds each lane's `factor` times the row of `side` for its entry. A factor of 0 adds nothing.
 template <int PACK, class T, int COUNT, class Layout, class S, class I, int LANES, int TAKERS>
-FL_INLINE void add_rows(PlainSum<T> (&sums)[COUNT], T factor, Layout layout, const S* side, u64 row_stride, u64 col_stride,
+FL_INLINE void add_rows(Sum<T> (&sums)[COUNT], T factor, Layout layout, const S* side, u64 row_stride, u64 col_stride,
                         const Shared<I, LANES, TAKERS>& columns) {
     const Shared<T, LANES, TAKERS> factors(factor);
     FL_FOR(j, TAKERS) {
@@ -98,7 +98,7 @@ FL_INLINE void add_rows(PlainSum<T> (&sums)[COUNT], T factor, Layout layout, con
 
 // The same for a sparse side, whose zeros add nothing either.
 template <class T, int COUNT, class Layout, class I, class F>
-FL_INLINE void add_sparse_rows(PlainSum<T> (&sums)[COUNT], T own_factor, Layout layout, I own_column, F cell) {
+FL_INLINE void add_sparse_rows(Sum<T> (&sums)[COUNT], T own_factor, Layout layout, I own_column, F cell) {
 #pragma unroll 1
     for (int j = 0; j < Layout::LANES; ++j) {
         const int lane = threadIdx.x % WARP / Layout::LANES * Layout::LANES + j;
@@ -133,10 +133,7 @@ template <class Wide, int WIDTH> struct Pieces {
         for (u64 piece = first; piece * PIECE < length; piece += SHARERS) {
             FL_FOR(i, COUNT) totals[i].merge(of(start, piece)[layout.column(i)]);
         }
-        FL_FOR(i, COUNT) {
-            if constexpr (sizeof(A) == sizeof(Wide)) own[i] = totals[i];
-            else own[i].value = totals[i].value;
-        }
+        FL_FOR(i, COUNT) own[i].value = totals[i].value;
     }
 };
 

@@ -9,10 +9,6 @@ namespace fl {
 
 using u64 = unsigned long long;
 
-template <bool FIRST, class A, class B> struct Choice { using Type = A; };
-template <class A, class B> struct Choice<false, A, B> { using Type = B; };
-template <bool FIRST, class A, class B> using Conditional = typename Choice<FIRST, A, B>::Type;
-
 struct Half { unsigned short bits; };
 struct BFloat { unsigned short bits; };
 

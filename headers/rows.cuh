@@ -40,7 +40,7 @@ FL_INLINE void read_again() { asm volatile("" ::: "memory"); }
 // `product = row %*% side`, in every lane.
 template <class T, int K, int COUNT, class Layout, class Side>
 FL_INLINE void project(T (&product)[K], const T (&row)[COUNT], Layout layout, const Side& side) {
-    PlainSum<T> sums[K];
+    Sum<T> sums[K];
     FL_FOR(p, (COUNT * K + Side::PACK - 1) / Side::PACK) {
         const auto pack = side.pack(p);
         FL_FOR(cell, Side::PACK) {
@@ -59,7 +59,7 @@ template <class A, class T, int COUNT, class Layout> FL_INLINE T reduce(const T 
 
 // Adds the outer product of a row and a narrow vector.
 template <class T, int COUNT, int K>
-FL_INLINE void cross(PlainSum<T> (&sums)[COUNT * K], const T (&row)[COUNT], const T (&narrow)[K]) {
+FL_INLINE void cross(Sum<T> (&sums)[COUNT * K], const T (&row)[COUNT], const T (&narrow)[K]) {
     FL_FOR(j, COUNT * K) sums[j].value = fma(row[j / K], narrow[j % K], sums[j].value);
 }
 

@@ -45,7 +45,7 @@ namespace host {
 namespace {
 
 constexpr unsigned WARP = 32, MAX_THREADS = 1024, MAX_CLUSTER = 8, SAVED_REGISTERS = 6;
-constexpr Word MAX_SHARED_BYTES = 227 << 10, STACK_BYTES = 1 << 20, PAGE_BYTES = 4096, CACHE_LINE = 64;
+constexpr Word MAX_PARAMETER_BYTES = 4096, STACK_BYTES = 1 << 20, PAGE_BYTES = 4096, CACHE_LINE = 64;
 constexpr int POISON = 0xff;
 constexpr Word LAUNCH_DONE = 0;
 
@@ -219,10 +219,13 @@ void run_launch() {
     launch.cluster = receive_word();
     launch.shared_bytes = receive_word();
     const bool descending = receive_word();
+    const Word max_shared_bytes = receive_word(), max_cluster = receive_word();
     launch.parameters.resize(receive_word());
     for (Word& parameter : launch.parameters) parameter = receive_word();
     if (launch.threads == 0 || launch.threads % WARP || launch.threads > MAX_THREADS) fail("a block is 1 to 32 whole warps");
-    if (launch.shared_bytes > MAX_SHARED_BYTES) fail("more shared memory than a block can have");
+    if (launch.shared_bytes > max_shared_bytes) fail("more shared memory than a block can have");
+    if (launch.cluster > max_cluster) fail("more blocks than a cluster can have");
+    if (launch.parameters.size() * sizeof(Word) > MAX_PARAMETER_BYTES) fail("more parameters than a kernel can have");
     if (launch.cluster == 0 || launch.cluster > MAX_CLUSTER || gridDim.x % launch.cluster) {
         fail("a grid is whole clusters of 1 to 8 blocks");
     }

@@ -150,5 +150,8 @@ pub fn check_all(cases: &[Case], check: impl Fn(usize, &Case) -> Result + Sync) 
         report += &format!("{why}\n  of the script, with outputs {:?}\n", case.outputs);
         report.extend(case.script.lines().take(LINES_SHOWN).map(|line| format!("    {line}\n")));
     }
+    if settings::is_quick() {
+        report += &format!("\nFUSELAGE_TEST_SAMPLE={} repeats this run", settings::sample());
+    }
     assert!(failures.is_empty(), "{report}\n{} of {} cases failed", failures.len(), cases.len());
 }

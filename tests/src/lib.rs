@@ -5,6 +5,7 @@ pub mod compare;
 pub mod data;
 pub mod engine;
 pub mod graphs;
+pub mod hardware;
 pub mod host;
 pub mod memory;
 pub mod planning;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
-use fuselage_ir::{Argument, Dim, Graph};
+use fuselage_ir::{Argument, Dim, Graph, Precision};
 use fuselage_plan::{Placement, Plan, Regroup, Signature, Target, Work};
 
 use crate::Result;
@@ -52,12 +52,13 @@ impl Binding {
         })
     }
 
-    fn signature(&self, case: &Case, arch: Arch) -> Signature<'_> {
+    /// The call on a GPU of this architecture.
+    pub fn signature(&self, precision: Precision, atomics: bool, arch: Arch) -> Signature<'_> {
         let Self { arguments, inputs, outputs } = self;
-        let atomic_bytes = if case.atomics { ATOMIC_BYTES } else { 0 };
+        let atomic_bytes = if atomics { ATOMIC_BYTES } else { 0 };
         // These tiers launch one plan, and have no host to judge a check.
         let chip = Target { atomic_bytes, regroup: Regroup::Never, ..Target::gpu(arch) };
-        Signature { precision: case.precision, chip, arguments, inputs, outputs }
+        Signature { precision, chip, arguments, inputs, outputs }
     }
 }
 
@@ -67,7 +68,7 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
     let mut cache: Vec<Arc<Compiled>> = Vec::new();
     case.each_call(|_, call| {
         let binding = Binding::new(case, &graph, call)?;
-        let signature = binding.signature(case, arch);
+        let signature = binding.signature(case.precision, case.atomics, arch);
         if let Some(compiled) = cache.iter().find(|compiled| compiled.plan.admits(&signature)) {
             return Ok(compiled.clone());
         }
@@ -106,7 +107,7 @@ pub fn check_operators(case: &Case) -> Result {
     let graph = case.graph()?;
     let check = |_, call: &Call| {
         let binding = Binding::new(case, &graph, call)?;
-        let plan = Plan::new(&graph, &binding.signature(case, Arch(90)))?;
+        let plan = Plan::new(&graph, &binding.signature(case.precision, case.atomics, Arch(90)))?;
         if case.size == Size::Vast {
             check_lean(&plan, &binding.arguments)?;
         }

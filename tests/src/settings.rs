@@ -19,10 +19,15 @@ pub fn is_quick() -> bool {
         && case_filter().is_none()
 }
 
+/// Which of the `QUICK_STEP` samples a quick run takes. Together they are the full run.
+pub fn sample() -> usize {
+    number("FUSELAGE_TEST_SAMPLE").unwrap_or(0) as usize % QUICK_STEP
+}
+
 /// The seeds of the random graphs: `FUSELAGE_TEST_GRAPHS` of them, from `FUSELAGE_TEST_SEED`.
 pub fn seeds(full_count: u64) -> Range<u64> {
-    let first = number("FUSELAGE_TEST_SEED").unwrap_or(0);
     let count = if is_quick() { full_count.div_ceil(QUICK_STEP as u64) } else { full_count };
+    let first = number("FUSELAGE_TEST_SEED").unwrap_or(if is_quick() { sample() as u64 * count } else { 0 });
     first..first + number("FUSELAGE_TEST_GRAPHS").unwrap_or(count)
 }
 

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fuselage_plan::{Operator, Plan};
+use fuselage_plan::{Limits, Operator, Plan};
 use tera::Tera;
 
 use crate::builder::KernelBuilder;
-use crate::{Kernel, kernels};
+use crate::{Kernel, Resources, kernels};
 
 /// The options that NVRTC needs besides the architecture. Without `--fmad=false` it would round `a * b + c` once.
 pub const COMPILE_OPTIONS: &[&str] =
@@ -21,7 +21,7 @@ macro_rules! embedded {
 
 const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu");
 const HEADERS: &[(&str, &str)] = embedded!(
-    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh"
+    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh"
 );
 
 /// Why no kernel was generated.
@@ -45,8 +45,9 @@ pub enum Error {
     #[error("the operator has no kernel")]
     NoKernel,
     /// The kernel could not be launched, which is a bug in the generator.
-    #[error("the generated kernel {0}; please report this")]
-    Limit(String),
+    #[error("a generated kernel needs {needed} {what}, and the GPU allows {limit}")]
+    #[expect(missing_docs)]
+    Limit { needed: u64, limit: u64, what: &'static str },
 }
 
 fn known_names() -> String {
@@ -105,17 +106,28 @@ impl Generator {
     /// The kernel for one of a plan's fused operators, for the architecture of the plan's target.
     pub fn kernel(&self, plan: &Plan, operator: &Operator) -> Result<Kernel, Error> {
         let mut builder = KernelBuilder::new(plan, operator).ok_or(Error::NoKernel)?;
-        let (config, limits) = (kernels::write(&mut builder), builder.limits);
-        let kernel = builder.render(&self.templates, &operator.text, config)?;
-        kernel.passes.iter().try_for_each(|pass| pass.check(limits, kernel.parameters.len()))?;
-        Ok(kernel)
+        let config = kernels::write(&mut builder);
+        builder.resources(&config).check(builder.limits)?;
+        Ok(builder.render(&self.templates, &operator.text, config)?)
     }
 }
 
-/// The template file of an operator's kernel, and the most shared memory that a block of any of its passes asks for.
-/// None if it has no kernel.
-pub fn template_and_shared_bytes(plan: &Plan, operator: &Operator) -> Option<(&'static str, u64)> {
-    let mut builder = KernelBuilder::new(plan, operator)?;
-    let config = kernels::write(&mut builder);
-    Some((config.template, builder.passes(&config).iter().map(|pass| pass.shared_bytes.into()).max()?))
+impl Resources {
+    /// What an operator's kernel asks for, without its source. None if it has no kernel.
+    pub fn of(plan: &Plan, operator: &Operator) -> Option<Self> {
+        let mut builder = KernelBuilder::new(plan, operator)?;
+        let config = kernels::write(&mut builder);
+        Some(builder.resources(&config))
+    }
+
+    fn check(self, limits: Limits) -> Result<(), Error> {
+        let needs = [
+            (self.shared_bytes, limits.block_shared_bytes, "bytes of shared memory"),
+            (self.threads, Limits::BLOCK_THREADS, "threads in a block"),
+            (self.cluster, limits.cluster_blocks, "blocks in a cluster"),
+            (self.parameter_bytes, Limits::PARAMETER_BYTES, "bytes of parameters"),
+        ];
+        let excess = needs.into_iter().find(|(needed, limit, _)| needed > limit);
+        excess.map_or(Ok(()), |(needed, limit, what)| Err(Error::Limit { needed, limit, what }))
+    }
 }

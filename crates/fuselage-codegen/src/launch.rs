@@ -1,9 +1,8 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
 use fuselage_ir::{Dim, InputId};
-use fuselage_plan::{Frame, Limits, PatternId, View};
+use fuselage_plan::{Frame, PatternId, View};
 
-use crate::Error;
 use crate::builder::Field;
 
 /// Partial results are merged early enough to fit in this much scratch memory.
@@ -47,20 +46,19 @@ pub struct Pass {
     pub shared_bytes: u32,
 }
 
-impl Pass {
-    /// Fails unless a device with these limits can launch the pass with so many parameters.
-    pub fn check(&self, limits: Limits, parameters: usize) -> Result<(), Error> {
-        let needs = [
-            (self.shared_bytes.into(), limits.block_shared_bytes, "bytes of shared memory"),
-            (self.threads.into(), Limits::BLOCK_THREADS, "threads in a block"),
-            (self.cluster.into(), limits.cluster_blocks, "blocks in a cluster"),
-            (8 * parameters as u64, Limits::PARAMETER_BYTES, "bytes of parameters"),
-        ];
-        match needs.into_iter().find(|(needed, limit, _)| needed > limit) {
-            Some((needed, limit, what)) => Err(Error::Limit(format!("needs {needed} {what}, of {limit}"))),
-            None => Ok(()),
-        }
-    }
+/// What a kernel asks of the device. Each count is the greatest among its passes.
+#[derive(Clone, Copy, Debug)]
+pub struct Resources {
+    /// The template file that it is made from.
+    pub template: &'static str,
+    /// Shared memory for a block.
+    pub shared_bytes: u64,
+    /// Threads in a block.
+    pub threads: u64,
+    /// Blocks in a cluster.
+    pub cluster: u64,
+    /// The size of its parameters.
+    pub parameter_bytes: u64,
 }
 
 /// The sizes of a kernel's launches in one call.

@@ -12,5 +12,5 @@ mod kernels;
 mod launch;
 
 pub use fuselage_plan::Arch;
-pub use generator::{COMPILE_OPTIONS, Error, Generator, template_and_shared_bytes};
-pub use launch::{Kernel, Launch, Pass};
+pub use generator::{COMPILE_OPTIONS, Error, Generator};
+pub use launch::{Kernel, Launch, Pass, Resources};

@@ -5,7 +5,7 @@
 
 use std::iter::Sum;
 
-use fuselage_ir::{Argument, Dim, InputId};
+use fuselage_ir::{Argument, Dim, InputId, Precision};
 
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{
@@ -19,6 +19,9 @@ const REDUCE_INSTRUCTIONS: u64 = 20;
 const LOOKUP_INSTRUCTIONS: u64 = 60;
 /// The same for a row that is fetched from a random place.
 const ROW_FETCH_INSTRUCTIONS: u64 = 200;
+/// The code of an aggregate whose state is one number, and of a sum of outer products.
+const MERGE_CODE_SIZE: u64 = 18;
+const ACCUMULATE_CODE_SIZE: u64 = 90;
 
 /// How fast a kind of device is, next to its memory. It does not depend on the model or on the thread count, so
 /// neither do plans.
@@ -145,6 +148,22 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
+    }
+}
+
+/// How much an expression adds to its kernel's code, in the unit of [`instructions`]. NVRTC's time follows from it.
+pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
+    use Kind::*;
+    match exprs[id].kind {
+        // A state's merge is inlined at each level from lanes to blocks, and grows faster than the state.
+        Reduce(agg) | Rows(agg) | Columns(agg) | Full(agg) | EntryReduce { agg, .. } => {
+            MERGE_CODE_SIZE * agg.state_numbers(Precision::F64).pow(2)
+        }
+        RowMatMul => 2 * instructions(id, exprs),
+        OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
+        Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
+        Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
+        Broadcast | Slice(_) | Concat | Input(_) | View(_) | Gemm | WideConcat => 0,
     }
 }
 

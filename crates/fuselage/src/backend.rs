@@ -15,7 +15,7 @@ use crate::per_thread::PerThread;
 use crate::program::call::Call;
 use crate::statistics::Totals;
 use crate::tools::profile::Profile;
-use crate::{Device, ErrorKind, Options, Result};
+use crate::{Device, ErrorKind, Options, Result, options};
 
 /// A pool stops growing to keep spare blocks once they are this fraction of the device's memory.
 const SPARE_DIVISOR: u64 = 4;
@@ -72,8 +72,9 @@ impl Core {
         let arch = info.target.arch;
         let toolchain =
             Toolchain::new(nvrtc, generator.headers(), arch, options.disk_cache(), totals.kernels.clone());
+        let chip = options.chip(options::planned_arch(arch)?);
         let gpu = Gpu::open(info, generator, toolchain, library_path)?;
-        Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), options.chip(arch), totals))
+        Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), chip, totals))
     }
 
     fn new(

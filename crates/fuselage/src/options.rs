@@ -7,7 +7,7 @@ use std::{env, fmt};
 use fuselage_cpu::Cpu;
 use fuselage_cuda::DiskCache;
 use fuselage_ir::Precision;
-use fuselage_plan::{Rates, Regroup, Target};
+use fuselage_plan::{Limits, Rates, Regroup, Target};
 
 use crate::{Arch, Error, Result};
 
@@ -174,6 +174,18 @@ impl Options {
         let folder = given.or_else(|| Some(users()?.join("fuselage")))?;
         Some(DiskCache::new(std::path::absolute(folder).ok()?, self.disk_limit()))
     }
+}
+
+/// The architecture that an engine on a GPU of `actual` plans for: its own, unless `FUSELAGE_PLAN_ARCH` names another.
+pub(crate) fn planned_arch(actual: Arch) -> Result<Arch> {
+    let Some(text) = variable("FUSELAGE_PLAN_ARCH") else { return Ok(actual) };
+    let refuse = |why: String| Error::argument(format!("FUSELAGE_PLAN_ARCH: {why}"));
+    let planned: Arch = text.to_string_lossy().parse().map_err(refuse)?;
+    if !Limits::of(actual).covers(Limits::of(planned)) {
+        return Err(refuse(format!("this GPU is {actual}, which cannot run every kernel of {planned}")));
+    }
+    log::warn!("planning for {planned} on a GPU of {actual}, as FUSELAGE_PLAN_ARCH asks");
+    Ok(planned)
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

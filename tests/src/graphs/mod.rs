@@ -7,6 +7,7 @@ mod chains;
 mod moves;
 mod shapes;
 mod sparse_moves;
+pub mod wide;
 
 use std::ops::Range;
 

@@ -5,10 +5,11 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use fuselage_codegen::Pass;
+use fuselage_codegen::{Arch, Pass};
 
 use super::build::{Workshop, symbol};
 use crate::Result;
+use crate::hardware::Hardware;
 
 /// Fibres hide their stacks from the sanitizer. Wide red zones catch a read that is a whole row out of bounds.
 const SANITIZER_OPTIONS: &str = "detect_leaks=0:detect_stack_use_after_return=0:redzone=2048:\
@@ -32,6 +33,7 @@ pub struct Device {
     requests: ChildStdin,
     replies: ChildStdout,
     log: File,
+    hardware: Hardware,
 }
 
 fn words(words: &[u64]) -> Vec<u8> {
@@ -43,8 +45,8 @@ fn counted(bytes: &[u8]) -> Vec<u8> {
 }
 
 impl Device {
-    /// Starts the device's program.
-    pub fn start(program: &Path) -> Result<Self> {
+    /// Starts the device's program, with the limits of an architecture.
+    pub fn start(program: &Path, arch: Arch) -> Result<Self> {
         let log = tempfile::tempfile()?;
         let mut process = Command::new("sh")
             .args(["-c", &format!("ulimit -t {CPU_SECONDS}; exec \"$0\"")])
@@ -56,7 +58,7 @@ impl Device {
             .stderr(log.try_clone()?)
             .spawn()?;
         let (requests, replies) = process.stdin.take().zip(process.stdout.take()).expect("pipes");
-        Ok(Self { process, requests, replies, log })
+        Ok(Self { process, requests, replies, log, hardware: Hardware::of(arch) })
     }
 
     fn ask(&mut self, request: Request, parts: &[&[u8]], reply: &mut [u8]) -> Result {
@@ -118,6 +120,8 @@ impl Device {
             pass.cluster,
             pass.shared_bytes,
             descending.into(),
+            self.hardware.shared_bytes as u32,
+            self.hardware.cluster as u32,
             parameters.len() as u32,
         ];
         let parts = [&library[..], &symbol, &words(&sizes.map(u64::from)), &words(parameters)];

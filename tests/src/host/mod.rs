@@ -36,7 +36,7 @@ pub fn check(cases: &[Case], arch: Arch, root: &Path) {
     check_all(cases, |position, case| {
         let compiled = compiled[position].as_ref().map_err(ToString::to_string)?;
         let graph = case.graph()?;
-        let mut device = Device::start(&program)?;
+        let mut device = Device::start(&program, arch)?;
         let run = |index: usize, call: &Call| {
             // A case meets both orders even if it has one block: in its two precisions, and from call to call.
             let descending = (index + usize::from(case.precision == Precision::F32)) % 2 == 1;

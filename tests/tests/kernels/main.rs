@@ -1,3 +1,4 @@
 //! The generator's tests. They look at kernels; the tiers run them.
 
+mod limits;
 mod snapshots;

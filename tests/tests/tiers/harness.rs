@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use fuselage_codegen::Pass;
+use fuselage_codegen::{Arch, Pass};
 use fuselage_ir::{Agg, Func, Op, Storage};
 use fuselage_tests::case::Case;
 use fuselage_tests::data::{Cells, Data, Output};
@@ -16,6 +16,10 @@ const THREADS: usize = 64;
 
 /// Runs `body` in one block over `in` = 0, 1, 2, ... and gives `out`. They and `shared` have a float a thread.
 fn run_block(body: &str, descending: bool) -> Result<Vec<f64>> {
+    run_block_on(Arch(90), 4 * THREADS as u32, body, descending)
+}
+
+fn run_block_on(arch: Arch, shared_bytes: u32, body: &str, descending: bool) -> Result<Vec<f64>> {
     let source = format!(
         "FL_KERNEL({THREADS}, 1) probe(const float* in, double half, float* out) {{\n\
          const unsigned id = threadIdx.x; float* shared = (float*)fl::shared_memory();\n{body}\n}}"
@@ -25,11 +29,11 @@ fn run_block(body: &str, descending: bool) -> Result<Vec<f64>> {
         threads: THREADS as u32,
         cluster: 1,
         shared_percent: 100,
-        shared_bytes: 4 * THREADS as u32,
+        shared_bytes,
     }];
     let root = crate::host::build_folder();
     let workshop = Workshop::build(&root, &[], &[(&source, &passes)])?;
-    let mut device = Device::start(&device_program(&root)?)?;
+    let mut device = Device::start(&device_program(&root)?, arch)?;
     let (input, output) = (device.allocate(4 * THREADS)?, device.allocate(4 * THREADS)?);
     device.write(input, &(0..THREADS).flat_map(|id| (id as f32).to_ne_bytes()).collect::<Vec<_>>())?;
     device.launch(&workshop, (&source, &passes[0]), 1, descending, &[input, 0.5f64.to_bits(), output])?;
@@ -47,6 +51,16 @@ fn the_simulated_device_runs_barriers_shuffles_and_copies() -> Result {
     let expected: Vec<f64> = (0..THREADS).map(|id| (63 - (id ^ 1) + id / 32 * 16 + 1) as f64).collect();
     assert_eq!(run_block(body, false)?, expected);
     assert_eq!(run_block(body, true)?, expected);
+    Ok(())
+}
+
+#[test]
+fn the_simulated_device_has_the_shared_memory_of_its_architecture() -> Result {
+    for (arch, bytes) in [(61, 48 << 10), (75, 64 << 10), (86, 99 << 10), (90, 227 << 10)] {
+        run_block_on(Arch(arch), bytes, "out[id] = 0;", false)?;
+        let refusal = run_block_on(Arch(arch), bytes + 1, "out[id] = 0;", false).unwrap_err().to_string();
+        assert!(refusal.contains("more shared memory"), "{refusal}");
+    }
     Ok(())
 }
 

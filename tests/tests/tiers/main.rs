@@ -23,7 +23,7 @@ fn suite_for(tier: Tier, half: Half) -> Vec<Case> {
     }
     if settings::is_quick() && matches!(tier, Tier::Host | Tier::Nvrtc) {
         // The two tiers take different calls.
-        let mut count = if tier == Tier::Host { 0 } else { settings::QUICK_STEP / 2 };
+        let mut count = settings::sample() + if tier == Tier::Host { 0 } else { settings::QUICK_STEP / 2 };
         for case in &mut cases {
             case.calls.retain(|_| {
                 count += 1;

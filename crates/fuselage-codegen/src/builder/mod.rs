@@ -48,7 +48,7 @@ impl<'a> KernelBuilder<'a> {
             limits: plan.target.limits()?,
             specialised: false,
             reductions: Reductions::default(),
-            headers: BTreeSet::new(),
+            headers: BTreeSet::from(["sums.cuh"]),
             parameters: vec![(Parameter::Count(fused.rows), "u64".to_owned(), "rows".to_owned())],
             operands: Vec::new(),
             statements: Vec::new(),

@@ -6,7 +6,7 @@ use tera::{Context, Tera};
 
 use super::{KernelBuilder, text};
 use crate::launch::{Grid, Items, PiecePass};
-use crate::{Kernel, Pass};
+use crate::{Kernel, Pass, Resources};
 
 /// As in `reduce.cuh`.
 const FINISH_THREADS: u64 = 256;
@@ -61,7 +61,7 @@ impl KernelBuilder<'_> {
     }
 
     /// The entry points, in the order in which they run.
-    pub fn passes(&self, config: &KernelConfig) -> Vec<Pass> {
+    fn passes(&self, config: &KernelConfig) -> Vec<Pass> {
         let pass = |suffix: &str, threads: u64, cluster: u64, shared_bytes: u64| Pass {
             entry: self.name() + suffix,
             threads: threads as u32,
@@ -74,6 +74,18 @@ impl KernelBuilder<'_> {
         let state_bytes = self.reductions.partials.iter().map(|partials| partials.state_bytes).max();
         let finish = state_bytes.map(|bytes| pass("_finish", FINISH_THREADS, 1, FINISH_THREADS * bytes));
         pieces.into_iter().chain([main]).chain(finish).collect()
+    }
+
+    pub fn resources(&self, config: &KernelConfig) -> Resources {
+        let passes = self.passes(config);
+        let max = |count: fn(&Pass) -> u32| passes.iter().map(count).max().map_or(0, u64::from);
+        Resources {
+            template: config.template,
+            shared_bytes: max(|pass| pass.shared_bytes),
+            threads: max(|pass| pass.threads),
+            cluster: max(|pass| pass.cluster),
+            parameter_bytes: 8 * self.parameters.len() as u64,
+        }
     }
 
     pub fn render(self, templates: &Tera, script: &str, config: KernelConfig) -> Result<Kernel, tera::Error> {

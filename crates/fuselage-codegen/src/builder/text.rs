@@ -81,7 +81,7 @@ pub(crate) fn apply<'a>(func: Func, args: impl Iterator<Item = &'a Value>) -> St
     args.enumerate().fold(func.info().c.to_owned(), substitute)
 }
 
-/// The type of a running aggregate, as `aggregates.cuh` defines it.
+/// The type of a running aggregate, as `aggregates.cuh` or `sums.cuh` defines it.
 #[derive(Clone, Copy)]
 pub(crate) enum State {
     Of(Agg),
@@ -104,6 +104,7 @@ impl State {
     /// The type in which a thread steps through cells.
     pub fn narrow(self) -> String {
         match self {
+            Self::Of(agg @ (Agg::Sum | Agg::Mean)) => format!("fl::Accurate{agg:?}<real>"),
             Self::Of(agg) => format!("fl::{agg:?}<real>"),
             Self::PlainSum => "fl::PlainSum<real>".to_owned(),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fuselage_ir::{Dim, Precision};
 
-use crate::cost::instructions;
+use crate::cost::{code_size, instructions};
 use crate::fuse::cut::Cut;
 use crate::select::dense::is_narrow;
 use crate::select::expr::{ExprId, Exprs, Kind};
@@ -33,7 +33,8 @@ const WARP_BYTES: u64 = 16 << 10;
 
 /// Compile time grows faster than a body's length, so long bodies are cut.
 const MAX_STEPS: usize = 256;
-const MAX_INSTRUCTIONS: u64 = 1500;
+/// NVRTC compiles this much in about two seconds at most.
+const MAX_CODE_SIZE: u64 = 1500;
 /// Well inside a kernel's parameter space, and few enough to be in flight together.
 const MAX_LOADS: usize = 32;
 const MAX_SINKS: usize = 16;
@@ -126,6 +127,14 @@ impl Body {
         self.computed.iter().map(|&id| instructions(id, exprs)).sum()
     }
 
+    fn code_size(&self, exprs: &Exprs) -> u64 {
+        let reductions = self.outcomes.iter().filter_map(|outcome| match outcome {
+            Outcome::Reduction(id) => Some(id),
+            Outcome::Store(_) => None,
+        });
+        self.computed.iter().chain(reductions).map(|&id| code_size(id, exprs)).sum()
+    }
+
     /// The patterns whose entries it walks, with repeats.
     pub fn patterns(&self, exprs: &Exprs) -> impl Iterator<Item = PatternId> {
         self.computed.iter().chain(&self.loaded).filter_map(|&id| exprs[id].entries)
@@ -186,7 +195,7 @@ impl Body {
                     || !exprs[id].loaded_args().is_empty()
             })
             .count();
-        if self.computed.len() > MAX_STEPS || self.instructions(exprs) > MAX_INSTRUCTIONS {
+        if self.computed.len() > MAX_STEPS || self.code_size(exprs) > MAX_CODE_SIZE {
             Some(Cut::TooLong)
         } else if self.loaded.len() + parameters > MAX_LOADS || self.outcomes.len() > MAX_SINKS {
             Some(Cut::TooManyMatrices)

@@ -5,6 +5,7 @@ mod text;
 
 use std::ops::Range;
 
+use fuselage_codegen::Resources;
 use fuselage_ir::{NodeId, Op, Shape};
 use fuselage_plan::{BufferId, Plan, Role, Sizes, Target, View};
 use serde::Serialize;
@@ -157,10 +158,10 @@ impl Explanation {
         let described = Names::inputs(graph).arrange(inputs)?;
         let sizes = Sizes::estimated(&plan, &arguments, |input| described[input.0].stored_entries());
         let operators: Vec<_> = (plan.operators.iter())
-            .map(|operator| (operator, fuselage_codegen::template_and_shared_bytes(&plan, operator).unzip()))
-            .map(|(operator, (kernel, shared_bytes))| ExplainedOperator {
-                kernel,
-                shared_bytes: shared_bytes.unwrap_or(0),
+            .map(|operator| (operator, Resources::of(&plan, operator)))
+            .map(|(operator, kernel)| ExplainedOperator {
+                kernel: kernel.map(|kernel| kernel.template),
+                shared_bytes: kernel.map_or(0, |kernel| kernel.shared_bytes),
                 template: operator.template().name(),
                 text: operator.text.clone(),
                 cuts: operator.cuts.clone(),
