@@ -79,10 +79,8 @@ impl Generator {
                     return Ok((name.to_owned(), embedded.to_owned()));
                 };
                 found = true;
-                Ok((
-                    name.to_owned(),
-                    fs::read_to_string(&path).map_err(|source| Error::Read { path, source })?,
-                ))
+                let text = fs::read_to_string(&path).map_err(|source| Error::Read { path, source })?;
+                Ok((name.to_owned(), text))
             };
             files.iter().map(text).collect()
         };

@@ -142,10 +142,8 @@ fn filling_parts(strips: u64, rows: u64, full: u64) -> u64 {
     let idle_percent = |&parts: &u64| 100 - 100 * strips * parts / (strips * parts).next_multiple_of(full);
     let once = (full / strips).max(1);
     let more = if idle_percent(&once) > MAX_IDLE_PERCENT { 2 } else { 0 };
-    (once..=once + more)
-        .filter(|parts| rows / parts >= MIN_PART_ROWS)
-        .min_by_key(idle_percent)
-        .unwrap_or(once)
+    let long_enough = (once..=once + more).filter(|parts| rows / parts >= MIN_PART_ROWS);
+    long_enough.min_by_key(idle_percent).unwrap_or(once)
 }
 
 /// The partial results of one aggregate.
@@ -193,11 +191,8 @@ impl Kernel {
             }
             Items::StripParts { span } => {
                 let strips = cols.div_ceil(span);
-                let parts = rows
-                    .div_ceil(MAX_RUN_ROWS)
-                    .next_multiple_of(filling_parts(strips, rows, full))
-                    .min(rows)
-                    .min(max_parts);
+                let multiple = filling_parts(strips, rows, full);
+                let parts = rows.div_ceil(MAX_RUN_ROWS).next_multiple_of(multiple).min(rows).min(max_parts);
                 (strips * parts, parts, WAVES * full)
             }
             Items::Tiles { rows: down, cols: across } => {
@@ -217,19 +212,13 @@ impl Kernel {
         let (passes, piece_bytes) = match grid.pieces {
             Some(PiecePass { pattern, threads, lanes }) => {
                 let memory = &frame.patterns[pattern.0];
-                (
-                    [memory.piece_count.div_ceil(threads / lanes), blocks, finishers],
-                    Field::Slots.of(memory) * grid.piece_bytes,
-                )
+                let piece_blocks = memory.piece_count.div_ceil(threads / lanes);
+                ([piece_blocks, blocks, finishers], Field::Slots.of(memory) * grid.piece_bytes)
             }
             None => ([blocks, finishers, 0], 0),
         };
-        Launch {
-            blocks: passes.map(|blocks| blocks as u32),
-            scratch_bytes: scratch_bytes + piece_bytes,
-            main_blocks: blocks,
-            parts,
-        }
+        let scratch_bytes = scratch_bytes + piece_bytes;
+        Launch { blocks: passes.map(|blocks| blocks as u32), scratch_bytes, main_blocks: blocks, parts }
     }
 
     /// The parameters of every pass. Each is 8 bytes: an address, an unsigned count or the bits of a double.

@@ -87,24 +87,22 @@ impl<'a> KernelBuilder<'a> {
         BASE_REGISTERS + (numbers + for_functions) * self.real_bytes() / 4
     }
 
-    pub fn line(&mut self, section: Section, line: String) {
-        self.statements.push((section, line));
+    pub fn line(&mut self, section: Section, line: impl Into<String>) {
+        self.statements.push((section, line.into()));
     }
 
     /// The name of a parameter, which is declared at its first use.
-    pub fn parameter(&mut self, parameter: Parameter, c_type: &str, name: String) -> String {
-        let is_same =
-            |(known, _, known_name): &(Parameter, String, String)| *known == parameter && *known_name == name;
-        if !self.parameters.iter().any(is_same) {
+    pub fn parameter(&mut self, parameter: Parameter, c_type: &str, name: impl Into<String>) -> String {
+        let name = name.into();
+        if !self.parameters.iter().any(|known| known.0 == parameter && known.2 == name) {
             self.parameters.push((parameter, c_type.to_owned(), name.clone()));
         }
         name
     }
 
     pub fn operand(&mut self, view: View, written: bool) -> Operand {
-        if let Some((known, _)) =
-            self.operands.iter().find(|known| (known.0.facts.view, known.1) == (view, written))
-        {
+        let is_same = |known: &&(Operand, bool)| (known.0.facts.view, known.1) == (view, written);
+        if let Some((known, _)) = self.operands.iter().find(is_same) {
             return known.clone();
         }
         let (facts, buffer) = (self.facts(view), &self.plan.buffers[view.buffer.0]);

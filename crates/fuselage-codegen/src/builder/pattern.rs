@@ -63,31 +63,22 @@ impl KernelBuilder<'_> {
     /// An expression for a pattern in one of its formats.
     pub fn pattern(&mut self, id: PatternId, format: Format) -> String {
         let index = self.index_type(id);
+        let first = [(Field::Starts, "starts"), (Field::Columns, "columns")];
         let second = [(Field::FormatStarts, "format_starts"), (Field::FormatColumns, "format_columns")];
         match format {
-            Format::Csr => format!(
-                "fl::Csr<{index}>{{{}}}",
-                self.arrays(id, &[(Field::Starts, "starts"), (Field::Columns, "columns")])
-            ),
+            Format::Csr => format!("fl::Csr<{index}>{{{}}}", self.arrays(id, &first)),
             Format::Sell { chunk } => {
-                let arrays = self.arrays(
-                    id,
-                    &[second[0], second[1], (Field::Order, "order"), (Field::Lengths, "lengths")],
-                );
-                format!("fl::Sell<{index}, {chunk}>{{{arrays}}}")
+                let fields = [second[0], second[1], (Field::Order, "order"), (Field::Lengths, "lengths")];
+                format!("fl::Sell<{index}, {chunk}>{{{}}}", self.arrays(id, &fields))
             }
             Format::Bcsr { height, width } => {
                 let (arrays, [_, cols]) = (self.arrays(id, &second), self.extent(id));
                 format!("fl::Bcsr<{index}, {height}, {width}>{{{arrays}, {cols}}}")
             }
             Format::Banded => {
-                let offsets = self.parameter(
-                    Parameter::Pattern(id, Field::FormatColumns),
-                    "const u64*",
-                    "offsets".to_owned(),
-                );
-                let diagonals =
-                    self.parameter(Parameter::Pattern(id, Field::Diagonals), "u64", "diagonals".to_owned());
+                let offsets =
+                    self.parameter(Parameter::Pattern(id, Field::FormatColumns), "const u64*", "offsets");
+                let diagonals = self.parameter(Parameter::Pattern(id, Field::Diagonals), "u64", "diagonals");
                 format!("fl::Banded{{{offsets}, {diagonals}, {}}}", self.extent(id).join(", "))
             }
         }
@@ -101,11 +92,8 @@ impl KernelBuilder<'_> {
 
     /// An expression for one cell of a sparse value.
     pub fn lookup(&mut self, view: SparseView, row: &str, col: &str) -> String {
-        let (pattern, values, [rows, cols]) = (
-            self.pattern(view.pattern, Format::Csr),
-            self.values(view.values, false),
-            self.extent(view.pattern),
-        );
+        let (pattern, values) = (self.pattern(view.pattern, Format::Csr), self.values(view.values, false));
+        let [rows, cols] = self.extent(view.pattern);
         let name = format!("{}_cells", values.pointer);
         self.headers.insert("patterns.cuh");
         let kind = format!("fl::Searched<{}, {}>", self.index_type(view.pattern), values.cell_type);
@@ -117,10 +105,7 @@ impl KernelBuilder<'_> {
             (_, 0) => index.to_owned(),
             _ => format!("{index} + u64({origin})"),
         };
-        format!(
-            "{name}.cell<real>({}, {})",
-            place(row, view.scale.0, view.origin.0),
-            place(col, view.scale.1, view.origin.1)
-        )
+        let (row, col) = (place(row, view.scale.0, view.origin.0), place(col, view.scale.1, view.origin.1));
+        format!("{name}.cell<real>({row}, {col})")
     }
 }

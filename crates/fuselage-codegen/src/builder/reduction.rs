@@ -30,9 +30,16 @@ pub(crate) struct Reduction<'a> {
     pub per_block: bool,
 }
 
+impl<'a> Reduction<'a> {
+    /// A result of which every block has a partial result.
+    pub fn per_block(state: State, target: View, count: &'a str, cells: &'a str) -> Self {
+        Self { state, target, count, cells, per_block: true }
+    }
+}
+
 impl KernelBuilder<'_> {
     pub fn scratch(&mut self) -> String {
-        self.parameter(Parameter::Scratch, "unsigned char*", "scratch".to_owned())
+        self.parameter(Parameter::Scratch, "unsigned char*", "scratch")
     }
 
     /// Declares something in every pass, once.
@@ -49,8 +56,8 @@ impl KernelBuilder<'_> {
         let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
         let scratch = self.scratch();
         let parts = match per_block {
-            true => self.parameter(Parameter::Blocks, "u64", "blocks".to_owned()),
-            false => self.parameter(Parameter::Parts, "u64", "parts".to_owned()),
+            true => self.parameter(Parameter::Blocks, "u64", "blocks"),
+            false => self.parameter(Parameter::Parts, "u64", "parts"),
         };
         let inner = target.shape.cols.fixed().expect("the runs of a result are narrow");
         let count = if inner == 1 { count.to_owned() } else { format!("{count} * {inner}") };
@@ -74,8 +81,7 @@ impl KernelBuilder<'_> {
         value: &Value,
         layout: &str,
     ) -> String {
-        let reduction =
-            self.reduction(Reduction { state: State::Of(agg), target, count: "1", cells, per_block: true });
+        let reduction = self.reduction(Reduction::per_block(State::Of(agg), target, "1", cells));
         let total = format!("{reduction}_total");
         self.line(Section::Once, format!("{} {total};", State::Of(agg).wide()));
         self.line(Section::Last, format!("{reduction}.put_block<THREADS>(blockIdx.x, 0, {total});"));

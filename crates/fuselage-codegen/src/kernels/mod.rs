@@ -7,6 +7,7 @@ mod sparse;
 
 use fuselage_plan::Template;
 
+use self::row::RowConfig;
 use crate::builder::{KernelBuilder, KernelConfig};
 
 /// Chooses the kernel for the builder's operator, and writes it.
@@ -17,9 +18,9 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
     match builder.fused.template {
         Template::Cell | Template::MultiAgg => match cell::Sweep::choose(builder) {
             Some(sweep) => cell::write(builder, sweep),
-            None => row::write(builder),
+            None => row::write(builder, &RowConfig::choose(builder)),
         },
-        Template::Row => row::write(builder),
+        Template::Row => row::write(builder, &RowConfig::choose(builder)),
         Template::Outer | Template::Library => unreachable!("one has entries, and the other no kernel"),
     }
 }

@@ -3,13 +3,12 @@
 
 mod sweep;
 
-use fuselage_ir::Dim;
-use fuselage_plan::{SinkKind, StepId, StepOp};
+use fuselage_ir::{Dim, Shape};
+use fuselage_plan::{Sink, SinkKind, StepId, StepOp};
 
 pub(super) use self::sweep::Sweep;
-use crate::builder::{
-    KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP,
-};
+use crate::builder::Section::{After, Fetches, Inner, Once, Outer};
+use crate::builder::{KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, State, Value, WARP};
 use crate::launch::{Items, Parameter};
 
 const THREADS: u64 = 256;
@@ -29,9 +28,9 @@ struct Writer<'a, 'b> {
 
 pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
     let fused = builder.fused;
-    builder.parameter(Parameter::Count(fused.width()), "u64", "cols".to_owned());
+    builder.parameter(Parameter::Count(fused.width()), "u64", "cols");
     if matches!(sweep, Sweep::Across | Sweep::Down) {
-        builder.parameter(Parameter::Parts, "u64", "parts".to_owned());
+        builder.parameter(Parameter::Parts, "u64", "parts");
     }
     let run = match sweep {
         Sweep::Flat => MAX_ACCESS_BYTES / builder.real_bytes(),
@@ -39,12 +38,10 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
         _ => builder.run(fused.width().fixed().unwrap_or(1)),
     };
     let run = run.min(1 << builder.max_cells().ilog2());
-    let streams =
-        builder.loads().filter(|(_, facts)| facts.view.shape != fuselage_ir::Shape::SCALAR).count() as u64;
-    let varying =
-        builder.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row).count() as u64;
-    let varying = varying.min(streams);
-    let most = (BYTES_IN_FLIGHT / builder.real_bytes() / varying.max(1)).min(builder.max_cells());
+    let streams = builder.loads().filter(|(_, facts)| facts.view.shape != Shape::SCALAR).count() as u64;
+    let varying = builder.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row);
+    let varying = streams.min(varying.count() as u64).max(1);
+    let most = (BYTES_IN_FLIGHT / builder.real_bytes() / varying).min(builder.max_cells());
     let cells = if sweep == Sweep::Down { most.min(STRIP_BYTES / builder.real_bytes()) } else { most };
     let rounds = 1 << (cells / run).max(1).ilog2();
     let rounds = match (sweep, fused.width().fixed()) {
@@ -59,16 +56,14 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
 
     let (tiles, tile_bytes) = sweep.shared_layout(builder);
     let states = fused.sinks.iter().filter_map(|sink| State::of_sink(sink.kind));
-    let shared_bytes = states
-        .map(|state| THREADS / WARP * 8 * state.numbers(builder.plan.precision))
-        .fold(tile_bytes, u64::max);
+    let state_bytes = states.map(|state| 8 * state.numbers(builder.plan.precision)).max().unwrap_or(0);
+    let shared_bytes = tile_bytes.max(THREADS / WARP * state_bytes);
 
     let mut writer = Writer { builder, sweep, run, values: Vec::new(), tiles };
     (0..fused.steps.len()).for_each(|index| writer.step(StepId(index)));
     let accumulators: u64 = (0..fused.sinks.len()).map(|index| writer.sink(index, run * rounds)).sum();
 
-    let threads = THREADS;
-    let span = threads * run * rounds;
+    let span = THREADS * run * rounds;
     let (template, items, summary) = match sweep {
         Sweep::Flat => ("cell.cu", Items::Flat { cells: span }, "The cells are one long run."),
         Sweep::Across => ("cell.cu", Items::RowParts { span }, "Blocks sweep along the rows."),
@@ -82,25 +77,18 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
     let in_flight = streams.max(1) + u64::from(sweep == Sweep::Down);
     let registers = builder.registers(in_flight * run * rounds + accumulators);
     let tile_rows = if let Sweep::Tiles { rows, .. } = sweep { rows } else { 1 };
+    let (flat, tile_header) = (sweep == Sweep::Flat, (tile_rows > 1).then_some("tiles.cuh"));
     KernelConfig {
         template,
         summary: summary.to_owned(),
-        headers: ["lanes.cuh", "reduce.cuh"]
-            .into_iter()
-            .chain((tile_rows > 1).then_some("tiles.cuh"))
-            .collect(),
-        threads,
+        headers: ["lanes.cuh", "reduce.cuh"].into_iter().chain(tile_header).collect(),
+        threads: THREADS,
         shared_bytes,
-        resident: builder.limits.resident_blocks(threads, registers, shared_bytes),
+        resident: builder.limits.resident_blocks(THREADS, registers, shared_bytes),
         persistent: builder.reductions.partials.iter().any(|partials| partials.per_block),
         items,
         pieces: None,
-        numbers: vec![
-            ("run", run),
-            ("rounds", rounds),
-            ("flat", (sweep == Sweep::Flat).into()),
-            ("tile_rows", tile_rows),
-        ],
+        numbers: vec![("run", run), ("rounds", rounds), ("flat", flat.into()), ("tile_rows", tile_rows)],
     }
 }
 
@@ -128,16 +116,17 @@ impl Writer<'_, '_> {
     }
 
     fn step(&mut self, id: StepId) {
+        use StepOp::*;
         let step = &self.builder.fused.steps[id.0];
         let is_array = step.width != Dim::ONE || self.sweep == Sweep::Flat && step.per_row;
         let section = match (self.sweep, step.per_row, is_array) {
-            (_, false, false) => Section::Once,
-            (Sweep::Across, true, false) | (Sweep::Down | Sweep::Tiles { .. }, false, true) => Section::Outer,
-            _ => Section::Inner,
+            (_, false, false) => Once,
+            (Sweep::Across, true, false) | (Sweep::Down | Sweep::Tiles { .. }, false, true) => Outer,
+            _ => Inner,
         };
         let name = self.builder.step_name(id);
         let cell = match step.op {
-            StepOp::Load(view) => {
+            Load(view) => {
                 let operand = self.builder.operand(view, false);
                 if is_array {
                     let (address, stride, pack) = match self.sweep {
@@ -149,27 +138,20 @@ impl Writer<'_, '_> {
                 }
                 operand.first_cell("row")
             }
-            StepOp::Lookup(view) => {
+            Lookup(view) => {
                 let (row, along) = ("row", "first + span.column(i)");
                 let down = self.sweep == Sweep::Flat && self.builder.fused.width() == Dim::ONE;
                 self.builder.lookup(view, if down { along } else { row }, along)
             }
-            StepOp::RowIndex if !is_array => "real(row)".to_owned(),
-            StepOp::RowIndex | StepOp::ColumnIndex => "real(first + span.column(i))".to_owned(),
-            StepOp::Literal(_)
-            | StepOp::ScalarArg(_)
-            | StepOp::DimSize(_)
-            | StepOp::Map(_)
-            | StepOp::Broadcast => {
+            RowIndex if !is_array => "real(row)".to_owned(),
+            RowIndex | ColumnIndex => "real(first + span.column(i))".to_owned(),
+            Literal(_) | ScalarArg(_) | DimSize(_) | Map(_) | Broadcast => {
                 let args: Vec<Value> = step.args.iter().map(|arg| self.values[arg.0].clone()).collect();
                 self.builder.cellwise(id, &args)
             }
-            StepOp::Reduce(_)
-            | StepOp::RowMatMul(_)
-            | StepOp::Slice(_)
-            | StepOp::Concat
-            | StepOp::EntryReduce(..)
-            | StepOp::Spmm(..) => unreachable!("a cellwise operator has no such step"),
+            Reduce(_) | RowMatMul(_) | Slice(_) | Concat | EntryReduce(..) | Spmm(..) => {
+                unreachable!("a cellwise operator has no such step")
+            }
         };
         self.values.push(self.builder.define(section, id, &name, is_array.then_some("span"), cell));
     }
@@ -180,94 +162,58 @@ impl Writer<'_, '_> {
         let pitch = Sweep::pitch(cols);
         let tile = format!("{name}_tile");
         let kind = format!("fl::Tile<{}, THREADS, TILE_ROWS, {cols}, {pitch}>", operand.cell_type);
-        self.builder.line(Section::Once, format!("const {kind} {tile}({offset});"));
+        self.builder.line(Once, format!("const {kind} {tile}({offset});"));
         let (down, from) = (operand.facts.runs_down(), operand.at("top", "first"));
         let strides = format!("{}, {}", operand.row_stride, operand.col_stride);
-        self.builder.line(
-            Section::Fetches,
-            format!("{tile}.fetch<1, {down}>({from}, count, span.width, {strides});"),
-        );
+        let fetch = format!("{tile}.fetch<1, {down}>({from}, count, span.width, {strides});");
+        self.builder.line(Fetches, fetch);
         (format!("{tile}.row(slot)"), "1".to_owned(), "1".to_owned())
     }
 
     /// Writes a sink, and gives the numbers that it keeps in a thread that has `count` cells.
     fn sink(&mut self, index: usize, count: u64) -> u64 {
-        let sink = &self.builder.fused.sinks[index];
-        let step = sink.kind.steps().next().expect("a sink reads a step");
-        let mut value = self.values[step.0].clone();
+        let Sink { kind, target } = self.builder.fused.sinks[index];
+        let mut value = self.values[kind.steps().next().expect("a sink reads a step").0].clone();
         if let Value::Number(cell) = &value {
-            let name = format!("cells_of{index}");
-            value = self.builder.fill(
-                Section::Inner,
-                &name,
-                "span",
-                format!("FL_FOR(i, span.COUNT) {name}[i] = {cell};"),
-            );
+            let fill = format!("FL_FOR(i, span.COUNT) cells_of{index}[i] = {cell};");
+            value = self.builder.fill(Inner, &format!("cells_of{index}"), "span", fill);
         }
-        match sink.kind {
+        let (array, precision) = (value.array(), self.builder.plan.precision);
+        let mut in_parts = |state, target, count, cells| {
+            self.builder.reduction(Reduction { state, target, count, cells, per_block: false })
+        };
+        let (statement, numbers) = match kind {
             SinkKind::Store(_) => {
-                let operand = self.builder.operand(sink.target, true);
+                let operand = self.builder.operand(target, true);
                 let (address, stride, pack) = self.place(&operand);
-                self.builder.line(
-                    Section::Inner,
-                    format!("fl::store<{pack}>({}, span, {address}, {stride});", value.array()),
-                );
-                0
+                (format!("fl::store<{pack}>({array}, span, {address}, {stride});"), 0)
             }
             SinkKind::Full(agg, _) => {
-                let statement = self.builder.full_aggregate(agg, sink.target, "rows * cols", &value, "span");
-                self.builder.line(Section::Inner, statement);
-                2 * agg.state_numbers(self.builder.plan.precision)
+                let add = self.builder.full_aggregate(agg, target, "rows * cols", &value, "span");
+                (add, 2 * agg.state_numbers(precision))
             }
             SinkKind::Rows(agg, _) => {
-                let reduction = Reduction {
-                    state: State::Of(agg),
-                    target: sink.target,
-                    count: "rows",
-                    cells: "cols",
-                    per_block: false,
-                };
-                let (reduction, state) = (self.builder.reduction(reduction), State::Of(agg).narrow());
-                self.builder.line(Section::Outer, format!("{} {reduction}_row;", State::Of(agg).wide()));
-                self.builder.line(
-                    Section::Inner,
-                    format!(
-                        "{reduction}_row.merge(fl::fold<{state}>({}, span).widen(first));",
-                        value.array()
-                    ),
-                );
-                self.builder.line(
-                    Section::After,
-                    format!("{reduction}.put_block<THREADS>(part, row, {reduction}_row);"),
-                );
-                2 * agg.state_numbers(self.builder.plan.precision)
+                let state = State::Of(agg);
+                let name = in_parts(state, target, "rows", "cols");
+                self.builder.line(Outer, format!("{} {name}_row;", state.wide()));
+                self.builder.line(After, format!("{name}.put_block<THREADS>(part, row, {name}_row);"));
+                let run = format!("fl::fold<{}>({array}, span)", state.narrow());
+                (format!("{name}_row.merge({run}.widen(first));"), 2 * state.numbers(precision))
             }
             SinkKind::Columns(agg, _) => {
-                let reduction = Reduction {
-                    state: State::Of(agg),
-                    target: sink.target.transposed(),
-                    count: "cols",
-                    cells: "rows",
-                    per_block: false,
-                };
-                let reduction = self.builder.reduction(reduction);
-                self.builder.line(
-                    Section::Outer,
-                    format!("{} {reduction}_columns[span.COUNT];", State::Of(agg).narrow()),
-                );
-                self.builder.line(
-                    Section::Inner,
-                    format!("FL_FOR(i, span.COUNT) {reduction}_columns[i].step({}, 0);", value.cell()),
-                );
-                let put = format!(
-                    "{reduction}.put(part, first + span.column(i), {reduction}_columns[i].widen(0));"
-                );
-                self.builder.line(Section::After, format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
-                count * agg.state_numbers(self.builder.plan.precision)
+                let state = State::Of(agg);
+                let name = in_parts(state, target.transposed(), "cols", "rows");
+                self.builder.line(Outer, format!("{} {name}_columns[span.COUNT];", state.narrow()));
+                let put = format!("{name}.put(part, first + span.column(i), {name}_columns[i].widen(0));");
+                self.builder.line(After, format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
+                let step = format!("FL_FOR(i, span.COUNT) {name}_columns[i].step({}, 0);", value.cell());
+                (step, count * state.numbers(precision))
             }
             SinkKind::OuterAccumulate(..) | SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => {
                 unreachable!("a cellwise operator has no such sink")
             }
-        }
+        };
+        self.builder.line(Inner, statement);
+        numbers
     }
 }

@@ -27,7 +27,7 @@ const CLUSTER_LANE_BYTES: u64 = 176;
 /// The registers of a thread with which two blocks of `MAX_LANES` fit on a multiprocessor.
 const PAIRED_REGISTERS: u64 = Limits::REGISTERS / (2 * MAX_LANES);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct RowConfig {
     /// The lanes of a group, which owns a row.
     pub lanes: u64,
@@ -40,6 +40,8 @@ pub(crate) struct RowConfig {
     pub shared_sides: bool,
     /// The turns that are interleaved.
     pub unroll: u64,
+    /// The lanes that take each piece of a long sparse row, if there may be any.
+    pub piece_lanes: Option<u64>,
     pub registers: u64,
     pub persistent: bool,
 }
@@ -125,7 +127,7 @@ pub(crate) fn suits_cellwise(builder: &KernelBuilder) -> bool {
 
 impl RowConfig {
     /// The configuration for a dense operator.
-    pub(super) fn choose(builder: &KernelBuilder) -> Self {
+    pub fn choose(builder: &KernelBuilder) -> Self {
         let fused = builder.fused;
         let width = fused.width().fixed().expect("rows on the chip have a fixed width");
         let row_bytes = width * builder.real_bytes();
@@ -154,18 +156,9 @@ impl RowConfig {
         let across_rows = |kind| State::of_sink(kind).is_some() && !matches!(kind, SinkKind::Rows(..));
         let persistent = builder.fused.sinks.iter().any(|sink| across_rows(sink.kind)) || has_sides(builder);
         let registers = builder.registers(numbers + side_numbers);
-        let plain = Self {
-            lanes,
-            threads,
-            stages: 0,
-            turns: 1,
-            shared_sides: false,
-            unroll: 1,
-            registers,
-            persistent,
-        };
-        let shared =
-            Self { shared_sides: true, registers: builder.registers(numbers + side_numbers.min(8)), ..plain };
+        let plain = Self { lanes, threads, turns: 1, unroll: 1, registers, persistent, ..Self::default() };
+        let fewer_registers = builder.registers(numbers + side_numbers.min(8));
+        let shared = Self { shared_sides: true, registers: fewer_registers, ..plain };
         if registers > max_registers && shared.fits(builder) { shared } else { plain }
     }
 

@@ -14,19 +14,10 @@ use self::shared::SharedLayout;
 use crate::builder::{KernelBuilder, KernelConfig};
 use crate::launch::Items;
 
-pub(super) fn write(builder: &mut KernelBuilder) -> KernelConfig {
-    write_as(builder, &RowConfig::choose(builder), None)
-}
-
-/// Writes the kernel for a configuration. `piece_lanes` take each piece of a long sparse row, if there may be any.
-pub(super) fn write_as(
-    builder: &mut KernelBuilder,
-    config: &RowConfig,
-    piece_lanes: Option<u64>,
-) -> KernelConfig {
+pub(super) fn write(builder: &mut KernelBuilder, config: &RowConfig) -> KernelConfig {
     builder.specialised = true;
     let shared = SharedLayout::new(builder, config);
-    statements::write(builder, config, &shared, piece_lanes);
+    statements::write(builder, config, &shared);
     let &RowConfig { lanes, threads, stages, turns, unroll, registers, persistent, .. } = config;
     let (rows, blocks) = (config.tile_rows(), config.blocks());
     let owner = if lanes == 1 { "A thread owns".to_owned() } else { format!("{lanes} lanes own") };
@@ -36,6 +27,7 @@ pub(super) fn write_as(
         None if blocks > 1 => ("row_clusters.cu", "clusters.cuh", ", in a cluster of blocks"),
         None => ("row.cu", "rows.cuh", ""),
     };
+    let of_tiles = [("tile_rows", rows), ("stages", stages), ("unroll", unroll)];
     KernelConfig {
         template,
         summary: format!("{owner} a row{route}."),
@@ -46,12 +38,6 @@ pub(super) fn write_as(
         persistent,
         items: if blocks == 1 { Items::Rows { rows, turns } } else { Items::ClusterRows { blocks } },
         pieces: None,
-        numbers: vec![
-            ("lanes", lanes),
-            ("cluster", blocks),
-            ("tile_rows", rows),
-            ("stages", stages),
-            ("unroll", unroll),
-        ],
+        numbers: [("lanes", lanes), ("cluster", blocks)].into_iter().chain(of_tiles).collect(),
     }
 }

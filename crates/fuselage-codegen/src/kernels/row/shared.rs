@@ -45,21 +45,19 @@ pub(super) struct SharedLayout {
 impl SharedLayout {
     pub fn new(builder: &KernelBuilder, config: &RowConfig) -> Self {
         let (fused, precision, real_bytes) = (builder.fused, builder.plan.precision, builder.real_bytes());
-        let (needs, staged, mut layout) =
-            (Needs::new(builder, config.lanes), config.stages > 0, Self::default());
+        let (needs, mut layout) = (Needs::new(builder, config.lanes), Self::default());
+        let (staged, tile_rows) = (config.stages > 0, config.tile_rows());
 
         // First come the slots through which the warps of one row merge their states.
         let slot_numbers = if config.blocks() > 1 { 2 * Agg::Var.state_numbers(precision) } else { NARROW };
         layout.bytes = if config.lanes > WARP { config.lanes / WARP * slot_numbers * 8 } else { 0 };
         for (id, facts) in builder.loads().filter(|(id, _)| staged && fused.steps[id.0].per_row) {
             let form = *needs.forms[id.0].last().expect("every step is needed");
-            let tile = layout.tile(builder, config, facts, form, config.stages);
+            let tile = layout.tile(builder, tile_rows, facts, form, config.stages);
             layout.loads.insert(id, tile);
         }
-        for id in (0..fused.steps.len())
-            .map(StepId)
-            .filter(|id| matches!(fused.steps[id.0].op, StepOp::RowMatMul(_)))
-        {
+        let is_product = |id: &StepId| matches!(fused.steps[id.0].op, StepOp::RowMatMul(_));
+        for id in (0..fused.steps.len()).map(StepId).filter(is_product) {
             let (rows, cols) = (needs.multiplied_form(id), needs.width(id));
             let (lane_bytes, for_tensors) =
                 (rows.count(builder) * real_bytes, rows.suits_tensors(cols, builder));
@@ -82,7 +80,7 @@ impl SharedLayout {
             let forms: Vec<Form> = needs.sink_operands(sink.kind).into_iter().map(|(_, form)| form).collect();
             let states = match sink.kind {
                 SinkKind::Store(_) if staged && forms[0].width > 1 => {
-                    let tile = layout.tile(builder, config, builder.facts(sink.target), forms[0], 1);
+                    let tile = layout.tile(builder, tile_rows, builder.facts(sink.target), forms[0], 1);
                     layout.stores.insert(index, tile);
                     0
                 }
@@ -110,15 +108,8 @@ impl SharedLayout {
         offset
     }
 
-    /// Reserves `copies` tiles of a view's rows, one after the other.
-    fn tile(
-        &mut self,
-        builder: &KernelBuilder,
-        config: &RowConfig,
-        facts: Facts,
-        form: Form,
-        copies: u64,
-    ) -> Tile {
+    /// Reserves `copies` tiles of so many rows of a view, one after the other.
+    fn tile(&mut self, builder: &KernelBuilder, rows: u64, facts: Facts, form: Form, copies: u64) -> Tile {
         let (width, piece_cells) = (form.width, MAX_ACCESS_BYTES / facts.cell_bytes);
         let (pack, flat) = (builder.run(width).min(piece_cells), facts.flat_pack(piece_cells) == piece_cells);
 
@@ -131,7 +122,7 @@ impl SharedLayout {
         let swizzle = if conflicts && in_pieces { group_cells.div_ceil(piece_cells) } else { 0 };
         let pads = !flat && !in_pieces && group_cells < line_cells;
         let pitch = if pads { (width.div_ceil(group_cells) | 1) * group_cells } else { width };
-        let (as_run, cells) = (flat && swizzle == 0, config.tile_rows() * pitch);
+        let (as_run, cells) = (flat && swizzle == 0, rows * pitch);
         let shifts = as_run && !cells.is_multiple_of(line_cells);
 
         let lines = cells.div_ceil(line_cells) + u64::from(shifts);

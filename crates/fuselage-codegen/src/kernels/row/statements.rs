@@ -21,12 +21,7 @@ struct Writer<'a, 'b> {
     values: HashMap<(StepId, Form), Value>,
 }
 
-pub(super) fn write(
-    builder: &mut KernelBuilder,
-    config: &RowConfig,
-    shared: &SharedLayout,
-    piece_lanes: Option<u64>,
-) {
+pub(super) fn write(builder: &mut KernelBuilder, config: &RowConfig, shared: &SharedLayout) {
     let fused = builder.fused;
     let needs = Needs::new(builder, config.lanes);
     let walked = fused.entries.iter().flat_map(|_| needs.fetched().into_iter().chain([Form::whole(1)]));
@@ -39,7 +34,7 @@ pub(super) fn write(
     let (loads, others): (Vec<StepId>, Vec<StepId>) =
         (0..fused.steps.len()).map(StepId).partition(|id| matches!(fused.steps[id.0].op, StepOp::Load(_)));
     loads.iter().for_each(|&id| writer.step(id));
-    writer.entries(piece_lanes);
+    writer.entries();
     others.iter().for_each(|&id| writer.step(id));
     let stored = |width: u64| fused.sinks.iter().any(|sink| sink.target.shape.cols.fixed() == Some(width));
     let shared_by_lanes =
@@ -51,26 +46,25 @@ pub(super) fn write(
             (_, ..=WARP) => "fl::sync_warp();",
             _ => "fl::sync_block();",
         };
-        writer.builder.line(Section::EachRow, barrier.to_owned());
+        writer.builder.line(Section::EachRow, barrier);
     }
     if fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Full(..))) {
-        writer.builder.line(Section::Last, "fl::sync_block();".to_owned());
+        writer.builder.line(Section::Last, "fl::sync_block();");
     }
     fused.sinks.iter().enumerate().for_each(|(index, sink)| writer.sink(index, sink));
 }
 
 impl Writer<'_, '_> {
     /// Writes the loops that reduce or store a row's entries, if it has any.
-    fn entries(&mut self, piece_lanes: Option<u64>) {
+    fn entries(&mut self) {
         self.section = Section::EachRow;
         let Some(entries) = &self.builder.fused.entries else { return };
         sparse::declare(self.builder, entries);
-        if let Some(lanes) = piece_lanes {
+        if let Some(lanes) = self.config.piece_lanes {
             EntryWriter::new(self.builder, &self.needs, EntryLoop::over_piece(lanes)).write();
         }
         let walk = EntryLoop::over_row(self.config.lanes, Section::RowEntries);
-        let reduced = EntryWriter::new(self.builder, &self.needs, walk).write();
-        self.values.extend(reduced.into_iter().map(|(id, form, value)| ((id, form), value)));
+        self.values.extend(EntryWriter::new(self.builder, &self.needs, walk).write());
     }
 
     fn operands(&self, id: StepId, form: Form) -> Vec<(Value, Form)> {
@@ -111,10 +105,8 @@ impl Writer<'_, '_> {
                         None if !is_array => define(self.builder, operand.first_cell("row")),
                         staged => {
                             let (address, stride, pack) = self.place(&operand, form, staged);
-                            fill(
-                                self.builder,
-                                format!("fl::load<{pack}>({name}, {layout}, {address}, {stride});"),
-                            )
+                            let load = format!("fl::load<{pack}>({name}, {layout}, {address}, {stride});");
+                            fill(self.builder, load)
                         }
                     }
                 }
@@ -123,12 +115,9 @@ impl Writer<'_, '_> {
                     fill(self.builder, format!("fl::share({name}, {layout}, {whole});"))
                 }
                 RowMatMul(side) => {
-                    let (row, row_form) = &operands[0];
-                    let side = self.side(id, &name, side, *row_form);
-                    let value = fill(
-                        self.builder,
-                        format!("fl::project({name}, {}, {}, {side});", row.array(), row_form.name()),
-                    );
+                    let (row, rows) = (operands[0].0.array(), operands[0].1);
+                    let (side, rows) = (self.side(id, &name, side, rows), rows.name());
+                    let value = fill(self.builder, format!("fl::project({name}, {row}, {rows}, {side});"));
                     if is_array { value } else { Value::Number(value.at(0)) }
                 }
                 Concat => {
@@ -167,16 +156,14 @@ impl Writer<'_, '_> {
         let form = place.map_or(rows, |side| side.form);
         let layout_type = form.c_type(self.builder);
         let layout = if form == rows { rows.name() } else { format!("{layout_type}(lane % {})", form.lanes) };
-        let call = format!(
-            "<real, {layout_type}, {}> {name}({layout}, {pointer}, {row_stride}, {col_stride}",
-            self.needs.width(id)
-        );
+        let kind = format!("<real, {layout_type}, {}>", self.needs.width(id));
+        let call = format!("{kind} {name}({layout}, {pointer}, {row_stride}, {col_stride}");
         if let Some(&Side { offset, for_tensors, .. }) = place {
             let holder = if for_tensors { "SideForTensors" } else { "SideInShared" };
             self.builder.headers.extend(for_tensors.then_some("tensors.cuh"));
             self.builder.line(Section::Once, format!("const fl::{holder}{call}, {offset}, THREADS);"));
-            self.builder.line(Section::Once, "fl::sync_block();".to_owned());
-            self.builder.line(Section::EachRow, "fl::read_again();".to_owned());
+            self.builder.line(Section::Once, "fl::sync_block();");
+            self.builder.line(Section::EachRow, "fl::read_again();");
         } else {
             self.builder.line(Section::Once, format!("const fl::SideInRegisters{call});"));
         }
@@ -262,11 +249,8 @@ impl Writer<'_, '_> {
             SinkKind::OuterAccumulate(left, _) => {
                 let target = if operands[0].0 == left { sink.target } else { sink.target.transposed() };
                 let states = self.columns(State::PlainSum, target, form, operands[1].1.width);
-                format!(
-                    "if (live) fl::cross({states}, {}, {});",
-                    value.array(),
-                    self.values[&operands[1]].array()
-                )
+                let narrow = self.values[&operands[1]].array();
+                format!("if (live) fl::cross({states}, {}, {narrow});", value.array())
             }
         };
         self.builder.line(Section::EachRow, statement);
@@ -275,28 +259,16 @@ impl Writer<'_, '_> {
     /// Declares `each` states for each column of a vector, and gives their name.
     fn columns(&mut self, state: State, target: View, form: Form, each: u64) -> String {
         let (layout, count) = (form.name(), form.width.to_string());
-        let reduction = self.builder.reduction(Reduction {
-            state,
-            target,
-            count: &count,
-            cells: "rows",
-            per_block: true,
-        });
-        let states = format!("{reduction}_columns");
+        let name = self.builder.reduction(Reduction::per_block(state, target, &count, "rows"));
+        let states = format!("{name}_columns");
         self.builder.line(Section::Once, format!("{} {states}[{layout}.COUNT * {each}];", state.narrow()));
-        self.builder.line(
-            Section::Last,
-            format!("fl::put_columns<THREADS, LANES>({reduction}, {states}, {layout});"),
-        );
+        let put = format!("fl::put_columns<THREADS, LANES>({name}, {states}, {layout});");
+        self.builder.line(Section::Last, put);
         states
     }
 
     fn reduce(&self, agg: Agg, row: &Value, form: Form) -> String {
-        let (state, row, layout) = (State::Of(agg).narrow(), row.array(), form.name());
-        if form.lanes > self.config.threads {
-            format!("cluster.reduce<{state}>({row}, {layout})")
-        } else {
-            format!("fl::reduce<{state}>({row}, {layout})")
-        }
+        let owner = if form.lanes > self.config.threads { "cluster." } else { "fl::" };
+        format!("{owner}reduce<{}>({}, {})", State::Of(agg).narrow(), row.array(), form.name())
     }
 }

@@ -30,6 +30,9 @@ impl EntryLoop {
     }
 }
 
+/// A step that the entries reduce to, in its form, and its value.
+type Reduced = ((StepId, Form), Value);
+
 pub(crate) struct EntryWriter<'a, 'b> {
     builder: &'a mut KernelBuilder<'b>,
     needs: &'a Needs<'b>,
@@ -50,8 +53,8 @@ pub(crate) fn declare(builder: &mut KernelBuilder, entries: &Entries) {
         let csr = builder.pattern(entries.pattern, Format::Csr);
         builder.declare(format!("const auto csr = {csr};"));
         let field = |field| Parameter::Pattern(entries.pattern, field);
-        builder.parameter(field(Field::Pieces), "const u64*", "pieces".to_owned());
-        builder.parameter(field(Field::PieceCount), "u64", "piece_count".to_owned());
+        builder.parameter(field(Field::Pieces), "const u64*", "pieces");
+        builder.parameter(field(Field::PieceCount), "u64", "piece_count");
     }
 }
 
@@ -62,7 +65,7 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
     }
 
     /// Writes the loop. Gives the value of each step of the row that it reduces to.
-    pub fn write(mut self) -> Vec<(StepId, Form, Value)> {
+    pub fn write(mut self) -> Vec<Reduced> {
         use StepOp::*;
         let (fused, EntryLoop { start, inside, .. }) = (self.builder.fused, self.walk);
         let forms: BTreeSet<Form> = self.needs.fetched().into_iter().chain([Form::whole(1)]).collect();
@@ -93,43 +96,31 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
     /// Writes a second loop, which adds each entry times `row` to a table in shared memory.
     pub fn scatter(mut self, entry: EntryId, row: &Value, width: u64, target: View) {
         let count = target.shape.rows.fixed().expect("a scattered result fits the chip");
-        let reduction = Reduction {
-            state: State::PlainSum,
-            target,
-            count: &count.to_string(),
-            cells: "rows",
-            per_block: true,
-        };
-        let (reduction, each) = (
-            self.builder.reduction(reduction),
-            format!("for (int at = threadIdx.x; at < {}; at += THREADS)", count * width),
-        );
-        self.builder.line(Section::Once, "real* const table = (real*)fl::shared_memory();".to_owned());
+        let rows = count.to_string();
+        let reduction = self.builder.reduction(Reduction::per_block(State::PlainSum, target, &rows, "rows"));
+        let each = format!("for (int at = threadIdx.x; at < {}; at += THREADS)", count * width);
+        self.builder.line(Section::Once, "real* const table = (real*)fl::shared_memory();");
         self.builder.line(Section::Once, format!("{each} table[at] = 0;"));
-        self.builder.line(Section::Once, "fl::sync_block();".to_owned());
-        self.builder.line(Section::Last, "fl::sync_block();".to_owned());
+        self.builder.line(Section::Once, "fl::sync_block();");
+        self.builder.line(Section::Last, "fl::sync_block();");
         self.builder.line(Section::Last, format!("{each} {reduction}.put(blockIdx.x, at, {{table[at]}});"));
 
         self.steps(false);
         let (factor, term) = (self.values[entry.0].cell(), row.at("j"));
         let add = format!("fl::add_atomically(table + batch.column[i] * {width} + j, {factor} * {term});");
-        self.builder.line(
-            self.walk.inside,
-            format!("FL_FOR(i, BATCH) if (batch.live[i] && {factor} != 0) {{ FL_FOR(j, {width}) {add} }}"),
-        );
+        let add = format!("if (batch.live[i] && {factor} != 0) {{ FL_FOR(j, {width}) {add} }}");
+        self.builder.line(self.walk.inside, format!("FL_FOR(i, BATCH) {add}"));
     }
 
     /// The column indices of a batch, broadcast among the `lanes` lanes that fetch a dense row together.
     fn columns(&mut self, lanes: u64) -> String {
+        const SHARED: &str = "fl::Shared<decltype(batch)::Index";
         if lanes == 1 {
-            return "fl::Shared<decltype(batch)::Index, 1, 1>(batch.column[i])".to_owned();
+            return format!("{SHARED}, 1, 1>(batch.column[i])");
         }
         if self.shared.insert(lanes) {
-            self.builder.line(
-                self.walk.inside,
-                "const fl::Shared<decltype(batch)::Index, LANES, TAKERS> columns(batch.column[0]);"
-                    .to_owned(),
-            );
+            let declaration = format!("const {SHARED}, LANES, TAKERS> columns(batch.column[0]);");
+            self.builder.line(self.walk.inside, declaration);
         }
         "columns".to_owned()
     }
@@ -174,12 +165,9 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
                     let (form, left_name) = (self.needs.dot_form(left), format!("{name}_left"));
                     if first {
                         let (left, layout) = (self.builder.operand(left, false), form.name());
-                        let (pack, address) =
-                            (left.facts.pack(self.builder.run(form.width)), left.at("row", ""));
-                        let load = format!(
-                            "fl::load<{pack}>({left_name}, {layout}, {address}, {});",
-                            left.col_stride
-                        );
+                        let pack = left.facts.pack(self.builder.run(form.width));
+                        let (address, stride) = (left.at("row", ""), &left.col_stride);
+                        let load = format!("fl::load<{pack}>({left_name}, {layout}, {address}, {stride});");
                         self.builder.fill(self.walk.start, &left_name, &layout, load);
                     }
                     let (pack, arguments) = self.fetch(right, form);
@@ -188,12 +176,8 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
                 EntryOp::Map(func) => text::apply(func, step.args.iter().map(|arg| &self.values[arg.0])),
             };
             self.values.push(if step.per_entry {
-                self.builder.fill(
-                    self.walk.inside,
-                    &name,
-                    "batch",
-                    format!("FL_FOR(i, BATCH) {name}[i] = {cell};"),
-                )
+                let fill = format!("FL_FOR(i, BATCH) {name}[i] = {cell};");
+                self.builder.fill(self.walk.inside, &name, "batch", fill)
             } else {
                 if first {
                     self.builder.line(self.walk.start, format!("const real {name} = {cell};"));
@@ -203,13 +187,7 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
         }
     }
 
-    fn reduce(
-        &mut self,
-        id: StepId,
-        state: State,
-        entry: EntryId,
-        side: Option<Side>,
-    ) -> (StepId, Form, Value) {
+    fn reduce(&mut self, id: StepId, state: State, entry: EntryId, side: Option<Side>) -> Reduced {
         let (form, name) = (self.needs.first_form(id), self.builder.step_name(id));
         let (EntryLoop { start, inside, end, lanes, of_pieces }, layout) = (self.walk, form.name());
         let (states, cell) = (format!("{name}_states"), self.values[entry.0].cell());
@@ -222,47 +200,35 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
                 format!("fl::add_rows<{pack}>({states}, {factor}, {arguments});")
             }
             Some(Side::Sparse(view)) => {
-                let cell = format!(
-                    "[&](u64 down, u64 across) {{ return {}; }}",
-                    self.builder.lookup(view, "down", "across")
-                );
+                let cell = self.builder.lookup(view, "down", "across");
+                let cell = format!("[&](u64 down, u64 across) {{ return {cell}; }}");
                 format!("fl::add_sparse_rows({states}, {factor}, {layout}, batch.column[i], {cell});")
             }
         };
         self.builder.line(inside, format!("FL_FOR(i, BATCH) {step}"));
 
         // If every lane holds the whole vector, each has summed only some entries, so their states are merged.
-        let (shares, pieces) = (form.lanes < lanes, format!("{name}_pieces"));
+        let (shares, pieces, pattern) = (form.lanes < lanes, format!("{name}_pieces"), self.entries.pattern);
         let merge = shares.then(|| format!("fl::merge_lanes<LANES>({states});"));
         if of_pieces {
-            let slots = self.builder.parameter(
-                Parameter::Pattern(self.entries.pattern, Field::Slots),
-                "u64",
-                "slots".to_owned(),
-            );
-            let scratch = self.builder.scratch();
-            self.builder.declare(format!(
-                "const fl::Pieces<{}, {}> {pieces}({scratch}, {slots});",
-                state.wide(),
-                form.width
-            ));
-            self.builder.reductions.piece_bytes +=
-                8 * form.width * state.numbers(self.builder.plan.precision);
+            let slots = self.builder.parameter(Parameter::Pattern(pattern, Field::Slots), "u64", "slots");
+            let (scratch, wide, width) = (self.builder.scratch(), state.wide(), form.width);
+            self.builder.declare(format!("const fl::Pieces<{wide}, {width}> {pieces}({scratch}, {slots});"));
+            self.builder.reductions.piece_bytes += 8 * width * state.numbers(self.builder.plan.precision);
             let owner = if shares { "live && lane == 0" } else { "live" };
             let put = format!("if ({owner}) {pieces}.put(start, piece, {states}, {layout});");
             merge.into_iter().chain([put]).for_each(|line| self.builder.line(end, line));
-            return (id, form, Value::Array(states));
+            return ((id, form), Value::Array(states));
         }
         let (sharers, first) = if shares { ("LANES", "lane") } else { ("1", "0") };
         let take = format!(
             "if (is_long) {pieces}.take<{sharers}>(csr.starts[row], csr.length(row), {first}, {states}, {layout});"
         );
-        let take = self.builder.plan.patterns[self.entries.pattern.0].may_have_long_rows.then_some(take);
+        let take = self.builder.plan.patterns[pattern.0].may_have_long_rows.then_some(take);
         take.into_iter().chain(merge).for_each(|line| self.builder.line(end, line));
         let (layout, cell) = if form.width > 1 { (Some(&*layout), "i") } else { (None, "0") };
-        let pattern = self.entries.pattern;
         let cols = Parameter::Count(self.builder.plan.patterns[pattern.0].shape.cols);
         let cols = self.builder.parameter(cols, "u64", format!("width{}", pattern.0));
-        (id, form, self.builder.define(end, id, &name, layout, format!("{states}[{cell}].finish({cols})")))
+        ((id, form), self.builder.define(end, id, &name, layout, format!("{states}[{cell}].finish({cols})")))
     }
 }

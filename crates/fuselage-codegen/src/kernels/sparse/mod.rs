@@ -88,7 +88,7 @@ pub(super) fn write(builder: &mut KernelBuilder, entries: &Entries) -> KernelCon
         ]);
         PiecePass { pattern: entries.pattern, threads: THREADS, lanes }
     });
-    let kernel = row::write_as(builder, &config, pieces.map(|pieces| pieces.lanes));
+    let kernel = row::write(builder, &RowConfig { piece_lanes: pieces.map(|pieces| pieces.lanes), ..config });
     numbers.extend(kernel.numbers);
     // A second block's table would take the room of the cache, which the gathered cells need.
     KernelConfig { resident: if scatters { 1 } else { kernel.resident }, pieces, numbers, ..kernel }
