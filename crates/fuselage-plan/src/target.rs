@@ -77,7 +77,7 @@ pub struct Limits {
     /// Whether its tensor cores are fast in f64.
     pub tensor_cores: bool,
     /// The shared memory, threads and blocks of a multiprocessor.
-    shared_bytes: u64,
+    total_shared_bytes: u64,
     threads: u64,
     blocks: u64,
 }
@@ -105,7 +105,7 @@ impl Limits {
             block_shared_bytes: if arch.0 < 70 { 48 << 10 } else { shared_bytes - RESERVED_SHARED_BYTES },
             cluster_blocks: if matches!(arch.0, 90 | 100 | 103) { 8 } else { 1 },
             tensor_cores: matches!(arch.0, 80 | 90 | 100),
-            shared_bytes,
+            total_shared_bytes: shared_bytes,
             threads,
             blocks,
         }
@@ -120,7 +120,8 @@ impl Limits {
 
     /// The part of a multiprocessor's shared memory that so many blocks take, in percent.
     pub fn shared_percent(self, blocks: u64, shared_bytes: u64) -> u32 {
-        (100 * blocks * (shared_bytes + RESERVED_SHARED_BYTES)).div_ceil(self.shared_bytes).min(100) as u32
+        (100 * blocks * (shared_bytes + RESERVED_SHARED_BYTES)).div_ceil(self.total_shared_bytes).min(100)
+            as u32
     }
 
     /// How many such blocks fit on a multiprocessor; at least one.
@@ -129,7 +130,7 @@ impl Limits {
         let warp_registers = Self::WARP * registers.min(MAX_THREAD_REGISTERS).next_multiple_of(8);
         let by_threads =
             (4 * Self::WARP * (Self::REGISTERS / 4 / warp_registers)).min(self.threads) / threads;
-        by_threads.min(self.shared_bytes / (shared_bytes + RESERVED_SHARED_BYTES)).clamp(1, self.blocks)
+        by_threads.min(self.total_shared_bytes / (shared_bytes + RESERVED_SHARED_BYTES)).clamp(1, self.blocks)
     }
 }
 

@@ -178,9 +178,12 @@ impl Options {
 
 /// The architecture that an engine on a GPU of `actual` plans for: its own, unless `FUSELAGE_PLAN_ARCH` names another.
 pub(crate) fn planned_arch(actual: Arch) -> Result<Arch> {
-    let Some(text) = variable("FUSELAGE_PLAN_ARCH") else { return Ok(actual) };
+    variable("FUSELAGE_PLAN_ARCH").map_or(Ok(actual), |text| other_arch(actual, &text.to_string_lossy()))
+}
+
+fn other_arch(actual: Arch, text: &str) -> Result<Arch> {
     let refuse = |why: String| Error::argument(format!("FUSELAGE_PLAN_ARCH: {why}"));
-    let planned: Arch = text.to_string_lossy().parse().map_err(refuse)?;
+    let planned: Arch = text.parse().map_err(refuse)?;
     if !Limits::of(actual).covers(Limits::of(planned)) {
         return Err(refuse(format!("this GPU is {actual}, which cannot run every kernel of {planned}")));
     }
@@ -190,4 +193,17 @@ pub(crate) fn planned_arch(actual: Arch) -> Result<Arch> {
 
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Arch, other_arch};
+
+    #[test]
+    fn a_gpu_plans_only_for_architectures_whose_kernels_it_can_run() {
+        assert_eq!(other_arch(Arch(90), "sm_75").unwrap(), Arch(75));
+        let refusal = |actual, text| other_arch(Arch(actual), text).unwrap_err().to_string();
+        assert!(refusal(86, "sm_90").contains("this GPU is sm_86, which cannot run every kernel of sm_90"));
+        assert!(refusal(90, "T4").contains("FUSELAGE_PLAN_ARCH: `T4` is not an architecture"));
+    }
 }

@@ -1,7 +1,8 @@
 //! Every kernel can be launched on the architecture that it was made for.
 
-use fuselage::{Description, Graph, Options, Storage};
+use fuselage::{Description, Options};
 use fuselage_codegen::{Arch, Generator, Resources};
+use fuselage_ir::Argument;
 use fuselage_plan::{Limits, Plan};
 use fuselage_tests::graphs::wide::WideGraph;
 use fuselage_tests::hardware::{ARCHS, Hardware};
@@ -43,15 +44,11 @@ fn the_planner_grants_no_more_than_the_hardware_has() {
 fn explain_tells_the_template_and_shared_memory_of_each_kernel() {
     let generator = Generator::new(None).unwrap();
     for (case, arch) in suite::file("limits").iter().flat_map(|case| ARCHS.map(|arch| (case, arch))) {
-        let (graph, storage): (Graph, Storage) = (case.graph().unwrap(), case.precision.storage());
-        let describe = |(name, input): &'_ (String, fuselage_tests::data::Input)| match input.argument() {
-            fuselage_ir::Argument::Matrix { rows, cols } => {
-                (name.clone(), Description::matrix(rows, cols, storage))
-            }
-            fuselage_ir::Argument::Number(_) => unreachable!("these cases have only matrices"),
-        };
-        let inputs: Vec<_> = case.calls[0].inputs.iter().map(describe).collect();
-        let inputs: Vec<_> = inputs.iter().map(|(name, input)| (name.as_str(), input.clone())).collect();
+        let (graph, mut inputs) = (case.graph().unwrap(), Vec::new());
+        for (name, input) in &case.calls[0].inputs {
+            let Argument::Matrix { rows, cols } = input.argument() else { panic!("{name} is a number") };
+            inputs.push((name.as_str(), Description::matrix(rows, cols, case.precision.storage())));
+        }
         let options = Options::new().precision(case.precision);
         let explanation = fuselage::explain_for(&graph, &options, arch, &inputs).unwrap();
         assert!(explanation.to_json().contains("\"shared_bytes\": "));
