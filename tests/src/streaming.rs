@@ -13,7 +13,7 @@ use crate::upload::Uploaded;
 use crate::{Result, compare};
 
 /// The most blocks that the tallest input is cut into.
-const MOST_BLOCKS: usize = 5;
+const MAX_BLOCKS: usize = 5;
 
 /// Streams `cases`, and panics if any fails.
 pub fn check(engines: &Engines, cases: &[Case]) {
@@ -60,7 +60,7 @@ fn run(
     }
     let blocks: Vec<RefCell<Vec<Matrix>>> = program.outputs().map(|_| RefCell::default()).collect();
     let mut stream =
-        program.stream(&inputs).block_rows(tallest.div_ceil(random.within(2..=MOST_BLOCKS) as u64));
+        program.stream(&inputs).block_rows(tallest.div_ceil(random.within(2..=MAX_BLOCKS) as u64));
     for (name, blocks) in program.outputs().zip(&blocks).filter(|_| random.percent(75)) {
         stream = stream.sink(name, |block| {
             assert_eq!(block.first_row, blocks.borrow().iter().map(Matrix::rows).sum::<u64>());

@@ -16,7 +16,7 @@ const LARGE: &[usize] =
 pub const MAIN_CELLS: usize = 20_000;
 
 /// The most diagonals of a matrix that is stored as a band without being one.
-const MOST_DIAGONALS: usize = 300;
+const MAX_DIAGONALS: usize = 300;
 
 /// A row or column count of at most `limit`.
 pub fn count(random: &mut Random, limit: usize) -> usize {
@@ -80,7 +80,7 @@ pub fn sparse(random: &mut Random, data: Data, precision: Precision) -> Sparse {
         (_, Mask::Band(_)) => Form::Banded,
         (_, &Mask::Blocks(_, height, width)) => Form::Bcsr(height as u32, width as u32),
         (6, _) => Form::Sell(chunk, 8 * chunk),
-        (7, _) if data.rows + data.cols <= MOST_DIAGONALS => Form::Banded,
+        (7, _) if data.rows + data.cols <= MAX_DIAGONALS => Form::Banded,
         _ => Form::Bcsr(random.pick(&[1, 2, 3, 4, 7]), random.pick(&[1, 2, 3, 4, 5])),
     };
     Sparse { data, mask, storage: placement(random, precision).storage, wide: random.percent(25), form }
