@@ -68,7 +68,9 @@ impl Plan {
     }
 }
 
+/// Logs the result of a pass, and checks it in a debug build.
 fn verified(pass: &str, graph: TypedGraph) -> TypedGraph {
+    log::trace!("after {pass}:{graph}");
     debug_assert_eq!(graph.verify(), Ok(()), "after the pass `{pass}`");
     graph
 }

@@ -1,7 +1,9 @@
 //! The commands, scripts and graphs that the README and `docs/` show, taken from their text.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
 
 use rayon::prelude::*;
 
@@ -54,6 +56,27 @@ fn every_command_succeeds() {
         blocks(&["sh"]).iter().flat_map(|block| block.lines()).filter_map(arguments).collect();
     assert!(lines.len() > 20, "{lines:?}");
     lines.par_iter().for_each(|line| _ = inputs().ok(line));
+}
+
+#[test]
+fn every_transcript_shows_the_real_output() {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_fuselage")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
+    for block in blocks(&["console"]) {
+        let folder = Folder::with(&[]);
+        for transcript in format!("\n{block}").split("\n$ ").skip(1) {
+            let (line, shown) = transcript.split_once('\n').unwrap_or((transcript, ""));
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(folder.path("")).env("PATH", &path);
+            let output = shell.env("FUSELAGE_CACHE_DIR", "cache").env_remove("RUST_LOG").output().unwrap();
+            // A line of three dots stands for any lines.
+            let mut rest = str::from_utf8(&output.stdout).unwrap();
+            for part in shown.split("...\n") {
+                let found = rest.split_once(part.trim_end());
+                rest = found.unwrap_or_else(|| panic!("{line}\nshows\n{part}\nbut prints\n{rest}")).1;
+            }
+        }
+    }
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! A node as a short expression in the script's notation, for people to read.
+//! A typed graph and its nodes in the script's notation, for people to read.
+
+use std::fmt;
 
 use super::{Immediate, TypedGraph};
 use crate::{Dim, NodeId, Notation, Op};
@@ -94,6 +96,30 @@ impl TypedGraph {
                 text.push(')');
             }
         }
+    }
+}
+
+/// A listing with one line for each node: its operation, its operands and its type.
+impl fmt::Display for TypedGraph {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (id, node) in self.ids().zip(self.nodes()) {
+            let mut work = if node.args.is_empty() { self.text(id) } else { node.op.spelling().to_owned() };
+            work.extend(node.args.iter().map(|arg| format!(" #{}", arg.0)));
+            if let Immediate::Offset(first) = node.immediate {
+                work += &columns_text(first, node.shape.cols);
+            }
+            let [rows, cols] = [node.shape.rows, node.shape.cols].map(|dim| self.size_text(dim));
+            write!(
+                f,
+                "\n  #{:<3}{work:<12} {rows} x {cols}{}",
+                id.0,
+                if node.sparse { ", sparse" } else { "" }
+            )?;
+            for (name, _) in self.outputs.iter().filter(|output| output.1 == id) {
+                write!(f, " -> {name}")?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -200,7 +200,13 @@ impl Writer<'_> {
         let per_row = match op {
             StepOp::Load(_) | StepOp::Lookup(_) => expr.shape.rows != Dim::ONE,
             StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::Spmm(..) => true,
-            _ => args.iter().any(|arg| earlier[arg.0].per_row),
+            StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) | StepOp::ColumnIndex => false,
+            StepOp::Map(_)
+            | StepOp::Broadcast
+            | StepOp::Reduce(_)
+            | StepOp::RowMatMul(_)
+            | StepOp::Slice(_)
+            | StepOp::Concat => args.iter().any(|arg| earlier[arg.0].per_row),
         };
         Step { op, args, width: expr.shape.cols, per_row, name: self.name(id) }
     }
@@ -231,7 +237,8 @@ impl Writer<'_> {
             | EntryOp::Value(_)
             | EntryOp::Lookup(_)
             | EntryOp::Sddmm(..) => true,
-            _ => args.iter().any(|arg| earlier[arg.0].per_entry),
+            EntryOp::Literal(_) | EntryOp::ScalarArg(_) | EntryOp::DimSize(_) | EntryOp::RowIndex => false,
+            EntryOp::Map(_) => args.iter().any(|arg| earlier[arg.0].per_entry),
         };
         EntryStep { op, args, per_entry, name: self.name(id) }
     }

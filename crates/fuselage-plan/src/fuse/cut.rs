@@ -1,4 +1,5 @@
-//! Finds the values that must go to memory whatever it costs, so that each result on its own fits one operator.
+//! Finds the materialisation points: the values that must be stored whatever that costs, so that each result on its
+//! own fits one operator. The *cone* of a value is all the work between it and the nearest stored values.
 
 use fuselage_ir::Dim;
 
@@ -6,7 +7,8 @@ use crate::fuse::limits::{self, Body, Outcome};
 use crate::select::OutputBinding;
 use crate::select::expr::{ExprId, Exprs, Kind};
 
-/// Work on a row too wide for the chip is redone for every row that it is broadcast to. This much is free.
+/// Work on a row that is too wide for the chip is redone for every row that it is broadcast to. Up to this many
+/// instructions hide behind the memory traffic.
 const CHEAP_INSTRUCTIONS: u64 = 8;
 
 /// Why a value goes to memory instead of being fused into its readers.
@@ -98,7 +100,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
         if exprs[id].kind.is_fusable() && (meets_long_row[id.index()] || is_long(id)) {
             exprs[id].fused_args().iter().for_each(|arg| meets_long_row[arg.index()] = true);
         }
-        // A row that is needed once is swept faster than it is held.
+        // If nothing needs the long row again, a cell kernel reduces it faster than a cluster kernel.
         if matches!(exprs[id].kind, Kind::Reduce(_))
             && is_long(exprs[id].args[0])
             && !meets_long_row[id.index()]

@@ -30,7 +30,7 @@ pub(crate) enum Destination {
     Copy(usize),
 }
 
-/// An operator in the making.
+/// An operator to which results are still being added.
 #[derive(Debug)]
 pub(crate) struct Group {
     pub rows: Dim,
@@ -196,7 +196,7 @@ impl Grouping<'_> {
         all.into_iter().rev().filter(open).take(CANDIDATES).collect()
     }
 
-    /// The cheapest way to add an outcome to a group that has `held`.
+    /// The cheapest way to add an outcome to a group whose body so far is `held`.
     fn addition(&self, outcome: Outcome, held: &Body) -> Addition {
         let exprs = self.exprs;
         let cone = self.cone(outcome, held);
@@ -239,7 +239,7 @@ impl Grouping<'_> {
         ))
     }
 
-    /// The values of a cone that their home should store, because computing them again would cost more.
+    /// The values of a cone that the operator which first computed them should store, because computing them again would cost more.
     fn worth_spilling(&self, outcome: Outcome, cone: &BTreeSet<ExprId>) -> BTreeSet<ExprId> {
         let exprs = self.exprs;
         let is_new = |id: &ExprId| self.home[id.index()].is_none() && !self.is_written(*id);
@@ -292,13 +292,13 @@ impl Grouping<'_> {
         let mut body = group.body.clone();
         body.absorb(&addition.body);
 
-        // Unrelated work saves only a launch, which is not worth the registers that whole rows take.
+        // Fusing work that shares no input saves only a launch, which is not worth a row kernel's registers.
         let is_held = |id: &ExprId| group.body.computed.contains(id) || group.body.loaded.contains(id);
         let new_args = addition.body.computed.iter().flat_map(|&id| exprs[id].fused_args());
         let mut read =
             new_args.chain(addition.body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)));
         let shares_rows = read.any(|id| exprs[*id].shape.rows == group.rows && is_held(id));
-        // A cluster is slower than a sweep, so it must save a read of the long rows.
+        // A cluster kernel is slower than a cell kernel, so use it only if that avoids reading the long rows again.
         let ends_sweep = || {
             group.body.has_long_rows(exprs)
                 && !addition.body.has_long_rows(exprs)

@@ -1,4 +1,5 @@
-//! The forms in which a node's value can be had, and what each needs of the node's operands.
+//! Decides whether each node's value is held whole or in blocks. A *need* is a node in one such form, and its
+//! *recipe* says how it is computed from other needs.
 
 use std::collections::HashSet;
 
@@ -154,11 +155,14 @@ impl<'a> Forms<'a> {
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
             Op::Seq if args().any(|arg| arg.follows == Some(rows)) => Form::Rows,
-            _ => Form::Whole,
+            Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Fill | Op::Seq | Op::Diag => {
+                Form::Whole
+            }
+            Op::Map(_) | Op::Dense | Op::Cbind | Op::Columns | Op::Aggregate(..) | Op::MatMul => Form::Whole,
         }
     }
 
-    /// The column that a node spreads over a diagonal.
+    /// The column `v`, if the node is `diag(v)`.
     fn diagonal_of(&self, id: NodeId) -> Option<NodeId> {
         let node = self.node(id);
         node.args.first().copied().filter(|&column| node.op == Op::Diag && self[column].cols == 1)

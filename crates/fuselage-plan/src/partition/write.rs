@@ -30,7 +30,7 @@ struct Writer<'a> {
     exports: HashMap<Export, String>,
     /// The exports that are named, but that no step computes yet.
     pending: Vec<Export>,
-    /// What passes have left of a node: the first matrix of its state, or its gathered blocks.
+    /// The result that earlier passes computed for a node: the first matrix of its state, or its gathered blocks.
     scanned: HashMap<NodeId, String>,
 }
 
@@ -79,7 +79,7 @@ fn scans(
     scans
 }
 
-/// A node in its natural form answers for what it needs. Any other passes the question on to its reader.
+/// Finds the node that an error should name for each need: the nearest reader that is in its natural form.
 fn reasons(forms: &Forms, roots: &[Need], needs: &[(Need, Recipe)]) -> HashMap<Need, NodeId> {
     let mut reasons: HashMap<Need, NodeId> = roots.iter().map(|&root| (root, root.0)).collect();
     for &((id, form), ref recipe) in needs.iter().rev() {

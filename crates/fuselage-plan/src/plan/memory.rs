@@ -69,7 +69,7 @@ pub enum Orientation {
     Diagonal,
 }
 
-/// A way into a matrix: where to start, and how to go on.
+/// An offset and an orientation within a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Subview {
     pub origin: (u64, u64),

@@ -202,16 +202,29 @@ impl SinkKind {
 impl Fused {
     /// The dense views that it reads other than one row at a time.
     pub(crate) fn fetches(&self) -> impl Iterator<Item = View> {
-        let sides = self.steps.iter().filter_map(|step| match step.op {
-            StepOp::RowMatMul(view) | StepOp::Spmm(_, Side::Dense(view)) => Some(view),
-            _ => None,
+        let sides = self.steps.iter().filter_map(|step| {
+            use StepOp::*;
+            match step.op {
+                RowMatMul(view) | Spmm(_, Side::Dense(view)) => Some(view),
+                Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_) => None,
+                Map(_)
+                | Broadcast
+                | Reduce(_)
+                | Slice(_)
+                | Concat
+                | EntryReduce(..)
+                | Spmm(_, Side::Sparse(_)) => None,
+            }
         });
-        let gathered =
-            self.entries.iter().flat_map(|entries| &entries.steps).flat_map(|step| match step.op {
-                EntryOp::Gather(view) => vec![view],
-                EntryOp::Sddmm(left, right) => vec![left, right],
-                _ => Vec::new(),
-            });
+        let gathered = self.entries.iter().flat_map(|entries| &entries.steps).flat_map(|step| {
+            use EntryOp::*;
+            match step.op {
+                Gather(view) => vec![view],
+                Sddmm(left, right) => vec![left, right],
+                Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => Vec::new(),
+                Value(_) | Lookup(_) | Map(_) => Vec::new(),
+            }
+        });
         sides.chain(gathered)
     }
 

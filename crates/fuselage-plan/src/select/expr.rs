@@ -1,5 +1,5 @@
-//! The planner's own graph: shaped, free of duplicates, and with each product and aggregate told apart by the
-//! way it runs.
+//! The graph after instruction selection. It is hash-consed, and each product and aggregate names the way that it
+//! runs.
 
 use std::collections::HashMap;
 use std::ops::Index;
@@ -124,7 +124,7 @@ impl Expr {
     }
 }
 
-/// The expressions of one plan. Equal expressions are one.
+/// The expressions of one plan, with common subexpressions shared.
 pub(crate) struct Exprs<'a> {
     pub signature: &'a Signature<'a>,
     list: Vec<Expr>,
@@ -208,7 +208,7 @@ impl<'a> Exprs<'a> {
         self.signature.precision
     }
 
-    /// The expression whose memory holds `id`, and the way into it.
+    /// The expression whose buffer holds `id`, and the offset and orientation of `id` within it.
     pub fn base(&self, id: ExprId) -> (ExprId, Subview) {
         match self[id].kind {
             Kind::View(subview) => (self[id].args[0], subview),
@@ -224,13 +224,13 @@ impl<'a> Exprs<'a> {
         }
     }
 
-    /// A count as costs see it.
+    /// The count that the cost model assumes: a row count is replaced by that of its class.
     pub fn estimate(&self, dim: Dim) -> f64 {
         let arguments: &[Argument] = self.signature.arguments;
         dim.fixed().unwrap_or_else(|| row_class(dim.of(arguments))) as f64
     }
 
-    /// The cells or stored entries of an expression, as costs see them.
+    /// The estimated number of cells or stored entries of an expression.
     pub fn cells(&self, id: ExprId) -> f64 {
         let Expr { shape, entries, .. } = self[id];
         let per_row = entries

@@ -197,7 +197,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
     }
 }
 
-/// Strided stores waste most of each memory transaction, so cellwise work is turned to write in the buffer's
+/// Strided stores waste most of each memory transaction, so cellwise work is transposed to write in the buffer's
 /// order. Anything else is written transposed, which still saves a pass.
 fn bind(exprs: &mut Exprs, output: usize, value: ExprId, column_major: bool) -> OutputBinding {
     let stored = if column_major { exprs.transpose(value) } else { value };

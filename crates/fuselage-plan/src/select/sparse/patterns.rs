@@ -1,4 +1,4 @@
-//! The table of patterns that planning builds up, and the ways to look into them.
+//! The sparsity patterns of a plan, and the index maps by which an expression's cells are looked up in one.
 
 use std::collections::HashMap;
 
@@ -39,7 +39,7 @@ impl Probe {
     }
 }
 
-/// Patterns that are made the same way are one.
+/// The patterns of one plan. Those that are derived in the same way are shared.
 #[derive(Default)]
 pub(crate) struct Patterns {
     list: Vec<Pattern>,

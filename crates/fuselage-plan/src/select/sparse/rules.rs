@@ -14,7 +14,7 @@ impl Exprs<'_> {
         value
     }
 
-    /// A sparse value as others must see it: its zeros have no sign.
+    /// A sparse value with -0 turned into 0, since the language gives sparse zeros no sign.
     pub fn unsigned(&mut self, value: ExprId) -> ExprId {
         let zero = self.literal(0.0);
         let sum = self.map(Func::Add, &[value, zero]);

@@ -102,7 +102,7 @@ impl Exprs<'_> {
         sum.expect("a product has an inner count")
     }
 
-    /// A matrix whose rows are to be fetched for each entry. A copy pays if their cells lie apart.
+    /// A matrix whose rows are to be fetched for each entry. If a row's cells are strided, it is first copied.
     pub(super) fn with_rows_together(&mut self, matrix: ExprId) -> ExprId {
         let matrix = self.settle(matrix);
         let shape = self[matrix].shape;
