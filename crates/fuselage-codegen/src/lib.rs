@@ -7,6 +7,7 @@
 //! and the parameters of each call.
 
 mod builder;
+mod completeness;
 mod generator;
 mod kernels;
 mod launch;

@@ -1,6 +1,6 @@
 //! Turns a fused operator into a [`Program`]: hoists what all rows share, and gives registers by liveness.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fuselage_ir::{Agg, Dim, Func};
 use fuselage_plan::{Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, Template, View};
@@ -20,7 +20,8 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         tiled,
         values: Vec::new(),
         factors: HashMap::new(),
-        only_summed: only_summed(fused),
+        absolutes: HashSet::new(),
+        sole_aggregates: sole_aggregates(fused),
         instructions: Vec::new(),
         stores: Vec::new(),
         aggregates: Vec::new(),
@@ -68,19 +69,23 @@ fn fixed(dim: Dim) -> usize {
     dim.fixed().expect("the widths beside stored entries are fixed") as usize
 }
 
-fn only_summed(fused: &Fused) -> Vec<bool> {
+/// For each step, the aggregate that is its only reader, if there is one.
+fn sole_aggregates(fused: &Fused) -> Vec<Option<Agg>> {
     let steps = fused.steps.iter().flat_map(|step| {
-        step.args.iter().map(|&arg| (arg, matches!(step.op, StepOp::Reduce(agg) if takes_factors(agg))))
+        let agg = if let StepOp::Reduce(agg) = step.op { Some(agg) } else { None };
+        step.args.iter().map(move |&arg| (arg, agg))
     });
     let sinks = fused.sinks.iter().flat_map(|sink| {
-        let is_sum = matches!(sink.kind, SinkKind::Rows(agg, _) | SinkKind::Columns(agg, _) | SinkKind::Full(agg, _) if takes_factors(agg));
-        sink.kind.steps().map(move |step| (step, is_sum))
+        use SinkKind::{Columns, Full, Rows};
+        let agg =
+            if let Rows(agg, _) | Columns(agg, _) | Full(agg, _) = sink.kind { Some(agg) } else { None };
+        sink.kind.steps().map(move |step| (step, agg))
     });
-    let mut verdicts = vec![None; fused.steps.len()];
-    for (step, is_sum) in steps.chain(sinks) {
-        verdicts[step.0] = Some(is_sum && verdicts[step.0].is_none());
+    let mut readers = vec![None; fused.steps.len()];
+    for (step, agg) in steps.chain(sinks) {
+        readers[step.0] = Some(agg.filter(|_| readers[step.0].is_none()));
     }
-    verdicts.into_iter().map(|verdict| verdict == Some(true)).collect()
+    readers.into_iter().map(Option::flatten).collect()
 }
 
 struct Lowering<'a> {
@@ -90,8 +95,9 @@ struct Lowering<'a> {
     values: Vec<Value>,
     /// The second factor of each product that is left to the sum that reads it. Its first is among `values`.
     factors: HashMap<StepId, Value>,
-    /// Whether a step's only reader is a sum.
-    only_summed: Vec<bool>,
+    /// Each `abs` that is left to the maximum that reads it. Its operand is among `values`.
+    absolutes: HashSet<StepId>,
+    sole_aggregates: Vec<Option<Agg>>,
     instructions: Vec<Instruction>,
     stores: Vec<Store>,
     aggregates: Vec<Aggregate>,
@@ -103,7 +109,15 @@ impl Lowering<'_> {
         let size = Register { width, per_row, planes: 1 };
         let single = Register { width: Width::ONE, per_row: false, planes: 1 };
         let flat = per_row && args.iter().all(|&arg| [size, single].contains(&self.size(arg)));
-        self.instructions.push(Instruction { op, args, size, flat, register: 0, fetch: None });
+        self.instructions.push(Instruction {
+            op,
+            args,
+            size,
+            flat,
+            absolute: false,
+            register: 0,
+            fetch: None,
+        });
         self.instructions.len() - 1
     }
 
@@ -214,14 +228,31 @@ impl Lowering<'_> {
             }
         };
         let (id, size) = (StepId(self.values.len()), Register { width, per_row: true, planes: 1 });
-        if matches!(op, Op::Map(Func::Mul))
-            && self.only_summed[id.0]
-            && args.iter().all(|&arg| self.size(arg) == size)
-        {
+        // A fold can do the last step of its operand as it loads.
+        let reader = self.sole_aggregates[id.0].filter(|_| args.iter().all(|&arg| self.size(arg) == size));
+        if matches!(op, Op::Map(Func::Mul)) && reader.is_some_and(takes_factors) {
             self.factors.insert(id, args[1]);
             return args[0];
         }
-        self.push(op, args, width, per_row)
+        if matches!(op, Op::Map(Func::Abs)) && reader == Some(Agg::Max) {
+            self.absolutes.insert(id);
+            return args[0];
+        }
+        self.push_reader(op, step.args.iter().copied(), args, width, per_row)
+    }
+
+    /// Adds an instruction that may be a fold, and whose `args` are the values of these steps.
+    fn push_reader(
+        &mut self,
+        op: Op,
+        mut steps: impl Iterator<Item = StepId>,
+        args: Vec<Value>,
+        width: Width,
+        per_row: bool,
+    ) -> Value {
+        let value = self.push(op, args, width, per_row);
+        self.instructions[value].absolute = steps.any(|step| self.absolutes.contains(&step));
+        value
     }
 
     fn sink(&mut self, sink: &Sink) {
@@ -233,7 +264,13 @@ impl Lowering<'_> {
             SinkKind::SpmmAtomic(step, _) => return self.scatter(step, first, target),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
-                let value = self.push(Op::Reduce(agg), args, Width::ONE, self.size(first).per_row);
+                let value = self.push_reader(
+                    Op::Reduce(agg),
+                    sink.kind.steps(),
+                    args,
+                    Width::ONE,
+                    self.size(first).per_row,
+                );
                 return self.store(value, target);
             }
             SinkKind::Rows(agg, _) => (agg, Reach::Rows),
@@ -252,7 +289,13 @@ impl Lowering<'_> {
             Reach::OuterAccumulate(left, right) => Width::Fixed(left * right),
             Reach::SpmmAtomic { cells, .. } => Width::Fixed(cells),
         };
-        let value = self.push(Op::Accumulate(self.aggregates.len()), args, running, reach == Reach::Rows);
+        let value = self.push_reader(
+            Op::Accumulate(self.aggregates.len()),
+            sink.kind.steps(),
+            args,
+            running,
+            reach == Reach::Rows,
+        );
         if matches!(reach, Reach::Columns(_)) {
             self.instructions[value].size.planes = column_planes(agg);
         }

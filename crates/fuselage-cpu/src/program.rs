@@ -47,6 +47,8 @@ pub(crate) struct Instruction {
     pub register: usize,
     /// Whether each operand is a single number or has the result's size, so that a block is one long row.
     pub flat: bool,
+    /// Whether it is a maximum that takes the absolute values of its operand itself.
+    pub absolute: bool,
     pub fetch: Option<Fetch>,
 }
 

@@ -15,7 +15,7 @@ use crate::scratch::{Scratch, grow};
 use crate::task::{Call, Task, Window};
 
 /// The most blocks that a register takes in before it is moved into the states.
-const RUNNING_BLOCKS: usize = 128;
+pub(crate) const RUNNING_BLOCKS: usize = 128;
 
 /// Where a task stands with one aggregate.
 #[derive(Clone, Copy, Default)]

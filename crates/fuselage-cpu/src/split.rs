@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use crate::aggregate::Partial;
 use crate::program::{Aggregate, Program, Reach};
+use crate::sinks::RUNNING_BLOCKS;
 use crate::sparse::Indices;
 
 /// The size of one value's block: enough to pay for a kernel's call, while two fit the first-level cache.
@@ -97,6 +98,10 @@ impl Split {
 
         let group = match (cols == tile, profile.hoists_work) {
             (true, _) => rows,
+            // The running values of a tile's columns go into their states when the group ends, which is slow.
+            _ if program.aggregates.iter().any(|sink| matches!(sink.reach, Reach::Columns(_))) => {
+                block * RUNNING_BLOCKS
+            }
             (false, true) => block * HOISTED_BLOCKS,
             (false, false) => block,
         };

@@ -151,6 +151,7 @@ impl<'a, T: Real> Task<'a, T> {
         FoldJob {
             cells: self.value(args[0]),
             factors: args.get(1).map(|&factors| self.value(factors).start.cast_const()),
+            absolute: self.call.program.instructions[value].absolute,
             out: self.register(value),
             rows: window.rows,
             cols: self.width(args[0], window),

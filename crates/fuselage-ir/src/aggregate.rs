@@ -51,6 +51,11 @@ macro_rules! aggregates {
             $($(#[$doc])* $variant,)+
         }
 
+        impl Agg {
+            /// The names of the variants.
+            pub const VARIANTS: &[&str] = &[$(stringify!($variant),)+];
+        }
+
         static TABLE: &[(Agg, AggInfo)] = &[$((
             Agg::$variant,
             AggInfo {

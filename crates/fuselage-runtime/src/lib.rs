@@ -8,6 +8,7 @@ mod device;
 mod error;
 pub mod host;
 pub mod interrupt;
+pub mod parallel;
 mod pool;
 mod region;
 

@@ -1,10 +1,11 @@
 //! The choice of a format for a GPU, from the pattern alone.
 
+use std::ops::Range;
+
 use fuselage_plan::{Format, PIECE};
-use rayon::prelude::*;
 
 use crate::formats::{banded, sell};
-use crate::segments::each;
+use crate::segments::runs;
 use crate::{CsrPattern, Scheme};
 
 /// The most cells for each entry that a format may have.
@@ -41,8 +42,10 @@ impl Scheme {
         if csr.entries().div_ceil(csr.rows()) > MAX_MEAN_ROW && !fills_device {
             return Self::default();
         }
-        let lengths = each(csr.rows() as usize).map(|row| csr.row(row).len() as u64);
-        let most_cells = budget(lengths.filter(|&length| length <= PIECE).sum());
+        let short = |rows: Range<usize>| {
+            rows.map(|row| csr.row(row).len() as u64).filter(|&length| length <= PIECE).sum::<u64>()
+        };
+        let most_cells = budget(runs(csr.rows() as usize, short).sum());
         let countable = if csr.is_wide() { u64::MAX } else { u32::MAX.into() };
         let pads_little = |&sigma: &u32| {
             let cells = sell::order::<u64>(csr, sigma).map(|order| sell::cells(csr, &order, CHUNK));

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use fuselage_plan::{Format, PIECE, Sparsity};
-use rayon::prelude::*;
 
-use crate::segments::{self, each};
+use crate::segments::{self, runs};
 use crate::{Index, Indices, Result, zeroed};
 
 /// The places of a sparse matrix's entries. Each row's columns ascend, are in range, and do not repeat.
@@ -20,7 +19,10 @@ pub struct CsrPattern {
 impl CsrPattern {
     /// A pattern of arrays that are known to be right.
     pub(crate) fn new<I: Index>(cols: u64, starts: Vec<I>, columns: Vec<I>) -> Self {
-        let longest = each(starts.len() - 1).map(|row| starts[row + 1].at() - starts[row].at()).max();
+        let longest =
+            runs(starts.len() - 1, |rows| rows.map(|row| starts[row + 1].at() - starts[row].at()).max())
+                .flatten()
+                .max();
         let longest_row = longest.unwrap_or(0) as u64;
         Self { cols, longest_row, starts: I::wrap(starts), columns: I::wrap(columns) }
     }

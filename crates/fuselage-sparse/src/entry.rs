@@ -3,14 +3,14 @@
 //! Duplicates are summed in f64, in the order given. Stored zeros are kept, and lose their sign.
 
 use std::borrow::Cow;
+use std::convert::identity;
 
 use fuselage_plan::Format;
-use rayon::prelude::*;
 
 use crate::csr::check_shape;
 use crate::error::require;
 use crate::group::{Groups, group};
-use crate::segments::{self, GRAIN, each, tabulate};
+use crate::segments::{self, runs, tabulate};
 use crate::{CsrPattern, Error, Index, Number, Result, Scheme, zeroed};
 
 impl CsrPattern {
@@ -116,7 +116,9 @@ fn check_starts<I: Index>(rows: u64, starts: &[I], entries: usize) -> Result<()>
     );
     let (first, last) = (starts[0].at(), starts[given - 1].at());
     require!(first == 0, "the first row start must be 0, but it is {first}");
-    if let Some(row) = each(given - 1).find_first(|&row| starts[row] > starts[row + 1]) {
+    if let Some(row) =
+        runs(given - 1, |mut rows| rows.find(|&row| starts[row] > starts[row + 1])).flatten().next()
+    {
         let (start, end) = (starts[row].at(), starts[row + 1].at());
         return Err(Error::Malformed(format!("the row starts fall from {start} to {end} after row {row}")));
     }
@@ -127,7 +129,7 @@ fn check_starts<I: Index>(rows: u64, starts: &[I], entries: usize) -> Result<()>
 fn check_range<I: Index>(indices: &[I], count: u64, what: &str) -> Result<()> {
     let is_outside = |&index: &I| index.into() >= count;
     let any =
-        indices.par_chunks(GRAIN).any(|part| part.iter().copied().max().as_ref().is_some_and(is_outside));
+        runs(indices.len(), |part| indices[part].iter().copied().max()).flatten().any(|max| is_outside(&max));
     match any.then(|| indices.iter().position(is_outside)).flatten() {
         None => Ok(()),
         Some(at) => Err(Error::Malformed(format!(
@@ -164,9 +166,11 @@ fn tidy<I: Index, T: Number>(
     values: Cow<[T]>,
 ) -> Result<(CsrPattern, Cow<[T]>)> {
     let (rows, span) = (starts.len() - 1, |row: usize| starts[row].at()..starts[row + 1].at());
-    if each(rows).all(|row| columns[span(row)].is_sorted_by(|a, b| a < b)) {
+    if runs(rows, |mut rows| rows.all(|row| columns[span(row)].is_sorted_by(|a, b| a < b))).all(identity) {
         let is_signed_zero = |value: &T| value.widen().to_bits() == (-0.0f64).to_bits();
-        let values = match values.par_chunks(GRAIN).any(|part| part.iter().any(is_signed_zero)) {
+        let has_signed_zero =
+            runs(values.len(), |part| values[part].iter().any(is_signed_zero)).any(identity);
+        let values = match has_signed_zero {
             true => Cow::Owned(tabulate(values.len(), |at| T::narrow(values[at].widen() + 0.0))?),
             false => values,
         };

@@ -1,6 +1,6 @@
 //! A stable, parallel counting sort of entries: by column to transpose, and by row to gather triplets.
 
-use rayon::prelude::*;
+use fuselage_runtime::parallel;
 
 use crate::segments::{self, GRAIN, tabulate};
 use crate::{CsrPattern, Index, Indices, Number, Result, zeroed};
@@ -49,27 +49,30 @@ pub(crate) fn group<I: Index, Labels: Iterator<Item = I>>(
 ) -> Result<Groups<I>> {
     let entries = keys.len() as u64;
     let affordable = (COUNTERS_PER_ENTRY * entries / count.max(1)) as usize;
-    let part = keys.len().div_ceil(affordable.clamp(1, rayon::current_num_threads())).max(GRAIN);
+    let part = keys.len().div_ceil(affordable.clamp(1, parallel::threads())).max(GRAIN);
     let tally = |keys: &[I]| {
         let mut counts = zeroed::<I>(count)?;
         keys.iter().for_each(|key| counts[key.at()] = I::of(counts[key.at()].into() + 1));
         Ok(counts)
     };
-    let mut cursors: Vec<Vec<I>> = keys.par_chunks(part).map(tally).collect::<Result<_>>()?;
+    let mut cursors: Vec<Vec<I>> =
+        parallel::map(keys.chunks(part), tally).into_iter().collect::<Result<_>>()?;
     let total = |key: usize| cursors.iter().map(|counts| counts[key].into()).sum();
     let starts = segments::starts::<I>(count, "entries", total)?;
 
     // Each part's count of a key becomes the position at which its entries with that key begin.
     let mut next = tabulate(count as usize, |key| starts[key])?;
     for counts in &mut cursors {
-        counts.par_iter_mut().zip(&mut next).with_min_len(GRAIN).for_each(|(cursor, next)| {
-            (*cursor, *next) = (*next, I::of((*next).into() + (*cursor).into()));
+        parallel::map(counts.chunks_mut(GRAIN).zip(next.chunks_mut(GRAIN)), |(cursors, next)| {
+            for (cursor, next) in cursors.iter_mut().zip(next) {
+                (*cursor, *next) = (*next, I::of((*next).into() + (*cursor).into()));
+            }
         });
     }
 
     let (mut sorted, mut sources) = (zeroed::<I>(entries)?, zeroed::<I>(entries)?);
     let (to_sorted, to_sources) = (Scattered(sorted.as_mut_ptr()), Scattered(sources.as_mut_ptr()));
-    keys.par_chunks(part).zip(cursors).enumerate().for_each(|(index, (keys, mut cursors))| {
+    parallel::map(keys.chunks(part).zip(cursors).enumerate(), |(index, (keys, mut cursors))| {
         let first = index * part;
         for ((key, label), entry) in keys.iter().zip(labels(first)).zip(first as u64..) {
             let position = cursors[key.at()].at();

@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use fuselage_runtime::parallel;
 
 use crate::{Error, Index, Result, zeroed};
 
 /// Less work than this, in cells or rows, stays on one thread.
 pub(crate) const GRAIN: usize = if cfg!(test) { 4 } else { 1 << 15 };
 
-/// The numbers below `count`, in tasks that are worth a thread.
-pub(crate) fn each(count: usize) -> impl IndexedParallelIterator<Item = usize> {
-    (0..count).into_par_iter().with_min_len(GRAIN)
+/// The result of `work` on each run of the numbers below `count` that is worth a thread.
+pub(crate) fn runs<R: Send>(
+    count: usize,
+    work: impl Fn(Range<usize>) -> R + Sync,
+) -> impl Iterator<Item = R> {
+    parallel::ranges(count, GRAIN, work).into_iter()
 }
 
 /// The array of `item(0)`, `item(1)` and so on.
@@ -20,7 +23,7 @@ pub(crate) fn tabulate<T: bytemuck::Pod + Send>(
     item: impl Fn(usize) -> T + Sync,
 ) -> Result<Vec<T>> {
     let mut array = zeroed(count as u64)?;
-    array.par_chunks_mut(GRAIN).enumerate().for_each(|(task, cells)| {
+    parallel::map(array.chunks_mut(GRAIN).enumerate(), |(task, cells)| {
         cells.iter_mut().enumerate().for_each(|(offset, cell)| *cell = item(task * GRAIN + offset));
     });
     Ok(array)
@@ -33,12 +36,16 @@ pub(crate) fn starts<I: Index>(
     length: impl Fn(usize) -> u64 + Sync,
 ) -> Result<Vec<I>> {
     let mut starts = zeroed::<I>(count.saturating_add(1))?;
-    let lengths = starts[1..].par_iter_mut().with_min_len(GRAIN / 4).enumerate().map(|(segment, cell)| {
-        let length = length(segment);
-        *cell = I::of(length);
-        u128::from(length)
-    });
-    let total: u128 = lengths.sum();
+    let totals =
+        parallel::map(starts[1..].chunks_mut(GRAIN / 4).zip((0..).step_by(GRAIN / 4)), |(cells, first)| {
+            let lengths = cells.iter_mut().zip(first..).map(|(cell, segment)| {
+                let length = length(segment);
+                *cell = I::of(length);
+                u128::from(length)
+            });
+            lengths.sum::<u128>()
+        });
+    let total: u128 = totals.into_iter().sum();
     I::check(u64::try_from(total).map_err(|_| Error::Memory(total))?, what)?;
     let mut end = 0;
     for cell in &mut starts {
@@ -70,8 +77,7 @@ fn split<T: Send>(
     }
     let middle = segments.start + segments.len() / 2;
     let (before, after) = cells.split_at_mut(start(middle) - base);
-    rayon::join(
-        || split(before, segments.start..middle, start, work),
-        || split(after, middle..segments.end, start, work),
-    );
+    parallel::join(&mut || split(before, segments.start..middle, start, work), &mut || {
+        split(after, middle..segments.end, start, work)
+    });
 }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use super::ahead::Cursor;
 use super::compensated::{self, Finish};
-use super::math::{greatest, least};
+use super::math::{abs, greatest, least};
 use super::{Ahead, Entry, Kernels};
 use crate::block::Block;
 use crate::real::Real;
@@ -42,6 +42,8 @@ pub(crate) struct FoldJob<T> {
     pub cells: Block<T>,
     /// For a sum, the start of factors for the cells, which lie as the cells do.
     pub factors: Option<*const T>,
+    /// For a maximum, whether it is that of the cells' absolute values.
+    pub absolute: bool,
     pub out: *mut T,
     pub rows: usize,
     pub cols: usize,
@@ -73,8 +75,8 @@ pub(super) struct Folds<T> {
     columns: Entry<FoldJob<T>>,
 }
 
-/// The folds by `Monoid`, and then the two sums of products.
-pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 7] {
+/// The folds by `Monoid`, then the two sums of products, and the largest magnitude.
+pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 8] {
     fn of<V: Vector, F: Fold, const DOT: bool>() -> Folds<V::Cell> {
         Folds { rows: V::enter::<Rows<F, DOT>>, columns: V::enter::<Columns<F, DOT>> }
     }
@@ -86,6 +88,7 @@ pub(super) fn entries<V: Vector>() -> [Folds<V::Cell>; 7] {
         of::<V, Max, false>(),
         of::<V, Sum, true>(),
         of::<V, CompensatedSum, true>(),
+        of::<V, MaxAbs, false>(),
     ]
 }
 
@@ -122,7 +125,7 @@ impl<T: Real, const DOT: bool> Terms<T, DOT> {
     }
 }
 
-/// A running fold in each lane. Only a compensated sum uses the second vector; for the others it is optimised away.
+/// A running fold in each lane. Where a fold does not use the second vector, it is optimised away.
 pub(super) type State<V> = [V; 2];
 
 pub(super) trait Fold {
@@ -133,6 +136,12 @@ pub(super) trait Fold {
     #[inline(always)]
     fn empty<V: Vector>() -> State<V> {
         [V::of(Self::MONOID.identity()), V::of(0.0)]
+    }
+
+    /// The result in each lane, unless it is a compensated sum.
+    #[inline(always)]
+    fn value<V: Vector>(state: State<V>) -> V {
+        state[0]
     }
 
     /// Merges neighbouring lanes: those of `a` fill the lower half of the result, and those of `b` the upper.
@@ -169,7 +178,7 @@ pub(super) trait Fold {
         // SAFETY: the caller's promise.
         unsafe {
             match (Self::MONOID == Monoid::CompensatedSum, finish) {
-                (false, _) => state[0].store_where(V::first(count), out),
+                (false, _) => Self::value(state).store_where(V::first(count), out),
                 (true, Finish::Pair) => *out.cast() = [state[0].lane(0), state[1].lane(0)],
                 (true, _) => compensated::finish(state, finish).store_where(V::first(count), out),
             }
@@ -207,6 +216,31 @@ impl Sum {
     #[inline(always)]
     pub fn one<V: Vector>(all: V) -> V::Cell {
         Self::narrow([all; 2], 1)[0].lane(0)
+    }
+}
+
+/// The largest absolute value. Beside it runs the sum of those values, which is NaN only if one of them is. That keeps
+/// the test for NaN out of the loop.
+struct MaxAbs;
+
+impl Fold for MaxAbs {
+    const MONOID: Monoid = Monoid::Max;
+
+    #[inline(always)]
+    fn empty<V: Vector>() -> State<V> {
+        [V::of(0.0); 2]
+    }
+    #[inline(always)]
+    fn step<V: Vector>(state: State<V>, cells: V) -> State<V> {
+        Self::merge(state, [abs(cells); 2])
+    }
+    #[inline(always)]
+    fn merge<V: Vector>(a: State<V>, b: State<V>) -> State<V> {
+        [a[0].greater(b[0]), a[1] + b[1]]
+    }
+    #[inline(always)]
+    fn value<V: Vector>([largest, sum]: State<V>) -> V {
+        V::select(sum.ne(sum), sum, largest)
     }
 }
 
@@ -253,7 +287,7 @@ impl<T: Real, F: Fold, const DOT: bool> Kernel<T> for Rows<F, DOT> {
                         // Adding to 0 turns a sum of -0 into 0, as it is for every other width.
                         Monoid::Sum => F::step(empty, last),
                         Monoid::CompensatedSum => compensated::of(last),
-                        Monoid::Prod | Monoid::Min | Monoid::Max => [last; 2],
+                        Monoid::Prod | Monoid::Min | Monoid::Max => F::step(empty, last),
                     };
                 }
                 let mut col = 0;
@@ -324,8 +358,12 @@ impl<F: Fold, const DOT: bool> Columns<F, DOT> {
                 }
             }
             for i in 0..N {
-                [highs[i], lows[i]] =
-                    if is_compensated { folds[i] } else { F::merge([highs[i]; 2], folds[i]) };
+                // A maximum starts from -Inf, which must not meet an Inf in the sum of `MaxAbs`.
+                [highs[i], lows[i]] = match F::MONOID {
+                    Monoid::CompensatedSum => folds[i],
+                    Monoid::Max => [greatest(highs[i], F::value(folds[i])); 2],
+                    Monoid::Sum | Monoid::Prod | Monoid::Min => F::merge([highs[i]; 2], folds[i]),
+                };
             }
             store_strip(highs, upper, tail);
             if is_compensated {
@@ -385,7 +423,7 @@ pub(super) unsafe fn store_strip<V: Vector, const N: usize>(strip: [V; N], to: *
 impl<T: Real> Kernels<T> {
     fn folds(&self, monoid: Monoid, job: &FoldJob<T>) -> &Folds<T> {
         let first = if job.factors.is_some() { Monoid::Max as usize + 1 } else { 0 };
-        &self.folds[first + monoid as usize]
+        &self.folds[if job.absolute { self.folds.len() - 1 } else { first + monoid as usize }]
     }
 
     /// Writes the fold of each row.

@@ -36,7 +36,7 @@ pub(crate) struct Kernels<T> {
     lanes: usize,
     /// By `Func`. Rare functions have none, and go cell by cell.
     maps: Vec<Option<Entry<MapJob<T>>>>,
-    folds: [fold::Folds<T>; 7],
+    folds: [fold::Folds<T>; 8],
     deviations: Entry<FoldJob<T>>,
     welford: Entry<variance::WelfordJob<T>>,
     axpy: Entry<MultiplyJob<T>>,

@@ -89,7 +89,16 @@ impl<T: Real> Kernels<T> {
         // SAFETY: the job reads the slice, and reads and writes `sums`.
         unsafe {
             let (out, finish) = (sums.as_mut_ptr(), Finish::Sum);
-            (self.deviations)(&FoldJob { cells, factors: None, out, rows: 1, cols, ahead, finish });
+            (self.deviations)(&FoldJob {
+                cells,
+                factors: None,
+                absolute: false,
+                out,
+                rows: 1,
+                cols,
+                ahead,
+                finish,
+            });
         }
         sums
     }

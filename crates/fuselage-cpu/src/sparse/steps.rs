@@ -247,8 +247,16 @@ impl<T: Real> Run<'_, T> {
             let out = self.task.value(total.value).row(row);
             if total.side.is_none() {
                 let (cells, ahead) = (Block::packed(self.each_entry(total.step), entries), self.ahead());
-                let job =
-                    FoldJob { cells, factors: None, out, rows: 1, cols: entries, ahead, finish: Finish::Sum };
+                let job = FoldJob {
+                    cells,
+                    factors: None,
+                    absolute: false,
+                    out,
+                    rows: 1,
+                    cols: entries,
+                    ahead,
+                    finish: Finish::Sum,
+                };
                 states[0].step(total.agg, &job, self.task.call.kernels);
             } else {
                 self.add_up(total);

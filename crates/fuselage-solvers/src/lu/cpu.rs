@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fuselage::{Engine, Precision};
 use fuselage_cpu::Real;
+use fuselage_runtime::parallel;
 use fuselage_runtime::{Panel, interrupt};
 
 use super::condition::Transpose;
@@ -33,7 +34,7 @@ pub(super) unsafe fn pivoted(
         interrupt::check()?;
         progress(first as u64);
         // SAFETY: the caller vouches for the cells, and the type is theirs.
-        let factored = pool.install(|| unsafe {
+        let factored = parallel::install(&pool, || unsafe {
             match matrix.precision {
                 Precision::F64 => factor_panel::<f64>(View::new(matrix, true), first, rows),
                 Precision::F32 => factor_panel::<f32>(View::new(matrix, true), first, rows),
@@ -212,7 +213,7 @@ pub(super) unsafe fn substitute(
         }
     }
     // SAFETY: the caller vouches for the cells, and the type is theirs.
-    host::threads(engine)?.install(|| unsafe {
+    parallel::install(&host::threads(engine)?, || unsafe {
         match factors.precision {
             Precision::F64 => solve::<f64>(factors, transpose, target),
             Precision::F32 => solve::<f32>(factors, transpose, target),

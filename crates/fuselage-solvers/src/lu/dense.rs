@@ -62,7 +62,7 @@ impl<T: Real> View<T> {
     /// Runs two pieces of work on parts of this matrix, in parallel if each cell's `cost` makes that worthwhile.
     fn join(self, cost: usize, first: &(dyn Fn() + Sync), second: &(dyn Fn() + Sync)) {
         if self.parallel && self.rows * self.cols.max(BASE) * cost >= MIN_PARALLEL_COST {
-            rayon::join(first, second);
+            fuselage_runtime::parallel::join(&mut || first(), &mut || second());
         } else {
             first();
             second();

@@ -7,9 +7,9 @@ use fuselage::f16;
 use fuselage_cpu::{Block, GemmJob, gemm};
 use fuselage_cuda::Placed;
 use fuselage_runtime::interrupt;
+use fuselage_runtime::parallel;
 use half::slice::HalfFloatSliceExt;
 use rayon::ThreadPool;
-use rayon::prelude::*;
 
 use super::vectors::{Cell, Vectors};
 use crate::{Products, Result};
@@ -61,7 +61,7 @@ pub(super) unsafe fn multiply(
             (checksum_of(&tile, is_diagonal), tile)
         };
         let (sums, tiles): (Vec<u64>, Vec<Tile>) =
-            pool.install(|| (first..end).into_par_iter().map(work).unzip());
+            parallel::install(pool, || parallel::map(first..end, work)).into_iter().unzip();
         checksum = sums.into_iter().fold(checksum, u64::wrapping_add);
         tiles.into_iter().for_each(|(rows, cols, cells)| deliver(Products { rows, cols, cells: &cells }));
         progress(end as f64 / count as f64);

@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use bytemuck::{cast_slice_mut, fill_zeroes};
 use fuselage::{Engine, ErrorKind, Matrix, Storage, f16, internal};
+use fuselage_runtime::parallel;
 use fuselage_sparse::zeroed;
 use rayon::ThreadPool;
-use rayon::prelude::*;
 
 use crate::{Error, Result};
 
@@ -130,17 +130,22 @@ impl Vectors {
             let count = vectors.end.saturating_sub(first).min(piece) as usize;
             let (used, padding) = packed.split_at_mut(count * words as usize);
             fill_zeroes(padding);
-            let lines = cast_slice_mut(used).par_chunks_mut(self.pitch as usize).enumerate();
+            let lines = cast_slice_mut(used).chunks_mut(self.pitch as usize).enumerate();
             match source {
-                None => pool
-                    .install(|| lines.for_each(|(index, line)| self.self_check(first + index as u64, line))),
+                None => {
+                    _ = parallel::install(pool, || {
+                        parallel::map(lines, |(index, line)| self.self_check(first + index as u64, line))
+                    })
+                }
                 Some(_) if count == 0 => {}
                 Some((before, matrix)) => {
                     let values = &mut values[..count * self.fields as usize];
                     matrix.read_rows(first - before, values)?;
-                    let lines = lines.zip(values.par_chunks(self.fields as usize));
-                    let pack = |((index, line), values)| self.pack(first + index as u64, values, line).err();
-                    pool.install(|| lines.find_map_first(pack)).map_or(Ok(()), Err)?;
+                    let lines = lines.zip(values.chunks(self.fields as usize));
+                    let pack = |((index, line), values)| self.pack(first + index as u64, values, line);
+                    parallel::install(pool, || parallel::map(lines, pack))
+                        .into_iter()
+                        .collect::<Result<()>>()?;
                 }
             }
             block.write_rows(start, packed)?;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use fuselage_runtime::host;
-use rayon::prelude::*;
+use fuselage_runtime::parallel;
 
 use super::checked_cells;
 use crate::error::require;
-use crate::segments::{GRAIN, each};
+use crate::segments::{GRAIN, runs};
 use crate::{CsrPattern, Formatted, Indices, Number, Result, memory};
 
 #[inline]
@@ -26,9 +26,9 @@ pub(crate) fn offsets(csr: &CsrPattern, most: u64) -> Option<Vec<u64>> {
         }
         few(found)
     };
-    let parts = each(csr.rows() as usize).try_fold(BTreeSet::new, add_row);
-    let all = parts.try_reduce(BTreeSet::new, |mut all, mut part| {
-        all.append(&mut part);
+    let mut parts = runs(csr.rows() as usize, |mut rows| rows.try_fold(BTreeSet::new(), add_row));
+    let all = parts.try_fold(BTreeSet::new(), |mut all, part| {
+        all.append(&mut part?);
         few(all)
     });
     all.map(Vec::from_iter)
@@ -68,7 +68,7 @@ pub(super) fn spread<T: Number>(
     for diagonal in cells.chunks_mut(rows.max(1)) {
         tasks.iter_mut().zip(diagonal.chunks_mut(GRAIN)).for_each(|(task, part)| task.push(part));
     }
-    tasks.into_par_iter().enumerate().for_each(|(task, mut diagonals)| {
+    parallel::map(tasks.into_iter().enumerate(), |(task, mut diagonals)| {
         for (place, row) in (task * GRAIN..rows.min((task + 1) * GRAIN)).enumerate() {
             let mut diagonal = 0;
             for (offset, &value) in offsets_in(csr, row).zip(&values[csr.row(row)]) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use fuselage_plan::PIECE;
-use rayon::prelude::*;
+use fuselage_runtime::parallel;
 
 use super::checked_cells;
 use crate::segments::{self, GRAIN, tabulate};
@@ -19,8 +19,11 @@ fn length(csr: &CsrPattern, row: usize) -> u64 {
 pub(crate) fn order<I: Index>(csr: &CsrPattern, sigma: u32) -> Result<Vec<I>> {
     let mut order = tabulate(csr.rows() as usize, |row| I::of(row as u64))?;
     if sigma > 1 {
-        let windows = order.par_chunks_mut(sigma as usize).with_min_len(GRAIN.div_ceil(sigma as usize));
-        windows.for_each(|rows| rows.sort_by_cached_key(|row| Reverse(length(csr, row.at()) as u32)));
+        parallel::map(order.chunks_mut(GRAIN.next_multiple_of(sigma as usize)), |part| {
+            for rows in part.chunks_mut(sigma as usize) {
+                rows.sort_by_cached_key(|row| Reverse(length(csr, row.at()) as u32));
+            }
+        });
     }
     Ok(order)
 }
@@ -31,8 +34,10 @@ fn chunk_cells<I: Index>(csr: &CsrPattern, rows: &[I], chunk: u32) -> u64 {
 
 /// The cells of all chunks.
 pub(crate) fn cells<I: Index>(csr: &CsrPattern, order: &[I], chunk: u32) -> u128 {
-    let chunks = order.par_chunks(chunk as usize).with_min_len(GRAIN.div_ceil(chunk as usize));
-    chunks.map(|rows| u128::from(chunk_cells(csr, rows, chunk))).sum()
+    let cells = |part: &[I]| {
+        part.chunks(chunk as usize).map(|rows| u128::from(chunk_cells(csr, rows, chunk))).sum::<u128>()
+    };
+    parallel::map(order.chunks(GRAIN.next_multiple_of(chunk as usize)), cells).into_iter().sum()
 }
 
 pub(super) fn convert<I: Index>(csr: &CsrPattern, chunk: u32, sigma: u32) -> Result<Formatted> {

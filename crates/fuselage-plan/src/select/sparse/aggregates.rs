@@ -121,6 +121,15 @@ impl Exprs<'_> {
             Agg::Prod => self
                 .join_gaps(agg, matrix, (Func::Mul, 1.0), |exprs, gaps| exprs.map(Func::Pow, &[fill, gaps])),
             Agg::Min => self.join_gaps(agg, matrix, (Func::Min, f64::INFINITY), |_, _| fill),
+            // No magnitude is below the 0 of the gaps, so these need no counting.
+            Agg::Max
+                if self[cells].kind == Kind::Map(Func::Abs)
+                    && self.supports.get(&cells) == Some(&pattern) =>
+            {
+                let entries = self.walk(cells, pattern);
+                let operands = [self.entry_reduce(agg, entries), fill];
+                self.map(Func::Max, &operands)
+            }
             Agg::Max => self.join_gaps(agg, matrix, (Func::Max, f64::NEG_INFINITY), |_, _| fill),
             Agg::Mean => {
                 let mixed = self.join_gaps(agg, matrix, (Func::Add, 0.0), |exprs, gaps| {

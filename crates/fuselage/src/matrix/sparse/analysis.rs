@@ -4,6 +4,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 use std::{panic, thread};
 
+use fuselage_runtime::parallel;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::backend::Core;
@@ -51,11 +52,11 @@ pub(super) fn in_parallel<R: Send>(work: impl FnOnce() -> fuselage_sparse::Resul
     let no_threads = || Error::new(ErrorKind::Device, "cannot start threads to analyse a sparse matrix");
     let analysts = ANALYSTS.as_ref().ok_or_else(no_threads)?;
     if rayon::current_thread_index().is_none() {
-        return Ok(analysts.install(work)?);
+        return Ok(parallel::install(analysts, work)?);
     }
     // A rayon worker would take up its caller's other jobs while it waits, with a cache's lock still held.
     thread::scope(|scope| {
-        let waiter = thread::Builder::new().spawn_scoped(scope, || analysts.install(work));
+        let waiter = thread::Builder::new().spawn_scoped(scope, || parallel::install(analysts, work));
         Ok(waiter.map_err(|_| no_threads())?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?)
     })
 }

@@ -1,8 +1,10 @@
 //! Parallel loops over large pieces of work. They share one instantiation of rayon, whose generic code is slow to
 //! compile.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use rayon::ThreadPool;
 use rayon::prelude::*;
 
 /// The result of `work` on each item, in order. Threads take one item at a time, under a lock.
@@ -21,6 +23,21 @@ pub fn map<T, R: Send>(items: impl Iterator<Item = T> + Send, work: impl Fn(T) -
     results.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().flatten().collect()
 }
 
+/// The result of `work` on each run of `size` numbers below `count`, in order.
+pub fn ranges<R: Send>(count: usize, size: usize, work: impl Fn(Range<usize>) -> R + Sync) -> Vec<R> {
+    map((0..count).step_by(size), |start| work(start..count.min(start + size)))
+}
+
+/// Runs `work` on a thread of `pool`, whose threads then serve the loops within it.
+pub fn install<R: Send>(pool: &ThreadPool, work: impl FnOnce() -> R + Send) -> R {
+    fn run(pool: &ThreadPool, work: &mut (dyn FnMut() + Send)) {
+        pool.install(work);
+    }
+    let (mut work, mut result) = (Some(work), None);
+    run(pool, &mut || result = work.take().map(|work| work()));
+    result.expect("the pool has run the work")
+}
+
 /// Sets each item to `value` of its index.
 pub fn fill<T: Send>(items: &mut [T], value: impl Fn(usize) -> T + Sync) {
     const CHUNK: usize = 1 << 14;
@@ -35,7 +52,7 @@ pub fn threads() -> usize {
 }
 
 /// Runs both at once, if a thread is free.
-pub(crate) fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
+pub fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
     rayon::join(first, second);
 }
 
