@@ -5,6 +5,7 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use fuselage_codegen::Arch;
 
@@ -157,14 +158,14 @@ fn usual_files(wanted: &Wanted) -> impl Iterator<Item = (PathBuf, u32)> {
     let roots =
         roots.chain(["/usr/local/cuda".into()]).chain(variable("HOME").map(|home| home.join(".local")));
     let on_loader_path = MAJORS.map(|major| (PathBuf::from(wanted.file_name(major)), major));
-    let of_python = std::iter::once_with(python_folders).flatten();
+    let of_python = std::iter::once_with(|| PYTHON_FOLDERS.iter()).flatten();
     (roots.flat_map(move |root| files_under(&root, wanted)))
         .chain(on_loader_path)
-        .chain(of_python.flat_map(move |root| files_under(&root, wanted)))
+        .chain(of_python.flat_map(move |root| files_under(root, wanted)))
 }
 
 /// The folders from which the `python3` on `PATH` imports.
-fn python_folders() -> Vec<PathBuf> {
+static PYTHON_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let mut python = Command::new("python3");
     python.args(["-c", "import sys; print(*sys.path, sep='\\n')"]).stdin(Stdio::null());
     let listing = python.output().map(|output| output.stdout).unwrap_or_default();
@@ -173,7 +174,7 @@ fn python_folders() -> Vec<PathBuf> {
         .map(PathBuf::from)
         .filter(|folder| folder.is_absolute())
         .collect()
-}
+});
 
 /// The copies of a library under one root, with their major versions.
 fn files_under(root: &Path, wanted: &Wanted) -> Vec<(PathBuf, u32)> {
