@@ -1,8 +1,9 @@
-//! Fails the build if an aggregate has no state in `aggregates.cuh`. NVRTC would find that only at run time.
+//! Fails the build if an aggregate has no state in the headers. NVRTC would find that only at run time.
 
 use fuselage_ir::Agg;
 
-const HEADER: &[u8] = include_bytes!("../headers/aggregates.cuh");
+const HEADER: &[u8] =
+    concat!(include_str!("../headers/aggregates.cuh"), include_str!("../headers/sums.cuh")).as_bytes();
 
 const fn stands_at(position: usize, word: &[u8]) -> bool {
     let mut matched = 0;
