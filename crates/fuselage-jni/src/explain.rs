@@ -50,7 +50,7 @@ fn with_descriptions<T>(
     })
 }
 
-/// Gives the text, the JSON, the drawing, the bytes moved and unfused, and then each operator's template.
+/// Gives the words that the constructor of `Explanation` takes.
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_explain<'a>(
     env: EnvUnowned<'a>,
@@ -64,10 +64,17 @@ pub fn native_explain<'a>(
         let parts = with_descriptions(env, &program, (&inputs, &shapes, &formats), |inputs| {
             let plan = program.explain(inputs)?;
             let mut parts = vec![plan.to_string(), plan.to_json(), plan.to_graphviz()];
-            parts.extend(
-                [plan.moved_bytes, plan.unfused_bytes].map(|bytes| bytes.min(jlong::MAX as u64).to_string()),
-            );
-            parts.extend(plan.operators.iter().map(|operator| operator.template.to_owned()));
+            let count = |count: u64| count.min(jlong::MAX as u64).to_string();
+            parts.extend([plan.moved_bytes, plan.unfused_bytes, plan.flops, plan.peak_bytes].map(count));
+            let (templates, flops) = plan
+                .operators
+                .iter()
+                .map(|operator| (operator.template.to_owned(), count(operator.flops)))
+                .unzip();
+            for list in [templates, flops, plan.rewrites, plan.notes] {
+                parts.push(list.len().to_string());
+                parts.extend(list);
+            }
             Ok(parts)
         })?;
         convert::java_strings(env, &parts)

@@ -24,6 +24,8 @@ pub fn read(env: &mut Env, settings: &JStrings) -> Result<Options> {
                 "threads" => options.threads(count()? as usize),
                 "memoryLimit" => options.memory_limit(count()?),
                 "allowAtomics" => options.allow_atomics(value == "true"),
+                "regroup" => options
+                    .regroup(value.parse().map_err(|why: String| Failure::new(ErrorKind::Argument, why))?),
                 "templates" => options.templates(value),
                 "cudaPath" => options.cuda_path(value),
                 "cacheDir" => options.cache_dir(value),

@@ -1,23 +1,42 @@
 package io.fuselage;
 
+import java.util.Arrays;
+import java.util.Iterator;
 import java.util.List;
+import java.util.stream.Stream;
 
-/** The operators that compute a program, where they are cut and why, and the bytes that they move. */
+/** The operators that compute a program, where they are cut and why, and what they cost. */
 public final class Explanation {
     private final String text;
     private final String json;
     private final String graphviz;
     private final long movedBytes;
     private final long unfusedBytes;
+    private final long flops;
+    private final long peakBytes;
     private final List<String> templates;
+    private final List<Long> operatorFlops;
+    private final List<String> rewrites;
+    private final List<String> notes;
 
+    /** Reads the fields in their order. Each list follows its length. */
     Explanation(String[] parts) {
-        text = parts[0];
-        json = parts[1];
-        graphviz = parts[2];
-        movedBytes = Long.parseLong(parts[3]);
-        unfusedBytes = Long.parseLong(parts[4]);
-        templates = List.of(parts).subList(5, parts.length);
+        Iterator<String> words = Arrays.asList(parts).iterator();
+        text = words.next();
+        json = words.next();
+        graphviz = words.next();
+        movedBytes = Long.parseLong(words.next());
+        unfusedBytes = Long.parseLong(words.next());
+        flops = Long.parseLong(words.next());
+        peakBytes = Long.parseLong(words.next());
+        templates = list(words);
+        operatorFlops = list(words).stream().map(Long::valueOf).toList();
+        rewrites = list(words);
+        notes = list(words);
+    }
+
+    private static List<String> list(Iterator<String> words) {
+        return Stream.generate(words::next).limit(Long.parseLong(words.next())).toList();
     }
 
     /** {@return the kind of each operator, such as {@code cell} or {@code row}, in the order in which they run} */
@@ -33,6 +52,31 @@ public final class Explanation {
     /** {@return the bytes that one pass for each operation would read and write} */
     public long unfusedBytes() {
         return unfusedBytes;
+    }
+
+    /** {@return the arithmetic operations of all operators} A term of a product counts as two. */
+    public long flops() {
+        return flops;
+    }
+
+    /** {@return the arithmetic operations of each operator, in the order of {@link #templates}} */
+    public List<Long> operatorFlops() {
+        return operatorFlops;
+    }
+
+    /** {@return the most memory that a run holds at once} That is its inputs, results and temporaries. */
+    public long peakBytes() {
+        return peakBytes;
+    }
+
+    /** {@return a sentence for each sum of products that is {@linkplain Regroup computed in another order}} */
+    public List<String> rewrites() {
+        return rewrites;
+    }
+
+    /** {@return a sentence for each thing that may surprise, such as work that is far beyond the inputs' size} */
+    public List<String> notes() {
+        return notes;
     }
 
     /** {@return every detail, as JSON} */

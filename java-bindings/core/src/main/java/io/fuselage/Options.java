@@ -67,6 +67,15 @@ public final class Options {
     }
 
     /**
+     * {@return a copy that chooses the order of sums of products in this way}
+     *
+     * @param regroup by default {@link Regroup#CHECKED}
+     */
+    public Options regroup(Regroup regroup) {
+        return with("regroup", regroup);
+    }
+
+    /**
      * {@return a copy that replaces built-in templates and headers}
      *
      * @param folder where the files of the same names are

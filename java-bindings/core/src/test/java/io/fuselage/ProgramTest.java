@@ -156,6 +156,41 @@ class ProgramTest extends Fixture {
         assertTrue(plan.toString().contains("1 operator moves"));
         assertTrue(plan.toJson().contains("\"moved_bytes\""));
         assertTrue(plan.toGraphviz().startsWith("digraph"));
+        assertEquals(List.of(3L * 1000 * 10), plan.operatorFlops());
+        assertEquals(3 * 1000 * 10, plan.flops());
+        assertEquals(plan.movedBytes(), plan.peakBytes());
+        assertEquals(List.of(), plan.rewrites());
+        assertEquals(List.of(), plan.notes());
         assertEquals(0, engine.statistics().launches());
+    }
+
+    @OnEachDevice
+    void aChainIsRegroupedUnlessTheOptionForbidsIt(String device) {
+        Shape tall = new Shape(100_000, 2, Storage.F64);
+        for (Regroup regroup : Regroup.values()) {
+            Program chain = open(options(device).regroup(regroup)).compile("U %*% t(V) %*% x");
+            Explanation plan = chain.explain(Map.of("U", tall, "V", tall, "x", new Shape(100_000, 1, Storage.F64)));
+            boolean asWritten = regroup == Regroup.NEVER;
+            assertEquals(asWritten ? 0 : 1, plan.rewrites().size(), plan.toString());
+            assertEquals(asWritten, plan.flops() > 1e10, plan.toString());
+            assertEquals(asWritten, !plan.notes().isEmpty(), plan.toString());
+            assertEquals(plan.templates().size(), plan.operatorFlops().size());
+            assertEquals(plan.flops(), plan.operatorFlops().stream().mapToLong(Long::longValue).sum());
+        }
+    }
+
+    /** As written, the first cell is Inf + 0 * Inf. Regrouped, it is Inf times a positive sum. */
+    @OnEachDevice
+    void onlyAnUncheckedRegroupingMovesANan(String device) {
+        int rows = 4000;
+        double[] cells = counting(rows);
+        cells[0] = Double.POSITIVE_INFINITY;
+        for (Regroup regroup : Regroup.values()) {
+            Engine engine = open(options(device).regroup(regroup));
+            double[] result = apply(engine, "x = seq(0, nrow(X) - 1); result = X %*% t(x) %*% x",
+                    engine.matrix(rows, 1, cells));
+            assertEquals(regroup == Regroup.ALWAYS ? Double.POSITIVE_INFINITY : Double.NaN, result[0]);
+            assertEquals(2.0 * (rows - 1) * rows * (2 * rows - 1) / 6, result[1]);
+        }
     }
 }

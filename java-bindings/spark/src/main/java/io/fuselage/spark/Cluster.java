@@ -1,6 +1,7 @@
 package io.fuselage.spark;
 
 import io.fuselage.Precision;
+import io.fuselage.Regroup;
 import java.io.Serializable;
 import java.util.HashSet;
 import java.util.Locale;
@@ -46,6 +47,8 @@ final class Cluster {
         String device = setting(conf, "device", "auto", "auto|cpu|cuda(:\\d{1,9})?", "auto, cpu, cuda or cuda:N");
         Precision precision = setting(conf, "precision", "f64", "f64|f32", "f64 or f32").equals("f32")
                 ? Precision.F32 : Precision.F64;
+        Regroup regroup = Regroup.valueOf(setting(conf, "regroup", "checked", "checked|always|never",
+                "checked, always or never").toUpperCase(Locale.ROOT));
         long cacheLimit = conf.getOption(PREFIX + "cacheLimit").isEmpty() ? -1 : bytes(conf, "cacheLimit", "0");
         long blockBytes = Math.min(bytes(conf, "blockSize", "16m"), MAX_BLOCK_BYTES);
         int fanIn = Integer.parseInt(setting(conf, "fanIn", "64", "[2-9]|[1-9]\\d{1,8}", "a whole number from 2"));
@@ -57,7 +60,7 @@ final class Cluster {
         int threads = Double.parseDouble(taskCores) <= 1 ? 1
                 : (int) Double.parseDouble(conf.get("spark.executor.cores", taskCores));
         long hostCacheLimit = (JavaUtils.byteStringAsMb(overhead) << 20) / 2;
-        return new Settings(device, precision, cacheLimit, hostCacheLimit, threads, blockBytes, fanIn);
+        return new Settings(device, precision, regroup, cacheLimit, hostCacheLimit, threads, blockBytes, fanIn);
     }
 
     private static String setting(RuntimeConfig conf, String name, String fallback, String pattern, String expected) {

@@ -6,6 +6,7 @@ import io.fuselage.MissingLibraryException;
 import io.fuselage.Options;
 import io.fuselage.Precision;
 import io.fuselage.Program;
+import io.fuselage.Regroup;
 import io.fuselage.Results;
 import java.lang.System.Logger.Level;
 import java.util.ArrayList;
@@ -15,7 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.LongPredicate;
 
-/** This JVM's engine for one device and precision, with its programs and its cached partitions. */
+/** This JVM's engine for one device, precision and way to regroup, with its programs and its cached partitions. */
 final class Device {
     private static final int MAX_PROGRAMS = 256;
     /** The share of a GPU's free memory that partitions may take. The rest is for results and scratch. */
@@ -48,29 +49,33 @@ final class Device {
     static synchronized Device of(Settings settings, String assigned) {
         String choice = settings.device();
         if (assigned == null || !choice.equals("auto") && !choice.equals("cuda")) {
-            return named(choice.equals("auto") ? "cpu" : choice, settings.precision(), settings.threads());
+            return named(choice.equals("auto") ? "cpu" : choice, settings);
         }
-        List<Object> fallback = List.of("instead of " + assigned, settings.precision());
+        List<Object> fallback = List.of("instead of " + assigned, settings.precision(), settings.regroup());
         if (choice.equals("auto") && OPEN.containsKey(fallback)) {
             return OPEN.get(fallback);
         }
         try {
-            return named("cuda:" + assigned, settings.precision(), settings.threads());
+            return named("cuda:" + assigned, settings);
         } catch (MissingLibraryException | IllegalArgumentException cause) {
             String why = "Spark assigned the GPU " + assigned + ", which cannot be used: " + cause.getMessage();
             if (choice.equals("cuda")) {
                 throw new IllegalStateException(why, cause);
             }
             System.getLogger("io.fuselage").log(Level.WARNING, "running on the CPU: " + why);
-            OPEN.put(fallback, named("cpu", settings.precision(), settings.threads()));
+            OPEN.put(fallback, named("cpu", settings));
             return OPEN.get(fallback);
         }
     }
 
-    static synchronized Device named(String name, Precision precision, int threads) {
+    private static Device named(String name, Settings settings) {
+        return named(name, settings.precision(), settings.regroup(), settings.threads());
+    }
+
+    static synchronized Device named(String name, Precision precision, Regroup regroup, int threads) {
         String full = name.equals("cuda") ? "cuda:0" : name;
-        return OPEN.computeIfAbsent(List.of(full, precision),
-                key -> new Device(Engine.open(Options.defaults().device(full).precision(precision).threads(threads))));
+        return OPEN.computeIfAbsent(List.of(full, precision, regroup), key -> new Device(
+                Engine.open(Options.defaults().device(full).precision(precision).regroup(regroup).threads(threads))));
     }
 
     /** An engine that only parses scripts, which happens before any settings are known. */

@@ -1,6 +1,7 @@
 package io.fuselage.spark;
 
 import io.fuselage.Precision;
+import io.fuselage.Regroup;
 import io.fuselage.Split;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -25,7 +26,7 @@ final class PartialAggregate implements Serializable {
             pass.states().forEach((state, name) -> values.put(name, next.get(state)));
             values.put(split.offset(), rows);
             values.put(split.blockRows(), nextRows);
-            states = Device.named("cpu", Precision.F64, threads).run(pass.merge(), values);
+            states = Device.named("cpu", Precision.F64, Regroup.CHECKED, threads).run(pass.merge(), values);
         }
         rows += nextRows;
     }

@@ -1,6 +1,7 @@
 package io.fuselage.spark;
 
 import io.fuselage.Precision;
+import io.fuselage.Regroup;
 import java.io.Serializable;
 
 /**
@@ -10,9 +11,9 @@ import java.io.Serializable;
  * @param hostCacheLimit that default on the CPU
  * @param threads those of a call on the CPU
  */
-record Settings(String device, Precision precision, long cacheLimit, long hostCacheLimit, int threads, long blockBytes,
-        int fanIn) implements Serializable {
+record Settings(String device, Precision precision, Regroup regroup, long cacheLimit, long hostCacheLimit, int threads,
+        long blockBytes, int fanIn) implements Serializable {
     Settings onCpu() {
-        return new Settings("cpu", precision, cacheLimit, hostCacheLimit, threads, blockBytes, fanIn);
+        return new Settings("cpu", precision, regroup, cacheLimit, hostCacheLimit, threads, blockBytes, fanIn);
     }
 }

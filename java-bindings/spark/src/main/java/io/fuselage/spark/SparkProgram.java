@@ -48,7 +48,7 @@ public final class SparkProgram {
         inputs.forEach((name, value) -> values.put(name, MlConversions.input(name, value)));
         Split split = split(frame, values);
         values.putAll(split.numbers());
-        Device driver = Device.named("cpu", frame.settings.precision(), frame.settings.threads());
+        Device driver = Device.of(frame.settings.onCpu(), null);
         List<Placement> placements = new ArrayList<>();
         Dataset<Row> rows = null;
         for (Split.Step step : split.steps()) {

@@ -214,6 +214,19 @@ class ClusterTest {
         }
     }
 
+    /** As written, each row sums 0 * Inf among its terms. Regrouped, it is Inf times a positive sum. */
+    @Test
+    void executorsRegroupAsTheSettingSays() {
+        SparkProgram program = SparkProgram.compile("s = max((y + Inf) %*% t(v) %*% v)");
+        Map<String, Object> inputs = Map.of("v", IntStream.range(0, 1_000_000).asDoubleStream().toArray());
+        for (String regroup : List.of("always", "never")) {
+            try (Frame frame = with("regroup", regroup, builder(partitioned(ClusterTest::denseRow, 10)))) {
+                assertEquals(regroup.equals("always") ? Double.POSITIVE_INFINITY : Double.NaN,
+                        program.run(frame, inputs).scalar("s"));
+            }
+        }
+    }
+
     @Test
     void aLostExecutorAndARetriedTaskChangeNoBit() throws IOException, InterruptedException {
         File halt = folder.resolve("halt").toFile();
@@ -271,6 +284,7 @@ class ClusterTest {
         Frame.Builder builder = builder(partitioned(ClusterTest::denseRow, 5));
         assertFails(IllegalArgumentException.class, "holds string", () -> builder.matrix("Z", "id"));
         assertFails(IllegalArgumentException.class, "spark.fuselage.blockSize", () -> with("blockSize", "-1", builder));
+        assertFails(IllegalArgumentException.class, "checked, always or never", () -> with("regroup", "yes", builder));
         assertThrows(ScriptException.class, () -> SparkProgram.compile("sum(X"));
         Frame frame = builder.build();
         SparkProgram product = SparkProgram.compile("R = X %*% w");

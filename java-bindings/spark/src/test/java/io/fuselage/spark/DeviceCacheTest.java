@@ -10,6 +10,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.fuselage.Engine;
 import io.fuselage.Precision;
 import io.fuselage.Program;
+import io.fuselage.Regroup;
 import io.fuselage.Shape;
 import io.fuselage.SparseShape;
 import io.fuselage.Split;
@@ -40,7 +41,7 @@ class DeviceCacheTest {
     private Set<String> sparse = Set.of();
 
     private void open(String choice, Precision precision, int cachedPartitions) {
-        settings = new Settings(choice, precision, cachedPartitions * PARTITION_BYTES, 0, 1, 0, 2);
+        settings = new Settings(choice, precision, Regroup.CHECKED, cachedPartitions * PARTITION_BYTES, 0, 1, 0, 2);
         gpu = choice.equals("cuda") ? "0" : null;
         try {
             device = Device.of(settings, gpu);

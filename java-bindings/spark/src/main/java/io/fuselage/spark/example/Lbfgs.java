@@ -8,7 +8,7 @@ import java.util.stream.IntStream;
 /** L-BFGS with a backtracking line search, on the driver. */
 final class Lbfgs {
     private static final int MEMORY = 10;
-    private static final int MOST_HALVINGS = 30;
+    private static final int MAX_HALVINGS = 30;
     /** The share of the promised decrease that a step must keep. */
     private static final double SUFFICIENT = 1e-4;
     /** A promised decrease below this share of the loss is lost in rounding. */
@@ -48,7 +48,7 @@ final class Lbfgs {
     private static Point search(Point from, double[] direction, Function<double[], Point> evaluate) {
         double slope = dot(direction, from.gradient);
         double length = 1;
-        for (int tries = 0; tries < MOST_HALVINGS && -slope * length > SETTLED * from.loss; tries++, length /= 2) {
+        for (int tries = 0; tries < MAX_HALVINGS && -slope * length > SETTLED * from.loss; tries++, length /= 2) {
             Point next = evaluate.apply(plus(from.x, length, direction));
             if (next.loss <= from.loss + SUFFICIENT * length * slope) {
                 return next;

@@ -15,7 +15,7 @@ import org.apache.spark.sql.functions;
 /** Trains a logistic regression with an L2 penalty, by L-BFGS. Each evaluation is one pass over the rows. */
 public final class LogisticRegression {
     static final double PENALTY = 1e-4;
-    private static final int MOST_ITERATIONS = 100;
+    private static final int MAX_ITERATIONS = 100;
 
     /** The parameters are the weights and then the intercept, which has no penalty. */
     private static final SparkProgram OBJECTIVE = SparkProgram.compile("""
@@ -36,7 +36,7 @@ public final class LogisticRegression {
     public static void main(String[] arguments) {
         SparkSession spark = SparkSession.builder().appName("Fuselage logistic regression").getOrCreate();
         try (Frame frame = frame(Samples.of(spark, arguments))) {
-            Lbfgs.Point best = train(frame, MOST_ITERATIONS).point();
+            Lbfgs.Point best = train(frame, MAX_ITERATIONS).point();
             Dataset<Row> predicted = PREDICTION.run(frame, model(best.x())).rows();
             long right = predicted.filter(functions.round(predicted.col("p")).equalTo(predicted.col("label"))).count();
             System.out.printf(Locale.ROOT, "loss %.9f, right in %d of %d rows%n", best.loss(), right, frame.rows());
