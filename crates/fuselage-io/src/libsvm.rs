@@ -30,8 +30,15 @@ impl Part for Rows {
 /// Whether a comment or title says that indices count from 0, as those of scikit-learn do.
 fn says_zero_based(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text).to_lowercase().replace(['-', '_'], " ").replace("zero", "0");
-    let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).collect();
-    words.windows(2).any(|pair| matches!(pair, ["0", "based" | "indexed"] | ["at" | "from", "0"]))
+    // A point within a word stays, so that `from 0.5` is not `from 0`.
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '.').map(|word| word.trim_matches('.'));
+    Vec::from_iter(words.filter(|word| !word.is_empty())).windows(2).any(|pair| {
+        matches!(
+            pair,
+            ["0", "based" | "base" | "indexed" | "indexing" | "origin"]
+                | ["at" | "from" | "with" | "base" | "origin", "0"]
+        )
+    })
 }
 
 /// The error for a line whose label is not one number.

@@ -39,10 +39,10 @@ pub(super) fn resembles_value(word: &[u8]) -> bool {
     let letters = word.replace(|c: char| !c.is_alphanumeric(), "").to_lowercase();
     match word.starts_with(char::is_alphabetic) {
         true => ["na", "none", "null", "nil", "missing"].contains(&&*letters),
-        false => {
-            !word.is_empty()
-                && (letters.is_empty() || word.starts_with('#') || word.contains(char::is_numeric))
-        }
+        // `#` and `%` alone name columns, and `#a` starts a commented header.
+        false if word.is_empty() || word == "#" || word == "%" => false,
+        false if word.starts_with('#') => !word.contains(char::is_lowercase),
+        false => letters.is_empty() || word.contains(char::is_numeric),
     }
 }
 

@@ -185,7 +185,7 @@ fn settle(above: &[Above], line: u64, text: &[u8], row: &Reading, options: &Read
             last.line
         ));
     }
-    if let (Some(header), None) = (header, options.header)
+    if let (Some(header), None) = (header.filter(|header| !header.declared), options.header)
         && let Some(word) = split(&header.text, separator).find(|word| resembles_value(word))
     {
         let (line, word) = (header.line, quoted(word));
@@ -252,8 +252,16 @@ fn refuse_doubtful(
         && last.line + 1 == line
         && matches!(field::read(text.trim_ascii(), Some(Decimal::Comma)), Field::Number(..))
     {
-        let message =
-            "one name stands above it, so this may be one number or two; state --decimal point or comma";
+        let message = match named(last) {
+            ..=1 => {
+                "one name stands above it, so this may be one number or two; state --decimal point or comma"
+                    .into()
+            }
+            names => format!(
+                "{names} names stand above it; if line {} is a title, pass over it with --skip-lines",
+                last.line
+            ),
+        };
         return Err(Error::ambiguous(format!("{}: {message}", quoted(text.trim_ascii()))).at_line(line));
     }
 

@@ -26,7 +26,13 @@ fn plain_files_get_no_note() {
     for text in ["1,2\n3,4\n", "a,b (kg)\n1,2\n\n3,4\n\n", "# a b\n1 2\n3 4", "\"1\",\"2\"\n\"3\",\"4\"\n"] {
         table(text, "1,2;3,4", &[]);
     }
-    check("x.svm", "# indices are one-based\n1 1:5 2:6\n", |_| {}, "5,6", &[]);
+    for header in ["#,%", "#a,b"] {
+        table(&format!("{header}\n1,2\n3,4\n"), "1,2;3,4", &[]);
+    }
+    table(",0,1\n0,1,2\n1,3,4\n", "1,2;3,4", &["names of the rows"]);
+    for top in ["# indices are one-based", "# values from 0.5, made with 0.24.1"] {
+        check("x.svm", &format!("{top}\n1 1:5 2:6\n"), |_| {}, "5,6", &[]);
+    }
 }
 
 #[test]
@@ -102,8 +108,20 @@ fn a_doubtful_first_line_gets_a_note_until_the_option_decides() {
 }
 
 #[test]
+fn a_header_of_more_names_than_fields_is_not_called_one_name() {
+    let error = read_with("x.csv", "a,b,c\n1,2\n", &ReadOptions::default()).unwrap_err().to_string();
+    assert!(error.contains("3 names stand above it"), "{error}");
+}
+
+#[test]
 fn libsvm_notes_its_first_index_and_what_it_drops() {
-    for top in ["# Column indices are zero-based", "# 0-indexed", "# features start at 0"] {
+    for top in [
+        "# Column indices are zero-based",
+        "# 0-indexed",
+        "# features start at 0.",
+        "# indexing starts with zero",
+        "# index base: 0",
+    ] {
         let text = format!("{top}\n1 1:5\n");
         check("x.svm", &text, |_| {}, "5", &["--libsvm-base 0"]);
         check("x.svm", &text, |options| options.zero_based = Some(true), "0,5", &[]);
