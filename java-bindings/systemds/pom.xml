@@ -139,11 +139,12 @@
   </build>
 
   <profiles>
+    <!-- With the dependencies of its Python API, of which py4j is one. -->
     <profile>
       <id>fetch-systemds</id>
       <activation>
         <file>
-          <missing>${basedir}/../../.tools/systemds/systemds/SystemDS.jar</missing>
+          <missing>${basedir}/../../.tools/systemds/py4j</missing>
         </file>
       </activation>
       <build>
@@ -161,7 +162,7 @@
                   <skip>${skipTests}</skip>
                   <executable>python3</executable>
                   <workingDirectory>${fuselage.root}</workingDirectory>
-                  <commandlineArgs>-m pip install --quiet --disable-pip-version-check --no-deps --no-compile --only-binary :all: --upgrade --target .tools/systemds systemds==3.4.0</commandlineArgs>
+                  <commandlineArgs>-m pip install --quiet --disable-pip-version-check --no-warn-conflicts --no-compile --only-binary :all: --upgrade --target .tools/systemds systemds==3.4.0</commandlineArgs>
                 </configuration>
               </execution>
             </executions>

@@ -12,8 +12,9 @@ import java.util.Optional;
 /**
  * A device, with its memory and its kernels.
  *
- * <p>On a GPU, calls are queued on one stream and return at once; reading a matrix waits. On the CPU a call returns
- * when it is done. The caller closes the engine and each program, matrix and recording that it makes.
+ * <p>On a GPU, calls are queued on one stream and return at once; reading a matrix waits, and so does the check of
+ * {@link Regroup#CHECKED}. On the CPU a call returns when it is done. The caller closes the engine and each program,
+ * matrix and recording that it makes.
  */
 public final class Engine extends Resource implements AutoCloseable {
     private final String device;

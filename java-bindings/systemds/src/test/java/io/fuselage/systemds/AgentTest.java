@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -71,13 +72,40 @@ class AgentTest {
         assertEquals(1, outputs.get(4).count("left # operators or blocks unfused"));
     }
 
+    /** Each loop is the core of one of SystemDS's algorithms: glm, multiLogReg, l2svm and kmeans. */
+    @Test
+    void anIterationOfTheUsualAlgorithmsIsOneLaunch() throws Exception {
+        String inputs = "X = rand(rows=1000, cols=20, seed=1); P = rand(rows=1000, cols=4, seed=2); w = rowSums(P)\n"
+                + "v = rand(rows=20, cols=1, seed=3); V = rand(rows=20, cols=4, seed=4); y = X %*% v; c = colSums(P)";
+        List<String> bodies = List.of("v = t(X) %*% (w * (X %*% v))",
+                "Q = P * (X %*% V); V = t(X) %*% (Q - P * rowSums(Q))",
+                "out = max(1 - w * (y + i * w), 0); print(sum(out * w * y) + sum(y ^ 2 * (out > 0)))",
+                "D = -2 * (X %*% V) + c; M = D <= rowMins(D); M = M / rowSums(M); c = colSums(M); V = t(X) %*% M");
+        List<String> scripts = new ArrayList<>();
+        for (String body : bodies) {
+            for (int turns : List.of(2, 7)) {
+                scripts.add(script(inputs + CUT + "for (i in 1:" + turns + ") {\n" + body + "\n}\n"
+                        + "print(max(v) + max(V) + max(c))"));
+            }
+        }
+        List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE).outputs();
+        for (int at = 0; at < bodies.size(); at++) {
+            Run.Output few = outputs.get(2 * at).succeeded();
+            Run.Output many = outputs.get(2 * at + 1).succeeded();
+            assertEquals(5, many.count("launches: #") - few.count("launches: #"), bodies.get(at) + many.text());
+            assertEquals(few.count("# up"), many.count("# up"), bodies.get(at));
+        }
+    }
+
     /** SystemDS sums Inf and -Inf to whichever comes last. */
     @Test
     void aCheckStopsAtADifferenceAndNamesBothValues() throws Exception {
         String infinities = script("X = matrix('1 -1', rows=2, cols=1) / 0" + CUT + "print(sum(X))");
-        String text = new Run(folder, List.of(infinities), Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK)
-                .text(0);
+        String text = new Run(folder, List.of(infinities, script(TransparencyTest.CENTRED_SPARSE_PRODUCT)), Run.AGENT,
+                Run.FORCE, "-Dfuselage.device=cpu", Run.CHECK, "-Dfuselage.regroup=checked").text(0);
         assertTrue(text.contains("Fuselage has NaN in row 1, column 1, and SystemDS has -Infinity"), text);
+        // The digits that regrouping loses are a difference too.
+        assertTrue(text.contains("check of ba+* failed"), text);
     }
 
     /** Each instruction fits the device, but their group does not. */
@@ -151,7 +179,7 @@ class AgentTest {
 
     @Test
     void aWrongSettingIsNamed() throws Exception {
-        for (String setting : List.of("force=yes", "device=tpu", "memoryLimit=-1")) {
+        for (String setting : List.of("force=yes", "device=tpu", "memoryLimit=-1", "regroup=true")) {
             String text = new Run(folder, List.of(), Run.AGENT, "-Dfuselage." + setting).text(2);
             assertTrue(text.contains("-Dfuselage." + setting.split("=")[0] + " must be"), text);
         }

@@ -28,6 +28,7 @@ final class Run {
     /** The JVM's optimising compiler takes longer than small scripts do, but SystemDS needs it for large matrices. */
     static final String FULL_COMPILER = "-XX:TieredStopAtLevel=4";
     private static final String QUICK_COMPILER = "-XX:TieredStopAtLevel=1";
+    private static final Path HOME = Path.of(System.getProperty("systemds.home"));
 
     /** What one script printed. */
     record Output(String text) {
@@ -54,29 +55,40 @@ final class Run {
 
     /** Each of {@code scripts} is an argument of {@link Batch}. The folder is first on the class path. */
     Run(Path folder, List<String> scripts, String... flags) throws IOException, URISyntaxException {
-        this(folder, Batch.class, true, scripts, flags);
+        this(folder, java(folder, Batch.class, true, scripts, flags));
     }
 
-    private Run(Path folder, Class<?> main, boolean allLibraries, List<String> arguments, String... flags)
-            throws IOException, URISyntaxException {
+    private Run(Path folder, ProcessBuilder command) throws IOException {
         Path work = Files.createTempDirectory(folder, "run");
         log = work.resolve("output");
-        Path home = Path.of(System.getProperty("systemds.home"));
-        String path = String.join(File.pathSeparator, folder.toString(), home + "/SystemDS.jar",
-                allLibraries ? home + "/lib/*" : folder.toString(),
+        process = command.directory(work.toFile()).redirectErrorStream(true).redirectOutput(log.toFile()).start();
+    }
+
+    private static ProcessBuilder java(Path folder, Class<?> main, boolean allLibraries, List<String> arguments,
+            String... flags) throws URISyntaxException {
+        String path = String.join(File.pathSeparator, folder.toString(), HOME + "/SystemDS.jar",
+                allLibraries ? HOME + "/lib/*" : folder.toString(),
                 Path.of(Run.class.getProtectionDomain().getCodeSource().getLocation().toURI()).toString());
         List<String> command = new ArrayList<>(List.of(System.getProperty("java.home") + "/bin/java", "-Xmx2g",
                 "-XX:+UseSerialGC", QUICK_COMPILER, "--add-modules", "jdk.incubator.vector", "-cp", path));
         command.addAll(List.of(flags));
         command.add(main.getName());
         command.addAll(arguments);
-        process = new ProcessBuilder(command).directory(work.toFile()).redirectErrorStream(true)
-                .redirectOutput(log.toFile()).start();
+        return new ProcessBuilder(command);
     }
 
     /** Runs a program whose class path has only the libraries that SystemDS's manifest names. */
     static Run embedded(Path folder, Class<?> main, String... flags) throws IOException, URISyntaxException {
-        return new Run(folder, main, false, List.of(), flags);
+        return new Run(folder, java(folder, main, false, List.of(), flags));
+    }
+
+    /** Runs a program of SystemDS's Python API, which starts a JVM with these flags. */
+    static Run python(Path folder, String program, String... flags) throws IOException {
+        ProcessBuilder command = new ProcessBuilder("python3", "-B", "-c", program);
+        command.environment().remove("SYSTEMDS_ROOT");
+        command.environment().put("PYTHONPATH", HOME.getParent().toString());
+        command.environment().put("JAVA_TOOL_OPTIONS", QUICK_COMPILER + " '" + String.join("' '", flags) + "'");
+        return new Run(folder, command);
     }
 
     /** Saves a script, and returns its path. */

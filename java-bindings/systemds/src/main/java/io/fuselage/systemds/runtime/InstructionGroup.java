@@ -157,7 +157,8 @@ final class InstructionGroup {
         String opcode = instruction.getOpcode();
         boolean harmless =
                 instruction instanceof MatrixBuiltinNaryCPInstruction nary && isTemporary(nary.getOutput())
-                || instruction instanceof VariableCPInstruction && opcode.matches("createvar|rmvar|castdt[sm]")
+                || instruction instanceof VariableCPInstruction variable && (opcode.matches("createvar|rmvar")
+                || opcode.matches("castdt[sm]") && isTemporary(variable.getOutput()))
                 || instruction instanceof ComputationCPInstruction computation && isTemporary(computation.output)
                 && !opcode.matches("leftIndex|paramserv");
         return harmless && !isNeededBy(instruction);

@@ -119,6 +119,7 @@ public final class Report {
         line(text, "instructions: %d fused, %d plain, %d checked", fusedCalls, plainCalls, checks);
         line(text, "compiles: %d, and %d from the disk cache, for %d plans", since(now, Statistics::compiles),
                 since(now, Statistics::diskHits), since(now, Statistics::plans));
+        line(text, "launches: %d", since(now, Statistics::launches));
         line(text, "bytes moved: %d up, %d down, in %d transfers", since(now, Statistics::uploadBytes),
                 since(now, Statistics::downloadBytes), since(now, totals -> totals.uploads() + totals.downloads()));
         line(text, "memory: %d bytes in use, %d evictions", now.map(Statistics::liveBytes).orElse(0L), evictions);
