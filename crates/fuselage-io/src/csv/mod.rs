@@ -97,9 +97,13 @@ impl Rows {
                     self.gaps[index] = (self.gaps[index].0 + 1, self.gaps[index].1.min(line));
                     f64::NAN
                 }
-                Field::Text => {
-                    return Err(not_a_number(&quoted(text)).at_field(index));
+                Field::Text if layout.width == 1 => {
+                    let advice = "lines above the numbers can be passed over with --skip-lines";
+                    return Err(
+                        Error::malformed(format!("{} is not a number; {advice}", quoted(text))).at_field(0)
+                    );
                 }
+                Field::Text => return Err(not_a_number(&quoted(text)).at_field(index)),
             });
             if index >= self.used && field != Field::Empty {
                 self.used = index + 1;

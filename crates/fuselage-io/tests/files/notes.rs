@@ -108,9 +108,11 @@ fn a_doubtful_first_line_gets_a_note_until_the_option_decides() {
 }
 
 #[test]
-fn a_header_of_more_names_than_fields_is_not_called_one_name() {
-    let error = read_with("x.csv", "a,b,c\n1,2\n", &ReadOptions::default()).unwrap_err().to_string();
-    assert!(error.contains("3 names stand above it"), "{error}");
+fn the_advice_of_an_error_fits_the_table() {
+    for (text, words) in [("a,b,c\n1,2\n", "3 names stand above it"), ("2024\nv\n1\n", "--skip-lines")] {
+        let error = read_with("x.csv", text, &ReadOptions::default()).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
 }
 
 #[test]
