@@ -82,3 +82,35 @@ fn bash_completes_commands_and_options() {
     assert_eq!(complete("fuselage solve cg --pre"), b"--precondition\n");
     folder.refuses("completions tcsh", 2, "zsh");
 }
+
+#[test]
+fn explain_tells_the_arithmetic_and_the_peak_memory() {
+    let folder = Folder::with(&[]);
+    let explain = |regroup: &str| -> serde_json::Value {
+        let line = format!(
+            "explain --json -e 'U %*% t(V) %*% x' U=100000x2 V=100000x2 x=100000x1 --regroup {regroup}"
+        );
+        serde_json::from_str(&folder.ok(&line)).unwrap()
+    };
+    let (written, regrouped) = (explain("never"), explain("ALWAYS"));
+    assert_eq!(
+        (&written["flops"], &written["peak_bytes"]),
+        (&60_000_000_000u64.into(), &80_004_800_000u64.into())
+    );
+    assert_eq!((&regrouped["flops"], &regrouped["peak_bytes"]), (&800_000.into(), &4_800_016.into()));
+    assert_eq!(regrouped["operators"][0]["flops"], 400_000);
+    assert_eq!(regrouped["rewrites"][0], "`(U %*% t(V)) %*% x` is computed as `U %*% (t(V) %*% x)`");
+    assert!(written["notes"][0].as_str().unwrap().contains("U %*% t(V)` stores 1.0e10 cells"), "{written}");
+    folder.refuses("explain -e 1 --regroup often", 2, "checked, always or never");
+}
+
+#[test]
+fn run_notes_what_the_author_may_not_have_meant() {
+    let folder = Folder::with(&[]);
+    let identity = folder.run("run --device cpu -e 'matrix(1, 2, 2) + 0.5 * diag(2)'");
+    assert_eq!(identity.out, "2,2\n2,2\n");
+    assert!(identity.err.contains("diag(matrix(1, n, 1))"), "{}", identity.err);
+    // The note comes before the work, so it is there even if the work then does not fit.
+    let vast = folder.run("run --device cpu -e 'a = seq(1, 3e6); E = exp(a - t(a)); sum(E %*% E > 1)'");
+    assert!(vast.err.contains("stores 9.0e12 cells"), "{}", vast.err);
+}

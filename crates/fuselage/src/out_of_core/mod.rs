@@ -147,7 +147,11 @@ impl<'a> Stream<'a> {
             block_rows,
         };
         let mut values = Values::new(&engine, program, &inputs)?;
-        let outputs = match Schedule::new(&demand)? {
+        let schedule = Schedule::new(&demand);
+        if !matches!(schedule, Ok(None)) {
+            program.note(&demand.inputs)?;
+        }
+        let outputs = match schedule? {
             None => values.run(program)?.iter().map(|(_, matrix)| Some(matrix.clone())).collect(),
             Some(schedule) => run_steps(&schedule, &mut values, &mut sinks, &mut progress)?,
         };

@@ -75,7 +75,7 @@ impl<'a> Values<'a> {
         let known = kept.iter().position(|part| part.0.precision == precision && part.graph() == graph);
         let part = match known {
             Some(position) => kept.remove(position),
-            None => Program::with_precision(self.engine.core.clone(), graph.clone(), precision),
+            None => Program::step(self.engine.core.clone(), graph.clone(), precision),
         };
         if kept.len() == MAX_PARTS {
             kept.remove(0);

@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fuselage_ir::{Argument, InputId};
-use fuselage_plan::{Placement, Regroup, Signature, Target};
+use fuselage_plan::{Placement, Plan, Regroup, Signature, Target};
 use fuselage_runtime::Lifetime;
 use smallvec::SmallVec;
 
@@ -21,6 +21,7 @@ use crate::out_of_core::Parts;
 use crate::program::call::{Call, Outputs};
 use crate::program::names::Names;
 use crate::program::plans::{Plans, Prepared};
+use crate::tools::description::DescribedInputs;
 use crate::{Bound, Description, Error, ErrorKind, Explanation, Graph, InlineVec, Matrix, Precision, Result};
 
 /// What an input is bound to.
@@ -72,13 +73,25 @@ pub struct Results {
 impl Program {
     pub(crate) fn new(core: Arc<Core>, graph: Graph) -> Self {
         let precision = core.precision;
-        Self::with_precision(core, graph, precision)
+        Self::with_plans(core, graph, precision, Plans::default())
     }
 
-    pub(crate) fn with_precision(core: Arc<Core>, graph: Graph, precision: Precision) -> Self {
-        let (inputs, outputs, (parts, plans)) =
-            (Names::inputs(&graph), Names::outputs(&graph), Default::default());
+    /// A step of a stream.
+    pub(crate) fn step(core: Arc<Core>, graph: Graph, precision: Precision) -> Self {
+        Self::with_plans(core, graph, precision, Plans::silent())
+    }
+
+    fn with_plans(core: Arc<Core>, graph: Graph, precision: Precision, plans: Plans) -> Self {
+        let (inputs, outputs, parts) = (Names::inputs(&graph), Names::outputs(&graph), Parts::default());
         Self(Arc::new(Shared { core, inputs, outputs, precision, parts, graph, plans }))
+    }
+
+    /// Logs the notes of a call that will not run as a whole.
+    pub(crate) fn note(&self, inputs: &[Description]) -> Result<()> {
+        let Shared { core, graph, plans, precision, .. } = &*self.0;
+        let described = DescribedInputs::new(graph, *precision, core.chip, inputs)?;
+        plans.note(&Plan::new(graph, &described.signature())?, &described.arguments);
+        Ok(())
     }
 
     /// What it computes.

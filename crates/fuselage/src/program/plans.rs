@@ -52,6 +52,7 @@ pub(crate) struct Plans {
     planning: Mutex<()>,
     /// The subjects of the notes so far.
     said: Mutex<HashSet<String>>,
+    is_silent: bool,
 }
 
 impl Plans {
@@ -66,15 +67,21 @@ impl Plans {
         Some(found.clone())
     }
 
-    /// Logs what a new plan has to say, unless an earlier one of the program has said it.
-    fn note(&self, plan: &Plan, arguments: &[Argument]) {
+    /// The plans of a step of a stream. They give no notes, since the stream gives those of the whole program.
+    pub fn silent() -> Self {
+        Self { is_silent: true, ..Self::default() }
+    }
+
+    /// Logs what a plan has to say, unless an earlier one of the program has said it.
+    pub fn note(&self, plan: &Plan, arguments: &[Argument]) {
         let sizes = Sizes::estimated(plan, arguments, |_| None);
+        let on_script = plan.notes.iter().map(|note| (note, note.clone()));
+        let on_work = plan
+            .operators
+            .iter()
+            .filter_map(|operator| Some((&operator.text, sizes.note_on_excess(operator)?)));
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        for (subject, note) in plan.notes.iter().map(|note| (note, note.clone())).chain(
-            plan.operators
-                .iter()
-                .filter_map(|operator| Some((&operator.text, sizes.note_on_excess(operator)?))),
-        ) {
+        for (subject, note) in on_script.chain(on_work).filter(|_| !self.is_silent) {
             if said.insert(subject.clone()) {
                 log::warn!("{note}");
             }
