@@ -52,7 +52,10 @@ class ScriptsTest {
             scripts.add(Run.script(folder, Files.readString(source.resolve("inputs.dml")) + line + PRINT_RESULT));
         }
         Run forced = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
-        assertSameResults(cases, new Run(folder, scripts).outputs(), forced.outputs());
+        List<Run.Output> wanted = new Run(folder, scripts).outputs();
+        assertSameResults(cases, wanted, forced.outputs());
+        assertSameResults(cases, wanted,
+                new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK).outputs());
     }
 
     @Test

@@ -7,13 +7,15 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Set;
+import java.util.stream.IntStream;
 
 /**
  * A running error analysis: builds a program that bounds, for each cell, how far two correct evaluations may differ.
  *
  * <p>A step that rounds may be off by the tolerance times its value, and a sum by its tolerance times the sum of its
  * terms' magnitudes. Later steps propagate these bounds. Inputs are exact, so comparisons of them must agree. The bound
- * of an exact value is null.
+ * of an exact value is null. A NaN that may be a number in another evaluation, as the square root of rounding noise
+ * may, has that number's largest magnitude as its bound.
  */
 final class ErrorBounds {
     private static final double TOLERANCE = 1e-10;
@@ -48,7 +50,7 @@ final class ErrorBounds {
             Expr value = values.get(errors.size());
             Expr error = bound(step.name(), value, step.arguments().stream().map(values::get).toList(),
                     step.arguments().stream().map(errors::get).toList());
-            errors.add(error == null ? null : b.call("replace", error, b.literal(Double.NaN), b.literal(0)));
+            errors.add(error == null ? null : nanToZero(error));
         }
         int last = steps.size() - 1;
         b.output("bounds", orZeros(errors.get(last), values.get(last)));
@@ -65,7 +67,7 @@ final class ErrorBounds {
                 return exactInputs ? null : b.call(name.replace("in", "ax"), errors.get(0));
             case "var":
                 // SystemDS subtracts the square of the mean from the mean of the squares.
-                Expr squares = b.mul(abs(in.get(0)), rounded(in.get(0), errors.get(0)));
+                Expr squares = b.mul(largest(in.get(0), errors.get(0)), rounded(in.get(0), errors.get(0)));
                 return b.mul(b.literal(4), b.call(name.replace("Var", "Mean").replace("var", "mean"), squares));
             case "prod":
                 Expr shares = b.div(rounded(in.get(0), errors.get(0)), abs(in.get(0)));
@@ -86,29 +88,47 @@ final class ErrorBounds {
             }
             case "%*%" -> {
                 Expr left = b.matmul(rounded(in.get(0), errors.get(0)), abs(in.get(1)));
-                yield errors.get(1) == null ? left : b.add(left, b.matmul(abs(in.get(0)), errors.get(1)));
+                yield errors.get(1) == null ? left
+                        : b.add(left, b.matmul(largest(in.get(0), errors.get(0)), errors.get(1)));
             }
             default -> cellwise(name, value, in, errors);
         };
     }
 
-    /** Perturbs each operand by its own bound, in both directions, and adds up the changes of the value. */
+    /**
+     * Adds up the changes of the value as each operand is perturbed by its bound, and then all at once. The latter is
+     * the second-order term, which is all that a product of two zeros has.
+     */
     private Expr cellwise(String name, Expr value, List<Expr> in, List<Expr> errors) {
-        Expr total = EXACT.contains(name) ? null : rounded(value, null);
-        for (int at = 0; at < in.size(); at++) {
-            if (errors.get(at) != null) {
-                List<Expr> changes = new ArrayList<>();
-                for (String direction : List.of("+", "-")) {
-                    Expr[] moved = in.toArray(Expr[]::new);
-                    moved[at] = b.call(direction, moved[at], errors.get(at));
-                    Expr change = abs(b.sub(b.call(name, moved), value));
-                    changes.add(b.call("replace", change, b.literal(Double.NaN), b.literal(0)));
+        List<Integer> inexact = IntStream.range(0, in.size()).filter(at -> errors.get(at) != null).boxed().toList();
+        List<List<Integer>> trials = new ArrayList<>(inexact.stream().map(List::of).toList());
+        if (inexact.size() > 1) {
+            trials.add(inexact);
+        }
+        Expr total = EXACT.contains(name) ? null : rounded(nanToZero(value), null);
+        for (List<Integer> perturbed : trials) {
+            List<Expr> changes = new ArrayList<>();
+            for (String direction : List.of("+", "-")) {
+                Expr[] moved = in.toArray(Expr[]::new);
+                for (int at : perturbed) {
+                    Expr centre = b.call("ifelse", errors.get(at), nanToZero(moved[at]), moved[at]);
+                    moved[at] = b.call(direction, centre, errors.get(at));
                 }
-                Expr most = b.call("max", changes.get(0), changes.get(1));
-                total = total == null ? most : b.add(total, most);
+                changes.add(nanToZero(abs(b.sub(b.call(name, moved), nanToZero(value)))));
             }
+            Expr most = b.call("max", changes.get(0), changes.get(1));
+            total = total == null ? most : b.add(total, most);
         }
         return total;
+    }
+
+    /** The largest magnitude that a value may have. */
+    private Expr largest(Expr value, Expr error) {
+        return error == null ? abs(value) : b.add(abs(value), error);
+    }
+
+    private Expr nanToZero(Expr x) {
+        return b.call("replace", x, b.literal(Double.NaN), b.literal(0));
     }
 
     private Expr rounded(Expr value, Expr error) {
