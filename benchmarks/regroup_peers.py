@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time the dense expressions of regroup.json, as they are written, on PyTorch and XLA.
+"""Time the expressions on square dense matrices of regroup.json, as written, on PyTorch and XLA.
 
 usage: regroup_peers.py OUT.json [f32|f64 ...]     (needs a GPU, torch, jax and cupy)
 
-The method is that of peers.py. A peer that runs out of memory gets no figure.
+The method is that of peers.py.
 """
 
 import json
@@ -29,8 +29,6 @@ def expressions(xp: ModuleType) -> Functions:
         "diagonal": lambda X, Y: xp.diag(X @ Y.T),
         "column": lambda A, B: (A @ B)[:, 1],
         "scaling": lambda v, A: xp.diag(v[:, 0]) @ A @ xp.diag(v[:, 0]),
-        "low_rank": lambda U, V, x: U @ V.T @ x,
-        "low_rank_trace": lambda U, V: xp.diag(U @ V.T).sum(),
     }
 
 
@@ -40,14 +38,7 @@ def time_written(workload: Json, dtype: torch.dtype) -> Times:
         "eager": partial(expressions(torch)[workload["name"]], *tensors),
         "xla": partial(jax.jit(expressions(jax.numpy)[workload["name"]]), *map(jax.dlpack.from_dlpack, tensors)),
     }
-    times = {}
-    for peer, call in calls.items():
-        try:
-            times[peer] = round(per_call_ms(call, calls=5), 4)
-        except (torch.OutOfMemoryError, jax.errors.JaxRuntimeError) as error:
-            print(workload["name"], peer, str(error).splitlines()[0], file=sys.stderr)
-        torch.cuda.empty_cache()
-    return times
+    return {peer: round(per_call_ms(call, calls=5), 4) for peer, call in calls.items()}
 
 
 def main(out: str, dtypes: list[str]) -> None:

@@ -7,17 +7,18 @@ namespace fl {
 constexpr int WARP = 32;
 
 // Merges the states of lanes whose numbers differ only in the bits from LOW up to, but not including, HIGH.
-template <int LOW, int HIGH, class A> FL_INLINE void merge_in_warp(A& state) {
-#pragma unroll
+// Unrolling pays only in a kernel's main loop. Elsewhere it just takes longer to compile.
+template <int LOW, int HIGH, bool UNROLLED = true, class A> FL_INLINE void merge_in_warp(A& state) {
+#pragma unroll(UNROLLED ? 5 : 1)
     for (int mask = LOW; mask < HIGH; mask *= 2) state.merge(state.map([=](auto x) { return exchange(x, mask); }));
 }
 
 // Gives each of LANES neighbouring lanes the merge of their states. More than a warp's lanes are the whole
 // block, and use COUNT states of shared memory for each warp.
-template <int LANES, class A, int COUNT> FL_INLINE void merge_lanes(A (&states)[COUNT]) {
+template <int LANES, bool UNROLLED = true, class A, int COUNT> FL_INLINE void merge_lanes(A (&states)[COUNT]) {
     constexpr int WARPS = LANES / WARP;
     const int lane = threadIdx.x % WARP;
-    FL_FOR(i, COUNT) merge_in_warp<1, (LANES < WARP ? LANES : WARP)>(states[i]);
+    FL_FOR(i, COUNT) merge_in_warp<1, (LANES < WARP ? LANES : WARP), UNROLLED>(states[i]);
     if constexpr (WARPS > 1) {
         constexpr int SLOTS = WARPS > 16 ? 32 : WARPS > 8 ? 16 : WARPS > 4 ? 8 : WARPS > 2 ? 4 : 2;
         A* const slots = (A*)shared_memory();
@@ -25,7 +26,7 @@ template <int LANES, class A, int COUNT> FL_INLINE void merge_lanes(A (&states)[
         sync_block();
         FL_FOR(i, COUNT) states[i] = lane % SLOTS < WARPS ? slots[i * WARPS + lane % SLOTS] : A();
         sync_block();
-        FL_FOR(i, COUNT) merge_in_warp<1, SLOTS>(states[i]);
+        FL_FOR(i, COUNT) merge_in_warp<1, SLOTS, UNROLLED>(states[i]);
     }
     if constexpr (!A::COMMUTES && LANES > 1) {
         const int leader = LANES < WARP ? lane / LANES * LANES : 0;
@@ -67,8 +68,9 @@ template <class A, class T, int INNER = 1> struct Gather {
 
     // Puts the merge of the states of all THREADS of the block.
     template <int THREADS> FL_INLINE void put_block(u64 part, u64 index, A state) const {
-        state = merged<THREADS>(state);
-        if (threadIdx.x == 0) put(part, index, state);
+        A states[1] = {state};
+        merge_lanes<THREADS, false>(states);
+        if (threadIdx.x == 0) put(part, index, states[0]);
     }
 
     // The second pass. A block takes a few neighbouring values, with several threads to each. `turn` moves the
@@ -82,7 +84,7 @@ template <class A, class T, int INNER = 1> struct Gather {
         for (u64 first = u64((blockIdx.x + turn) % gridDim.x) * across; first < count; first += u64(gridDim.x) * across) {
             const u64 index = lesser(first + threadIdx.x % across, count - 1);
             A state;
-#pragma unroll 8
+#pragma unroll(sizeof(A) > 8 ? 4 : 8)
             for (u64 part = sharer; part < parts; part += sharers) state.merge(partials[part * count + index]);
 #pragma unroll 1
             for (int half = sharers / 2; half > 0; half /= 2) {
