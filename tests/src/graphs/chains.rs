@@ -7,8 +7,9 @@ use super::{Grower, MAX_CELLS, TermId};
 impl Grower {
     pub(super) fn make_chain_move(&mut self) -> Option<TermId> {
         let terms = self.candidates(|shape| shape != (1, 1));
-        let x =
-            if self.random.percent(80) { *terms.last()? } else { *terms.get(self.random.within(0..=3))? };
+        let position =
+            if self.random.percent(80) { terms.len().saturating_sub(1) } else { self.random.within(0..=3) };
+        let x = terms.get(position).copied().unwrap_or(0);
         let (rows, cols) = self.shape(x);
         match self.random.within(0..=99) {
             0..=29 => self.times(x),

@@ -33,16 +33,17 @@ const MAX_NOISE: f64 = 10.0;
 
 /// The graphs of `seeds`, with dense inputs only or with sparse ones too.
 pub fn cases(half: Half, seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Grower::make_move)).collect()
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, false)).collect()
 }
 
-/// The same, but made mostly of products and of linear work on them.
+/// The same, but made mostly of products and of linear work on them. No input is of whole numbers: the reference takes
+/// their products to be exact, which holds only in the written order.
 pub fn chains(half: Half, seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Grower::make_chain_move)).collect()
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, true)).collect()
 }
 
 /// The graph of one seed. Where its shapes allow, it is called again with other row counts.
-fn case(sparse: bool, seed: u64, make_move: fn(&mut Grower) -> Option<TermId>) -> Case {
+fn case(sparse: bool, seed: u64, chains: bool) -> Case {
     let mut random = Random::new(seed);
     let precision = random.pick(&[Precision::F64, Precision::F32]);
     let cols = shapes::count(&mut random, usize::MAX);
@@ -50,7 +51,7 @@ fn case(sparse: bool, seed: u64, make_move: fn(&mut Grower) -> Option<TermId>) -
     let square = sparse && cols <= row_limit && random.percent(20);
     let rows = if square { cols } else { shapes::count(&mut random, row_limit) };
     let special = random.percent(if sparse { 25 } else { 10 });
-    let mut grower = Grower { random, precision, sparse, special, terms: Vec::new() };
+    let mut grower = Grower { random, precision, sparse, special, chains, terms: Vec::new() };
     if sparse {
         grower.sparse_matrix(rows, cols);
     } else {
@@ -59,7 +60,7 @@ fn case(sparse: bool, seed: u64, make_move: fn(&mut Grower) -> Option<TermId>) -
     let mut moves_left = grower.random.within(1..=if sparse { MAX_SPARSE_MOVES } else { MAX_MOVES });
     for _ in 0..MAX_ATTEMPTS {
         let before = grower.terms.len();
-        match make_move(&mut grower) {
+        match if chains { grower.make_chain_move() } else { grower.make_move() } {
             Some(_) => moves_left -= 1,
             None => grower.terms.truncate(before),
         }
@@ -137,6 +138,8 @@ struct Grower {
     sparse: bool,
     /// Whether inputs have a few cells of NaN or Inf.
     special: bool,
+    /// Whether the graph is meant to be regrouped.
+    chains: bool,
     terms: Vec<Term>,
 }
 
@@ -188,8 +191,8 @@ impl Grower {
     fn data(&mut self, rows: usize, cols: usize) -> Data {
         let seed = self.random.bits() % 1_000_000;
         let cells = match self.random.within(0..=4) {
-            0 => Cells::Whole(seed, -3.0, 3.0),
-            1 | 2 => Cells::Uniform(seed, -1.0, 1.0),
+            0 if !self.chains => Cells::Whole(seed, -3.0, 3.0),
+            0..=2 => Cells::Uniform(seed, -1.0, 1.0),
             _ => Cells::Uniform(seed, 0.5, 1.5),
         };
         let mut data = Data::new(rows, cols, cells);

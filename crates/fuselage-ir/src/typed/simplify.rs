@@ -1,17 +1,87 @@
 //! Rewrites that always pay and change no bit of any result.
 
-use super::TypedGraph;
-use crate::{NodeId, Op};
+use std::collections::HashMap;
+
+use super::{Immediate, TypedGraph, TypedNode};
+use crate::{Dim, NodeId, Op, Shape};
 
 impl TypedGraph {
-    /// The pruned graph, with nested `cbind`s flattened. A matrix that grows column by column is then written once.
+    /// The pruned graph, after the rewrites of this module.
     #[must_use]
     pub fn simplified(&self) -> Self {
-        let mut graph = self.pruned();
-        let mut readers = vec![0usize; graph.nodes.len()];
-        let operands = graph.nodes.iter().flat_map(|node| &node.args);
-        operands.chain(graph.outputs.iter().map(|(_, node)| node)).for_each(|node| readers[node.0] += 1);
+        self.pruned().with_flat_cbinds().with_early_selections()
+    }
 
+    fn reader_counts(&self) -> Vec<usize> {
+        let mut readers = vec![0; self.nodes.len()];
+        let operands = self.nodes.iter().flat_map(|node| &node.args);
+        operands.chain(self.outputs.iter().map(|(_, node)| node)).for_each(|node| readers[node.0] += 1);
+        readers
+    }
+
+    /// Takes columns and diagonals before the cellwise work on a product, so that the optimiser finds them next to the
+    /// product: `diag(exp(A %*% B))` becomes `exp(diag(A %*% B))`.
+    fn with_early_selections(self) -> Self {
+        let (readers, mut on_product) = (self.reader_counts(), Vec::<bool>::new());
+        for node in &self.nodes {
+            let passes = matches!(node.op, Op::Map(_) | Op::Transpose);
+            on_product.push(node.op == Op::MatMul || passes && node.args.iter().any(|arg| on_product[arg.0]));
+        }
+        // A sparse operand stays under its function, since its zeros have rules of their own there.
+        let is_dense_map = |id: NodeId| {
+            matches!(self[id].op, Op::Map(_)) && !self[id].args.iter().any(|&arg| self[arg].sparse)
+        };
+        let is_passed = |id: NodeId| on_product[id.0] && readers[id.0] == 1 && is_dense_map(id);
+        let moves = |node: &TypedNode| {
+            matches!(node.op, Op::Columns | Op::Diag)
+                && !node.sparse
+                && !node.shape.is_empty()
+                && is_passed(node.args[0])
+        };
+        if !self.nodes.iter().any(moves) {
+            return self;
+        }
+
+        let (mut graph, mut ids) =
+            (Self { inputs: self.inputs.clone(), ..Self::default() }, Vec::<NodeId>::new());
+        for node in &self.nodes {
+            if !moves(node) {
+                ids.push(graph.push_like(node, |arg| ids[arg.0], |dim| dim));
+                continue;
+            }
+            let mut selected = HashMap::new();
+            for id in self.reachable(&node.args, |id| !is_passed(id)) {
+                let part = if is_passed(id) {
+                    graph.apply(self[id].op, &Vec::from_iter(self[id].args.iter().map(|arg| selected[arg])))
+                } else {
+                    graph.select_like(node, ids[id.0])
+                };
+                selected.insert(id, part);
+            }
+            ids.push(selected[&node.args[0]]);
+            graph.suggest_name(selected[&node.args[0]], node.name.clone());
+        }
+        graph.outputs = self.outputs.iter().map(|(name, node)| (name.clone(), ids[node.0])).collect();
+        graph.pruned()
+    }
+
+    /// The cells of `value` that a choice of columns or of the diagonal takes, if `value` is broadcast to its operand.
+    fn select_like(&mut self, selection: &TypedNode, value: NodeId) -> NodeId {
+        let Shape { rows, cols } = self[value].shape;
+        if cols == Dim::ONE {
+            value
+        } else if let Immediate::Offset(first) = selection.immediate {
+            self.columns(value, first, selection.shape.cols)
+        } else if rows == Dim::ONE {
+            self.transpose(value)
+        } else {
+            self.apply(Op::Diag, &[value])
+        }
+    }
+
+    /// Flattens nested `cbind`s. A matrix that grows column by column is then written once.
+    fn with_flat_cbinds(self) -> Self {
+        let (readers, mut graph) = (self.reader_counts(), self);
         let mut changed = false;
         for id in graph.ids() {
             if graph[id].op != Op::Cbind {

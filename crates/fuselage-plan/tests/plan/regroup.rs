@@ -36,6 +36,8 @@ const FORMS: &[(&str, &str, &str)] = &[
     ("rowSums(X %*% t(X))", "X %*% t(colSums(X))", DENSE),
     ("diag(X %*% t(Y))", "rowSums(X * Y)", DENSE),
     ("sum(diag(A %*% B %*% C))", "sum((A %*% B) * t(C))", DENSE),
+    ("diag(exp(A %*% B / k - t(v)) * C)", "exp(rowSums(A * t(B)) / k - v) * diag(C)", DENSE),
+    ("tanh(A %*% B + t(v))[, 2:3]", "tanh(A %*% B[, 2:3] + t(v)[, 2:3])", DENSE),
     ("(A %*% B)[, 2]", "A %*% B[, 2]", DENSE),
     ("t(A %*% B)[, 2:3]", "t(B) %*% t(A)[, 2:3]", DENSE),
     ("diag(v) %*% A %*% diag(v)", "v * A * t(v)", DENSE),
