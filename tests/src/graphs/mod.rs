@@ -70,7 +70,9 @@ fn case(sparse: bool, seed: u64, chains: bool) -> Case {
     }
     let mut case = grower.finish(format!("{}seed {seed}", if sparse { "sparse " } else { "" }));
     for _ in 0..2 {
-        let other = shapes::count(&mut grower.random, row_limit);
+        // Any side of a chain may be the count that changes, so its products grow with the cube.
+        let limit = if chains { row_limit.min(MAX_CELLS.isqrt()) } else { row_limit };
+        let other = shapes::count(&mut grower.random, limit);
         if rows >= 2 && other != rows {
             case.calls.extend(resized(&case, rows, other));
         }
