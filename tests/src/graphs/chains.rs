@@ -2,7 +2,8 @@
 
 use fuselage_ir::{Agg, Axis, Func, Op};
 
-use super::{Grower, MAX_CELLS, TermId};
+use super::{Grower, MAX_CELLS, MAX_NOISE, TermId};
+use crate::reference::{Format, Value};
 
 impl Grower {
     pub(super) fn make_chain_move(&mut self) -> Option<TermId> {
@@ -63,6 +64,22 @@ impl Grower {
             }
             _ => self.map(x),
         }
+    }
+
+    /// Whether a row of `a` and a column of `b` are both left over from cancellation. The reference bounds the error of
+    /// the written order, and their product in another order has that of the terms before they cancelled.
+    pub(super) fn meets_cancellations(&self, a: TermId, b: TermId) -> bool {
+        let worst = |term: TermId, along_rows: bool| {
+            let Value { rows, cols, cells, .. } = &self.terms[term].value;
+            let mut lines = vec![(0.0, 0.0); if along_rows { *rows } else { *cols }];
+            for (at, cell) in cells.iter().enumerate() {
+                let line = &mut lines[if along_rows { at / cols } else { at % cols }];
+                *line = (line.0 + cell.noise, line.1 + cell.value.abs());
+            }
+            lines.into_iter().map(|(noise, size): (f64, f64)| noise / size).fold(0.0, f64::max)
+        };
+        self.chains
+            && worst(a, true) * worst(b, false) > (MAX_NOISE * Format::of(self.precision).tolerance).powi(2)
     }
 
     fn times(&mut self, x: TermId) -> Option<TermId> {

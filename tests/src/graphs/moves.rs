@@ -129,7 +129,8 @@ impl Grower {
     pub(super) fn multiply(&mut self, a: TermId, b: TermId) -> Option<TermId> {
         let ((rows, inner), (_, cols)) = (self.shape(a), self.shape(b));
         let affordable = rows * inner * cols <= MAX_WORK && rows * cols <= MAX_CELLS;
-        affordable.then(|| self.statement(Op::MatMul, "@ %*% @", &[a, b]))?
+        (affordable && !self.meets_cancellations(a, b))
+            .then(|| self.statement(Op::MatMul, "@ %*% @", &[a, b]))?
     }
 
     /// `x %*% B` or `A %*% x`.
