@@ -53,11 +53,11 @@ def keep_to_cores(count: int) -> None:
         os.environ[setting] = str(count)
 
 
-def run_fuselage(binary: Path, suite: Json, cores: int, *more: str) -> Json:
+def run_fuselage(binary: Path, suite: Json, cores: int, *more: str, dtype: str = "f64") -> Json:
     with tempfile.TemporaryDirectory() as folder:
         given, figures = Path(folder, "suite.json"), Path(folder, "figures.json")
         given.write_text(json.dumps(suite))
-        options = ["--device", "cpu", "--dtype", "f64", "--threads", str(cores), "--json", str(figures), *more]
+        options = ["--device", "cpu", "--dtype", dtype, "--threads", str(cores), "--json", str(figures), *more]
         if subprocess.run([binary.resolve(), "bench", given, *options], stdout=sys.stderr, check=False).returncode:
             sys.exit("`fuselage bench` failed")
         result: Json = json.loads(figures.read_text())

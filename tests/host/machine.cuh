@@ -54,6 +54,21 @@ template <class T> HOST_UNCHECKED T shuffle_as(T value, int lane, const void* si
     return bits.value;
 }
 
+template <class T, int COUNT> struct Lanes {
+    T at[32][COUNT];
+};
+
+// A copy of every lane's `own`.
+template <class T, int COUNT> HOST_UNCHECKED Lanes<T, COUNT> share_in_warp(const T (&own)[COUNT], const void* site) {
+    // A warp runs alone until it waits for its block, so one table serves all.
+    static Lanes<T, COUNT> table;
+    __builtin_memcpy(table.at[threadIdx.x % 32], own, sizeof own);
+    sync_warp(site);
+    const Lanes<T, COUNT> copy = table;
+    sync_warp(site);
+    return copy;
+}
+
 template <unsigned... I> struct Positions {};
 
 template <class... P, unsigned... I> HOST_UNCHECKED void call(void (*kernel)(P...), const Word* words, Positions<I...>) {
@@ -89,6 +104,12 @@ template <class T> HOST_UNCHECKED T read_lane(T value, int lane) {
     return host::shuffle_as(value, lane, __builtin_return_address(0));
 }
 
+inline HOST_UNCHECKED bool any_lane(bool test) {
+    const auto lanes = host::share_in_warp({test}, __builtin_return_address(0));
+    for (const auto& lane : lanes.at) test |= lane[0];
+    return test;
+}
+
 inline HOST_UNCHECKED void multiply_tiles(double (&sums)[2], double left, double right) {
     const void* const site = __builtin_return_address(0);
     const int group = threadIdx.x % 32 / 4, place = threadIdx.x % 4;
@@ -99,6 +120,7 @@ inline HOST_UNCHECKED void multiply_tiles(double (&sums)[2], double left, double
 }
 
 inline float float_from_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned bits_of(float value) { return __builtin_bit_cast(unsigned, value); }
 inline double double_from_bits(unsigned long long bits) { return __builtin_bit_cast(double, bits); }
 
 inline float float_from_half(unsigned short bits) {
@@ -116,6 +138,8 @@ template <class T> T load_once(const T* from) {
     static_assert(sizeof(T) == 2 || sizeof(T) == 4 || sizeof(T) == 8);
     return *from;
 }
+
+inline void prefetch(const void* address) { *static_cast<const volatile char*>(address); }
 
 // A thread runs alone until it waits, so a plain sum is atomic.
 template <class T> void add_atomically(T* to, T value) {

@@ -55,6 +55,8 @@ pub struct Case {
     pub precision: Precision,
     /// Whether sums may be taken by atomics.
     pub atomics: bool,
+    /// Whether tiles are used whatever they cost. Such a case has no atomics.
+    pub eager_tiles: bool,
     /// The amount of data.
     pub size: Size,
     /// The calls, in order.
@@ -141,7 +143,13 @@ pub fn check_all(cases: &[Case], check: impl Fn(usize, &Case) -> Result + Sync) 
         .collect();
     let mut report = String::new();
     for (position, (case, why)) in failures.iter().enumerate() {
-        let atomics = if case.atomics { ", atomics" } else { "" };
+        let atomics = if case.atomics {
+            ", atomics"
+        } else if case.eager_tiles {
+            ", eager tiles"
+        } else {
+            ""
+        };
         report += &format!("\nFAILED {} ({:?}{atomics}): ", case.name, case.precision);
         if position >= settings::failures_shown() {
             report += why.lines().next().unwrap_or_default();

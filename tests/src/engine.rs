@@ -15,10 +15,10 @@ use crate::{Result, compare, settings};
 /// Names the file in which a second process leaves the digest of its results.
 const DIGEST_FILE: &str = "FUSELAGE_TEST_DIGEST_FILE";
 
-/// An engine for each precision, without atomics and with them, over a kernel cache that starts empty.
+/// An engine for each precision, plain, with atomics and with eager tiles, over a kernel cache that starts empty.
 pub struct Engines {
-    double: [Engine; 2],
-    single: [Engine; 2],
+    double: [Engine; 3],
+    single: [Engine; 3],
     _cache: TempDir,
 }
 
@@ -58,7 +58,13 @@ impl Engines {
         let cache = tempfile::tempdir().expect("a temporary folder");
         let open = |precision| -> fuselage::Result<_> {
             let options = options.clone().precision(precision).cache_dir(cache.path());
-            Ok([Engine::with_options(&options)?, Engine::with_options(&options.allow_atomics(true))?])
+            let (atomics, tiles) =
+                (options.clone().allow_atomics(true), fuselage::internal::tile_eagerly(options.clone()));
+            Ok([
+                Engine::with_options(&options)?,
+                Engine::with_options(&atomics)?,
+                Engine::with_options(&tiles)?,
+            ])
         };
         Ok(Self { double: open(Precision::F64)?, single: open(Precision::F32)?, _cache: cache })
     }
@@ -69,8 +75,8 @@ impl Engines {
     }
 
     pub(crate) fn compile(&self, case: &Case) -> Result<(&Engine, Program)> {
-        let pair = if case.precision == Precision::F64 { &self.double } else { &self.single };
-        let engine = &pair[usize::from(case.atomics)];
+        let engines = if case.precision == Precision::F64 { &self.double } else { &self.single };
+        let engine = &engines[if case.eager_tiles { 2 } else { usize::from(case.atomics) }];
         Ok((engine, engine.compile_graph(case.graph()?)))
     }
 

@@ -60,6 +60,11 @@ impl Binding {
         let chip = Target { atomic_bytes, regroup: Regroup::Never, ..Target::gpu(arch) };
         Signature { precision, chip, arguments, inputs, outputs }
     }
+
+    fn signature_of(&self, case: &Case, arch: Arch) -> Signature<'_> {
+        let signature = self.signature(case.precision, case.atomics, arch);
+        Signature { chip: Target { eager_tiles: case.eager_tiles, ..signature.chip }, ..signature }
+    }
 }
 
 /// The plan and kernels of each call. As in an engine, a call takes an earlier plan that admits it.
@@ -68,7 +73,7 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
     let mut cache: Vec<Arc<Compiled>> = Vec::new();
     case.each_call(|_, call| {
         let binding = Binding::new(case, &graph, call)?;
-        let signature = binding.signature(case.precision, case.atomics, arch);
+        let signature = binding.signature_of(case, arch);
         if let Some(compiled) = cache.iter().find(|compiled| compiled.plan.admits(&signature)) {
             return Ok(compiled.clone());
         }
@@ -107,7 +112,7 @@ pub fn check_operators(case: &Case) -> Result {
     let graph = case.graph()?;
     let check = |_, call: &Call| {
         let binding = Binding::new(case, &graph, call)?;
-        let plan = Plan::new(&graph, &binding.signature(case.precision, case.atomics, Arch(90)))?;
+        let plan = Plan::new(&graph, &binding.signature_of(case, Arch(90)))?;
         if case.size == Size::Vast {
             check_lean(&plan, &binding.arguments)?;
         }

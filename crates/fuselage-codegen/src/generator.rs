@@ -13,15 +13,19 @@ use crate::{Kernel, Resources, kernels};
 pub const COMPILE_OPTIONS: &[&str] =
     &["--std=c++17", "--fmad=false", "--device-as-default-execution-space", "--diag-suppress=177,550"];
 
+/// The header of the kernels that use instructions which only their own architecture has.
+pub const TILE_HEADER: &str = "tile_products.cuh";
+
 macro_rules! embedded {
     ($folder:literal: $($name:literal),+) => {
         &[$(($name, include_str!(concat!("../", $folder, "/", $name)))),+]
     };
 }
 
-const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu");
+const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu");
 const HEADERS: &[(&str, &str)] = embedded!(
-    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh"
+    "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
+    "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh"
 );
 
 /// Why no kernel was generated.

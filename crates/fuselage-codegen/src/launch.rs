@@ -16,6 +16,10 @@ const ROW_WAVES: u64 = 16;
 /// Strips of columns are cut into more parts if more of the device would be idle, and each part keeps enough rows.
 const MAX_IDLE_PERCENT: u64 = 40;
 const MIN_PART_ROWS: u64 = 64;
+/// The tiles that a block could do in the time in which it starts and ends a band.
+const BAND_SETUP_TILES: u64 = 3;
+/// A kernel counts the columns of a band's part in an `int`.
+const MAX_BAND_PART: u64 = 1 << 30;
 const MAX_BLOCKS: u64 = i32::MAX as u64;
 
 /// The source and launch recipe of one fused operator.
@@ -127,6 +131,8 @@ pub(crate) enum Items {
     StripParts { span: u64 },
     /// A rectangle.
     Tiles { rows: u64, cols: u64 },
+    /// A part of a band of so many rows: a run of tiles of this width.
+    Bands { rows: u64, cols: u64 },
 }
 
 impl Items {
@@ -146,10 +152,21 @@ fn filling_parts(strips: u64, rows: u64, full: u64) -> u64 {
     long_enough.min_by_key(idle_percent).unwrap_or(once)
 }
 
+/// The parts of each band, at most `most`, with which blocks finish soonest on a device that holds `full` of them.
+fn band_parts(bands: u64, tiles: u64, full: u64, most: u64) -> u64 {
+    let time = |&parts: &u64| {
+        let setup = if parts == 1 { BAND_SETUP_TILES } else { 2 * BAND_SETUP_TILES };
+        (bands * parts).div_ceil(full).saturating_mul(tiles.div_ceil(parts) + setup)
+    };
+    let counts = (1..=8).chain([full / bands]).map(|parts| parts.clamp(1, most.min(tiles)));
+    counts.min_by_key(time).unwrap_or(1)
+}
+
 /// The partial results of one aggregate.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Partials {
-    pub values: Dim,
+    /// The number of its runs of values, and the values in each.
+    pub values: (Dim, u64),
     pub state_bytes: u64,
     /// Whether each block leaves a part of each value; else there are `Launch::parts` of them.
     pub per_block: bool,
@@ -168,9 +185,10 @@ impl Kernel {
         let grid = &self.grid;
         let (rows, cols) = (grid.rows.of(arguments), grid.cols.of(arguments));
         let full = u64::from(multiprocessors) * grid.resident;
+        let values = |partials: &Partials| partials.values.0.of(arguments) * partials.values.1;
         let bytes = |per_block: bool| -> u64 {
             let partials = grid.partials.iter().filter(|partials| partials.per_block == per_block);
-            partials.map(|partials| partials.values.of(arguments) * partials.state_bytes).sum()
+            partials.map(|partials| values(partials) * partials.state_bytes).sum()
         };
         let (block_bytes, part_bytes) = (bytes(true), bytes(false));
         let max_parts = (SCRATCH_BYTES / part_bytes.max(1)).max(1);
@@ -198,6 +216,12 @@ impl Kernel {
             Items::Tiles { rows: down, cols: across } => {
                 (rows.div_ceil(down) * cols.div_ceil(across), 1, full)
             }
+            Items::Bands { rows: down, cols: across } => {
+                let bands = rows.div_ceil(down);
+                let parts = band_parts(bands, cols.div_ceil(across), full, max_parts)
+                    .max(cols.div_ceil(MAX_BAND_PART));
+                (bands * parts, parts, full)
+            }
         };
         let fitting = (SCRATCH_BYTES / block_bytes.max(1)).max(1);
         let max_blocks = if fitting > full { fitting / full * full } else { fitting };
@@ -206,8 +230,7 @@ impl Kernel {
 
         let waiting = |count: u64, bytes: u64| if count > 1 { count * bytes } else { 0 };
         let scratch_bytes = waiting(blocks, block_bytes) + waiting(parts, part_bytes);
-        let finishers =
-            grid.partials.iter().map(|partials| partials.values.of(arguments).div_ceil(4)).sum::<u64>();
+        let finishers = grid.partials.iter().map(|partials| values(partials).div_ceil(4)).sum::<u64>();
         let finishers = if scratch_bytes == 0 { 0 } else { finishers.min(8 * u64::from(multiprocessors)) };
         let (passes, piece_bytes) = match grid.pieces {
             Some(PiecePass { pattern, threads, lanes }) => {

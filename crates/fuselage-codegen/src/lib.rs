@@ -13,5 +13,5 @@ mod kernels;
 mod launch;
 
 pub use fuselage_plan::Arch;
-pub use generator::{COMPILE_OPTIONS, Error, Generator};
+pub use generator::{COMPILE_OPTIONS, Error, Generator, TILE_HEADER};
 pub use launch::{Kernel, Launch, Pass, Resources};

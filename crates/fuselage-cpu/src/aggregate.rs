@@ -96,11 +96,17 @@ pub(crate) struct Partial {
 
 /// The position, from 1, of the cell that an index aggregate picks, given the cells' fold.
 fn position<T: Real>(cells: &[T], fold: f64, last_wins: bool) -> f64 {
-    let mut cells = cells.iter().map(|cell| cell.wide());
+    const CHUNK: usize = 16;
+    let is_fold = |cell: &T| *cell == T::of(fold);
     let found = match (fold.is_nan(), last_wins) {
-        (true, _) => cells.position(f64::is_nan),
-        (false, false) => cells.position(|cell| cell == fold),
-        (false, true) => cells.rposition(|cell| cell == fold),
+        (true, _) => cells.iter().position(|cell| cell.wide().is_nan()),
+        (false, false) => {
+            // A test of a whole chunk has no early exit, so it is vectorised.
+            let misses = |chunk: &&[T; CHUNK]| !chunk.iter().fold(false, |any, cell| any | is_fold(cell));
+            let skipped = CHUNK * cells.as_chunks().0.iter().take_while(misses).count();
+            cells[skipped..].iter().position(is_fold).map(|index| skipped + index)
+        }
+        (false, true) => cells.iter().rposition(is_fold),
     };
     found.map_or(f64::NAN, |index| (index + 1) as f64)
 }

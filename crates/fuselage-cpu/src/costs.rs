@@ -20,6 +20,8 @@ fn cost(instructions: &[Instruction], aggregates: &[Aggregate], value: Value) ->
     match op {
         Op::Load(_) | Op::Lookup(_) => (size.width, MEMORY_COST),
         Op::Map(func) => (size.width, func.info().cost as usize),
+        Op::TileMatMul => (size.width, operand.of(0)),
+        Op::RowMatMul if operand == Width::Tile => (operand, size.width.of(0)),
         Op::RowMatMul => (size.width, operand.of(0)),
         Op::Accumulate(_) if multiplies(op, aggregates) => (size.width, 1),
         Op::Accumulate(_) | Op::Reduce(_) => (operand, args.len()),
@@ -62,6 +64,7 @@ pub(crate) fn profile(
             add(&mut profile.cost, cost(instructions, aggregates, value));
             profile.multiplies |= multiplies(op, aggregates);
         } else {
+            profile.packed += if matches!(op, Op::RightRows(_) | Op::SideRows(_)) { size.planes } else { 0 };
             profile.hoists_work |= size.width == Width::Tile && !matches!(op, Op::Load(_));
         }
         if size.per_row {

@@ -44,7 +44,7 @@ pub(crate) unsafe fn run<T: Real>(
         if tasks == 1 {
             return with_scratch(|scratch| {
                 call.run_task(0, scratch)?;
-                sinks::finish_shared(&call, &mut scratch.states, &[]);
+                sinks::finish_shared(&call, scratch, &[]);
                 Ok(())
             });
         }
@@ -56,13 +56,13 @@ pub(crate) unsafe fn run<T: Real>(
         workers.each(packed.iter_mut().enumerate(), |(task, packed)| {
             with_scratch(|scratch| {
                 call.run_task(task, scratch)?;
-                *packed = sinks::pack_shared(&call, &scratch.states)?;
+                *packed = sinks::pack_shared(&call, scratch)?;
                 Ok(())
             })
         })?;
         with_scratch(|scratch| {
             sinks::init(&call, scratch)?;
-            sinks::finish_shared(&call, &mut scratch.states, &packed);
+            sinks::finish_shared(&call, scratch, &packed);
             Ok(())
         })
     }

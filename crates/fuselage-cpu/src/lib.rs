@@ -24,6 +24,7 @@ mod split;
 mod task;
 #[cfg(test)]
 mod tests;
+mod tile;
 mod workers;
 
 use std::ops::Range;
@@ -86,7 +87,7 @@ impl Cpu {
     /// Lowers each operator of `plan` to vector primitives.
     pub fn prepare(&self, plan: &Plan) -> Executable {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
-            Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused))),
+            Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused, plan.precision))),
             Work::Gemm(product) => Stage::Gemm(product.clone()),
         });
         Executable { precision: plan.precision, patterns: plan.patterns.clone(), stages: stages.collect() }

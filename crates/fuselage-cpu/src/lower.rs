@@ -2,21 +2,25 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fuselage_ir::{Agg, Dim, Func};
-use fuselage_plan::{Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, Template, View};
+use fuselage_ir::{Agg, Dim, Func, Precision};
+use fuselage_plan::{
+    Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, View,
+};
 
 use crate::aggregate::{column_planes, takes_factors};
 use crate::costs;
 use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
 use crate::sparse::{Scatter, Total, Walk};
+use crate::tile::Sums;
 
-pub(crate) fn lower(fused: &Fused) -> Program {
+pub(crate) fn lower(fused: &Fused, precision: Precision) -> Program {
     let sink_width =
         fused.sinks.iter().flat_map(|sink| sink.kind.steps()).map(|id| fused.steps[id.0].width).next();
     let is_cellwise = fused.template != Template::Row && fused.entries.is_none();
     let tiled = sink_width.filter(|&width| is_cellwise && width != Dim::ONE);
     let mut lowering = Lowering {
         fused,
+        precision,
         tiled,
         values: Vec::new(),
         factors: HashMap::new(),
@@ -25,6 +29,8 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         instructions: Vec::new(),
         stores: Vec::new(),
         aggregates: Vec::new(),
+        sums: Vec::new(),
+        softmaxes: HashMap::new(),
         walks: Vec::new(),
     };
     let mut totals =
@@ -40,7 +46,7 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         sinks.into_iter().for_each(|sink| lowering.sink(sink));
     }
 
-    let Lowering { mut instructions, stores, aggregates, walks, .. } = lowering;
+    let Lowering { mut instructions, stores, aggregates, sums, walks, .. } = lowering;
     let (body, hoisted): (Vec<_>, Vec<_>) = (0..instructions.len()).partition(|&value| {
         instructions[value].size.per_row || matches!(instructions[value].op, Op::Accumulate(_))
     });
@@ -59,6 +65,7 @@ pub(crate) fn lower(fused: &Fused) -> Program {
         stores,
         direct,
         aggregates,
+        sums,
         walks,
         profile,
     }
@@ -66,7 +73,7 @@ pub(crate) fn lower(fused: &Fused) -> Program {
 
 /// A count that the planner has fixed.
 fn fixed(dim: Dim) -> usize {
-    dim.fixed().expect("the widths beside stored entries are fixed") as usize
+    dim.fixed().expect("the widths beside stored entries and of products' operands are fixed") as usize
 }
 
 /// For each step, the aggregate that is its only reader, if there is one.
@@ -90,6 +97,7 @@ fn sole_aggregates(fused: &Fused) -> Vec<Option<Agg>> {
 
 struct Lowering<'a> {
     fused: &'a Fused,
+    precision: Precision,
     tiled: Option<Dim>,
     /// The value of each step so far.
     values: Vec<Value>,
@@ -101,6 +109,9 @@ struct Lowering<'a> {
     instructions: Vec<Instruction>,
     stores: Vec<Store>,
     aggregates: Vec<Aggregate>,
+    sums: Vec<Sums>,
+    /// For each value `S` that has shifted sums, `exp(S - rowMaxs(S))` and `rowMaxs(S)` within the tile.
+    softmaxes: HashMap<Value, (Value, Value)>,
     walks: Vec<Walk>,
 }
 
@@ -216,6 +227,11 @@ impl Lowering<'_> {
             StepOp::Slice(start) => Op::Copy(start as usize),
             StepOp::Concat => Op::Concat,
             StepOp::Reduce(agg) => Op::Reduce(agg),
+            StepOp::TileMatMul { left, right, .. } => {
+                let rows = self.push(Op::LeftRows(left), vec![], Width::Fixed(fixed(left.shape.cols)), true);
+                args = vec![rows, self.pack(Op::RightRows(right), right)];
+                Op::TileMatMul
+            }
             StepOp::RowMatMul(view) => {
                 let (inner, cols) = (self.size(args[0]).width.of(0), width.of(0));
                 args.push(self.push(
@@ -255,6 +271,47 @@ impl Lowering<'_> {
         value
     }
 
+    /// Adds an instruction that packs a row of `view` for each column of the tile.
+    fn pack(&mut self, op: Op, view: View) -> Value {
+        let value = self.push(op, vec![], Width::Tile, false);
+        self.instructions[value].size.planes = fixed(view.shape.cols);
+        value
+    }
+
+    /// Adds a sink that sums `cells` along each row, times a side if there is one.
+    fn tile_sums(&mut self, mut cells: Value, side: Option<View>, shifted: bool, target: View) {
+        if !self.size(cells).per_row {
+            cells = self.push(Op::Copy(0), vec![cells], Width::Tile, true);
+        }
+        let (terms, peak) = if shifted { self.softmax(cells) } else { (cells, cells) };
+        let width = fixed(target.shape.cols);
+        let sums = match side {
+            Some(side) => {
+                let packed = self.pack(Op::SideRows(side), side);
+                self.push(Op::RowMatMul, vec![terms, packed], Width::Fixed(width), true)
+            }
+            None => self.push(Op::Reduce(Agg::Sum), vec![terms], Width::ONE, true),
+        };
+        let args = if shifted { vec![sums, peak] } else { vec![sums] };
+        self.push(Op::AddSums(self.sums.len()), args, Width::ONE, true);
+        self.sums.push(Sums { width, shifted, target });
+    }
+
+    fn softmax(&mut self, scores: Value) -> (Value, Value) {
+        if let Some(&known) = self.softmaxes.get(&scores) {
+            return known;
+        }
+        // The shift is finite, so that a tile of nothing but -Inf adds 0.
+        let lowest = if self.precision == Precision::F32 { f32::MIN.into() } else { f64::MIN };
+        let lowest = self.push(Op::Literal(lowest), vec![], Width::ONE, false);
+        let peak = self.push(Op::Reduce(Agg::Max), vec![scores], Width::ONE, true);
+        let shift = self.push(Op::Map(Func::Max), vec![peak, lowest], Width::ONE, true);
+        let shifted = self.push(Op::Map(Func::Sub), vec![scores, shift], Width::Tile, true);
+        let terms = self.push(Op::Map(Func::Exp), vec![shifted], Width::Tile, true);
+        self.softmaxes.insert(scores, (terms, peak));
+        (terms, peak)
+    }
+
     fn sink(&mut self, sink: &Sink) {
         let mut args: Vec<Value> = self.operands(sink.kind.steps());
         let (first, target) = (args[0], sink.target);
@@ -262,6 +319,13 @@ impl Lowering<'_> {
         let (agg, reach) = match sink.kind {
             SinkKind::Entries(_) => unreachable!("the walk stores its entries"),
             SinkKind::SpmmAtomic(step, _) => return self.scatter(step, first, target),
+            SinkKind::TileSums { form: SumsForm::Cross, .. } => {
+                unreachable!("it is planned only for tensor cores")
+            }
+            SinkKind::TileSums { side, form, .. } => {
+                return self.tile_sums(first, Some(side), form == SumsForm::Softmax, target);
+            }
+            SinkKind::ExpSums(_) => return self.tile_sums(first, None, true, target),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push_reader(

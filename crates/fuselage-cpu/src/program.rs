@@ -4,6 +4,7 @@ use fuselage_ir::{Agg, Dim, Func, InputId};
 use fuselage_plan::{SparseView, View};
 
 use crate::sparse::Walk;
+use crate::tile::Sums;
 
 /// The number of columns of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +95,16 @@ pub(crate) enum Op {
     },
     /// The first operand times the second, a `Pack`.
     RowMatMul,
+    /// The block's rows of a view, whatever the tile.
+    LeftRows(View),
+    /// The rows of a view for the tile's columns, laid out for `TileMatMul`.
+    RightRows(View),
+    /// The first operand, a `LeftRows`, times the transpose of the second, a `RightRows`.
+    TileMatMul,
+    /// The rows of a view for the tile's columns, laid out for `RowMatMul`.
+    SideRows(View),
+    /// Adds the first operand to the sums at this position. If they are shifted, the second is each row's peak.
+    AddSums(usize),
     /// Takes the operands into the aggregate at this position, as `Reduce` does unless it is a `OuterAccumulate`. The
     /// register holds its running values.
     Accumulate(usize),
@@ -148,6 +159,7 @@ pub(crate) struct Program {
     /// The position of the store whose value is computed last, cell by cell, and so may be computed in its target.
     pub direct: Option<usize>,
     pub aggregates: Vec<Aggregate>,
+    pub sums: Vec<Sums>,
     /// The programs over stored entries, all of one pattern.
     pub walks: Vec<Walk>,
     pub profile: Profile,
@@ -168,6 +180,8 @@ pub(crate) struct Profile {
     pub transposes: bool,
     /// Whether there is a `RowMatMul` or a `OuterAccumulate`.
     pub multiplies: bool,
+    /// The cells of products' operands that are packed for each column of a tile.
+    pub packed: usize,
     /// Whether some hoisted vector is computed, not merely loaded.
     pub hoists_work: bool,
 }

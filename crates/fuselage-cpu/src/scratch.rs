@@ -35,6 +35,8 @@ pub(crate) struct Scratch {
     pub values: Vec<Block<()>>,
     /// The states of the aggregates.
     pub states: Vec<Partial>,
+    /// The states of a Tile operator's sums.
+    pub sums: Vec<f64>,
     pub progress: Vec<Progress>,
     pub walk: Option<Box<WalkScratch>>,
 }

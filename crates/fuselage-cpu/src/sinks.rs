@@ -31,7 +31,7 @@ pub(crate) struct Progress {
 /// Lays out a task's states, the shared ones first, and empties them.
 pub(crate) fn init<T>(call: &Call<T>, scratch: &mut Scratch) -> Result<(), Error> {
     let Call { program, split, .. } = call;
-    let (mut shared, mut own) = (0, split.shared_states(program));
+    let (mut shared, mut own) = (0, split.shared_states(program) - split.shared_sums(program));
     scratch.progress.clear();
     for sink in &program.aggregates {
         let next = if split.is_shared(sink.reach) { &mut shared } else { &mut own };
@@ -41,30 +41,46 @@ pub(crate) fn init<T>(call: &Call<T>, scratch: &mut Scratch) -> Result<(), Error
         scratch.states[first..*next].fill(Partial::EMPTY);
         scratch.progress.push(Progress { first, ..Progress::default() });
     }
+    for (sums, states) in split.sums(program) {
+        grow(&mut scratch.sums, states.end)?;
+        sums.clear(&mut scratch.sums[states]);
+    }
     Ok(())
 }
 
 /// The states that the tasks share, as a task hands them on.
-pub(crate) fn pack_shared<T>(call: &Call<T>, states: &[Partial]) -> Result<Vec<f64>, Error> {
+pub(crate) fn pack_shared<T>(
+    call: &Call<T>,
+    Scratch { states, sums, .. }: &Scratch,
+) -> Result<Vec<f64>, Error> {
     let mut words = Vec::new();
     grow(&mut words, call.split.shared_words(call.program))?;
     for (sink, own, first) in call.split.shared(call.program) {
         Partial::pack(sink.agg, &states[own], &mut words[first..]);
     }
+    let (count, end) = (call.split.shared_sums(call.program), words.len());
+    words[end - count..].copy_from_slice(&sums[..count]);
     Ok(words)
 }
 
-/// Merges what `tasks` handed on into the shared `states`, in order, and writes the results.
+/// Merges what `tasks` handed on into the shared states, in order, and writes the results.
 ///
 /// # Safety
 ///
 /// The call's frame must be valid, and all of its tasks must have ended.
-pub(crate) unsafe fn finish_shared<T: Real>(call: &Call<T>, states: &mut [Partial], tasks: &[Vec<f64>]) {
+pub(crate) unsafe fn finish_shared<T: Real>(call: &Call<T>, scratch: &mut Scratch, tasks: &[Vec<f64>]) {
     for (sink, own, first) in call.split.shared(call.program) {
-        let states = &mut states[own];
+        let states = &mut scratch.states[own];
         tasks.iter().for_each(|words| Partial::merge_packed(sink.agg, states, &words[first..]));
         // SAFETY: shared states cover the whole of their target.
         unsafe { finish(call, sink, states, 0) };
+    }
+    let count = call.split.shared_sums(call.program);
+    for (sums, own) in call.split.sums(call.program).filter(|_| call.split.by_columns) {
+        let states = &mut scratch.sums[own.clone()];
+        tasks.iter().for_each(|words| sums.merge(states, &words[words.len() - count..][own.clone()]));
+        // SAFETY: as above.
+        unsafe { sums.finish::<T>(call.frame, states, 0) };
     }
 }
 
@@ -146,6 +162,24 @@ impl<T: Real> Task<'_, T> {
         }
     }
 
+    /// Takes a block's sums into the states of the program's sums at this position.
+    ///
+    /// # Safety
+    ///
+    /// `args` are the operands of its `AddSums`, and have been computed for `window`.
+    pub unsafe fn add_sums(&mut self, index: usize, args: &[Value], window: &Window) {
+        let Some((sums, states)) = self.call.split.sums(self.call.program).nth(index) else { return };
+        let (more, peaks) = (self.value(args[0]), args.get(1).map(|&peaks| self.value(peaks)));
+        let states = self.scratch.sums[states].chunks_mut(sums.words()).skip(window.row - self.group_start);
+        for (row, state) in states.take(window.rows).enumerate() {
+            // SAFETY: the operands are valid for the window's rows, and packed.
+            unsafe {
+                let peak = peaks.map_or(0.0, |peaks| (*peaks.row(row)).wide());
+                sums.add(state, peak, std::slice::from_raw_parts(more.row(row), sums.width));
+            }
+        }
+    }
+
     /// The states of an aggregate down columns, or of a cross product, that the window adds to.
     fn running_states(&mut self, aggregate: usize, window: &Window) -> &mut [Partial] {
         let Call { program, split, .. } = self.call;
@@ -214,6 +248,12 @@ impl<T: Real> Task<'_, T> {
     /// The call's frame must be valid, and `rows` must be that group.
     pub unsafe fn end_group(&mut self, rows: Range<usize>) {
         let Call { program, split, .. } = self.call;
+        for (sums, states) in split.sums(program).filter(|_| !split.by_columns) {
+            let states = &mut self.scratch.sums[states][..rows.len() * sums.words()];
+            // SAFETY: these rows belong to this task alone, and have been through every tile.
+            unsafe { sums.finish::<T>(self.call.frame, states, rows.start) };
+            sums.clear(states);
+        }
         for (sink, progress) in program.aggregates.iter().zip(&self.scratch.progress) {
             if sink.reach == Reach::Rows && !split.is_shared(sink.reach) && !split.has_whole_rows() {
                 let states = &mut self.scratch.states[progress.first..][..rows.len()];

@@ -9,6 +9,7 @@ use crate::aggregate::Partial;
 use crate::program::{Aggregate, Program, Reach};
 use crate::sinks::RUNNING_BLOCKS;
 use crate::sparse::Indices;
+use crate::tile::Sums;
 
 /// The size of one value's block: enough to pay for a kernel's call, while two fit the first-level cache.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -23,6 +24,10 @@ const MULTIPLIED_ROWS: usize = 16;
 /// How many times larger than a block the loaded operand of a product may be. The steps after the product are
 /// narrow, and need many rows to pay for their calls.
 const LOADED_BLOCKS: usize = 3;
+/// The most columns of a tile whose products' operands are packed, and the size that those should stay under.
+const PACKED_TILE: (usize, usize) = (256, 256 << 10);
+/// The least rows over which a task spreads the packing of each tile, and the most such tasks.
+const PACKED_TASKS: (usize, usize) = (256, 64);
 /// The most rows that are added up one after another in the program's own precision.
 const SUMMED_ROWS: usize = 256;
 /// The number of blocks over which the hoisted work of a tile is spread.
@@ -73,7 +78,9 @@ impl Split {
         let profile = &program.profile;
         let (block_cells, register_cells) = (BLOCK_BYTES / cell_bytes, REGISTER_BYTES / cell_bytes);
 
-        let longest = if profile.transposes && rows > 1 {
+        let longest = if let Some(fitting) = (PACKED_TILE.1 / cell_bytes).checked_div(profile.packed) {
+            fitting.clamp(4 * GRANULE, PACKED_TILE.0)
+        } else if profile.transposes && rows > 1 {
             TRANSPOSED_BLOCK.1.max(block_cells / rows)
         } else {
             block_cells.min(register_cells / profile.held.1.max(1)).max(GRANULE)
@@ -81,7 +88,9 @@ impl Split {
         let tile = if cols <= longest { cols } else { even_share(cols, longest, GRANULE) };
 
         let mut block = block_cells / tile.max(profile.widest);
-        if profile.multiplies {
+        if profile.packed > 0 {
+            block = block.max(MULTIPLIED_ROWS);
+        } else if profile.multiplies {
             block = block
                 .max(MULTIPLIED_ROWS)
                 .max((block * LOADED_BLOCKS).min(block_cells / profile.widest_computed));
@@ -97,6 +106,7 @@ impl Split {
         block = block.min(rows);
 
         let group = match (cols == tile, profile.hoists_work) {
+            _ if !program.sums.is_empty() => block * HOISTED_BLOCKS,
             (true, _) => rows,
             // The running values of a tile's columns go into their states when the group ends, which is slow.
             _ if program.aggregates.iter().any(|sink| matches!(sink.reach, Reach::Columns(_))) => {
@@ -131,6 +141,10 @@ impl Split {
         let unit = match self.load {
             Some(_) => 1,
             None if self.by_columns => self.tile,
+            None if program.profile.packed > 0 && self.tile < self.cols => {
+                tasks = tasks.min(PACKED_TASKS.1);
+                PACKED_TASKS.0.next_multiple_of(self.block)
+            }
             None => self.block,
         };
         Self { span: self.span.div_ceil(tasks.max(1)).next_multiple_of(unit), ..self }
@@ -224,12 +238,28 @@ impl Split {
 
     /// The number of states that each task hands on.
     pub fn shared_states(&self, program: &Program) -> usize {
-        self.shared(program).map(|(_, states, _)| states.len()).sum()
+        self.shared(program).map(|(_, states, _)| states.len()).sum::<usize>() + self.shared_sums(program)
+    }
+
+    /// Where a task keeps the states of each of a program's sums, for one group.
+    pub fn sums<'a>(&self, program: &'a Program) -> impl Iterator<Item = (&'a Sums, Range<usize>)> + use<'a> {
+        let (rows, mut end) = (self.group.min(self.rows), 0);
+        program.sums.iter().map(move |sums| {
+            let start = end;
+            end += rows * sums.words();
+            (sums, start..end)
+        })
+    }
+
+    /// The number of those states that each task hands on, after its aggregates' words.
+    pub fn shared_sums(&self, program: &Program) -> usize {
+        if self.by_columns { self.sums(program).map(|(_, states)| states.len()).sum() } else { 0 }
     }
 
     /// The number of f64 that those states are packed into.
     pub fn shared_words(&self, program: &Program) -> usize {
-        self.shared(program).map(|(sink, states, _)| states.len() * Partial::words(sink.agg)).sum()
+        let words = self.shared(program).map(|(sink, states, _)| states.len() * Partial::words(sink.agg));
+        words.sum::<usize>() + self.shared_sums(program)
     }
 }
 

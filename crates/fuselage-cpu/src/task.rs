@@ -12,9 +12,9 @@ use crate::places::{Addresses, Fetched};
 use crate::program::{Instruction, Op, Program, Reach, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
-use crate::sinks;
 use crate::sparse::Sparse;
 use crate::split::{Split, parts};
+use crate::{sinks, tile};
 
 /// What the tasks of one call of an operator share.
 pub(crate) struct Call<'a, T> {
@@ -44,6 +44,8 @@ impl Window {
 pub(crate) struct Task<'a, T> {
     pub call: &'a Call<'a, T>,
     pub scratch: &'a mut Scratch,
+    /// The first row of the current group.
+    pub group_start: usize,
 }
 
 impl<T: Real> Call<'_, T> {
@@ -60,6 +62,7 @@ impl<T: Real> Call<'_, T> {
         // SAFETY: every window lies within the task's rows and columns.
         unsafe {
             for group in parts(rows, split.group) {
+                task.group_start = group.start;
                 for tile in parts(cols.clone(), split.tile) {
                     task.execute(&program.hoisted, &Window::new(&(0..1), &tile));
                     for block in parts(group.clone(), split.block) {
@@ -115,7 +118,7 @@ impl<'a, T: Real> Task<'a, T> {
         if let Some(store) = program.direct {
             places[program.stores[store].value].matrix = Some(targets[store]);
         }
-        Ok(Self { call, scratch })
+        Ok(Self { call, scratch, group_start: 0 })
     }
 
     /// The memory of an instruction's register.
@@ -228,6 +231,17 @@ impl<'a, T: Real> Task<'a, T> {
                 Op::Pack { ref view, inner, cols } => {
                     block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
                 }
+                Op::LeftRows(ref view) => block::load((view, frame), (window.row, 0), out, rows, cols),
+                Op::RightRows(ref view) => tile::pack(view, frame, window.col..window.col + cols, out.start),
+                Op::TileMatMul => {
+                    let operands = (self.value(args[0]), self.value(args[1]).start, out);
+                    tile::multiply(kernels, operands, [rows, self.width(args[0], window), cols]);
+                }
+                Op::SideRows(ref view) => {
+                    let packed = self.packing(out.start, cols, size.planes);
+                    block::load((view, frame), (window.col, 0), packed, cols, size.planes);
+                }
+                Op::AddSums(index) => self.add_sums(index, args, window),
                 Op::RowMatMul => {
                     let (left, inner) = (self.value(args[0]), self.width(args[0], window));
                     let right = self.packing(self.value(args[1]).start, inner, cols);

@@ -1,5 +1,6 @@
 //! From a spelling and its arguments to nodes. Scripts and the builder share it, so they accept the same calls.
 
+use crate::composite::COMPOSITES;
 use crate::graph_builder::{GraphBuilder, check_arity, count_in_words};
 use crate::syntax::hints::{axis_advice, unknown_function};
 use crate::{Func, NodeId, Op, Span};
@@ -10,7 +11,7 @@ pub(crate) type Given<'a, T> = (Option<&'a str>, T);
 /// A function or operator of the language.
 pub(crate) struct Callee {
     name: &'static str,
-    /// The operations with this spelling, which differ in their number of operands.
+    /// The operations with this spelling, which differ in their number of operands. A composite function has none.
     overloads: Vec<Op>,
 }
 
@@ -19,8 +20,9 @@ impl Callee {
     pub fn find(spelling: &str) -> Result<Self, String> {
         let wanted = if spelling == "ceiling" { "ceil" } else { spelling };
         let overloads: Vec<_> = Op::all().filter(|op| op.spelling() == wanted).collect();
-        match overloads.first() {
-            Some(op) => Ok(Self { name: op.spelling(), overloads }),
+        let composites = COMPOSITES.iter().map(|composite| composite.spelling);
+        match overloads.iter().map(|op| op.spelling()).chain(composites).find(|&name| name == wanted) {
+            Some(name) => Ok(Self { name, overloads }),
             None => Err(unknown_function(spelling)),
         }
     }
@@ -37,6 +39,9 @@ impl Callee {
 
     /// Adds the nodes of a call whose `args` came from [`match_arguments`](Self::match_arguments).
     pub fn build(&self, builder: &mut GraphBuilder, mut args: Vec<NodeId>, span: Option<Span>) -> NodeId {
+        if let Some(composite) = COMPOSITES.iter().find(|composite| composite.spelling == self.name) {
+            return (composite.build)(builder, args[0], span);
+        }
         if self.name == "[" && args.len() == 2 {
             args.push(args[1]);
         }
@@ -56,6 +61,7 @@ impl Callee {
         match self.name {
             "min" | "max" => (1, usize::MAX),
             "[" => (2, 3),
+            _ if self.overloads.is_empty() => (1, 1),
             _ => (self.overloads.iter().map(|op| op.arity()))
                 .fold((usize::MAX, 0), |(min, max), (low, high)| (min.min(low), max.max(high))),
         }

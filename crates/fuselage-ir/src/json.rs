@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::composite::COMPOSITES;
 use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::names::suggestion;
 use crate::{Error, Graph, NodeId, Op};
@@ -138,11 +139,13 @@ impl<'a> Reader<'a> {
                 return Err("a literal has the field `value`, and no `input` or `args`".to_owned());
             }
             (name, input, value, args) => {
-                let op = *self.ops.get(name).ok_or_else(|| unknown_op(name))?;
+                let composite = COMPOSITES.iter().find(|composite| composite.stored_name == name);
+                let arity = self.ops.get(name).map(|op| op.arity()).or(composite.map(|_| (1, 1)));
+                let arity = arity.ok_or_else(|| unknown_op(name))?;
                 if input.is_some() || value.is_some() {
                     return Err(format!("`{name}` has the field `args`, and no `input` or `value`"));
                 }
-                check_arity(name, op.arity(), args.len())?;
+                check_arity(name, arity, args.len())?;
                 let operand = |&arg: &usize| {
                     let fault = || {
                         format!(
@@ -151,8 +154,11 @@ impl<'a> Reader<'a> {
                     };
                     self.nodes.get(arg).copied().ok_or_else(fault)
                 };
-                let args = args.iter().map(operand).collect::<Result<_, _>>()?;
-                self.draft.push(op, args, None)
+                let args: Vec<NodeId> = args.iter().map(operand).collect::<Result<_, _>>()?;
+                match composite {
+                    Some(composite) => (composite.build)(&mut self.draft, args[0], None),
+                    None => self.draft.push(self.ops[name], args, None),
+                }
             }
         };
         if let Some(name) = &stored.name {
@@ -164,11 +170,17 @@ impl<'a> Reader<'a> {
 }
 
 fn unknown_op(name: &str) -> String {
-    if let Some(op) = Op::all().find(|op| op.spelling() == name) {
-        return format!("unknown op `{name}`; did you mean `{}`?", op.stored_name());
+    let composites =
+        COMPOSITES.iter().map(|composite| (composite.spelling, composite.stored_name.to_owned()));
+    let names: Vec<_> = Op::all().map(|op| (op.spelling(), op.stored_name())).chain(composites).collect();
+    if let Some((_, stored)) = names.iter().find(|(spelling, _)| *spelling == name) {
+        return format!("unknown op `{name}`; did you mean `{stored}`?");
     }
-    let known: Vec<_> =
-        Op::all().map(Op::stored_name).chain(["input".to_owned(), "literal".to_owned()]).collect();
+    let known: Vec<_> = names
+        .into_iter()
+        .map(|(_, stored)| stored)
+        .chain(["input".to_owned(), "literal".to_owned()])
+        .collect();
     format!("unknown op `{name}`{}", suggestion(name, &known))
 }
 

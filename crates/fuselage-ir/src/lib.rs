@@ -5,6 +5,7 @@
 mod aggregate;
 mod builder;
 mod calls;
+mod composite;
 mod error;
 mod function;
 mod graph;

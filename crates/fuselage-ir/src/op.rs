@@ -98,6 +98,8 @@ operations! {
     Fill      "matrix"    "matrix" (3, 3);
     /// `x[, first:last]`, with operands `x`, `first` and `last`, counted from 1.
     Columns   "columns"   "["      (3, 3);
+    /// `sqDist(x, y)`: the squared distance of each row of `x` to each row of `y`. A typed graph has its steps instead.
+    SqDist    "sq_dist"   "sqDist" (2, 2);
 }
 
 impl Op {

@@ -165,6 +165,7 @@ impl<'a> BufferAssignment<'a> {
         let mut last_reader = HashMap::new();
         for (index, group) in groups.iter().enumerate() {
             let sides = group.body.computed.iter().flat_map(|&id| exprs[id].loaded_args());
+            let sides = sides.chain(group.body.outcomes.iter().flat_map(|outcome| outcome.sides(exprs)));
             last_reader.extend(group.body.loaded.iter().chain(sides).map(|&id| (exprs.base(id).0, index)));
         }
         // A slot is known by its number, its latest value and the cells of its largest one.

@@ -25,14 +25,17 @@ pub use fuse::limits::NARROW;
 pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
-pub use plan::operator::{Fused, Gemm, Operator, Sink, SinkKind, Step, StepId, StepOp, Template, Work};
+pub use plan::operator::{
+    Fused, Gemm, Operator, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
+};
 pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
 pub use regroup::{Check, Regroup};
 pub use signature::{Layout, Placement, Signature};
-pub use target::{Arch, Limits, ROW_BYTES, Residence, Target};
+pub use target::{Arch, Limits, MAX_HELD_INNER, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, ROW_BYTES, Residence, Target};
 
 use crate::buffers::BufferAssignment;
 use crate::regroup::{Choice, Regrouped};
+use crate::select::search::{Choices, fastest_plan};
 
 impl Plan {
     /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
@@ -55,14 +58,19 @@ impl Plan {
     /// The passes from the typed graph on, which the optimiser also runs to price a form.
     fn lower(graph: TypedGraph, signature: &Signature) -> Self {
         let graph = select::pin_widths(graph, signature.arguments);
-        let selection = select::select(&graph, signature);
+        fastest_plan(signature, |choices| Self::lower_with(&graph, signature, choices))
+    }
+
+    /// The plan in which each product runs as `choices` picks. It leaves the number of ways that each has there.
+    fn lower_with(graph: &TypedGraph, signature: &Signature, choices: &mut Choices) -> Self {
+        let selection = select::select(graph, signature, choices);
         let (exprs, bindings) = (&selection.exprs, &selection.bindings);
         let mut cuts = fuse::cut::cut(exprs, bindings);
-        let mut buffers = BufferAssignment::new(&selection, &cuts, &graph);
+        let mut buffers = BufferAssignment::new(&selection, &cuts, graph);
         let groups = fuse::group::group(exprs, &mut cuts, bindings, &buffers.copies);
         buffers.add_temporaries(&groups);
-        let operators = fuse::assemble::assemble(exprs, &graph, &cuts, &groups, &mut buffers);
-        let plan = Self::from_parts(&graph, signature, buffers.buffers, buffers.patterns, operators);
+        let operators = fuse::assemble::assemble(exprs, graph, &cuts, &groups, &mut buffers);
+        let plan = Self::from_parts(graph, signature, buffers.buffers, buffers.patterns, operators);
         debug_assert_eq!(plan.verify(signature.arguments), Ok(()));
         plan
     }

@@ -32,6 +32,8 @@ impl Sizes<'_> {
         let given: f64 = given.map(|view| self.cells(&view)).sum();
         let stored = operator.writes().iter().map(|view| self.cells(view)).fold(0.0, f64::max);
         let visited = match &operator.work {
+            // To visit every cell of a product is what its author asks for, whichever way it runs.
+            Work::Fused(fused) if fused.tile_widths() != (0, 0) => 0.0,
             Work::Fused(fused) => {
                 (0..fused.steps.len()).map(|step| self.step_cells(fused, StepId(step))).fold(0.0, f64::max)
             }

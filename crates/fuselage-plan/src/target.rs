@@ -16,6 +16,13 @@ const MAX_THREAD_REGISTERS: u64 = 255;
 /// The shared memory that the driver keeps for itself in each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 
+/// The most columns of a side by which a GPU multiplies tiles without its tensor cores.
+pub const MAX_PLAIN_SIDE: u64 = 4;
+/// The most inner columns, over all products that make tiles, for which a block keeps its rows in registers.
+pub const MAX_HELD_INNER: u64 = 128;
+/// The widest rows that fit one tile.
+pub const MAX_WHOLE_ROW: u64 = 64;
+
 /// A device, and what a plan may do on it. The default is a CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Target {
@@ -28,6 +35,8 @@ pub struct Target {
     pub rates: Rates,
     /// Whether sums of products may be regrouped.
     pub regroup: Regroup,
+    /// Whether tiles are used wherever they can be, whatever they cost. Tests reach them with small matrices so.
+    pub eager_tiles: bool,
 }
 
 /// What keeps a row between the steps of an operator.
@@ -58,6 +67,16 @@ impl Target {
             _ if row_bytes <= ROW_BYTES => Residence::Block,
             blocks @ 2.. if row_bytes <= blocks * CLUSTER_SHARE_BYTES => Residence::Cluster,
             _ => Residence::Memory,
+        }
+    }
+
+    /// The most inner columns of a product that makes tiles, and the most columns of a side that multiplies them.
+    /// Three TF32 products beat plain arithmetic only on the cards whose tensor cores are also fast in f64.
+    pub(crate) fn max_tile_widths(self) -> (u64, u64) {
+        match self.limits() {
+            None => (256, 128),
+            Some(limits) if limits.tensor_cores => (1024, 128),
+            Some(_) => (16, MAX_PLAIN_SIDE),
         }
     }
 

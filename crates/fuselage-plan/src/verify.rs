@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use fuselage_ir::{Argument, Dim, Shape};
 
 use crate::{
-    Fused, Gemm, Operator, Orientation, Plan, Role, Sink, SinkKind, Step, StepId, StepOp, Template, View,
-    Work,
+    Fused, Gemm, MAX_WHOLE_ROW, Operator, Orientation, Plan, Role, Sink, SinkKind, Step, StepId, StepOp,
+    SumsForm, Template, View, Work,
 };
 
 type Verdict = Result<(), &'static str>;
@@ -77,8 +77,9 @@ impl Plan {
 
 fn verify_fused(fused: &Fused) -> Verdict {
     let width = |step: StepId| fused.steps[step.0].width;
-    let is_cellwise =
-        fused.entries.is_none() && matches!(fused.template, Template::Cell | Template::MultiAgg);
+    let is_cellwise = fused.entries.is_none()
+        && matches!(fused.template, Template::Cell | Template::MultiAgg | Template::Tile);
+    let has_tiles = fused.template == Template::Tile;
     for (index, Step { op, args, width: own, .. }) in fused.steps.iter().enumerate() {
         require(args.iter().all(|arg| arg.0 < index), "a step comes before its operand")?;
         let broadcasts = |count: Dim, to: Dim| count == to || count == Dim::ONE;
@@ -89,6 +90,12 @@ fn verify_fused(fused: &Fused) -> Verdict {
             StepOp::RowMatMul(side) => {
                 !is_cellwise && side.shape == Shape { rows: width(args[0]), cols: *own }
             }
+            StepOp::TileMatMul { left, right, .. } => {
+                has_tiles
+                    && left.shape.rows == fused.rows
+                    && right.shape == Shape { rows: *own, cols: left.shape.cols }
+            }
+            StepOp::Reduce(_) if has_tiles => width(args[0]) == *own,
             StepOp::Reduce(_) | StepOp::Slice(_) | StepOp::Concat => !is_cellwise,
             StepOp::EntryReduce(_, entry) | StepOp::Spmm(entry, _) => {
                 fused.entries.as_ref().is_some_and(|walk| entry.0 < walk.steps.len())
@@ -100,17 +107,31 @@ fn verify_fused(fused: &Fused) -> Verdict {
         };
         require(fits, "a step does not fit its operands or its operator")?;
     }
+    let fits_a_tile = fused.width().fixed().is_some_and(|width| width <= MAX_WHOLE_ROW);
+    require(fits_a_tile || !fused.needs_whole_rows(), "its rows do not fit one tile")?;
     require(!fused.sinks.is_empty(), "it has no result")?;
     fused.sinks.iter().try_for_each(|&Sink { kind, target }| {
         let (rows, cols) = match kind {
             SinkKind::Store(step) => (fused.rows, width(step)),
-            SinkKind::Rows(..) => (fused.rows, Dim::ONE),
+            SinkKind::Rows(..) | SinkKind::ExpSums(_) => (fused.rows, Dim::ONE),
+            SinkKind::TileSums { step, side, form: SumsForm::Cross } => (side.shape.cols, width(step)),
+            SinkKind::TileSums { side, .. } => (fused.rows, side.shape.cols),
             SinkKind::Columns(_, step) => (Dim::ONE, width(step)),
             SinkKind::Full(..) => (Dim::ONE, Dim::ONE),
             SinkKind::OuterAccumulate(left, right) => (width(left), width(right)),
             SinkKind::SpmmAtomic(_, step) => (target.shape.rows, width(step)),
             SinkKind::Entries(_) => (fused.rows, target.shape.cols),
         };
+        let suits = match kind {
+            SinkKind::Store(_) | SinkKind::Rows(..) | SinkKind::Full(..) => true,
+            SinkKind::TileSums { side, form: SumsForm::Cross, .. } => {
+                has_tiles && side.shape.rows == fused.rows
+            }
+            SinkKind::TileSums { step, side, .. } => has_tiles && side.shape.rows == width(step),
+            SinkKind::ExpSums(_) => has_tiles,
+            _ => !has_tiles,
+        };
+        require(suits, "a result does not suit its template")?;
         require(target.shape == Shape { rows, cols }, "a result does not fit its target")
     })
 }

@@ -65,6 +65,8 @@ pub struct Options {
     regroup: Regroup,
     /// Rates that stand in for the device's, in tests.
     pub(crate) rates: Option<Rates>,
+    /// Whether tiles are used whatever they cost, in tests.
+    pub(crate) eager_tiles: bool,
     exact_allocations: Option<bool>,
     cache_dir: Option<PathBuf>,
     cache_limit: Option<u64>,
@@ -150,13 +152,25 @@ impl Options {
         // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
         let atomic_bytes = if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 };
         let rates = self.rates.unwrap_or(Rates::GPU);
-        Target { atomic_bytes, rates, regroup: self.regroup, ..Target::gpu(arch) }
+        Target {
+            atomic_bytes,
+            rates,
+            regroup: self.regroup,
+            eager_tiles: self.eager_tiles,
+            ..Target::gpu(arch)
+        }
     }
 
     pub(crate) fn cpu_target(&self) -> Target {
         let atomic_bytes = if self.allow_atomics { Cpu::TABLE_BYTES } else { 0 };
         let rates = self.rates.unwrap_or(Rates::CPU);
-        Target { atomic_bytes, rates, regroup: self.regroup, ..Target::default() }
+        Target {
+            atomic_bytes,
+            rates,
+            regroup: self.regroup,
+            eager_tiles: self.eager_tiles,
+            ..Target::default()
+        }
     }
 
     pub(crate) fn library_path(&self) -> Option<PathBuf> {

@@ -27,26 +27,42 @@ const MAX_MOVES: usize = 10;
 const MAX_SPARSE_MOVES: usize = 6;
 const MAX_ATTEMPTS: usize = 200;
 const MAX_CELLS: usize = 3 * shapes::MAIN_CELLS;
+const MAX_TILE_INNER: usize = 260;
 const MAX_MAGNITUDE: f64 = 1e12;
 /// How many times the tolerance a cell's noise may be, measured against the typical cell of its matrix.
 const MAX_NOISE: f64 = 10.0;
 
 /// The graphs of `seeds`, with dense inputs only or with sparse ones too.
 pub fn cases(half: Half, seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, false)).collect()
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Mix::Any)).collect()
 }
 
 /// The same, but made mostly of products and of linear work on them. No input is of whole numbers: the reference takes
 /// their products to be exact, which holds only in the written order.
 pub fn chains(half: Half, seeds: Range<u64>) -> Vec<Case> {
-    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, true)).collect()
+    seeds.into_par_iter().map(|seed| case(half == Half::Sparse, seed, Mix::Chains)).collect()
+}
+
+/// Dense graphs that start from a wide product, so that they reach the Tile template. A quarter leave that to the cost
+/// model.
+pub fn tile_cases(seeds: Range<u64>) -> Vec<Case> {
+    seeds.into_par_iter().map(|seed| case(false, seed, Mix::Tiles)).collect()
+}
+
+/// What a graph is mostly made of.
+#[derive(Clone, Copy, PartialEq)]
+enum Mix {
+    Any,
+    Chains,
+    Tiles,
 }
 
 /// The graph of one seed. Where its shapes allow, it is called again with other row counts.
-fn case(sparse: bool, seed: u64, chains: bool) -> Case {
+fn case(sparse: bool, seed: u64, mix: Mix) -> Case {
+    let (chains, tiled) = (mix == Mix::Chains, mix == Mix::Tiles);
     let mut random = Random::new(seed);
     let precision = random.pick(&[Precision::F64, Precision::F32]);
-    let cols = shapes::count(&mut random, usize::MAX);
+    let cols = shapes::count(&mut random, if tiled { MAX_TILE_INNER } else { usize::MAX });
     let row_limit = shapes::MAIN_CELLS / cols.max(1);
     let square = sparse && cols <= row_limit && random.percent(20);
     let rows = if square { cols } else { shapes::count(&mut random, row_limit) };
@@ -56,6 +72,9 @@ fn case(sparse: bool, seed: u64, chains: bool) -> Case {
         grower.sparse_matrix(rows, cols);
     } else {
         grower.dense_matrix(rows, cols);
+    }
+    if tiled {
+        grower.wide_product(0);
     }
     let mut moves_left = grower.random.within(1..=if sparse { MAX_SPARSE_MOVES } else { MAX_MOVES });
     for _ in 0..MAX_ATTEMPTS {
@@ -68,7 +87,9 @@ fn case(sparse: bool, seed: u64, chains: bool) -> Case {
             break;
         }
     }
-    let mut case = grower.finish(format!("{}seed {seed}", if sparse { "sparse " } else { "" }));
+    let kind = if sparse { "sparse " } else { "" };
+    let mut case = grower.finish(format!("{}seed {seed}", if tiled { "tile " } else { kind }));
+    case.eager_tiles = tiled && !seed.is_multiple_of(4);
     for _ in 0..2 {
         // Any side of a chain may be the count that changes, so its products grow with the cube.
         let limit = if chains { row_limit.min(MAX_CELLS.isqrt()) } else { row_limit };
@@ -258,6 +279,7 @@ impl Grower {
             outputs,
             precision: self.precision,
             atomics,
+            eager_tiles: false,
             size: Size::Small,
             calls: vec![call],
         }

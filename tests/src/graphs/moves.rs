@@ -133,6 +133,24 @@ impl Grower {
             .then(|| self.statement(Op::MatMul, "@ %*% @", &[a, b]))?
     }
 
+    /// `x %*% t(Y)` for a `Y` of many rows, perhaps with a softmax of it.
+    pub(super) fn wide_product(&mut self, x: TermId) -> Option<TermId> {
+        let (rows, cols) = self.shape(x);
+        let most = (MAX_CELLS / rows.max(1)).min(MAX_WORK / (rows * cols).max(1)).min(300);
+        let count = self.random.within(most.min(17)..=most);
+        let other = self.matrix(count, cols);
+        let flipped = self.transpose(other)?;
+        let product = self.multiply(x, flipped)?;
+        if self.random.percent(75) {
+            return Some(product);
+        }
+        let peaks = self.statement(Op::Aggregate(Agg::Max, Axis::Rows), "rowMaxs(@)", &[product])?;
+        let shifted = self.call(Func::Sub, &[product, peaks])?;
+        let terms = self.call(Func::Exp, &[shifted])?;
+        let sums = self.statement(Op::Aggregate(Agg::Sum, Axis::Rows), "rowSums(@)", &[terms])?;
+        self.call(Func::Div, &[terms, sums])
+    }
+
     /// `x %*% B` or `A %*% x`.
     fn project(&mut self, x: TermId) -> Option<TermId> {
         let ((rows, cols), side) = (self.shape(x), self.side());

@@ -11,10 +11,11 @@ use rayon::prelude::*;
 
 use crate::Result;
 
-/// The device and the stand-in, which takes the place of the generator's header of the same name.
-const SUPPORT: [(&str, &str); 3] = [
+/// The device and the stand-ins, which take the place of the generator's headers of the same names.
+const SUPPORT: [(&str, &str); 4] = [
     ("runtime.h", include_str!("../../host/runtime.h")),
     ("machine.cuh", include_str!("../../host/machine.cuh")),
+    ("mma.cuh", include_str!("../../host/mma.cuh")),
     ("device.cpp", include_str!("../../host/device.cpp")),
 ];
 const SANITIZERS: &str = "-fsanitize=address,alignment,bounds";

@@ -8,7 +8,7 @@ mod cell;
 mod functions;
 mod sparsity;
 
-use fuselage_ir::{Axis, Graph, Op, Precision};
+use fuselage_ir::{Axis, Func, Graph, Op, Precision};
 
 pub use cell::{Cell, Format};
 
@@ -145,6 +145,7 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             let pairs = (0..a.cols).map(|inner| (a.at(row, inner), b.at(inner, col)));
             aggregates::dot(pairs.filter(|&(left, right)| !absorbs(a, left) && !absorbs(b, right)), format)
         }),
+        (Op::SqDist, [x, y]) if x.cols == y.cols => distances(x, y, format),
         (Op::Transpose, [x]) => Value::build(x.cols, x.rows, |row, col| x.at(col, row)),
         (Op::Cbind, _) => cbind(args)?,
         (Op::Nrow, [x]) => Value::scalar(format.exact(x.rows as f64)),
@@ -175,6 +176,23 @@ fn broadcast(counts: impl Iterator<Item = usize>) -> Result<usize> {
     let mut others = counts.filter(|&count| count != 1);
     let common = others.next().unwrap_or(1);
     if others.all(|count| count == common) { Ok(common) } else { Err("the shapes do not broadcast".into()) }
+}
+
+/// Distances by differences. Past 8 columns a back end takes products about a centre among the rows of `y`, so its error
+/// goes with the row's greatest distance. Sparse points stay where they are, so the origin counts as one of those rows.
+fn distances(x: &Value, y: &Value, format: Format) -> Value {
+    let between = |row: usize, other: &dyn Fn(usize) -> Cell| {
+        let difference = |col| functions::apply(Func::Sub, [x.at(row, col), other(col), Cell::ZERO], format);
+        aggregates::dot((0..x.cols).map(difference).map(|cell| (cell, cell)), format)
+    };
+    let mut result = Value::build(x.rows, y.rows, |row, other| between(row, &|col| y.at(other, col)));
+    for (row, cells) in result.cells.chunks_mut(y.rows.max(1)).enumerate().filter(|_| x.cols > 8) {
+        let origin = (x.is_sparse() || y.is_sparse()).then(|| between(row, &|_| Cell::ZERO));
+        let finite = cells.iter().chain(&origin).map(|cell| cell.value).filter(|value| value.is_finite());
+        let noise = format.tolerance * finite.fold(0.0, f64::max);
+        cells.iter_mut().filter(|cell| cell.value.is_finite()).for_each(|cell| cell.noise += noise);
+    }
+    result
 }
 
 fn cbind(parts: &[&Value]) -> Result<Value> {

@@ -92,14 +92,23 @@ fn expand(name: &str, lines: &[&str]) -> Result<Vec<Case>> {
         for &precision in chosen {
             let (name, script, outputs) = (name.to_owned(), String::new(), Vec::new());
             let (atomics, size) = (false, Size::Small);
-            let mut case = Case { name, script, outputs, precision, atomics, size, calls: Vec::new() };
+            let mut case = Case {
+                name,
+                script,
+                outputs,
+                precision,
+                atomics,
+                eager_tiles: false,
+                size,
+                calls: Vec::new(),
+            };
             let mut call = Call { label: label.clone(), ..Call::default() };
             for line in text.lines() {
                 read_line(line, &mut case, &mut call).map_err(|why| format!("{why}, in {line:?}"))?;
             }
             let same = |old: &Case| {
-                (old.precision, old.atomics, &old.script, &old.outputs)
-                    == (precision, case.atomics, &case.script, &case.outputs)
+                (old.precision, old.atomics, old.eager_tiles, &old.script, &old.outputs)
+                    == (precision, case.atomics, case.eager_tiles, &case.script, &case.outputs)
             };
             match cases.iter().position(same) {
                 Some(old) => cases[old].calls.push(call),
@@ -119,6 +128,7 @@ fn read_line(line: &str, case: &mut Case, call: &mut Call) -> Result {
         ("large", "") => case.size = Size::Large,
         ("huge", "") => case.size = Size::Huge,
         ("vast", "") => case.size = Size::Vast,
+        ("tiled", "") => case.eager_tiles = true,
         ("atomics", which @ ("on" | "off")) => case.atomics = which == "on",
         ("ops", templates) => call.operators = Some(words(templates)),
         ("exact", "") => call.tolerance = Some(0.0),

@@ -2,8 +2,8 @@
 
 use fuselage::{Description, Options};
 use fuselage_codegen::{Arch, Generator, Resources};
-use fuselage_ir::Argument;
-use fuselage_plan::{Limits, Plan};
+use fuselage_ir::{Argument, Graph, Precision};
+use fuselage_plan::{Limits, Placement, Plan, Signature, Target};
 use fuselage_tests::graphs::wide::WideGraph;
 use fuselage_tests::hardware::{ARCHS, Hardware};
 use fuselage_tests::{planning, settings, suite};
@@ -27,6 +27,42 @@ fn random_wide_graphs_fit_every_architecture() {
             }
         }
     });
+}
+
+#[test]
+fn tiles_fit_every_architecture() {
+    let scripts = [
+        "S = X %*% t(Y); R = (S - rowMeans(S)) %*% V",
+        "S = X %*% t(Y); R = t(U) %*% (S - rowMeans(S))",
+        "R = ((X %*% t(Y)) * ((X + 1) %*% t(Y + 1))) %*% V",
+    ];
+    let sizes = [4, 64, 128, 129, 1024].into_iter().flat_map(|k| [(k, 64, 5), (k, 64, 128), (k, 5000, 128)]);
+    for (graph, (inner, cols, side)) in
+        sizes.flat_map(|size| scripts.map(|script| (Graph::parse(script).unwrap(), size)))
+    {
+        let shape = |name: &String| match name.as_str() {
+            "X" => Argument::Matrix { rows: 5000, cols: inner },
+            "Y" => Argument::Matrix { rows: cols, cols: inner },
+            "V" => Argument::Matrix { rows: cols, cols: side },
+            _ => Argument::Matrix { rows: 5000, cols: side },
+        };
+        for (arch, precision) in
+            ARCHS.into_iter().flat_map(|arch| [(arch, Precision::F32), (arch, Precision::F64)])
+        {
+            let packed = vec![Placement::packed(precision.storage()); 3];
+            let arguments: Vec<Argument> = graph.inputs().iter().map(shape).collect();
+            let chip = Target { eager_tiles: true, ..Target::gpu(arch) };
+            let signature =
+                Signature { precision, chip, arguments: &arguments, inputs: &packed, outputs: &packed[..1] };
+            let plan = Plan::new(&graph, &signature).unwrap();
+            for kernel in plan.operators.iter().filter_map(|operator| Resources::of(&plan, operator)) {
+                assert!(
+                    kernel.shared_bytes <= Hardware::of(arch).shared_bytes,
+                    "{kernel:?} for {arch}: {graph} {arguments:?}"
+                );
+            }
+        }
+    }
 }
 
 #[test]

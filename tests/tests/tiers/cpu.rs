@@ -15,6 +15,11 @@ fn random_graphs_match_the_reference() {
     Engines::on_cpu(3).check(&graphs::cases(Half::Dense, settings::seeds(1500)));
 }
 
+#[test]
+fn random_tile_graphs_match_the_reference() {
+    Engines::on_cpu(3).check(&graphs::tile_cases(settings::seeds(500)));
+}
+
 fn check_bits(file: &str) -> Result {
     let cases = suite::file(file);
     let digest = Engines::on_cpu(2).digest(&cases, 50)?;

@@ -37,6 +37,12 @@ fn random_graphs_match_the_reference() {
 }
 
 #[test]
+fn random_tile_graphs_match_the_reference() {
+    let Some(engines) = Engines::on_gpu() else { return };
+    engines.check(&graphs::tile_cases(settings::seeds(150)));
+}
+
+#[test]
 fn bits_are_the_same_for_every_run_and_process() -> Result {
     let Some(engines) = Engines::on_gpu() else { return Ok(()) };
     assert_same_in_another_process(engines.digest(&suite::file("orders"), 50)?)

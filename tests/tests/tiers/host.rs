@@ -22,6 +22,11 @@ fn random_graphs_match_the_reference() {
 }
 
 #[test]
+fn random_tile_graphs_match_the_reference() {
+    host::check(&graphs::tile_cases(settings::seeds(40)), Arch(90), &build_folder());
+}
+
+#[test]
 fn sparse_suite_gives_the_right_values() {
     host::check(&crate::suite_for(Tier::Host, Half::Sparse), Arch(90), &build_folder());
 }

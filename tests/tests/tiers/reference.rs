@@ -1,6 +1,7 @@
 //! Tier 1, which needs no compiler: the reference interpreter, the planner and the generator.
 
 use fuselage_codegen::{Arch, Generator};
+use fuselage_plan::Template;
 use fuselage_tests::case::{Case, Tier, check_all};
 use fuselage_tests::reference::{self, Value};
 use fuselage_tests::suite::Half;
@@ -55,6 +56,18 @@ fn check_generation(half: Half) {
 #[test]
 fn random_graphs_have_kernels() {
     check_generation(Half::Dense);
+}
+
+#[test]
+fn most_random_tile_graphs_reach_the_template() {
+    let generator = Generator::new(None).expect("the embedded templates");
+    let cases = graphs::tile_cases(settings::seeds(600));
+    let has_tiles = |(index, case): &(usize, &Case)| {
+        let plans = planning::compile(case, &generator, Arch([90, 80, 90, 120][index % 4])).unwrap();
+        plans[0].plan.operators.iter().any(|operator| operator.template() == Template::Tile)
+    };
+    let count = cases.iter().enumerate().filter(has_tiles).count();
+    assert!(count > cases.len() / 2, "only {count} do");
 }
 
 #[test]

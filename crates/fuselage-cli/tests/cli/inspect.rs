@@ -86,16 +86,17 @@ fn bash_completes_commands_and_options() {
 #[test]
 fn explain_tells_the_arithmetic_and_the_peak_memory() {
     let folder = Folder::with(&[]);
-    let explain = |regroup: &str| -> serde_json::Value {
+    let explain = |rank: u32, regroup: &str| -> serde_json::Value {
         let line = format!(
-            "explain --json -e 'U %*% t(V) %*% x' U=100000x2 V=100000x2 x=100000x1 --regroup {regroup}"
+            "explain --json -e 'U %*% t(V) %*% x' U=100000x{rank} V=100000x{rank} x=100000x1 --regroup {regroup}"
         );
         serde_json::from_str(&folder.ok(&line)).unwrap()
     };
-    let (written, regrouped) = (explain("never"), explain("ALWAYS"));
+    let (written, tiled, regrouped) = (explain(300, "never"), explain(2, "never"), explain(2, "ALWAYS"));
+    assert_eq!((&tiled["flops"], &tiled["peak_bytes"]), (&60_000_000_000u64.into(), &4_800_000.into()));
     assert_eq!(
         (&written["flops"], &written["peak_bytes"]),
-        (&60_000_000_000u64.into(), &80_004_800_000u64.into())
+        (&6_020_000_000_000u64.into(), &80_481_600_000u64.into())
     );
     assert_eq!((&regrouped["flops"], &regrouped["peak_bytes"]), (&800_000.into(), &4_800_016.into()));
     assert_eq!(regrouped["operators"][0]["flops"], 400_000);

@@ -41,7 +41,9 @@ fn inputs() -> Folder {
         r#"{"dense": [{"name": "sum", "script": "sum(X)", "inputs": {"X": [8, 2]}, "traffic": [[8, 2]]}]}"#;
     let folder = Folder::with(&[("sweep.json", suite)]);
     fs::create_dir(folder.path("benchmarks")).unwrap();
-    fs::write(folder.path("benchmarks/workloads.json"), suite).unwrap();
+    for name in ["benchmarks/workloads.json", "benchmarks/regroup.json", "benchmarks/wide.json"] {
+        fs::write(folder.path(name), suite).unwrap();
+    }
     std::os::unix::fs::symlink(shipped("examples"), folder.path("examples")).unwrap();
     folder.ok(
         "run -e 'v = seq(1, 3); A = diag(v); X = A + 1' --out X=x.npy --out X=vectors.npy --out A=a.mtx \

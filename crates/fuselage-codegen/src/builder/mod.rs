@@ -141,8 +141,17 @@ impl<'a> KernelBuilder<'a> {
             DimSize(dim) => format!("real({})", self.parameter(Parameter::Count(dim), "u64", name)),
             Map(func) => text::apply(func, args.iter()),
             Broadcast => args[0].cell(),
-            Load(_) | Lookup(_) | RowIndex | ColumnIndex | Reduce(_) | RowMatMul(_) | Slice(_) | Concat
-            | EntryReduce(..) | Spmm(..) => unreachable!("each template writes these in its own way"),
+            Load(_)
+            | Lookup(_)
+            | RowIndex
+            | ColumnIndex
+            | Reduce(_)
+            | RowMatMul(_)
+            | Slice(_)
+            | Concat
+            | TileMatMul { .. }
+            | EntryReduce(..)
+            | Spmm(..) => unreachable!("each template writes these in its own way"),
         }
     }
 

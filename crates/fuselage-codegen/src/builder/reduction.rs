@@ -1,6 +1,6 @@
 //! Reductions across blocks. Each block leaves partial results in scratch memory, and a second pass merges them.
 
-use fuselage_ir::{Agg, Dim};
+use fuselage_ir::Agg;
 use fuselage_plan::View;
 
 use super::{KernelBuilder, Section, State, Value, text};
@@ -67,7 +67,7 @@ impl KernelBuilder<'_> {
             result.pointer, result.row_stride, result.col_stride
         ));
         self.reductions.finishes.push(format!("{name}.finish({index});"));
-        let values = target.shape.rows.fixed().map_or(target.shape.rows, |rows| Dim::Fixed(rows * inner));
+        let values = (target.shape.rows, inner);
         self.reductions.partials.push(Partials { values, state_bytes, per_block });
         name
     }

@@ -1,7 +1,7 @@
 //! Spells names, numbers and types in CUDA C++. Whatever a script's author wrote stays inert.
 
 use fuselage_ir::{Agg, Func, Precision, Storage};
-use fuselage_plan::SinkKind;
+use fuselage_plan::{SinkKind, SumsForm};
 
 const MAX_NAME_LENGTH: usize = 24;
 
@@ -87,6 +87,8 @@ pub(crate) enum State {
     Of(Agg),
     /// The sum of a matrix product, which is not compensated.
     PlainSum,
+    /// Such a sum whose terms are scaled by the greatest of them, as `tiling.cuh` defines it. It has only the wide type.
+    ShiftedSum,
 }
 
 impl State {
@@ -97,6 +99,10 @@ impl State {
                 Some(Self::Of(agg))
             }
             SinkKind::OuterAccumulate(..) | SinkKind::SpmmAtomic(..) => Some(Self::PlainSum),
+            SinkKind::TileSums { form: SumsForm::Softmax, .. } | SinkKind::ExpSums(_) => {
+                Some(Self::ShiftedSum)
+            }
+            SinkKind::TileSums { .. } => Some(Self::PlainSum),
             SinkKind::Store(_) | SinkKind::Entries(_) => None,
         }
     }
@@ -107,6 +113,7 @@ impl State {
             Self::Of(agg @ (Agg::Sum | Agg::Mean)) => format!("fl::Accurate{agg:?}<real>"),
             Self::Of(agg) => format!("fl::{agg:?}<real>"),
             Self::PlainSum => "fl::PlainSum<real>".to_owned(),
+            Self::ShiftedSum => "fl::ShiftedSum".to_owned(),
         }
     }
 
@@ -120,6 +127,7 @@ impl State {
         match self {
             Self::Of(agg) => agg.state_numbers(precision),
             Self::PlainSum => 1,
+            Self::ShiftedSum => 2,
         }
     }
 }

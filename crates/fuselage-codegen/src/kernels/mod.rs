@@ -4,6 +4,7 @@
 mod cell;
 mod row;
 mod sparse;
+mod tile;
 
 use fuselage_plan::Template;
 
@@ -20,6 +21,7 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
             Some(sweep) => cell::write(builder, sweep),
             None => row::write(builder, &RowConfig::choose(builder)),
         },
+        Template::Tile => tile::write(builder),
         Template::Row => row::write(builder, &RowConfig::choose(builder)),
         Template::Outer | Template::Library => unreachable!("one has entries, and the other no kernel"),
     }

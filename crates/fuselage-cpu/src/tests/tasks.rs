@@ -24,7 +24,7 @@ fn split(script: &str, rows: usize, cols: usize) -> Split {
     let plan = Plan::new(&graph, &signature).unwrap();
     let [operator] = &plan.operators[..] else { panic!("{script} is not one operator") };
     let Work::Fused(fused) = &operator.work else { panic!("{script} is not fused") };
-    Split::new(&lower(fused), rows, cols, None, size_of::<f64>())
+    Split::new(&lower(fused, Precision::F64), rows, cols, None, size_of::<f64>())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use fuselage_codegen::{Arch, COMPILE_OPTIONS};
+use fuselage_codegen::{Arch, COMPILE_OPTIONS, TILE_HEADER};
 
 use crate::compile::signals;
 use crate::libraries::locate::{self, Library, Wanted};
@@ -180,7 +180,12 @@ impl Nvrtc {
         let (_main, main) = c_strings([source, &file_name])?;
         let (_names, names) = c_strings(headers.iter().map(|header| &header.0))?;
         let (_texts, texts) = c_strings(headers.iter().map(|header| &header.1))?;
-        let (_options, options) = c_strings(self.options(arch))?;
+        let mut options = self.options(arch);
+        // Hopper's fastest matrix instructions need a target whose PTX runs on no later architecture.
+        if options[0].ends_with("=sm_90") && source.contains(TILE_HEADER) {
+            options[0].push('a');
+        }
+        let (_options, options) = c_strings(options)?;
         let mut program = ptr::null_mut();
         // SAFETY: the strings outlive the program, each count is its array's, and the program is destroyed once.
         let outcome = unsafe {

@@ -81,6 +81,7 @@ impl Inference<'_> {
             Op::Dense => first,
             Op::Map(_) => self.map(node.op, args)?,
             Op::MatMul => self.product(args[0], args[1])?,
+            Op::SqDist => self.distances(args[0], args[1])?,
             Op::Cbind => self.cbind(args)?,
             Op::Diag => self.diag(args[0])?,
             Op::Fill => self.fill(args[0], args[1], args[2])?,
@@ -146,6 +147,19 @@ impl Inference<'_> {
             "`%*%` cannot multiply {} by {}: the left's column count must be the right's row count{advice}",
             self.describe(a),
             self.describe(b)
+        )))
+    }
+
+    fn distances(&mut self, x: NodeId, y: NodeId) -> Result<Shape, Error> {
+        let (left, right) = (self.shapes[x.0], self.shapes[y.0]);
+        if self.counts.pin(left.cols) == self.counts.pin(right.cols) {
+            return Ok(Shape { rows: left.rows, cols: Dim::Fixed(self.counts.pin(right.rows)) });
+        }
+        let advice =
+            if self.size(x).1 == self.size(y).0 { self.suggest_transpose(y, "right") } else { String::new() };
+        let (x, y) = (self.describe(x), self.describe(y));
+        Err(misfit(format!(
+            "`sqDist` cannot compare the rows of {x} and {y}: their column counts differ{advice}"
         )))
     }
 

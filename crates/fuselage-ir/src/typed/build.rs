@@ -46,7 +46,7 @@ impl TypedGraph {
         let shapes = || args.iter().map(|&arg| self[arg].shape);
         let first = shapes().next().unwrap_or(Shape::SCALAR);
         Some(match op {
-            Op::Input(_) | Op::Seq | Op::Fill | Op::Columns => return None,
+            Op::Input(_) | Op::Seq | Op::Fill | Op::Columns | Op::SqDist => return None,
             Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
             Op::Aggregate(_, axis) => first.reduced(axis),
             Op::Map(_) => Shape::broadcast(shapes()),

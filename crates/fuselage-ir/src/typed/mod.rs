@@ -4,6 +4,7 @@
 //! A pass adds nodes, points the outputs at them, and calls [`TypedGraph::pruned`].
 
 mod build;
+mod distance;
 mod simplify;
 mod sparsity;
 mod text;
@@ -109,9 +110,14 @@ impl TypedGraph {
                     (vec![args[0], step], Immediate::None)
                 }
                 Op::Input(_) | Op::Literal(_) | Op::Map(_) | Op::Aggregate(..) => (args, Immediate::None),
-                Op::MatMul | Op::Transpose | Op::Cbind | Op::Diag | Op::Dense => (args, Immediate::None),
+                Op::MatMul | Op::Transpose | Op::Cbind | Op::Diag | Op::Dense | Op::SqDist => {
+                    (args, Immediate::None)
+                }
             };
-            let id = typed.push(node.op, args, immediate, shape);
+            let id = match node.op {
+                Op::SqDist => typed.distances(args[0], args[1], shape),
+                op => typed.push(op, args, immediate, shape),
+            };
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));
             ids.push(id);
         }

@@ -14,7 +14,7 @@ impl TypedGraph {
             Op::Map(func) => operands.filter(|&sparse| sparse).count() == 1 && self.keeps_zero(func, args),
             Op::Diag => self[args[0]].shape.cols == Dim::ONE,
             Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
-            Op::Aggregate(..) | Op::MatMul | Op::Dense => false,
+            Op::Aggregate(..) | Op::MatMul | Op::Dense | Op::SqDist => false,
         }
     }
 

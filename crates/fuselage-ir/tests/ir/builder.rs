@@ -18,6 +18,13 @@ fn the_order_of_calls_does_not_matter() {
 }
 
 #[test]
+fn distances_and_composite_functions_are_called_by_name() {
+    let b = Builder::new();
+    b.output("R", b.call("rowLogSumExps", &[b.call("sqDist", &[b.input("X"), b.input("Y")])]));
+    assert_eq!(b.finish().unwrap(), parse("R = rowLogSumExps(sqDist(X, Y))"));
+}
+
+#[test]
 fn the_first_mistake_is_reported_at_the_end() {
     let mistake = |build: &dyn Fn(&Builder)| {
         let b = Builder::new();

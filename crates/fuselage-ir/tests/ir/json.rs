@@ -51,7 +51,16 @@ fn faulty_documents_are_told_why() {
     };
     let good = with_node(r#"{"op": "exp", "args": [0]}"#);
     assert_eq!(Graph::from_json(&format!("\u{feff}{good}")).unwrap(), parse("R = exp(X)"));
+    for (name, script) in [
+        (r#""row_log_sum_exp", "args": [0]"#, "R = rowLogSumExps(X)"),
+        (r#""col_log_sum_exp", "args": [0]"#, "R = colLogSumExps(X)"),
+        (r#""sq_dist", "args": [0, 0]"#, "R = sqDist(X, X)"),
+    ] {
+        assert_eq!(Graph::from_json(&with_node(&format!(r#"{{"op": {name}}}"#))).unwrap(), parse(script));
+    }
     let cases = [
+        (with_node(r#"{"op": "rowLogSumExps", "args": [0]}"#), "did you mean `row_log_sum_exp`?"),
+        (with_node(r#"{"op": "row_log_sum_exp"}"#), "takes 1 argument, not 0"),
         (r#"{"version": 2, "blocks": []}"#.to_owned(), "has version 2"),
         ("{}".to_owned(), "missing field `version`"),
         (good[..40].to_owned(), "EOF"),

@@ -105,6 +105,7 @@ fn misfits_give_the_shapes_and_point_at_the_operator() {
         ("X %*% y", &[x, matrix(5, 1)], "%*%", "did you mean `t(X)`?"),
         ("E = exp(X); E %*% 2", &[x], "%*%", "`E` (5 x 3) by a 1 x 1 value"),
         ("cbind(X, colSums(X))", &[x], "cbind", "`X` (5 x 3) and a 1 x 3 value"),
+        ("sqDist(X, Y)", &[x, matrix(3, 9)], "sqDist", "column counts differ; did you mean `t(Y)`?"),
         ("diag(X)", &[x], "diag", "not `X` (5 x 3)"),
         ("matrix(X, 3, 5)", &[x], "matrix", "cannot reshape"),
         ("matrix(0, -1, 1)", &[], "matrix", "not -1"),

@@ -85,7 +85,9 @@ fn template(body: &Body, is_cell: bool, exprs: &Exprs) -> Template {
         use Kind::{Concat, OuterAccumulate, Reduce, RowMatMul, Slice, Spmm, SpmmAtomic};
         matches!(kind, Reduce(_) | RowMatMul | Slice(_) | Concat | OuterAccumulate | Spmm(_) | SpmmAtomic)
     };
-    if kinds().any(|kind| kind == Kind::Sddmm) {
+    if body.has_tiles(exprs) {
+        Template::Tile
+    } else if kinds().any(|kind| kind == Kind::Sddmm) {
         Template::Outer
     } else if !is_cell && (body.patterns(exprs).next().is_none() || kinds().any(needs_rows)) {
         Template::Row
@@ -180,8 +182,12 @@ impl Writer<'_> {
             Kind::ColumnIndex => StepOp::ColumnIndex,
             Kind::Map(func) => StepOp::Map(func),
             Kind::Broadcast => StepOp::Broadcast,
-            Kind::Reduce(agg) => StepOp::Reduce(agg),
+            Kind::Reduce(agg) | Kind::TileReduce(agg) => StepOp::Reduce(agg),
             Kind::RowMatMul => StepOp::RowMatMul(self.places.view(expr.args[1])),
+            Kind::TileMatMul { exchanged } => {
+                let [left, right] = [0, 1].map(|arg| self.places.view(expr.args[arg]));
+                StepOp::TileMatMul { left, right, exchanged }
+            }
             Kind::Slice(first) => StepOp::Slice(first),
             Kind::Concat => StepOp::Concat,
             Kind::Lookup(probe) => StepOp::Lookup(self.sparse_view(probe, expr.args[0])),
@@ -199,7 +205,7 @@ impl Writer<'_> {
         let args: Vec<StepId> = on_rows.map(|&arg| self.step_id(arg)).collect();
         let per_row = match op {
             StepOp::Load(_) | StepOp::Lookup(_) => expr.shape.rows != Dim::ONE,
-            StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::Spmm(..) => true,
+            StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::Spmm(..) | StepOp::TileMatMul { .. } => true,
             StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) | StepOp::ColumnIndex => false,
             StepOp::Map(_)
             | StepOp::Broadcast
@@ -253,6 +259,10 @@ impl Writer<'_> {
                 Kind::Reduce(agg) | Kind::Rows(agg) => SinkKind::Rows(agg, step(0)),
                 Kind::Columns(agg) => SinkKind::Columns(agg, step(0)),
                 Kind::Full(agg) => SinkKind::Full(agg, step(0)),
+                Kind::TileSums(form) => {
+                    SinkKind::TileSums { step: step(0), side: self.places.view(self.exprs[id].args[1]), form }
+                }
+                Kind::ExpSums => SinkKind::ExpSums(step(0)),
                 Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
                 Kind::OuterAccumulate => SinkKind::OuterAccumulate(step(0), step(1)),
                 kind => unreachable!("{kind:?} is no reduction"),

@@ -30,6 +30,11 @@ pub(crate) enum Cut {
     TooManyMatrices,
     TwoPatterns,
     OffChip,
+    AfterLastTile,
+    TileOperand,
+    BeforeTiles,
+    AfterTiles,
+    TooManyProducts,
 }
 
 impl Cut {
@@ -52,6 +57,11 @@ impl Cut {
             Self::TooManyMatrices => "one kernel takes only so many matrices",
             Self::TwoPatterns => "one kernel walks the entries of one pattern",
             Self::OffChip => "the rows would not stay on the chip",
+            Self::AfterLastTile => "it is complete only after the last tile",
+            Self::TileOperand => "a tile operator multiplies by it",
+            Self::BeforeTiles => "it needs whole rows, and its reader works in tiles",
+            Self::AfterTiles => "it is computed in tiles, and its reader needs whole rows",
+            Self::TooManyProducts => "one tile operator takes only so many products",
         }
     }
 }
@@ -88,6 +98,8 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     }
     // Whether a value flows into a row that only a cluster could hold.
     let mut meets_long_row = vec![false; exprs.len()];
+    // Whether a value flows into a Tile operator.
+    let mut meets_tiles = vec![false; exprs.len()];
     let is_long = |id: ExprId| !limits::row_fits(exprs[id].shape.cols, exprs.precision());
     for id in exprs.ids().rev() {
         if !needed[id.index()] {
@@ -107,6 +119,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
         {
             cuts.store(id, exprs, Cut::AnotherPass);
         }
+        cut_around_tiles(id, exprs, &mut cuts, &mut meets_tiles);
         if let Some(why) = never_fused(exprs[id].kind) {
             cuts.store(id, exprs, why);
         }
@@ -117,10 +130,32 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
 
     for id in exprs.ids().filter(|id| needed[id.index()]) {
         if exprs[id].kind != Kind::WideConcat && !exprs[id].fused_args().is_empty() {
-            fit(id, exprs, &mut cuts);
+            fit(id, exprs, &mut cuts, meets_tiles[id.index()]);
         }
     }
     Cuts { needed, ..cuts }
+}
+
+/// A Tile operator does only cellwise work, so other work before and after it passes through memory.
+fn cut_around_tiles(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_tiles: &mut [bool]) {
+    let (kind, args) = (exprs[id].kind, exprs[id].fused_args());
+    if !kind.is_cellwise() && !kind.is_tile_sink() {
+        if !matches!(kind, Kind::Rows(_) | Kind::Full(_) | Kind::WideConcat) {
+            for &arg in args.iter().filter(|&&arg| exprs.is_tiled(arg)) {
+                cuts.store(arg, exprs, Cut::AfterTiles);
+            }
+        }
+        return;
+    }
+    meets_tiles[id.index()] |= exprs.is_tiled(id) || kind.is_tile_sink();
+    if meets_tiles[id.index()] {
+        for &arg in args {
+            meets_tiles[arg.index()] = exprs[arg].kind.is_cellwise();
+            if exprs[arg].kind.is_fusable() && !exprs[arg].kind.is_cellwise() {
+                cuts.store(arg, exprs, Cut::BeforeTiles);
+            }
+        }
+    }
 }
 
 /// Why a reader cannot compute the value itself, row by row, if it cannot and the value is not in memory already.
@@ -129,12 +164,20 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
     match kind {
         Rows(_) => Some(Cut::AnotherPass),
         Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
+        TileSums { .. } | ExpSums => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),
         WideConcat => Some(Cut::WideConcat),
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_) => {
             None
         }
-        Reduce(_) | RowMatMul | Slice(_) | Concat | Input(_) | View(_) => None,
+        Reduce(_)
+        | RowMatMul
+        | TileMatMul { .. }
+        | TileReduce(_)
+        | Slice(_)
+        | Concat
+        | Input(_)
+        | View(_) => None,
         Gather | Sddmm | Position | EntryReduce { .. } | Spmm(_) => None,
     }
 }
@@ -143,6 +186,7 @@ fn reads_from_memory(reader: Kind) -> Cut {
     match reader {
         Kind::Gemm => Cut::LibraryOperand,
         Kind::RowMatMul => Cut::SideInput,
+        Kind::TileMatMul { .. } | Kind::TileSums { .. } => Cut::TileOperand,
         Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => Cut::Gathered,
         Kind::Lookup(_) => Cut::Searched,
         _ => Cut::Viewed,
@@ -168,7 +212,7 @@ fn cone(id: ExprId, exprs: &Exprs, cuts: &Cuts, also_stored: &[ExprId]) -> Body 
 }
 
 /// Stores as few and as small values as make the cone of `id` fit one operator.
-fn fit(id: ExprId, exprs: &Exprs, cuts: &mut Cuts) {
+fn fit(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, in_tiles: bool) {
     let args = exprs[id].fused_args();
     let broadcasts =
         |arg: ExprId| exprs[arg].shape.rows != exprs[id].shape.rows && exprs[id].kind.is_fusable();
@@ -177,7 +221,7 @@ fn fit(id: ExprId, exprs: &Exprs, cuts: &mut Cuts) {
             continue;
         }
         let (cone, width) = (cone(arg, exprs, cuts, &[]), exprs[arg].shape.cols);
-        let hoisted = width == Dim::ONE || limits::row_fits(width, exprs.precision());
+        let hoisted = width == Dim::ONE || !in_tiles && limits::row_fits(width, exprs.precision());
         if !cone.is_cellwise(exprs) || !hoisted && cone.instructions(exprs) > CHEAP_INSTRUCTIONS {
             cuts.store(arg, exprs, Cut::BroadcastRow);
         }
@@ -191,7 +235,8 @@ fn fit(id: ExprId, exprs: &Exprs, cuts: &mut Cuts) {
         }
         let size = |arg: ExprId| cone(arg, exprs, cuts, &[]).computed.len();
         let mut open: Vec<(ExprId, usize)> = (args.iter().copied())
-            .filter(|&arg| !cuts.in_memory(arg, exprs) && !exprs[arg].fused_args().is_empty())
+            .filter(|&arg| !cuts.in_memory(arg, exprs))
+            .filter(|&arg| !exprs[arg].fused_args().is_empty() || exprs[arg].kind.is_tile_source())
             .map(|arg| (arg, size(arg)))
             .collect();
         open.sort_by_key(|&(_, size)| std::cmp::Reverse(size));

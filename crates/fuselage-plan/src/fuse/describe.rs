@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Notation, Shape, TypedGraph, columns_text, number_text};
 
+use crate::SumsForm;
 use crate::buffers::BufferAssignment;
 use crate::fuse::cut::{Cut, Cuts};
 use crate::fuse::group::{Destination, Group};
@@ -200,15 +201,24 @@ impl Writer<'_> {
                     (self.graph.size_text(expr.shape.rows), self.graph.size_text(expr.shape.cols));
                 Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
             }
-            Kind::Reduce(agg) | Kind::Rows(agg) => aggregate(agg, Axis::Rows),
+            Kind::Reduce(agg) | Kind::Rows(agg) | Kind::TileReduce(agg) => aggregate(agg, Axis::Rows),
             Kind::EntryReduce { agg, .. } => aggregate(agg, Axis::Rows),
             Kind::Lookup(probe) => self.lookup(probe, expr.args[0], &args[0], expr.shape),
             Kind::Gather => args[0].clone(),
-            Kind::Sddmm => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
+            Kind::Sddmm | Kind::TileMatMul { .. } => {
+                compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text)))
+            }
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
-            Kind::Spmm(_) | Kind::RowMatMul | Kind::Gemm => {
+            Kind::ExpSums => Text::plain(format!("rowSums({})", shifted_exp(&args[0]))),
+            Kind::TileSums(SumsForm::Cross) => {
+                compound(format!("{} %*% {}", transpose(&args[1].text), args[0].operand()))
+            }
+            Kind::TileSums(SumsForm::Softmax) => {
+                compound(format!("{} %*% {}", shifted_exp(&args[0]), args[1].operand()))
+            }
+            Kind::Spmm(_) | Kind::RowMatMul | Kind::Gemm | Kind::TileSums(SumsForm::Plain) => {
                 compound(format!("{} %*% {}", args[0].operand(), args[1].operand()))
             }
             Kind::OuterAccumulate | Kind::SpmmAtomic => {
@@ -223,6 +233,10 @@ impl Writer<'_> {
             None => text,
         }
     }
+}
+
+fn shifted_exp(scores: &Text) -> String {
+    format!("exp({} - rowMaxs({}))", scores.operand(), scores.text)
 }
 
 fn transpose(text: &str) -> String {

@@ -203,6 +203,9 @@ impl Grouping<'_> {
         let spillable = self.worth_spilling(outcome, &cone);
         let body = Body { outcomes: vec![outcome], ..Body::default() };
         let mut addition = Addition { body, spilled: Vec::new(), sources: BTreeSet::new(), cost: 0.0 };
+        for &side in outcome.sides(exprs) {
+            addition.sources.extend(&self.writers[exprs.base(side).0.index()]);
+        }
         let mut wanted: BTreeSet<ExprId> = outcome.operands(exprs).iter().copied().collect();
         for &id in cone.iter().rev() {
             if !wanted.contains(&id) {
@@ -232,6 +235,9 @@ impl Grouping<'_> {
     /// The time that computing an expression takes, in bytes.
     fn arithmetic(&self, id: ExprId) -> f64 {
         let expr = &self.exprs[id];
+        if expr.kind.is_tile_source() {
+            return expr.args.iter().map(|&arg| self.exprs.bytes(arg)).sum::<f64>() + self.exprs.bytes(id);
+        }
         let walked = expr.fused_args().iter().find(|&&arg| self.exprs[arg].entries.is_some());
         RATES.time(Cost::of_cells(
             self.exprs.cells(*walked.unwrap_or(&id)),
@@ -278,6 +284,7 @@ impl Grouping<'_> {
         body.outcomes.push(Outcome::Store(id));
         reader != Outcome::Store(id)
             && !self.exprs[id].fused_args().is_empty()
+            && !self.exprs.is_tiled(id)
             && body.excess(self.exprs).is_none()
     }
 
@@ -305,6 +312,8 @@ impl Grouping<'_> {
                 && group.body.as_cell(exprs).is_some()
                 && body.as_cell(exprs).is_none()
         };
-        (shares_rows || body.is_cellwise(exprs)) && body.excess(exprs).is_none() && !ends_sweep()
+        // Nor is it worth running in a Tile operator, which streams memory more slowly than the others.
+        let is_light = body.is_cellwise(exprs) && !body.has_tiles(exprs);
+        (shares_rows || is_light) && body.excess(exprs).is_none() && !ends_sweep()
     }
 }

@@ -9,7 +9,7 @@ use crate::fuse::cut::Cut;
 use crate::select::dense::is_narrow;
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::target::REGISTER_BYTES;
-use crate::{Arch, MAX_GATHERED_WIDTH, PatternId, ROW_BYTES, Residence};
+use crate::{Arch, MAX_GATHERED_WIDTH, MAX_PLAIN_SIDE, PatternId, ROW_BYTES, Residence, SumsForm};
 
 /// The widest vector that one thread holds whole: the result of `RowMatMul` and `Concat`, the operand of `Slice`,
 /// and one side of `OuterAccumulate`.
@@ -38,6 +38,11 @@ const MAX_CODE_SIZE: u64 = 1500;
 /// Well inside a kernel's parameter space, and few enough to be in flight together.
 const MAX_LOADS: usize = 32;
 const MAX_SINKS: usize = 16;
+
+/// The products that make a Tile operator's tiles. Their operands lie in shared memory and registers.
+const MAX_TILE_SOURCES: usize = 2;
+/// A tile of whole rows cannot be made smaller for a long body, which is unrolled for each of a lane's cells.
+const MAX_WHOLE_ROW_INSTRUCTIONS: u64 = 160;
 
 pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
     width.fixed().is_some_and(|width| width <= ROW_BYTES / precision.storage().bytes())
@@ -102,7 +107,16 @@ impl Outcome {
     pub fn operands<'a>(&'a self, exprs: &'a Exprs) -> &'a [ExprId] {
         match self {
             Self::Store(id) => std::slice::from_ref(id),
+            Self::Reduction(id) if exprs[*id].kind.is_tile_sink() => exprs[*id].fused_args(),
             Self::Reduction(id) => &exprs[*id].args,
+        }
+    }
+
+    /// The expressions that it reads from memory besides.
+    pub fn sides<'a>(self, exprs: &'a Exprs) -> &'a [ExprId] {
+        match self {
+            Self::Reduction(id) if exprs[id].kind.is_tile_sink() => exprs[id].loaded_args(),
+            _ => &[],
         }
     }
 }
@@ -138,6 +152,37 @@ impl Body {
     /// The patterns whose entries it walks, with repeats.
     pub fn patterns(&self, exprs: &Exprs) -> impl Iterator<Item = PatternId> {
         self.computed.iter().chain(&self.loaded).filter_map(|&id| exprs[id].entries)
+    }
+
+    /// Whether it needs the Tile template.
+    pub fn has_tiles(&self, exprs: &Exprs) -> bool {
+        self.computed.iter().any(|&id| exprs.needs_tiles(id))
+            || self.reductions(exprs).any(Kind::is_tile_sink)
+    }
+
+    fn reductions(&self, exprs: &Exprs) -> impl Iterator<Item = Kind> {
+        (self.outcomes.iter()).filter_map(|outcome| {
+            if let Outcome::Reduction(id) = *outcome { Some(exprs[id].kind) } else { None }
+        })
+    }
+
+    fn fits_tiles(&self, exprs: &Exprs) -> bool {
+        let kinds = || self.computed.iter().map(|&id| exprs[id].kind).chain(self.reductions(exprs));
+        let count = |wanted: fn(Kind) -> bool| kinds().filter(|&kind| wanted(kind)).count();
+        let is_staged = |outcome: &&Outcome| match (**outcome, outcome.sides(exprs)) {
+            (Outcome::Reduction(id), _) if exprs[id].kind == Kind::TileSums(SumsForm::Cross) => true,
+            (_, sides) => sides.iter().any(|&side| exprs[side].shape.cols.fixed() > Some(MAX_PLAIN_SIDE)),
+        };
+        let fits_sources = match count(|kind| {
+            matches!(kind, Kind::TileReduce(_) | Kind::TileSums(SumsForm::Cross))
+        }) {
+            0 => count(Kind::is_tile_source) <= MAX_TILE_SOURCES,
+            _ => count(Kind::is_tile_source) <= 1 && self.instructions(exprs) <= MAX_WHOLE_ROW_INSTRUCTIONS,
+        };
+        fits_sources
+            && self.is_cellwise(exprs)
+            && count(|kind| matches!(kind, Kind::Columns(_))) == 0
+            && self.outcomes.iter().filter(is_staged).count() <= 1
     }
 
     /// Whether it reads dense rows that one block cannot hold.
@@ -201,6 +246,8 @@ impl Body {
             Some(Cut::TooManyMatrices)
         } else if self.patterns(exprs).min() != self.patterns(exprs).max() {
             Some(Cut::TwoPatterns)
+        } else if self.has_tiles(exprs) && !self.fits_tiles(exprs) {
+            Some(Cut::TooManyProducts)
         } else if !self.is_cellwise(exprs) && !self.stays_on_chip(exprs) && self.as_cell(exprs).is_none() {
             Some(Cut::OffChip)
         } else {

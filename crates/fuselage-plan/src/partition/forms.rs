@@ -144,7 +144,8 @@ impl<'a> Forms<'a> {
             Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
                 Form::Columns
             }
-            Op::MatMul if by_rows(arg(0)) => Form::Rows,
+            Op::MatMul | Op::SqDist if by_rows(arg(0)) => Form::Rows,
+            Op::SqDist if arg(1).natural == Form::Rows => Form::Columns,
             Op::MatMul if by_columns(arg(1)) => Form::Columns,
             Op::MatMul if diagonal(0).is_some_and(|column| by_rows(column) || by_rows(arg(1))) => Form::Rows,
             Op::MatMul
@@ -158,7 +159,13 @@ impl<'a> Forms<'a> {
             Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Fill | Op::Seq | Op::Diag => {
                 Form::Whole
             }
-            Op::Map(_) | Op::Dense | Op::Cbind | Op::Columns | Op::Aggregate(..) | Op::MatMul => Form::Whole,
+            Op::Map(_)
+            | Op::Dense
+            | Op::Cbind
+            | Op::Columns
+            | Op::Aggregate(..)
+            | Op::MatMul
+            | Op::SqDist => Form::Whole,
         }
     }
 
@@ -213,6 +220,10 @@ impl<'a> Forms<'a> {
                 Recipe::Apply(args.iter().copied().map(along).collect())
             }
             (Op::Columns, Form::Rows, _) => Recipe::Apply([vec![along(args[0])], whole(&args[1..])].concat()),
+            (Op::SqDist, Form::Rows, _) => Recipe::Apply(vec![(args[0], Form::Rows), (args[1], Form::Whole)]),
+            (Op::SqDist, Form::Columns, _) => {
+                Recipe::Apply(vec![(args[0], Form::Whole), (args[1], Form::Rows)])
+            }
             (Op::MatMul, ..) => {
                 let (near, far) = if form == Form::Rows { (0, 1) } else { (1, 0) };
                 let mut operands: Vec<Need> = whole(args);

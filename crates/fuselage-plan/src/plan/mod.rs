@@ -7,7 +7,7 @@ pub(crate) mod pattern;
 
 use std::sync::Arc;
 
-use fuselage_ir::{Argument, Guard, InputId, Precision, Shape, TypedGraph};
+use fuselage_ir::{Argument, Dim, Guard, InputId, Precision, Shape, TypedGraph};
 
 use crate::buffers::reusable_outputs;
 use crate::regroup::Choice;
@@ -106,6 +106,11 @@ impl Plan {
             }
         }
         slots
+    }
+
+    /// Whether a row count is of the smallest class.
+    pub fn is_few(&self, rows: Dim) -> bool {
+        matches!(rows, Dim::Rows(input) if self.matrices[input.0].is_some_and(|(_, class)| class == row_class(0)))
     }
 
     /// Whether an output may lie exactly on an input: each cell of the input is read for the last time before it

@@ -35,6 +35,8 @@ pub enum Template {
     Row,
     /// Work on the stored entries of a sparse value, for which cells of a dense product are computed.
     Outer,
+    /// Cellwise work on the tiles of a wide product, or before one.
+    Tile,
     /// A library call.
     Library,
 }
@@ -47,6 +49,7 @@ impl Template {
             Self::MultiAgg => "multi_agg",
             Self::Row => "row",
             Self::Outer => "outer",
+            Self::Tile => "tile",
             Self::Library => "library",
         }
     }
@@ -78,6 +81,11 @@ impl Gemm {
 /// width 1, and no step is `Reduce`, `RowMatMul`, `Slice` or `Concat`. That width may be huge, or known only at
 /// run time. In Row operators all widths are fixed and small enough for the chip. One that is over
 /// [`ROW_BYTES`](crate::ROW_BYTES) wide has only cellwise and `Reduce` steps, and `Store` and `Full` sinks.
+///
+/// A Tile operator is a Cell operator of width over 1 with no `Columns` sink. It may also have two `TileMatMul` steps,
+/// and `TileSums` and `ExpSums` sinks. At most one side is too wide for plain arithmetic. On tensor cores, one that is at
+/// most [`MAX_WHOLE_ROW`](crate::MAX_WHOLE_ROW) wide may also work on whole rows: it may have a `Cross` sink, and
+/// `Reduce` steps whose result is repeated across its width. It then has at most one `TileMatMul`.
 ///
 /// An operator with `entries` is built like a Row operator, whatever its template is called. Its rows are at most
 /// [`MAX_GATHERED_WIDTH`](crate::MAX_GATHERED_WIDTH) wide, and it may have no steps at all.
@@ -141,6 +149,15 @@ pub enum StepOp {
     Reduce(Agg),
     /// The operand's vector times the whole of a view, which may have any storage.
     RowMatMul(View),
+    /// The current row of one view times each row of another. Tile only.
+    TileMatMul {
+        /// The view with a row for each of the operator's rows. Both may have any storage.
+        left: View,
+        /// The view with a row for each of the operator's columns.
+        right: View,
+        /// Whether the script's product is the transpose of this one. The cells of the two must have the same bits.
+        exchanged: bool,
+    },
     /// The part of the operand's vector that starts at this column, from 0.
     Slice(u64),
     /// The operands' vectors, end to end.
@@ -177,11 +194,33 @@ pub enum SinkKind {
     Full(Agg, StepId),
     /// `t(A) %*% B`, the sum over rows of the outer products of two steps. Row only.
     OuterAccumulate(StepId, StepId),
+    /// A product of a step and the whole of a view. Tile only.
+    TileSums {
+        /// The step, `S`.
+        step: StepId,
+        /// The view, `V`, which may have any storage.
+        side: View,
+        /// How the two are multiplied.
+        form: SumsForm,
+    },
+    /// `rowSums(exp(S - rowMaxs(S)))` of a step `S`. Tile only.
+    ExpSums(StepId),
     /// An entry step for each stored entry. The target is the whole of a sparse buffer of the walked pattern.
     Entries(EntryId),
     /// `t(A) %*% B`, for a sparse `A` given by an entry step and a narrow `B`, by atomics. An entry whose step is 0
     /// adds nothing. The pattern has no long rows, and the result fits in `Target::atomic_bytes`.
     SpmmAtomic(EntryId, StepId),
+}
+
+/// The product of a [`SinkKind::TileSums`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SumsForm {
+    /// `S %*% V`.
+    Plain,
+    /// `exp(S - rowMaxs(S)) %*% V`.
+    Softmax,
+    /// `t(V) %*% S`. It needs whole rows.
+    Cross,
 }
 
 impl SinkKind {
@@ -191,6 +230,7 @@ impl SinkKind {
             Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => {
                 (Some(step), None)
             }
+            Self::TileSums { step, .. } | Self::ExpSums(step) => (Some(step), None),
             Self::OuterAccumulate(left, right) => (Some(left), Some(right)),
             Self::Entries(_) => (None, None),
             Self::SpmmAtomic(_, step) => (Some(step), None),
@@ -202,19 +242,25 @@ impl SinkKind {
 impl Fused {
     /// The dense views that it reads other than one row at a time.
     pub(crate) fn fetches(&self) -> impl Iterator<Item = View> {
-        let sides = self.steps.iter().filter_map(|step| {
+        let sides = self.steps.iter().flat_map(|step| {
             use StepOp::*;
             match step.op {
-                RowMatMul(view) | Spmm(_, Side::Dense(view)) => Some(view),
-                Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_) => None,
+                RowMatMul(view) | Spmm(_, Side::Dense(view)) => vec![view],
+                TileMatMul { left, right, .. } => vec![left, right],
+                Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_) => {
+                    Vec::new()
+                }
                 Map(_)
                 | Broadcast
                 | Reduce(_)
                 | Slice(_)
                 | Concat
                 | EntryReduce(..)
-                | Spmm(_, Side::Sparse(_)) => None,
+                | Spmm(_, Side::Sparse(_)) => Vec::new(),
             }
+        });
+        let summed = (self.sinks.iter()).filter_map(|sink| {
+            if let SinkKind::TileSums { side, .. } = sink.kind { Some(side) } else { None }
         });
         let gathered = self.entries.iter().flat_map(|entries| &entries.steps).flat_map(|step| {
             use EntryOp::*;
@@ -225,7 +271,24 @@ impl Fused {
                 Value(_) | Lookup(_) | Map(_) => Vec::new(),
             }
         });
-        sides.chain(gathered)
+        sides.chain(summed).chain(gathered)
+    }
+
+    /// Whether it is a Tile operator whose rows must each lie in one tile.
+    pub fn needs_whole_rows(&self) -> bool {
+        let crosses = |sink: &Sink| matches!(sink.kind, SinkKind::TileSums { form: SumsForm::Cross, .. });
+        self.template == Template::Tile
+            && (self.steps.iter().any(|step| matches!(step.op, StepOp::Reduce(_)))
+                || self.sinks.iter().any(crosses))
+    }
+
+    /// The inner columns of all products that make its tiles, and the columns of all sides that multiply them.
+    pub fn tile_widths(&self) -> (u64, u64) {
+        let width = |view: View| view.shape.cols.fixed().unwrap_or(0);
+        let inner = |step: &Step| if let StepOp::TileMatMul { left, .. } = step.op { width(left) } else { 0 };
+        let side =
+            |sink: &Sink| if let SinkKind::TileSums { side, .. } = sink.kind { width(side) } else { 0 };
+        (self.steps.iter().map(inner).sum(), self.sinks.iter().map(side).sum())
     }
 
     /// The width of the widest step; in Cell and MultiAgg, the width that the operator iterates over.

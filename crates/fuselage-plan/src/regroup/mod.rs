@@ -128,6 +128,7 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             | Op::Literal(_)
             | Op::Nrow
             | Op::Ncol
+            | Op::SqDist
             | Op::Seq => false,
         };
         let operations = 1 + args().map(|(_, arg)| arg.operations).sum::<usize>();

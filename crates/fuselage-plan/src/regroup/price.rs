@@ -72,7 +72,7 @@ impl Regrouper<'_> {
                 Cost { loaded_bytes: bytes / 2.0, ..Cost::of_cells(self.entries(id), 1) }
             }
             Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => Cost::default(),
-            Op::Transpose | Op::Columns | Op::Diag | Op::Dense => Cost::default(),
+            Op::Transpose | Op::Columns | Op::Diag | Op::Dense | Op::SqDist => Cost::default(),
         }
     }
 

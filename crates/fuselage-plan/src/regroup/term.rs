@@ -211,7 +211,9 @@ impl Regrouper<'_> {
                 terms.extend(if func == Func::Sub { negated(right).collect() } else { right });
                 vec![terms]
             }
-            Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq => return None,
+            Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::SqDist | Op::Seq => {
+                return None;
+            }
         };
         parts.into_iter().try_fold(vec![Term::default()], |left, right| {
             let products = left.iter().flat_map(|left| right.iter().map(|right| left.times(right)));

@@ -40,6 +40,7 @@ impl Exprs<'_> {
                 self.settle(arg)
             })
             .collect();
+        let args = self.with_tile_aggregates(args);
         let widest = |dim: fn(Shape) -> Dim| {
             args.iter().map(|&arg| dim(self[arg].shape)).find(|&dim| dim != Dim::ONE).unwrap_or(Dim::ONE)
         };
@@ -77,7 +78,12 @@ impl Exprs<'_> {
 
     /// An aggregate of a value that has cells.
     pub fn aggregate(&mut self, agg: Agg, axis: Axis, value: ExprId) -> ExprId {
-        let turns = !agg.is_index() && self.prefers_stored_order(value);
+        // A Tile operator has no column aggregates, but can work on the transpose at no cost.
+        let is_tiled = self.has_tiles(value);
+        let turns = match axis {
+            Axis::Rows | Axis::Columns if is_tiled => axis == Axis::Columns,
+            _ => !agg.is_index() && self.prefers_stored_order(value),
+        };
         let (value, axis) = if turns { (self.transpose(value), axis.transposed()) } else { (value, axis) };
         let value = self.settle(value);
         let Shape { rows, cols } = self[value].shape;
@@ -86,6 +92,10 @@ impl Exprs<'_> {
             Axis::Rows => Shape { rows, cols: Dim::ONE },
             Axis::Columns => Shape { rows: Dim::ONE, cols },
         };
+        if axis == Axis::Rows && self.is_tiled(value) {
+            let result = self.tile_rows(agg, value);
+            return if turns { self.transpose(result) } else { result };
+        }
         let kind = match axis {
             Axis::Rows if limits::reduction_fits(cols, self) => Kind::Reduce(agg),
             _ if shape == Shape::SCALAR && !agg.is_index() => Kind::Full(agg),
@@ -187,6 +197,11 @@ impl Exprs<'_> {
                 Kind::Lookup(probe) => {
                     self.intern(Kind::Lookup(probe.through(subview, shape)), expr.args, shape)
                 }
+                Kind::TileMatMul { exchanged } if transposing => self.intern(
+                    Kind::TileMatMul { exchanged: !exchanged },
+                    vec![expr.args[1], expr.args[0]],
+                    shape,
+                ),
                 Kind::RowIndex => self.intern(Kind::ColumnIndex, Vec::new(), shape),
                 Kind::ColumnIndex if transposing => self.intern(Kind::RowIndex, Vec::new(), shape),
                 kind if !transposing && kind.is_fusable() && is_narrow(expr.shape.cols) => {

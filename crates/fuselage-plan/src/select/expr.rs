@@ -6,11 +6,12 @@ use std::ops::Index;
 
 use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
 
-use crate::PatternId;
 use crate::fuse::cut::never_fused;
 use crate::plan::memory::Subview;
+use crate::select::search::Choices;
 use crate::select::sparse::{Patterns, Probe};
 use crate::signature::{Signature, row_class};
+use crate::{PatternId, SumsForm};
 
 /// The position of an expression. Operands come before their readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +37,13 @@ pub(crate) enum Kind {
     Reduce(Agg),
     /// The rows of the first operand times the whole of the second.
     RowMatMul,
+    /// Each cell is a row of the first operand times a row of the second. `exchanged` says that the script has them in
+    /// the other order.
+    TileMatMul {
+        exchanged: bool,
+    },
+    /// An aggregate of each row of a value whose rows fit one tile, repeated in all their columns.
+    TileReduce(Agg),
     Slice(u64),
     Concat,
     /// The cells of a sparse value, whose entries are the operand.
@@ -63,6 +71,8 @@ pub(crate) enum Kind {
     Full(Agg),
     OuterAccumulate,
     SpmmAtomic,
+    TileSums(SumsForm),
+    ExpSums,
     /// A product by a library.
     Gemm,
     /// A `cbind` whose parts are each written to their place.
@@ -75,13 +85,23 @@ impl Kind {
         !self.is_given() && never_fused(self).is_none()
     }
 
-    /// Whether each cell depends only on its own place and the operands' cells there.
+    /// Whether it is a product that is computed tile by tile.
+    pub fn is_tile_source(self) -> bool {
+        matches!(self, Self::TileMatMul { .. })
+    }
+
+    /// Whether it is a result that only a Tile operator computes.
+    pub fn is_tile_sink(self) -> bool {
+        matches!(self, Self::TileSums { .. } | Self::ExpSums)
+    }
+
+    /// Whether each cell depends only on its own place and the operands' cells there, or on its own tile.
     pub fn is_cellwise(self) -> bool {
         use Kind::{Broadcast, ColumnIndex, DimSize, Literal, Lookup, Map, RowIndex, ScalarArg};
         matches!(
             self,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_)
-        )
+        ) || matches!(self, Self::TileMatMul { .. } | Self::TileReduce(_))
     }
 
     /// Whether the value is there to be loaded without any operator writing it.
@@ -113,13 +133,18 @@ impl Expr {
     fn first_loaded(&self) -> usize {
         use Kind::*;
         match self.kind {
-            View(_) | Gemm | Lookup(_) | Gather | Sddmm => 0,
-            RowMatMul | Spmm(_) => 1,
+            View(_) | Gemm | Lookup(_) | Gather | Sddmm | TileMatMul { .. } => 0,
+            RowMatMul | Spmm(_) | TileSums { .. } => 1,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
-            Map(_) | Broadcast | Reduce(_) | Slice(_) | Concat | EntryReduce { .. } | WideConcat => {
-                self.args.len()
-            }
-            Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => self.args.len(),
+            Map(_)
+            | Broadcast
+            | Reduce(_)
+            | TileReduce(_)
+            | Slice(_)
+            | Concat
+            | EntryReduce { .. }
+            | WideConcat => self.args.len(),
+            Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | ExpSums => self.args.len(),
         }
     }
 }
@@ -141,6 +166,13 @@ pub(crate) struct Exprs<'a> {
     pub walked: HashMap<(ExprId, PatternId), ExprId>,
     /// Whether each expression is cellwise work on one that has a support.
     over_support: Vec<bool>,
+    /// Whether each expression is computed in tiles.
+    tiled: Vec<bool>,
+    pub choices: Choices,
+    /// Whether cellwise work on a column and a row is tiled, once that has come up.
+    pub tiles_outer_work: Option<bool>,
+    /// Whether rows that fit one tile are aggregated within it, once that has come up.
+    pub reduces_in_tiles: Option<bool>,
 }
 
 impl<'a> Exprs<'a> {
@@ -156,6 +188,10 @@ impl<'a> Exprs<'a> {
             supports: HashMap::new(),
             walked: HashMap::new(),
             over_support: Vec::new(),
+            tiled: Vec::new(),
+            choices: Choices::default(),
+            tiles_outer_work: None,
+            reduces_in_tiles: None,
         }
     }
 
@@ -172,11 +208,18 @@ impl<'a> Exprs<'a> {
         self.over_support[id.index()] || self.supports.contains_key(&id)
     }
 
+    pub fn is_tiled(&self, id: ExprId) -> bool {
+        self.tiled[id.index()]
+    }
+
     fn add(&mut self, expr: Expr) -> ExprId {
-        let over_support =
-            expr.kind.is_cellwise() && expr.args.iter().any(|&arg| self.has_support_within(arg));
+        let over_support = expr.kind.is_cellwise()
+            && !expr.kind.is_tile_source()
+            && expr.args.iter().any(|&arg| self.has_support_within(arg));
+        let tiled = self.will_be_tiled(&expr);
         *self.known.entry(expr).or_insert_with_key(|expr| {
             self.over_support.push(over_support);
+            self.tiled.push(tiled);
             self.list.push(expr.clone());
             self.names.push(None);
             ExprId(self.list.len() as u32 - 1)

@@ -3,7 +3,9 @@
 pub(crate) mod dense;
 pub(crate) mod expr;
 mod product;
+pub(crate) mod search;
 pub(crate) mod sparse;
+mod tile;
 
 use fuselage_ir::{
     Agg, Argument, Axis, Dim, Func, Guard, Immediate, InputId, Op, Precision, Shape, TypedGraph, TypedNode,
@@ -11,6 +13,7 @@ use fuselage_ir::{
 
 use crate::plan::memory::Subview;
 use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::search::Choices;
 use crate::signature::{Layout, Signature};
 use crate::{Origin, PatternId};
 
@@ -45,8 +48,13 @@ pub(crate) fn pin_widths(graph: TypedGraph, arguments: &[Argument]) -> TypedGrap
     if open.is_empty() { graph } else { graph.pinned(&open, arguments) }
 }
 
-pub(crate) fn select<'a>(graph: &'a TypedGraph, signature: &'a Signature<'a>) -> Selection<'a> {
+pub(crate) fn select<'a>(
+    graph: &'a TypedGraph,
+    signature: &'a Signature<'a>,
+    choices: &mut Choices,
+) -> Selection<'a> {
     let mut exprs = Exprs::new(signature);
+    exprs.choices = std::mem::take(choices);
     let mut input_patterns = vec![None; graph.inputs.len()];
     let mut lowered: Vec<ExprId> = Vec::with_capacity(graph.nodes().len());
     for node in graph.nodes() {
@@ -95,6 +103,7 @@ pub(crate) fn select<'a>(graph: &'a TypedGraph, signature: &'a Signature<'a>) ->
             }
         });
     }
+    choices.clone_from(&exprs.choices);
     Selection { exprs, bindings, input_patterns, output_patterns }
 }
 
@@ -149,6 +158,7 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Fill
         | Op::Aggregate(..)
         | Op::MatMul
+        | Op::SqDist
         | Op::Dense => {
             unreachable!("{:?} computes no sparse value", node.op)
         }
@@ -165,6 +175,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
     let operand = args.first().map_or(Shape::SCALAR, |&arg| exprs[arg].shape);
     match node.op {
         Op::Input(_) => unreachable!("inputs are lowered with their placement"),
+        Op::SqDist => unreachable!("a typed graph has its steps instead"),
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
         Op::Aggregate(Agg::SumRemainder, _) if exprs.precision() == Precision::F32 => {

@@ -1,4 +1,4 @@
-//! Chooses how a matrix product runs: fused where one side is narrow, else by a library.
+//! Chooses how a matrix product runs: fused where one side is narrow, else in tiles or by a library.
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Shape};
 
@@ -26,7 +26,10 @@ impl Exprs<'_> {
         let projects = !is_dot && limits::projection_fits(inner, cols, self);
         let crosses = shape != Shape::SCALAR && limits::cross_fits(rows, cols, self.precision());
         let along_inner = self.transpose_of(left).is_some() || self.estimate(inner) > self.estimate(rows);
-        let product = if crosses && (along_inner || !projects) {
+        let is_wide = !crosses && !projects && !shape.is_vector();
+        let product = if let Some(product) = self.tile_product(left, right, is_wide) {
+            product
+        } else if crosses && (along_inner || !projects) {
             let left = self.transpose(left);
             let args = vec![self.settle(left), self.settle(right)];
             self.intern(Kind::OuterAccumulate, args, shape)

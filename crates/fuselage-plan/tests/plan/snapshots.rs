@@ -2,15 +2,19 @@
 
 use std::fmt::Write;
 
-use fuselage_plan::{Target, View, Work};
+use fuselage_plan::{Arch, Target, View, Work};
 
 use crate::Call;
 
 fn snapshot(calls: &[(&str, &str)]) -> String {
+    snapshot_for(Target::default(), calls)
+}
+
+fn snapshot_for(target: Target, calls: &[(&str, &str)]) -> String {
     let mut text = String::new();
     for (script, inputs) in calls {
         let call = Call::new(script, inputs);
-        let plan = call.plan(Target::default());
+        let plan = call.plan(target);
         let view = |view: &View| {
             let View { buffer, origin, shape, orientation } = view;
             let (rows, cols) = (shape.rows.of(&call.arguments), shape.cols.of(&call.arguments));
@@ -47,6 +51,28 @@ fn cellwise_work_and_aggregates() {
         ("R = cbind(X, exp(X))", "X=5000x100"),
         ("R = diag(X) + matrix(k, nrow(X), 1)", "X=500x500 k=3"),
     ]));
+}
+
+#[test]
+fn wide_products() {
+    let softmax = "S = X %*% t(Y); E = exp(S - rowMaxs(S)); P = E / rowSums(E)";
+    insta::assert_snapshot!(snapshot_for(
+        Target::gpu(Arch(90)),
+        &[
+            (
+                "D = t(rowSums(C ^ 2)) - 2 * (X %*% t(C)); i = rowIndexMin(D); s = sum(rowMins(D))",
+                "X=1000000x64 C=1000x64"
+            ),
+            ("R = exp(-sqDist(X, Y)) %*% b", "X=1000000x3 Y=1000000x3 b=1000000x1"),
+            ("R = exp(-sqDist(X, Y)) %*% b", "X=1000000x32 Y=1000000x32 b=1000000x1"),
+            (&format!("{softmax}; R = P %*% V"), "X=30000x64 Y=30000x64 V=30000x64"),
+            (&format!("{softmax}; R = t(P - Z) %*% X"), "X=1000000x64 Y=50x64 Z=1000000x50"),
+            ("D = X %*% t(C); R = t(D <= rowMins(D)) %*% X", "X=1000000x20 C=1000x20"),
+            ("R = t(X) %*% (w * X)", "X=1000000x100 w=1000000x1"),
+            ("R = rowMaxs(X %*% t(Y))", "X=10000x1000 Y=10000x1000"),
+            ("R = rowMaxs(X %*% t(Y))", "X=1000000x1000 Y=1000000x1000"),
+        ]
+    ));
 }
 
 #[test]

@@ -18,6 +18,12 @@ pub fn regroup_eagerly(mut options: Options) -> Options {
     options
 }
 
+/// Options under which even small products run in tiles, for tests.
+pub fn tile_eagerly(mut options: Options) -> Options {
+    options.eager_tiles = true;
+    options
+}
+
 /// The engine's back end.
 pub fn device(engine: &Engine) -> &dyn Device {
     &*engine.core.backend

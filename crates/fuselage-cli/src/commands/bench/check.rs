@@ -1,4 +1,5 @@
-//! Compares every cell of a workload's results with the reference, at the size that is timed.
+//! Compares every cell of a workload's results with the reference, at the size that is timed. Where the rows
+//! of a result come from very large products, it compares a sample of them.
 
 use fuselage::{Matrix, Precision, Results};
 use fuselage_io::parallel;
@@ -58,13 +59,19 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
     if found.is_sparse() && reference.factor(node).at_entries {
         return compare_entries(found, reference, reference.factor(node), precision);
     }
-    let stream = reference.stream(&[Part::rows(node)])?;
+    let stream = reference.sampled_stream(&[Part::rows(node)])?;
+    if stream.stride() > 1 {
+        log::info!("checking one in {} of {rows} rows", stream.stride());
+    }
     let slab_rows = (SLAB_CELLS / cols).clamp(1, rows);
     let mut buffer: Vec<f64> = fuselage_io::zeroed(slab_rows as u64, cols as u64)?;
     for first in (0..rows).step_by(slab_rows) {
         let slab = &mut buffer[..slab_rows.min(rows - first) * cols];
         found.read_rows(first as u64, slab)?;
-        let wrong = parallel::map(slab.chunks(stream.step() * cols).enumerate(), |(index, found)| {
+        let pieces = slab.chunks(stream.step() * cols);
+        let last = pieces.len() - 1;
+        let sample = pieces.enumerate().filter(|&(index, _)| index % stream.stride() == 0 || index == last);
+        let wrong = parallel::map(sample.collect::<Vec<_>>().into_iter(), |(index, found)| {
             let start = first + index * stream.step();
             let values = stream.rows(start..start + found.len() / cols);
             let expected = values.of(Part::rows(node));
@@ -141,6 +148,7 @@ mod tests {
             "cbind(X[, 2:3], 5, seq(2, 2 * nrow(X), 2), rowIndexMin(X), rowIndexMax(X), rowVars(X), rowProds(X))",
             "t(dense(X)) + matrix(2, rows = 7, cols = 1) * diag(t(X) %*% X)",
             "diag(t(colVars(X))) * var(X) + sum(floor(X * 10) + (X > 1))",
+            "sqDist(X, t(X) %*% X / 3000) + rowLogSumExps(X)",
             "log(X - 1) + (X - 1) ^ 2 + 1 / (X > 1)",
         ] {
             for precision in [Precision::F32, Precision::F64] {
@@ -224,6 +232,19 @@ mod tests {
             let why = sparse_verdict(claimed, &run, 500, Precision::F64).unwrap_err();
             assert!(format!("{why:?}").contains("the cell at"), "{run}: {why:?}");
         }
+    }
+
+    #[test]
+    fn only_large_products_are_sampled() {
+        let graph = Graph::parse("rowMaxs(X %*% t(Y))").unwrap();
+        let inputs = ["X", "Y"].map(|name| suite::values(name, Precision::F64)).to_vec();
+        let stride = |rows: u64| {
+            let arguments = [Argument::Matrix { rows, cols: 32 }, Argument::Matrix { rows: 1024, cols: 32 }];
+            let reference = Reference::new(&graph, &arguments, inputs.clone(), None, 1e-10).unwrap();
+            let result = [Part::rows(graph.outputs()[0].1)];
+            (reference.sampled_stream(&result).unwrap().stride(), reference.stream(&result).is_ok())
+        };
+        assert_eq!([1 << 16, 1 << 20, 1 << 30].map(stride), [(1, true), (16, true), (1 << 14, false)]);
     }
 
     #[test]

@@ -28,6 +28,10 @@ pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
     session.show(format!("{card}: copies at {:.3} TB/s", bandwidth / 1e9))?;
     let mut heading =
         format!("{:<25}        ms   floor ms  over floor  first call ms  scratch KiB", "workload");
+    let has_flops = session.workloads.iter().any(|workload| workload.flops.is_some());
+    if has_flops {
+        heading.push_str("  TFLOP/s");
+    }
     if session.workloads.iter().any(|workload| workload.sparse.is_some()) {
         heading.push_str("  analysis ms  analysis MiB  format");
     }
@@ -58,6 +62,12 @@ pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
             "peak_scratch_bytes": scratch_bytes,
             "checked": check,
         });
+        if let Some(rate) = workload.flops.map(|flops| flops / ms / 1e9) {
+            line.push_str(&format!("{rate:>9.2}"));
+            row["tflops"] = json!(rounded(rate, 3));
+        } else if has_flops {
+            line.push_str(&" ".repeat(9));
+        }
         if let (Some(pattern), Some((format, ms, bytes))) = (pattern, analysis) {
             line.push_str(&format!("{ms:>13.1}{:>14.1}  {format}", bytes as f64 / f64::from(1 << 20)));
             row["sparse"] = json!({

@@ -36,6 +36,7 @@ struct Entry {
     traffic: Vec<(u64, u64)>,
     #[serde(default)]
     outputs: Vec<String>,
+    flops: Option<f64>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -56,6 +57,8 @@ pub struct Workload {
     pub sparse: Option<(InputId, Recipe)>,
     /// The dense cells that must cross memory once.
     traffic: f64,
+    /// The operations of its products, if the suite gives them.
+    pub flops: Option<f64>,
 }
 
 impl Workload {
@@ -99,6 +102,7 @@ impl Workload {
             arguments,
             sparse,
             traffic,
+            flops: entry.flops,
         })
     }
 

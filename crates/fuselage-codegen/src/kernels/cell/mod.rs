@@ -149,7 +149,7 @@ impl Writer<'_, '_> {
                 let args: Vec<Value> = step.args.iter().map(|arg| self.values[arg.0].clone()).collect();
                 self.builder.cellwise(id, &args)
             }
-            Reduce(_) | RowMatMul(_) | Slice(_) | Concat | EntryReduce(..) | Spmm(..) => {
+            Reduce(_) | RowMatMul(_) | TileMatMul { .. } | Slice(_) | Concat | EntryReduce(..) | Spmm(..) => {
                 unreachable!("a cellwise operator has no such step")
             }
         };
@@ -209,7 +209,11 @@ impl Writer<'_, '_> {
                 let step = format!("FL_FOR(i, span.COUNT) {name}_columns[i].step({}, 0);", value.cell());
                 (step, count * state.numbers(precision))
             }
-            SinkKind::OuterAccumulate(..) | SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => {
+            SinkKind::OuterAccumulate(..)
+            | SinkKind::TileSums { .. }
+            | SinkKind::ExpSums(_)
+            | SinkKind::Entries(_)
+            | SinkKind::SpmmAtomic(..) => {
                 unreachable!("a cellwise operator has no such sink")
             }
         };

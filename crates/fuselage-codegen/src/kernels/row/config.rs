@@ -82,7 +82,7 @@ impl LaneLoad {
                 Reduce(agg) => load.numbers += agg.state_numbers(builder.plan.precision),
                 // These are temporaries, for which one vector is counted below.
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast => {}
-                Slice(_) | Concat | Lookup(_) | EntryReduce(..) | Spmm(..) => {}
+                Slice(_) | Concat | Lookup(_) | TileMatMul { .. } | EntryReduce(..) | Spmm(..) => {}
             }
         }
         load.numbers += loaded.max(cells);
@@ -94,6 +94,7 @@ impl LaneLoad {
                 SinkKind::Columns(agg, _) => cells * agg.state_numbers(builder.plan.precision),
                 SinkKind::OuterAccumulate(..) => cells,
                 SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => 0,
+                SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
             };
         }
         load

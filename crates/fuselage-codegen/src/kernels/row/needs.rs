@@ -144,8 +144,16 @@ impl<'a> Needs<'a> {
             Reduce(_) | RowMatMul(_) => self.natural(arg),
             Map(_) | Broadcast if self.width(arg) == form.width => form,
             Map(_) | Broadcast | Slice(_) | Concat => Form::whole(self.width(arg)),
-            Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_)
-            | EntryReduce(..) | Spmm(..) => unreachable!("it reads no step of the row"),
+            Literal(_)
+            | ScalarArg(_)
+            | DimSize(_)
+            | Load(_)
+            | RowIndex
+            | ColumnIndex
+            | Lookup(_)
+            | TileMatMul { .. }
+            | EntryReduce(..)
+            | Spmm(..) => unreachable!("it reads no step of the row"),
         }
     }
 
@@ -168,6 +176,7 @@ impl<'a> Needs<'a> {
             | SinkKind::Columns(_, step)
             | SinkKind::Full(_, step) => vec![(step, self.natural(step))],
             SinkKind::Entries(_) => Vec::new(),
+            SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
         }
     }
 }

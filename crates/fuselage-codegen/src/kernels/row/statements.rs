@@ -143,6 +143,7 @@ impl Writer<'_, '_> {
                     let cell = self.builder.cellwise(id, &args);
                     define(self.builder, cell)
                 }
+                TileMatMul { .. } => unreachable!("only tiles have it"),
                 EntryReduce(..) | Spmm(..) => unreachable!("the loop over the entries has defined it"),
             };
             self.values.insert((id, form), value);
@@ -240,6 +241,7 @@ impl Writer<'_, '_> {
                 let states = self.columns(State::Of(agg), sink.target.transposed(), form, 1);
                 format!("if (live) {{ FL_FOR(i, {layout}.COUNT) {states}[i].step({}, 0); }}", value.cell())
             }
+            SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
             SinkKind::Entries(_) => unreachable!("entries are stored as they are walked"),
             SinkKind::SpmmAtomic(entry, _) => {
                 let walk = EntryLoop::over_row(self.config.lanes, Section::Scattered);

@@ -46,7 +46,7 @@ pub struct Explanation {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ExplainedOperator {
-    /// Its kind: `cell`, `multi_agg`, `row`, `outer` or `library`.
+    /// Its kind: `cell`, `multi_agg`, `row`, `outer`, `tile` or `library`.
     pub template: &'static str,
     /// The template file from which its GPU kernel is made, such as `row.cu`. None for a library, and on the CPU.
     pub kernel: Option<&'static str>,
@@ -90,18 +90,16 @@ pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description
 }
 
 /// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
-/// With a memory limit they are those of a [stream](crate::Program::stream). If the options name the CPU, products are
-/// regrouped as they are there.
+/// With a memory limit they are those of a [stream](crate::Program::stream). If the options name the CPU, they are
+/// the CPU's.
 pub fn explain_for(
     graph: &Graph,
     options: &Options,
     arch: Arch,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
-    let (precision, mut chip) = (options.precision, options.chip(arch));
-    if options.device == Device::Cpu {
-        chip.rates = options.cpu_target().rates;
-    }
+    let precision = options.precision;
+    let chip = if options.device == Device::Cpu { options.cpu_target() } else { options.chip(arch) };
     match options.memory_limit {
         Some(memory) => out_of_core::explain(graph, precision, chip, memory, inputs),
         None => Explanation::new(graph, precision, chip, inputs),

@@ -79,9 +79,9 @@ impl<'a> Reference<'a> {
                     Some(this.cross(graph.nodes()[left.0].args[0], right)?)
                 }
                 (op, operands) => {
-                    if let (Op::MatMul, &[_, right]) = (op, operands) {
+                    if let (Op::MatMul | Op::SqDist, &[_, right]) = (op, operands) {
                         this.keep(right)?;
-                        if this.has_patterns_shape(NodeId(id)) {
+                        if op == Op::MatMul && this.has_patterns_shape(NodeId(id)) {
                             this.transposed[id] = Some(this.transpose(right)?);
                         }
                     }
@@ -98,7 +98,12 @@ impl<'a> Reference<'a> {
 
     /// The rows of parts that have the same row count.
     pub fn stream(&self, parts: &[Part]) -> Result<Stream<'_>> {
-        Stream::new(self, parts)
+        Stream::new(self, parts, false)
+    }
+
+    /// The same, for a reader that takes only a sample of the rows if their products are large.
+    pub fn sampled_stream(&self, parts: &[Part]) -> Result<Stream<'_>> {
+        Stream::new(self, parts, true)
     }
 
     fn keep(&mut self, node: NodeId) -> Result<()> {

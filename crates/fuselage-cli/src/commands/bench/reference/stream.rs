@@ -17,6 +17,8 @@ type Rows<'a> = Cow<'a, [Cell]>;
 
 /// The most cells that one value may have where each is worked out.
 const MAX_CELLS: u64 = 1 << 36;
+/// The most terms of dense products in a sample of rows.
+const SAMPLE_TERMS: f64 = (1u64 << 31) as f64;
 
 /// A node's rows, whole or only at the entries of the workload's pattern.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,9 +70,20 @@ pub struct Stream<'a> {
     /// The parts that the targets need, operands first.
     needed: Vec<Part>,
     step: usize,
+    stride: usize,
 }
 
 impl Reference<'_> {
+    /// The terms that all rows of a part take, if it is a product of dense rows.
+    fn dense_terms(&self, part: Part) -> f64 {
+        let (node, (rows, cols)) = (&self.graph.nodes()[part.node.0], self.shape(part.node));
+        let is_dense = matches!(node.op, Op::MatMul | Op::SqDist)
+            && !part.at_entries
+            && self.whole[part.node.0].is_none()
+            && !self.factor(node.args[0]).at_entries;
+        if is_dense { rows as f64 * cols as f64 * self.shape(node.args[0]).1 as f64 } else { 0.0 }
+    }
+
     /// What a part is made from, beside values that are kept.
     fn needs(&self, part: Part) -> Vec<Part> {
         let node = &self.graph.nodes()[part.node.0];
@@ -81,17 +94,17 @@ impl Reference<'_> {
             Op::Nrow | Op::Ncol => Vec::new(),
             Op::MatMul => vec![self.factor(node.args[0])],
             Op::Aggregate(agg, _) if !agg.is_index() => vec![self.term(node.args[0])],
-            Op::Columns | Op::Seq | Op::Fill => vec![Part::rows(node.args[0])],
+            Op::Columns | Op::Seq | Op::Fill | Op::SqDist => vec![Part::rows(node.args[0])],
             _ => node.args.iter().copied().map(Part::rows).collect(),
         }
     }
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(reference: &'a Reference<'a>, targets: &[Part]) -> Result<Self> {
+    pub(super) fn new(reference: &'a Reference<'a>, targets: &[Part], may_sample: bool) -> Result<Self> {
         let mut is_needed = vec![false; 2 * reference.shapes.len()];
         targets.iter().for_each(|target| is_needed[target.index()] = true);
-        let (mut needed, mut widest) = (Vec::new(), 1);
+        let (mut needed, mut widest, mut terms, mut too_large) = (Vec::new(), 1, 0.0, None);
         for node in (0..reference.shapes.len()).rev().map(NodeId) {
             // One form of a node may be made from the other.
             let (first, (rows, cols)) = (reference.term(node), reference.shape(node));
@@ -104,17 +117,27 @@ impl<'a> Stream<'a> {
                     _ => rows * cols,
                 };
                 if cells as u64 > MAX_CELLS {
-                    let message =
-                        format!("checking would take each cell of a {rows} x {cols} value; use --no-check");
-                    return Err(Failure::new(message));
+                    too_large.get_or_insert((rows, cols));
                 }
+                terms += reference.dense_terms(part);
                 widest = widest.max(cells / rows.max(1));
                 reference.needs(part).iter().for_each(|operand| is_needed[operand.index()] = true);
                 needed.push(part);
             }
         }
+        let stride = if may_sample { ((terms / SAMPLE_TERMS).ceil() as usize).max(1) } else { 1 };
+        if let (Some((rows, cols)), 1) = (too_large, stride) {
+            return Err(Failure::new(format!(
+                "checking would take each cell of a {rows} x {cols} value; use --no-check"
+            )));
+        }
         needed.reverse();
-        Ok(Self { reference, needed, step: (PIECE_CELLS / widest).max(1) })
+        Ok(Self { reference, needed, step: (PIECE_CELLS / widest).max(1), stride })
+    }
+
+    /// A sample takes one in so many steps. It is 1 if all rows are affordable.
+    pub fn stride(&self) -> usize {
+        self.stride
     }
 
     /// The rows that are best taken at a time.
@@ -191,6 +214,20 @@ impl<'a> Stream<'a> {
                     line(left, row).each(|inner, factor| add_multiple(sums, factor, &right[inner * cols..]));
                 }
                 sums
+            }
+            Op::SqDist => {
+                let (points, width) =
+                    (whole[node.args[1].0].as_deref().expect("the right side is kept"), shape(0).1);
+                let term = |(a, b): (&Cell, &Cell)| {
+                    Cell::new((a.value - b.value).powi(2), a.scale.powi(2) + b.scale.powi(2))
+                };
+                table((rows, cols), |row, col| {
+                    row_of(0, row)
+                        .iter()
+                        .zip(&points[col * width..])
+                        .map(term)
+                        .fold(Cell::default(), Cell::plus)
+                })
             }
             Op::Cbind => {
                 let row = |row| (0..node.args.len()).flat_map(move |position| row_of(position, row));

@@ -3,14 +3,16 @@
 //! Time is measured in bytes: an operator that takes 1000 is as slow as moving 1000 bytes to or from memory.
 //! Regrouping, fusion, the kernel generator, `explain` and the profiler all take their figures from here.
 
+mod tile;
+
 use std::iter::Sum;
 
-use fuselage_ir::{Argument, Dim, InputId, Precision};
+use fuselage_ir::{Argument, Dim, Func, InputId, Precision};
 
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{
     Buffer, EntryOp, Format, Fused, NARROW, Operator, Origin, Plan, Role, Side, SinkKind, StepId, StepOp,
-    View, Work,
+    Template, View, Work,
 };
 
 /// The instructions for one cell of an aggregate's operand, with its share of the merges.
@@ -22,6 +24,8 @@ const ROW_FETCH_INSTRUCTIONS: u64 = 200;
 /// The code of an aggregate whose state is one number, and of a sum of outer products.
 const MERGE_CODE_SIZE: u64 = 18;
 const ACCUMULATE_CODE_SIZE: u64 = 90;
+/// The code of a product that makes or consumes tiles.
+const TILE_CODE_SIZE: u64 = 200;
 
 /// How fast a kind of device is, next to its memory. It does not depend on the model or on the thread count, so
 /// neither do plans.
@@ -88,11 +92,11 @@ pub struct Cost {
     pub loaded_bytes: f64,
     /// The bytes that it writes.
     pub stored_bytes: f64,
-    /// Two operations for each term of a product.
+    /// Two operations for each term of a product that runs at a library's speed.
     pub product_flops: f64,
-    /// One operation for each cell of a function, and for each term of an aggregate.
+    /// One operation for each cell of a function and each term of an aggregate, and two for each term of a tile's product.
     pub cell_flops: f64,
-    /// The rough number of instructions for all but the terms of products.
+    /// The rough number of instructions for all but `product_flops`.
     pub instructions: f64,
     /// The number of operators.
     pub launches: f64,
@@ -140,14 +144,16 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
     use Kind::*;
     match exprs[id].kind {
         Map(func) => func.info().cost.into(),
-        Reduce(_) | EntryReduce { .. } => REDUCE_INSTRUCTIONS,
+        Reduce(_) | TileReduce(_) | EntryReduce { .. } => REDUCE_INSTRUCTIONS,
         Lookup(_) | Gather => LOOKUP_INSTRUCTIONS,
         Sddmm | Spmm(_) => ROW_FETCH_INSTRUCTIONS,
         RowMatMul => REDUCE_INSTRUCTIONS + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
+        TileMatMul { .. } => tile::CELL_INSTRUCTIONS,
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
+        TileSums { .. } | ExpSums => 0,
     }
 }
 
@@ -156,9 +162,11 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
     use Kind::*;
     match exprs[id].kind {
         // A state's merge is inlined at each level from lanes to blocks, and grows faster than the state.
-        Reduce(agg) | Rows(agg) | Columns(agg) | Full(agg) | EntryReduce { agg, .. } => {
+        Reduce(agg) | TileReduce(agg) | Rows(agg) | Columns(agg) | Full(agg) | EntryReduce { agg, .. } => {
             MERGE_CODE_SIZE * agg.state_numbers(Precision::F64).pow(2)
         }
+        TileMatMul { .. } | TileSums { .. } => TILE_CODE_SIZE,
+        ExpSums => ACCUMULATE_CODE_SIZE,
         RowMatMul => 2 * instructions(id, exprs),
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
         Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
@@ -176,7 +184,13 @@ impl Fused {
                 Map(func) => func.info().cost.into(),
                 Lookup(_) => LOOKUP_INSTRUCTIONS,
                 Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Broadcast => 0,
-                Reduce(_) | RowMatMul(_) | Slice(_) | Concat | EntryReduce(..) | Spmm(..) => 0,
+                Reduce(_)
+                | RowMatMul(_)
+                | Slice(_)
+                | Concat
+                | TileMatMul { .. }
+                | EntryReduce(..)
+                | Spmm(..) => 0,
             }
         });
         on_rows.chain(self.entries.iter().flat_map(|walk| &walk.steps).map(|step| {
@@ -243,7 +257,7 @@ impl<'a> Sizes<'a> {
         self.plan.buffers[view.buffer.0].pattern.map_or(dense, |pattern| self.entries[pattern.0])
     }
 
-    fn value_bytes(&self, view: &View) -> f64 {
+    pub(crate) fn value_bytes(&self, view: &View) -> f64 {
         self.cells(view) * self.plan.buffers[view.buffer.0].storage.bytes() as f64
     }
 
@@ -339,14 +353,16 @@ impl<'a> Sizes<'a> {
             let (cells, own) = (self.step_cells(fused, StepId(index)), self.count(step.width));
             match step.op {
                 Map(func) => Cost::of_cells(cells, func.info().cost.into()),
-                Reduce(_) => Cost::of_cells(cells * width(step.args[0]), 1),
+                Reduce(_) => Cost::of_cells(cells / own * width(step.args[0]), 1),
                 RowMatMul(_) => Cost::of_product(cells * width(step.args[0])),
+                TileMatMul { left, .. } => self.tile_product(fused, left),
                 Lookup(_) => Cost::of_lookups(cells),
                 EntryReduce(..) => Cost::of_cells(entries, 1),
                 Spmm(_, side) => {
                     let fetches = if matches!(side, Side::Sparse(_)) { entries * own } else { entries };
                     [Cost::of_product(entries * own), Cost::of_lookups(fetches)].into_iter().sum()
                 }
+                Load(view) if fused.template == Template::Tile => self.tile_load(view, cells),
                 Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex => Cost::default(),
                 Broadcast | Slice(_) | Concat => Cost::default(),
             }
@@ -371,11 +387,13 @@ impl<'a> Sizes<'a> {
             SinkKind::Rows(_, step) | SinkKind::Columns(_, step) | SinkKind::Full(_, step) => {
                 Cost::of_cells(rows * width(step), 1)
             }
-            SinkKind::OuterAccumulate(left, right) => Cost::of_product(rows * width(left) * width(right)),
+            SinkKind::OuterAccumulate(left, right) => self.row_cross(rows, width(left), width(right)),
             SinkKind::SpmmAtomic(_, step) => Cost::of_product(entries * width(step)),
+            SinkKind::TileSums { side, form, .. } => self.tile_sums(fused, side, form),
+            SinkKind::ExpSums(step) => Cost::of_cells(rows * width(step), Func::Exp.info().cost.into()),
             SinkKind::Store(_) | SinkKind::Entries(_) => Cost::default(),
         });
-        steps.chain(entry_steps).chain(sinks).sum()
+        steps.chain(entry_steps).chain(sinks).chain([self.untiled_outer_work(fused)]).sum()
     }
 
     /// The bytes that the operator's work would move if each step read its operands and wrote its result.

@@ -1,0 +1,168 @@
+#!/usr/bin/env python3
+"""Time wide.json on PyTorch, its fused attention, torch.compile, XLA and KeOps, none of them with TF32.
+
+usage: wide_peers.py OUT.json [SECONDS]     (needs what peers.py needs; KeOps is timed if pykeops is installed)
+
+Each peer compiles in a process of its own for each type, all at once. Then they take turns at the device, and are
+timed as in peers.py. A process that has not compiled after SECONDS (600) is left out, with a note. SUITE in the
+environment names another suite file. The figures also have the rate of a large product by cuBLAS.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("SUITE", str(Path(__file__).with_name("wide.json")))
+
+import peers  # before JAX, whose settings it makes
+
+# isort: split
+import jax
+import torch
+
+from dense import Array, Functions
+from wide import wide_functions
+
+CALLS, BATCHES = 5, 3
+# XLA keeps the memory that it has used until its process ends, so it goes first.
+PEERS = ["xla", "inductor", "eager", "fused attention", *(["keops"] if find_spec("pykeops") else [])]
+
+
+def keops_functions() -> Functions:
+    from pykeops.torch import Vi, Vj
+
+    def kmeans_assign(X: Array, C: Array) -> tuple[Array, Array]:
+        distances, positions = Vi(X).sqdist(Vj(C)).min_argmin(1)
+        return positions, distances.sum()
+
+    def gauss(X: Array, Y: Array, b: Array) -> Array:
+        kernel = (-Vi(X).sqdist(Vj(Y))).exp()
+        return (kernel * Vj(b)).sum(1)
+
+    def log_sum_exp(X: Array, W: Array) -> Array:
+        scores = (Vi(X) | Vj(W)) / 16
+        return scores.logsumexp(1)
+
+    return {"kmeans_assign": kmeans_assign, "gauss": gauss, "log_sum_exp": log_sum_exp}
+
+
+def fused_attention(*operands: Array) -> Array:
+    heads = [operand[None, None] for operand in operands]
+    return torch.nn.functional.scaled_dot_product_attention(*heads, scale=1 / 8)
+
+
+def functions_of(peer: str) -> Functions:
+    if peer == "keops":
+        return keops_functions()
+    if peer == "fused attention":
+        return {"attention": fused_attention}
+    if peer == "xla":
+        softmax, log_sum_exp = partial(jax.nn.softmax, axis=1), partial(jax.nn.logsumexp, axis=1)
+        functions = wide_functions(jax.numpy, softmax, log_sum_exp, lambda D: (D.min(1), D.argmin(1)))
+        return {name: jax.jit(function) for name, function in functions.items()}
+    functions = wide_functions(torch, lambda S: S.softmax(1), lambda S: S.logsumexp(1), lambda D: D.min(1))
+    if peer == "eager":
+        return functions
+    return {name: torch.compile(function, dynamic=False) for name, function in functions.items()}
+
+
+def each_call(peer: str, functions: Functions, dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Each workload that the peer has a function for, and its call on fresh inputs."""
+    for workload in peers.SUITE["dense"]:
+        function, shapes = functions.get(workload.get("peer", workload["name"])), list(workload["inputs"].values())
+        # XLA takes many minutes to compile a product of 3 columns.
+        if function is None or (peer == "xla" and shapes[0][1] <= 3):
+            continue
+        inputs = [peers.uniform(shape, peers.DTYPES[dtype]) for shape in shapes]
+        yield workload["name"], partial(function, *(map(jax.dlpack.from_dlpack, inputs) if peer == "xla" else inputs))
+        del inputs
+        torch.cuda.empty_cache()
+
+
+def work(peer: str, dtype: str, parent: Connection) -> None:
+    """Compiles, tells the parent so, waits for its turn, and sends its times."""
+    functions = functions_of(peer)
+
+    def attempt(measure: Callable[[Callable[[], object]], float]) -> peers.Times:
+        times = {}
+        for name, call in each_call(peer, functions, dtype):
+            try:
+                times[name] = round(measure(call), 4)
+            except RuntimeError as error:
+                print(f"{peer} failed on {name} in {dtype}: {str(error)[:200]}", file=sys.stderr)
+        return times
+
+    if peer in ("xla", "inductor", "keops"):
+        attempt(peers.first_call_ms)
+    parent.send(None)
+    parent.recv()
+    parent.send(attempt(lambda call: peers.per_call_ms(call, CALLS, BATCHES)))
+
+
+def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
+    """The times of each peer in each type."""
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    context, deadline = get_context("spawn"), time.monotonic() + seconds
+    workers: dict[tuple[str, str], Any] = {}
+    for key in [(peer, dtype) for peer in PEERS for dtype in peers.DTYPES]:
+        pipe, other_end = context.Pipe()
+        process = context.Process(target=work, args=(*key, other_end))
+        process.start()
+        other_end.close()
+        workers[key] = process, pipe
+    for key, (process, pipe) in list(workers.items()):
+        try:
+            if not pipe.poll(max(deadline - time.monotonic(), 0)):
+                raise EOFError
+            pipe.recv()
+        except EOFError:
+            print("left out, since it failed or was still compiling:", *key, file=sys.stderr)
+            process.kill()
+            del workers[key]
+    times = {}
+    for key, (process, pipe) in workers.items():
+        pipe.send(None)
+        times[key] = pipe.recv()
+        process.kill()
+        process.join()
+        print(*key, times[key], flush=True)
+    return times
+
+
+def product_tflops(dtype: torch.dtype) -> float:
+    side = 8192
+    square = peers.uniform((side, side), dtype)
+    return round(2 * side**3 / peers.per_call_ms(lambda: square @ square, CALLS, BATCHES) / 1e9, 1)
+
+
+def main(out: Path, seconds: float) -> None:
+    times, bandwidth = time_peers(seconds), peers.copy_bytes_per_ms()
+    rows = [
+        {
+            "name": workload["name"],
+            "dtype": dtype,
+            "floor_ms": round(peers.dense_bytes(workload, peers.DTYPES[dtype]) / bandwidth, 6),
+            "ms": {peer: ms for peer in PEERS if (ms := times.get((peer, dtype), {}).get(workload["name"]))},
+            "first_call_ms": {},
+        }
+        for workload in peers.SUITE["dense"]
+        for dtype in peers.DTYPES
+    ]
+    rates = {name: product_tflops(dtype) for name, dtype in peers.DTYPES.items()}
+    report = {"card": torch.cuda.get_device_name(), "copy_tb_s": round(bandwidth / 1e9, 3), "gemm_tflops": rates}
+    print(report)
+    out.write_text(json.dumps(report | {"rows": rows}, indent=1))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3) or not all(word.isdecimal() for word in sys.argv[2:]):
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 600)
