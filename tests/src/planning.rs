@@ -57,13 +57,13 @@ impl Binding {
         let Self { arguments, inputs, outputs } = self;
         let atomic_bytes = if atomics { ATOMIC_BYTES } else { 0 };
         // These tiers launch one plan, and have no host to judge a check.
-        let chip = Target { atomic_bytes, regroup: Regroup::Never, ..Target::gpu(arch) };
-        Signature { precision, chip, arguments, inputs, outputs }
+        let target = Target { atomic_bytes, regroup: Regroup::Never, ..Target::gpu(arch) };
+        Signature { precision, target, arguments, inputs, outputs }
     }
 
     fn signature_of(&self, case: &Case, arch: Arch) -> Signature<'_> {
         let signature = self.signature(case.precision, case.atomics, arch);
-        Signature { chip: Target { eager_tiles: case.eager_tiles, ..signature.chip }, ..signature }
+        Signature { target: Target { eager_tiles: case.eager_tiles, ..signature.target }, ..signature }
     }
 }
 

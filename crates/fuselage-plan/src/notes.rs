@@ -7,6 +7,8 @@ use crate::{Operator, Role, Sizes, StepId, Work};
 /// A value is far beyond a call's inputs and results if it has so many cells, and so many times theirs.
 const MIN_NOTED_CELLS: f64 = 1e8;
 const MIN_NOTED_RATIO: f64 = 100.0;
+/// Tiles are there to visit many cells of a product, so they get a note only from a larger count on.
+const MIN_NOTED_TILE_CELLS: f64 = 1e10;
 
 /// The notes that follow from the script and the types of its values.
 pub(crate) fn on_script(graph: &TypedGraph) -> Vec<String> {
@@ -32,8 +34,6 @@ impl Sizes<'_> {
         let given: f64 = given.map(|view| self.cells(&view)).sum();
         let stored = operator.writes().iter().map(|view| self.cells(view)).fold(0.0, f64::max);
         let visited = match &operator.work {
-            // To visit every cell of a product is what its author asks for, whichever way it runs.
-            Work::Fused(fused) if fused.tile_widths() != (0, 0) => 0.0,
             Work::Fused(fused) => {
                 (0..fused.steps.len()).map(|step| self.step_cells(fused, StepId(step))).fold(0.0, f64::max)
             }
@@ -41,7 +41,9 @@ impl Sizes<'_> {
         };
         let (verb, cells) = if stored >= visited { ("stores", stored) } else { ("visits", visited) };
         let text = operator.text.replace('\n', "; ");
-        (cells >= MIN_NOTED_CELLS.max(MIN_NOTED_RATIO * given)).then(|| {
+        let in_tiles = matches!(&operator.work, Work::Fused(fused) if fused.tile_widths() != (0, 0));
+        let least = if in_tiles { MIN_NOTED_TILE_CELLS } else { MIN_NOTED_CELLS };
+        (cells >= least.max(MIN_NOTED_RATIO * given)).then(|| {
             format!("`{text}` {verb} {cells:.1e} cells, though the inputs and results have only {given:.1e}")
         })
     }

@@ -41,7 +41,7 @@ pub struct Signature<'a> {
     /// The type to compute in.
     pub precision: Precision,
     /// What the device can hold.
-    pub chip: Target,
+    pub target: Target,
     /// The value or shape of each input.
     pub arguments: &'a [Argument],
     /// The placement of each input. That of a number is ignored.

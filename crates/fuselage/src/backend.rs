@@ -27,7 +27,7 @@ pub(crate) struct Core {
     pub fallback_reason: Option<String>,
     pub precision: Precision,
     /// As in a plan's signature.
-    pub chip: Target,
+    pub target: Target,
     pub pool: Pool,
     pub totals: Totals,
     /// The calls so far of each thread that is inside [`Engine::capture`](crate::Engine::capture).
@@ -59,9 +59,9 @@ impl Core {
             // The CPU uses no template, but a wrong setting should not wait for the first machine with a GPU.
             Generator::new(Some(folder))?;
         }
-        let chip = options.cpu_target();
+        let target = options.cpu_target();
         let cpu = Box::new(Cpu::new(options.threads)?);
-        Ok(Self { fallback_reason, ..Self::new(options, Device::Cpu, cpu, chip, Totals::default()) })
+        Ok(Self { fallback_reason, ..Self::new(options, Device::Cpu, cpu, target, Totals::default()) })
     }
 
     fn on_gpu(options: &Options, ordinal: usize) -> Result<Self> {
@@ -72,16 +72,16 @@ impl Core {
         let arch = info.target.arch;
         let toolchain =
             Toolchain::new(nvrtc, generator.headers(), arch, options.disk_cache(), totals.kernels.clone());
-        let chip = options.chip(options::planned_arch(arch)?);
+        let target = options.gpu_target(options::planned_arch(arch)?);
         let gpu = Gpu::open(info, generator, toolchain, library_path)?;
-        Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), chip, totals))
+        Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), target, totals))
     }
 
     fn new(
         options: &Options,
         device: Device,
         backend: Box<dyn fuselage_runtime::Device>,
-        chip: Target,
+        target: Target,
         totals: Totals,
     ) -> Self {
         let capacity = backend.capacity();
@@ -91,7 +91,7 @@ impl Core {
             name: backend.name(),
             fallback_reason: None,
             precision: options.precision,
-            chip,
+            target,
             pool: Pool::new(backend.memory(), limit, capacity / SPARE_DIVISOR)
                 .exact(options.allocates_exactly()),
             totals,

@@ -148,7 +148,7 @@ impl Options {
         self.exact_allocations.unwrap_or_else(set)
     }
 
-    pub(crate) fn chip(&self, arch: Arch) -> Target {
+    pub(crate) fn gpu_target(&self, arch: Arch) -> Target {
         // Shared memory is taken from the cache. With a larger table, a transposed copy is faster.
         let atomic_bytes = if self.allow_atomics { arch.shared_bytes() / 2 } else { 0 };
         let rates = self.rates.unwrap_or(Rates::GPU);

@@ -80,8 +80,9 @@ fn check_planning(graph: &Graph, text: &str, call: usize) {
     }
     let outputs = vec![Placement::packed(precision.storage()); graph.outputs().len()];
     let largest = Target { atomic_bytes: 48 << 10, rates: Rates::EAGER, ..Target::gpu(Arch(90)) };
-    let chip = if call == 2 { largest } else { Target::default() };
-    let signature = &Signature { precision, chip, arguments: &arguments, inputs: &inputs, outputs: &outputs };
+    let target = if call == 2 { largest } else { Target::default() };
+    let signature =
+        &Signature { precision, target, arguments: &arguments, inputs: &inputs, outputs: &outputs };
     assert!(Plan::new(graph, signature).unwrap().admits(signature));
 
     let is_tall = |argument: &Argument| matches!(*argument, Argument::Matrix { rows, .. } if rows == shape.0);

@@ -51,9 +51,14 @@ fn tiles_fit_every_architecture() {
         {
             let packed = vec![Placement::packed(precision.storage()); 3];
             let arguments: Vec<Argument> = graph.inputs().iter().map(shape).collect();
-            let chip = Target { eager_tiles: true, ..Target::gpu(arch) };
-            let signature =
-                Signature { precision, chip, arguments: &arguments, inputs: &packed, outputs: &packed[..1] };
+            let target = Target { eager_tiles: true, ..Target::gpu(arch) };
+            let signature = Signature {
+                precision,
+                target,
+                arguments: &arguments,
+                inputs: &packed,
+                outputs: &packed[..1],
+            };
             let plan = Plan::new(&graph, &signature).unwrap();
             for kernel in plan.operators.iter().filter_map(|operator| Resources::of(&plan, operator)) {
                 assert!(

@@ -93,6 +93,7 @@ fn explain_tells_the_arithmetic_and_the_peak_memory() {
         serde_json::from_str(&folder.ok(&line)).unwrap()
     };
     let (written, tiled, regrouped) = (explain(300, "never"), explain(2, "never"), explain(2, "ALWAYS"));
+    assert!(tiled["notes"][0].as_str().unwrap().contains("visits 1.0e10 cells"), "{tiled}");
     assert_eq!((&tiled["flops"], &tiled["peak_bytes"]), (&60_000_000_000u64.into(), &4_800_000.into()));
     assert_eq!(
         (&written["flops"], &written["peak_bytes"]),

@@ -83,7 +83,7 @@ impl Bound {
             inputs.iter().map(|x| Argument::Matrix { rows: x.rows as u64, cols: x.cols as u64 }).collect();
         let placement = Placement::packed(T::STORAGE);
         let signature = Signature {
-            chip: Target::default(),
+            target: Target::default(),
             precision: if T::STORAGE == Storage::F64 { Precision::F64 } else { Precision::F32 },
             arguments: &arguments,
             inputs: &vec![placement; inputs.len()],

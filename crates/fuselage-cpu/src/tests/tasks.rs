@@ -15,7 +15,7 @@ fn split(script: &str, rows: usize, cols: usize) -> Split {
         |name| Argument::Matrix { rows: if name == "v" { 1 } else { rows as u64 }, cols: cols as u64 };
     let arguments: Vec<_> = graph.inputs().iter().map(String::as_str).map(shape).collect();
     let signature = Signature {
-        chip: Target::default(),
+        target: Target::default(),
         precision: Precision::F64,
         arguments: &arguments,
         inputs: &vec![packed; arguments.len()],

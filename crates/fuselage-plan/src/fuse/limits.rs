@@ -50,13 +50,13 @@ pub(crate) fn row_fits(width: Dim, precision: Precision) -> bool {
 
 /// Whether a row can stay on the chip until its aggregate is known, in a cluster if need be.
 pub(crate) fn reduction_fits(width: Dim, exprs: &Exprs) -> bool {
-    exprs.signature.chip.residence(bytes(Dim::ONE, width, exprs.precision())) != Residence::Memory
+    exprs.signature.target.residence(bytes(Dim::ONE, width, exprs.precision())) != Residence::Memory
 }
 
 /// Whether rows of `inner` cells can be multiplied by a side input of `cols` columns.
 pub(crate) fn projection_fits(inner: Dim, cols: Dim, exprs: &Exprs) -> bool {
     let (precision, limit) = (exprs.precision(), if cols == Dim::ONE { ROW_BYTES } else { SIDE_BYTES });
-    let on_tensor_cores = exprs.signature.chip.arch.is_some_and(Arch::has_tensor_cores)
+    let on_tensor_cores = exprs.signature.target.arch.is_some_and(Arch::has_tensor_cores)
         && precision == Precision::F64
         && is_narrow(cols)
         && bytes(Dim::ONE, inner, precision) <= TENSOR_ROW_BYTES;
@@ -301,7 +301,7 @@ impl Body {
                 |id: &ExprId| exprs[*id].kind.is_cellwise() || matches!(exprs[*id].kind, Kind::Reduce(_));
             return accumulators == 0
                 && self.computed.iter().all(is_plain)
-                && exprs.signature.chip.residence(loads.max(temporary)) == Residence::Cluster;
+                && exprs.signature.target.residence(loads.max(temporary)) == Residence::Cluster;
         }
         accumulators <= ACCUMULATOR_BYTES
             && sides().filter(|&side| exprs[side].shape.cols != Dim::ONE).map(whole).sum::<u64>()

@@ -67,7 +67,7 @@ impl Plan {
             check: None,
             notes: Vec::new(),
             choice: None,
-            target: signature.chip,
+            target: signature.target,
             guards: graph.inputs.iter().map(|input| input.guard).collect(),
             matrices: matrices(signature).collect(),
             output_placements: signature.outputs.to_vec(),
@@ -78,7 +78,7 @@ impl Plan {
     pub fn admits(&self, signature: &Signature) -> bool {
         // Another way to regroup matters only if it leads to another choice.
         (self.precision, self.target)
-            == (signature.precision, Target { regroup: self.target.regroup, ..signature.chip })
+            == (signature.precision, Target { regroup: self.target.regroup, ..signature.target })
             && self.output_placements == signature.outputs
             && matrices(signature).eq(self.matrices.iter().copied())
             && (self.guards.iter().zip(signature.arguments))

@@ -25,7 +25,7 @@ fn class<'a>(signature: &'a Signature) -> impl Iterator<Item = u64> + 'a {
         Argument::Matrix { rows, .. } => Some(rows),
         Argument::Number(_) => None,
     });
-    rows.chain([signature.chip.regroup as u64])
+    rows.chain([signature.target.regroup as u64])
 }
 
 /// The form that the optimiser chose for a graph that has several.

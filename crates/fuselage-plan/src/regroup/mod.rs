@@ -188,7 +188,7 @@ struct Regrouper<'a> {
 
 /// The graph with its sums of products regrouped, if any is worth it.
 pub(crate) fn regroup(written: &TypedGraph, signature: &Signature) -> Option<Regrouped> {
-    if signature.chip.regroup == Regroup::Never {
+    if signature.target.regroup == Regroup::Never {
         return None;
     }
     let arguments: Vec<Argument> = signature.arguments.iter().map(choice::rounded).collect();
@@ -219,7 +219,7 @@ impl Regrouper<'_> {
             let below: f64 = node.args.iter().map(|arg| flops[arg.0]).sum();
             flops.push(if facts.is_linear() { below + self.cost(form).flops() } else { 0.0 });
 
-            let is_large = flops[id.0] >= self.signature.chip.rates.min_regrouped_flops as f64;
+            let is_large = flops[id.0] >= self.signature.target.rates.min_regrouped_flops as f64;
             let is_root = facts.has_product && !node.sparse && (facts.ends_chain || facts.is_shared());
             let is_sum = !matches!(
                 node.op,
@@ -269,7 +269,7 @@ impl Regrouper<'_> {
                         .map(|factor| self.magnitude(factor))
                         .collect::<Vec<_>>(),
                 );
-                time += self.signature.chip.rates.wait_bytes as f64;
+                time += self.signature.target.rates.wait_bytes as f64;
             }
             time += self.price(&roots);
             if time <= *limit.get_or_insert_with(|| MAX_TIME_SHARE * self.price(&[before])) {
@@ -280,7 +280,7 @@ impl Regrouper<'_> {
     }
 
     fn is_checked(&self) -> bool {
-        self.signature.chip.regroup == Regroup::Checked
+        self.signature.target.regroup == Regroup::Checked
     }
 
     /// The cells that each term multiplies, as nodes with no transpose on top.
@@ -325,7 +325,7 @@ impl Regrouper<'_> {
 
         let (mut check, mut measured) = (Check::default(), Vec::new());
         for Rewrite { terms, .. } in
-            rewrites.iter().filter(|_| self.signature.chip.regroup == Regroup::Checked)
+            rewrites.iter().filter(|_| self.signature.target.regroup == Regroup::Checked)
         {
             let mut position = |factor: NodeId| {
                 measured.iter().position(|&known| known == factor).unwrap_or_else(|| {

@@ -81,7 +81,7 @@ impl Regrouper<'_> {
         let is_operand = |id| self.is_operand(id);
         let nodes: Vec<NodeId> =
             self.graph.reachable(&[root], is_operand).into_iter().filter(|&id| !is_operand(id)).collect();
-        self.signature.chip.rates.time(nodes.into_iter().map(|id| self.cost(id)).sum())
+        self.signature.target.rates.time(nodes.into_iter().map(|id| self.cost(id)).sum())
     }
 
     /// The time of the plan for `roots`, and of their share of the values that they start from.
@@ -139,7 +139,7 @@ impl Regrouper<'_> {
         let signature =
             Signature { arguments: &arguments, inputs: &inputs, outputs: &outputs, ..*self.signature };
         let plan = Plan::lower(part, &signature);
-        signature.chip.rates.time(Sizes::estimated(&plan, &arguments, |_| None).total())
+        signature.target.rates.time(Sizes::estimated(&plan, &arguments, |_| None).total())
     }
 }
 

@@ -33,7 +33,7 @@ impl Choices {
 pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -> Plan) -> Plan {
     let mut tiled = Choices::default();
     let plan = lower(&mut tiled);
-    if signature.chip.eager_tiles || tiled.counts.iter().all(|&count| count == 1) {
+    if signature.target.eager_tiles || tiled.counts.iter().all(|&count| count == 1) {
         return plan;
     }
     let classes = signature.arguments.iter().map(|&argument| match argument {
@@ -44,7 +44,7 @@ pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -
     let price = |plan: &Plan| {
         let sizes = Sizes::estimated(plan, &arguments, |_| None);
         let temporaries = sizes.buffers(|role| role.slot().is_some()).map(|view| sizes.value_bytes(&view));
-        (temporaries.fold(MAX_TEMPORARY_BYTES, f64::max), signature.chip.rates.time(sizes.total()))
+        (temporaries.fold(MAX_TEMPORARY_BYTES, f64::max), signature.target.rates.time(sizes.total()))
     };
     let try_picks = |picks: Vec<usize>| {
         let mut choices = Choices { picks, counts: Vec::new() };

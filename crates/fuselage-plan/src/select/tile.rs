@@ -61,7 +61,7 @@ impl Exprs<'_> {
     }
 
     fn fits_one_tile(&self, cols: Dim) -> bool {
-        self.signature.chip.limits().is_some_and(|limits| limits.tensor_cores)
+        self.signature.target.limits().is_some_and(|limits| limits.tensor_cores)
             && cols.fixed().is_some_and(|cols| cols <= MAX_WHOLE_ROW)
     }
 
@@ -108,7 +108,7 @@ impl Exprs<'_> {
     /// compute it otherwise.
     pub fn tile_product(&mut self, left: ExprId, right: ExprId, is_wide: bool) -> Option<ExprId> {
         let (Shape { rows, cols: inner }, cols) = (self[left].shape, self[right].shape.cols);
-        let (most_inner, strip) = self.signature.chip.max_tile_widths();
+        let (most_inner, strip) = self.signature.target.max_tile_widths();
         let within = |count: Dim, most: u64| count.fixed().is_some_and(|count| count <= most);
         let sinks = [(Part::LeftSink, left, cols), (Part::RightSink, right, rows)]
             .into_iter()
@@ -171,7 +171,7 @@ impl Exprs<'_> {
 
         let shape = Shape { rows: self[tiles].shape.rows, cols: self[side].shape.cols };
         let width = shape.cols.fixed().expect("a side has a fixed width");
-        let (_, strip) = self.signature.chip.max_tile_widths();
+        let (_, strip) = self.signature.target.max_tile_widths();
         let strips: Vec<ExprId> = (0..width)
             .step_by(strip as usize)
             .map(|first| {

@@ -42,9 +42,9 @@ impl Call {
         Self { outputs: vec![packed; graph.outputs().len()], graph, arguments, inputs }
     }
 
-    fn signature(&self, chip: Target) -> Signature<'_> {
+    fn signature(&self, target: Target) -> Signature<'_> {
         let Self { arguments, inputs, outputs, .. } = self;
-        Signature { precision: Precision::F64, chip, arguments, inputs, outputs }
+        Signature { precision: Precision::F64, target, arguments, inputs, outputs }
     }
 
     fn plan(&self, target: Target) -> Plan {

@@ -48,14 +48,14 @@ impl fmt::Display for ExplainedPass {
 pub(crate) fn explain(
     graph: &Graph,
     precision: Precision,
-    chip: Target,
+    target: Target,
     memory: u64,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
-    let mut all = Explanation::new(graph, precision, chip, inputs)?;
+    let mut all = Explanation::new(graph, precision, target, inputs)?;
     let inputs: Vec<_> = Names::inputs(graph).arrange(inputs)?.into_iter().copied().collect();
     let (present, sunk) = (vec![false; inputs.len()], vec![true; graph.outputs().len()]);
-    let demand = Demand { graph, precision, chip, inputs, present, sunk, memory, block_rows: None };
+    let demand = Demand { graph, precision, target, inputs, present, sunk, memory, block_rows: None };
     let Some(Schedule { split, steps }) = Schedule::new(&demand)? else { return Ok(all) };
 
     all.clear();
@@ -63,7 +63,7 @@ pub(crate) fn explain(
         let mut add = |graph: &Graph, precision, runs| {
             let inputs: Vec<_> =
                 graph.inputs().iter().map(|name| (name.as_str(), sized.inputs[name])).collect();
-            Explanation::new(graph, precision, chip, &inputs).map(|step| all.append(step, runs))
+            Explanation::new(graph, precision, target, &inputs).map(|step| all.append(step, runs))
         };
         let pass = match step {
             Stage::Whole(graph) => {

@@ -22,10 +22,10 @@ impl Footprint {
     pub fn new(
         graph: &Graph,
         precision: Precision,
-        chip: Target,
+        target: Target,
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
-        let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;
+        let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
         let mut outputs = vec![Description::number(0.0); graph.outputs().len()];
         let mut sizes = vec![0; plan.buffers.len()];
         for (buffer, size) in plan.buffers.iter().zip(&mut sizes) {

@@ -139,7 +139,7 @@ impl<'a> Stream<'a> {
         let demand = Demand {
             graph: program.graph(),
             precision: engine.precision(),
-            chip: engine.core.chip,
+            target: engine.core.target,
             inputs: inputs.iter().map(|input| input.description()).collect(),
             present: inputs.iter().map(|input| matches!(input, Input::Value(_))).collect(),
             sunk: sinks.iter().map(Option::is_some).collect(),

@@ -28,7 +28,7 @@ const FILLED_FIFTHS: (u64, u64) = (4, 2);
 pub(super) struct Demand<'a> {
     pub graph: &'a Graph,
     pub precision: Precision,
-    pub chip: Target,
+    pub target: Target,
     pub inputs: Vec<Description>,
     /// Whether each input is in the engine already.
     pub present: Vec<bool>,
@@ -56,7 +56,7 @@ impl Schedule {
     pub fn new(demand: &Demand) -> Result<Option<Self>> {
         let named: Vec<_> =
             demand.graph.inputs().iter().map(String::as_str).zip(demand.inputs.clone()).collect();
-        let whole = Footprint::new(demand.graph, demand.precision, demand.chip, &named)?;
+        let whole = Footprint::new(demand.graph, demand.precision, demand.target, &named)?;
         let absent = (0..named.len()).filter(|&input| !demand.present[input]);
         let needed = total(absent.map(|input| bytes(demand.inputs[input])).chain([whole.bytes()]));
         if demand.block_rows.is_none() && needed <= demand.usable() {
@@ -69,7 +69,7 @@ impl Schedule {
             (false, _) => Taken::Whole,
         };
         let outputs: Vec<Taken> = demand.sunk.iter().zip(large).map(taken).collect();
-        let described = DescribedInputs::new(demand.graph, demand.precision, demand.chip, &demand.inputs)?;
+        let described = DescribedInputs::new(demand.graph, demand.precision, demand.target, &demand.inputs)?;
         let signature = described.signature();
         let mut refusal = None;
         for split in demand.choices() {
@@ -144,7 +144,7 @@ impl<'a> Ledger<'a> {
 
     fn footprint(&self, graph: &Graph) -> Result<Footprint> {
         let inputs: Vec<_> = graph.inputs().iter().map(|name| (name.as_str(), self.values[name])).collect();
-        Footprint::new(graph, self.demand.precision, self.demand.chip, &inputs)
+        Footprint::new(graph, self.demand.precision, self.demand.target, &inputs)
     }
 
     fn hold(&mut self, name: &str, value: Description, copies: u64) {

@@ -89,7 +89,7 @@ impl Program {
     /// Logs the notes of a call that will not run as a whole.
     pub(crate) fn note(&self, inputs: &[Description]) -> Result<()> {
         let Shared { core, graph, plans, precision, .. } = &*self.0;
-        let described = DescribedInputs::new(graph, *precision, core.chip, inputs)?;
+        let described = DescribedInputs::new(graph, *precision, core.target, inputs)?;
         plans.note(&Plan::new(graph, &described.signature())?, &described.arguments);
         Ok(())
     }
@@ -119,7 +119,8 @@ impl Program {
     /// Makes a call with the engine's regrouping, and again as written if the check objects to its results.
     fn checked<R>(&self, call: impl Fn(Regroup) -> Result<Option<R>>) -> Result<R> {
         let core = &self.0.core;
-        let regroup = if core.recordings.is_set() { self.regroup_without_wait() } else { core.chip.regroup };
+        let regroup =
+            if core.recordings.is_set() { self.regroup_without_wait() } else { core.target.regroup };
         match call(regroup)? {
             Some(outcome) => Ok(outcome),
             None => Ok(call(Regroup::Never)?.expect("a plan as written has no check")),
@@ -127,7 +128,7 @@ impl Program {
     }
 
     fn regroup_without_wait(&self) -> Regroup {
-        Some(self.0.core.chip.regroup).filter(|&mode| mode != Regroup::Checked).unwrap_or(Regroup::Never)
+        Some(self.0.core.target.regroup).filter(|&mode| mode != Regroup::Checked).unwrap_or(Regroup::Never)
     }
 
     fn run_new(&self, inputs: &[(&str, Value)], regroup: Regroup) -> Result<Option<Results>> {
@@ -172,7 +173,7 @@ impl Program {
 
     /// The operators that [`run`](Self::run) uses for such inputs.
     pub fn explain(&self, inputs: &[(&str, Description)]) -> Result<Explanation> {
-        Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.chip, inputs)
+        Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.target, inputs)
     }
 
     fn plan(
@@ -204,7 +205,7 @@ impl Program {
         }
         let signature = Signature {
             precision: self.0.precision,
-            chip: Target { regroup, ..core.chip },
+            target: Target { regroup, ..core.target },
             arguments: &arguments,
             inputs: &placements,
             outputs,

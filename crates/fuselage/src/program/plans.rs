@@ -23,7 +23,7 @@ pub(crate) struct Prepared {
     pub sourceless: Derivations,
     /// Whether its check has failed before, and a note has said so.
     pub has_objected: AtomicBool,
-    chip: Target,
+    target: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
     /// How many plans the program had made when this one last ran.
@@ -40,7 +40,7 @@ impl Prepared {
     /// Whether the plan holds for other arguments, in matrices that are placed as before.
     pub fn admits(&self, arguments: &[Argument]) -> bool {
         let (precision, inputs, outputs) = (self.plan.precision, &self.inputs, &self.outputs);
-        self.plan.admits(&Signature { precision, chip: self.chip, arguments, inputs, outputs })
+        self.plan.admits(&Signature { precision, target: self.target, arguments, inputs, outputs })
     }
 }
 
@@ -103,7 +103,7 @@ impl Plans {
             code,
             sourceless: Derivations::default(),
             has_objected: AtomicBool::new(false),
-            chip: signature.chip,
+            target: signature.target,
             inputs: signature.inputs.to_vec(),
             outputs: signature.outputs.to_vec(),
             last_used: AtomicU64::new(self.made.fetch_add(1, Relaxed)),

@@ -93,7 +93,8 @@ impl Compiler {
         arch: Arch,
         emit: Emit,
     ) -> Result<Vec<Artifact>> {
-        let (plan, _) = description::plan(graph, self.options.precision, self.options.chip(arch), inputs)?;
+        let (plan, _) =
+            description::plan(graph, self.options.precision, self.options.gpu_target(arch), inputs)?;
         self.totals.plans.add(1);
         let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
         for operator in plan.operators.iter().filter(|operator| matches!(operator.work, Work::Fused(_))) {

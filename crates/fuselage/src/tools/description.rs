@@ -201,7 +201,7 @@ impl From<Value<'_>> for Description {
 pub(crate) struct DescribedInputs {
     pub arguments: Vec<Argument>,
     precision: Precision,
-    chip: Target,
+    target: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
 }
@@ -211,17 +211,17 @@ impl DescribedInputs {
     pub fn new<'a>(
         graph: &Graph,
         precision: Precision,
-        chip: Target,
+        target: Target,
         inputs: impl IntoIterator<Item = &'a Description>,
     ) -> Result<Self> {
         let (arguments, inputs) = inputs.into_iter().map(|input| input.placed()).collect::<Result<_>>()?;
         let outputs = vec![Placement::packed(precision.storage()); graph.outputs().len()];
-        Ok(Self { arguments, precision, chip, inputs, outputs })
+        Ok(Self { arguments, precision, target, inputs, outputs })
     }
 
     pub fn signature(&self) -> Signature<'_> {
-        let Self { ref arguments, precision, chip, ref inputs, ref outputs } = *self;
-        Signature { precision, chip, arguments, inputs, outputs }
+        let Self { ref arguments, precision, target, ref inputs, ref outputs } = *self;
+        Signature { precision, target, arguments, inputs, outputs }
     }
 }
 
@@ -229,9 +229,9 @@ impl DescribedInputs {
 pub(crate) fn plan(
     graph: &Graph,
     precision: Precision,
-    chip: Target,
+    target: Target,
     inputs: &[(&str, Description)],
 ) -> Result<(Plan, Vec<Argument>)> {
-    let described = DescribedInputs::new(graph, precision, chip, Names::inputs(graph).arrange(inputs)?)?;
+    let described = DescribedInputs::new(graph, precision, target, Names::inputs(graph).arrange(inputs)?)?;
     Ok((Plan::new(graph, &described.signature())?, described.arguments))
 }

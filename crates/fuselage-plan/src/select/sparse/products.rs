@@ -50,7 +50,7 @@ impl Exprs<'_> {
     fn scatter(&mut self, left: ExprId, right: ExprId, shape: Shape) -> Option<ExprId> {
         let Origin::Transposed(pattern) = self.patterns[self.supports[&left]].origin else { return None };
         let cells = shape.rows.fixed()?.saturating_mul(shape.cols.fixed()?);
-        let fits = cells <= self.signature.chip.max_atomic_bytes() / self.precision().storage().bytes();
+        let fits = cells <= self.signature.target.max_atomic_bytes() / self.precision().storage().bytes();
         (fits && is_narrow(shape.cols) && !self.patterns[pattern].may_have_long_rows).then(|| {
             let stored = self.sparse_transpose(left);
             let args = vec![self.walk(stored, pattern), self.settle(right)];

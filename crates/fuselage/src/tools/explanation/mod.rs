@@ -99,10 +99,10 @@ pub fn explain_for(
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
     let precision = options.precision;
-    let chip = if options.device == Device::Cpu { options.cpu_target() } else { options.chip(arch) };
+    let target = if options.device == Device::Cpu { options.cpu_target() } else { options.gpu_target(arch) };
     match options.memory_limit {
-        Some(memory) => out_of_core::explain(graph, precision, chip, memory, inputs),
-        None => Explanation::new(graph, precision, chip, inputs),
+        Some(memory) => out_of_core::explain(graph, precision, target, memory, inputs),
+        None => Explanation::new(graph, precision, target, inputs),
     }
 }
 
@@ -132,10 +132,10 @@ impl Explanation {
     pub(crate) fn new(
         graph: &Graph,
         precision: Precision,
-        chip: Target,
+        target: Target,
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
-        let (plan, arguments) = description::plan(graph, precision, chip, inputs)?;
+        let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
         let operand = |buffer: BufferId, shape: Shape| Operand {
             name: plan.buffers[buffer.0].name.clone(),
             rows: shape.rows.of(&arguments),
