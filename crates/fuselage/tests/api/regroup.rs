@@ -1,5 +1,6 @@
 //! Sums of products that run in another order than the written one, and the calls in which they may not.
 
+use fuselage::internal::regroup_eagerly;
 use fuselage::{Description, Device, Engine, Format, Matrix, Regroup, Storage, Value};
 
 use crate::support::*;
@@ -17,8 +18,9 @@ on_each_device!(
 
 const FEW_MEGABYTES: u64 = 32 << 20;
 
+/// An engine that regroups at any size, whatever a wait costs on its device.
 fn engine_with(device: Device, regroup: Regroup) -> Engine {
-    Engine::with_options(&options(device).regroup(regroup)).unwrap()
+    Engine::with_options(&regroup_eagerly(options(device).regroup(regroup))).unwrap()
 }
 
 fn filled(engine: &Engine, rows: u64, cols: u64, cell: impl Fn(u64, u64) -> f64) -> Matrix {
@@ -91,7 +93,7 @@ fn the_written_order_gives_the_result_if_an_operand_is_not_finite(device: Device
 }
 
 fn the_written_order_gives_the_result_if_another_could_overflow(device: Device) {
-    let engine = engine(device);
+    let engine = engine_with(device, Regroup::Checked);
     let [small, large] = [-600, 600].map(|power| 2f64.powi(power));
     let operands =
         [(2, small), (2, large), (1, large)].map(|(cols, cell)| filled(&engine, SIDE, cols, |_, _| cell));
@@ -115,7 +117,7 @@ fn calls_that_may_not_wait_run_as_written(device: Device) {
 }
 
 fn an_update_in_place_runs_as_written(device: Device) {
-    let engine = engine(device);
+    let engine = engine_with(device, Regroup::Checked);
     let (operands, y) = (chain_with_an_infinity(&engine), filled(&engine, SIDE, 1, |_, _| 5.0));
     let inputs = [&named(&operands)[..], &[("y", (&y).into())]].concat();
     engine.compile("R = y + U %*% t(V) %*% x").unwrap().run_into(&inputs, &[("R", &y)]).unwrap();
