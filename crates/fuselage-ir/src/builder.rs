@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::calls::Callee;
 use crate::graph_builder::GraphBuilder;
+use crate::signature::Given;
 use crate::{Error, Graph, NodeId, Op};
 
 /// A value in a [`Builder`]. It means nothing to any other builder.
@@ -14,6 +15,9 @@ pub struct Expr {
     builder: u64,
     /// `None` if the call that made it failed.
     node: Option<NodeId>,
+    /// Its name as an argument and its word, as positions in the builder's texts.
+    name: Option<usize>,
+    word: Option<usize>,
 }
 
 /// Makes a [`Graph`] call by call. No call fails: [`Builder::finish`] reports the first mistake.
@@ -37,6 +41,8 @@ struct State {
     draft: GraphBuilder,
     outputs: Vec<(String, NodeId)>,
     first_mistake: Option<String>,
+    /// The names of arguments, and the words.
+    texts: Vec<String>,
 }
 
 impl Builder {
@@ -58,15 +64,40 @@ impl Builder {
     }
 
     /// Any function or operator of the language, by its spelling in a script: `"rowSums"`, `"+"`, `"%*%"`.
-    /// Arguments are positional. `"-"` takes one or two, and `"["` takes a matrix and then a column, or the first
-    /// and last columns.
+    /// Arguments go by position, unless they are [`named`](Self::named). `"-"` takes one or two, and `"["` takes a
+    /// matrix and then a column, or the first and last columns.
     pub fn call(&self, name: &str, args: &[Expr]) -> Expr {
         self.record(|state| {
             let callee = Callee::find(name)?;
-            let given: Option<Vec<_>> = args.iter().map(|&arg| Some((None, self.node_of(arg)?))).collect();
-            let given = given.ok_or_else(|| format!("an argument of `{name}` comes from another builder"))?;
-            callee.apply(&mut state.draft, &given, None)
+            let text = |position: usize| state.texts[position].as_str();
+            let argument = |arg: &Expr| {
+                let given = arg.word.map(text).map(Given::Word).or(arg.node.map(Given::Value))?;
+                Some((arg.name.map(text), given))
+            };
+            let arguments: Option<Vec<_>> = args
+                .iter()
+                .map(|arg| Some(arg).filter(|arg| arg.builder == self.id).and_then(argument))
+                .collect();
+            let arguments =
+                arguments.ok_or_else(|| format!("an argument of `{name}` comes from another builder"))?;
+            callee.apply(&mut state.draft, &arguments)
         })
+    }
+
+    /// `name = value` among the arguments of a [`call`](Self::call). `TRUE` and `FALSE` are the literals 1 and 0.
+    pub fn named(&self, name: &str, value: Expr) -> Expr {
+        Expr { name: Some(self.keep(name)), ..value }
+    }
+
+    /// A quoted word among the arguments of a [`call`](Self::call), as `"normal"` in `pdf = "normal"`.
+    pub fn word(&self, word: &str) -> Expr {
+        Expr { builder: self.id, node: None, name: None, word: Some(self.keep(word)) }
+    }
+
+    fn keep(&self, text: &str) -> usize {
+        let texts = &mut self.state.borrow_mut().texts;
+        texts.push(text.to_owned());
+        texts.len() - 1
     }
 
     /// `a + b`.
@@ -102,6 +133,9 @@ impl Builder {
     /// Adds `value` to the outputs. Names follow the rule for inputs, and no two outputs have the same one.
     pub fn output(&self, name: &str, value: Expr) {
         self.record(|state| {
+            if value.word.is_some() {
+                return Err(format!("the output `{name}` is a word, which only a call can take"));
+            }
             let node = self
                 .node_of(value)
                 .ok_or_else(|| format!("the output `{name}` comes from another builder"))?;
@@ -113,7 +147,7 @@ impl Builder {
 
     /// The graph of the outputs, or the first mistake made in any call.
     pub fn finish(self) -> Result<Graph, Error> {
-        let State { draft, outputs, first_mistake } = self.state.into_inner();
+        let State { draft, outputs, first_mistake, .. } = self.state.into_inner();
         match first_mistake {
             Some(message) => Err(Error::graph(message)),
             None => draft.finish(outputs),
@@ -131,7 +165,7 @@ impl Builder {
             Some(_) => None,
             None => step(state).map_err(|mistake| state.first_mistake = Some(mistake)).ok(),
         };
-        Expr { builder: self.id, node }
+        Expr { builder: self.id, node, name: None, word: None }
     }
 }
 

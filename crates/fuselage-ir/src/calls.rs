@@ -1,18 +1,39 @@
 //! From a spelling and its arguments to nodes. Scripts and the builder share it, so they accept the same calls.
 
-use crate::composite::COMPOSITES;
-use crate::graph_builder::{GraphBuilder, check_arity, count_in_words};
-use crate::syntax::hints::{axis_advice, unknown_function};
+use crate::composite::Composite;
+use crate::graph_builder::{GraphBuilder, check_arity};
+use crate::signature::{Filled, Given, Named, Signature, no_names, no_words};
+use crate::syntax::hints::unknown_function;
 use crate::{Func, NodeId, Op, Span};
 
-/// One argument of a call, with the parameter's name if the caller gave it.
-pub(crate) type Given<'a, T> = (Option<&'a str>, T);
+/// The [signatures](crate::signature) of the operations whose arguments have names. An operation's operands are its
+/// arguments in this order, with a literal for each default, flag and word.
+const SIGNATURES: &[(&str, &str)] = &[
+    ("log", "x, base?"),
+    ("ifelse", "test, yes, no"),
+    ("replace", "target, pattern, replacement"),
+    ("matrix", "value/data, rows/nrow, cols/ncol"),
+    ("seq", "from, to, by/incr?"),
+];
+
+impl Op {
+    /// Its parameters, if they have names.
+    pub(crate) fn signature(self) -> Option<Signature> {
+        SIGNATURES.iter().find(|(name, _)| *name == self.spelling()).map(|(_, text)| Signature::parse(text))
+    }
+}
 
 /// A function or operator of the language.
+#[derive(Clone)]
 pub(crate) struct Callee {
     name: &'static str,
-    /// The operations with this spelling, which differ in their number of operands. A composite function has none.
+    /// The operations with this spelling, which differ in their number of operands.
     overloads: Vec<Op>,
+    /// It comes before the operations of its name.
+    composite: Option<&'static Composite>,
+    signature: Option<Signature>,
+    /// How [`match_arguments`](Self::match_arguments) has filled each parameter.
+    filled: Vec<Filled>,
 }
 
 impl Callee {
@@ -20,95 +41,150 @@ impl Callee {
     pub fn find(spelling: &str) -> Result<Self, String> {
         let wanted = if spelling == "ceiling" { "ceil" } else { spelling };
         let overloads: Vec<_> = Op::all().filter(|op| op.spelling() == wanted).collect();
-        let composites = COMPOSITES.iter().map(|composite| composite.spelling);
-        match overloads.iter().map(|op| op.spelling()).chain(composites).find(|&name| name == wanted) {
-            Some(name) => Ok(Self { name, overloads }),
-            None => Err(unknown_function(spelling)),
-        }
+        let composite = Composite::all().find(|&(name, _, _)| name == wanted);
+        let (name, signature) = match (composite, overloads.first()) {
+            (Some((name, _, composite)), _) => (name, Some(Signature::parse(composite.signature))),
+            (None, Some(op)) => (op.spelling(), op.signature()),
+            (None, None) => return Err(unknown_function(spelling)),
+        };
+        let composite = composite.map(|(_, _, composite)| composite);
+        Ok(Self { name, overloads, composite, signature, filled: Vec::new() })
     }
 
     /// Checks a call, and adds its nodes.
     pub fn apply(
-        &self,
+        mut self,
         builder: &mut GraphBuilder,
-        given: &[Given<NodeId>],
-        span: Option<Span>,
+        arguments: &[Named<NodeId>],
     ) -> Result<NodeId, String> {
-        Ok(self.build(builder, self.match_arguments(given)?, span))
+        let args =
+            self.match_arguments(arguments, |value| builder.push(Op::Literal(value), Vec::new(), None))?;
+        self.build(builder, args, None)
+    }
+
+    /// Adds the nodes of a call whose `args` stand in the order of the parameters, as graph JSON has them.
+    pub fn apply_stored(self, builder: &mut GraphBuilder, args: &[NodeId]) -> Result<NodeId, String> {
+        let signature = self.signature.clone().expect("a composite has a signature");
+        let literals: Vec<_> = args.iter().map(|&arg| builder.literal(arg)).collect();
+        let arguments = signature.stored(args, &literals);
+        self.apply(builder, &arguments)
+    }
+
+    /// The operands of a call, in the order of the parameters. `literal` makes those of defaults and words.
+    pub fn match_arguments<T: Copy>(
+        &mut self,
+        arguments: &[Named<T>],
+        literal: impl FnMut(f64) -> T,
+    ) -> Result<Vec<T>, String> {
+        if let Some(signature) = &self.signature {
+            let (operands, filled) = signature.operands(self.name, arguments, literal)?;
+            self.filled = filled;
+            return Ok(operands);
+        }
+        let positional = |argument: &Named<T>| match *argument {
+            (Some(name), _) => Err(no_names(self.name, name)),
+            (None, Given::Word(word)) => Err(no_words(self.name, word)),
+            (None, Given::Value(value)) => Ok(value),
+        };
+        let operands: Vec<T> = arguments.iter().map(positional).collect::<Result<_, _>>()?;
+        check_arity(self.name, self.arity(), operands.len()).map(|()| operands)
     }
 
     /// Adds the nodes of a call whose `args` came from [`match_arguments`](Self::match_arguments).
-    pub fn build(&self, builder: &mut GraphBuilder, mut args: Vec<NodeId>, span: Option<Span>) -> NodeId {
-        if let Some(composite) = COMPOSITES.iter().find(|composite| composite.spelling == self.name) {
-            return (composite.build)(builder, args[0], span);
-        }
-        if self.name == "[" && args.len() == 2 {
-            args.push(args[1]);
-        }
-        let exact = self.overloads.iter().find(|op| (op.arity().0..=op.arity().1).contains(&args.len()));
-        match exact {
-            Some(&op) => builder.push(op, args, span),
-            None => {
-                let pairwise = Op::Map(if self.name == "min" { Func::Min } else { Func::Max });
-                args[1..]
-                    .iter()
-                    .fold(args[0], |so_far, &next| builder.push(pairwise, vec![so_far, next], span))
+    pub fn build(
+        &self,
+        builder: &mut GraphBuilder,
+        args: Vec<NodeId>,
+        span: Option<Span>,
+    ) -> Result<NodeId, String> {
+        let mut operands = args.iter();
+        for (parameter, filled) in self.signature.iter().flat_map(|known| &known.parameters).zip(&self.filled)
+        {
+            for &operand in operands.by_ref().take(filled.count) {
+                parameter.check(self.name, builder.literal(operand))?;
             }
+        }
+        let mut call = Call { builder, name: self.name, span, callee: self, args: &args };
+        match self.composite {
+            Some(composite) => (composite.build)(&mut call),
+            None => call.operation(&args),
         }
     }
 
+    /// The least and the greatest number of operands of the operations with this name.
     fn arity(&self) -> (usize, usize) {
         match self.name {
             "min" | "max" => (1, usize::MAX),
-            "[" => (2, 3),
-            _ if self.overloads.is_empty() => (1, 1),
             _ => (self.overloads.iter().map(|op| op.arity()))
                 .fold((usize::MAX, 0), |(min, max), (low, high)| (min.min(low), max.max(high))),
         }
     }
+}
 
-    /// For each parameter that can be named, its name and then its aliases.
-    fn parameters(&self) -> &'static [&'static [&'static str]] {
-        match self.name {
-            "log" => &[&["x"], &["base"]],
-            "ifelse" => &[&["test"], &["yes"], &["no"]],
-            "replace" => &[&["target"], &["pattern"], &["replacement"]],
-            "matrix" => &[&["value", "data"], &["rows", "nrow"], &["cols", "ncol"]],
-            "seq" => &[&["from"], &["to"], &["by", "incr"]],
-            _ => &[],
-        }
+/// A call of a composite: its arguments by the names of its signature, and the means to add nodes at its place.
+pub(crate) struct Call<'a> {
+    pub builder: &'a mut GraphBuilder,
+    /// The spelling that it was called by.
+    pub name: &'static str,
+    pub span: Option<Span>,
+    callee: &'a Callee,
+    args: &'a [NodeId],
+}
+
+impl<'a> Call<'a> {
+    /// The operands of a parameter, such as `...`.
+    pub fn values(&self, parameter: &str) -> &'a [NodeId] {
+        let found = self.callee.signature.as_ref().and_then(|signature| signature.find(parameter));
+        let (position, _) = found.expect("a composite asks for its own parameters");
+        let start: usize = self.callee.filled[..position].iter().map(|filled| filled.count).sum();
+        &self.args[start..start + self.callee.filled[position].count]
     }
 
-    /// Matches arguments to parameters as R does: named ones first, then the others into the gaps.
-    pub fn match_arguments<T: Copy>(&self, given: &[Given<T>]) -> Result<Vec<T>, String> {
-        let (callee, parameters) = (self.name, self.parameters());
-        let mut slots = vec![None; parameters.len()];
-        for &(name, node) in given {
-            let Some(name) = name else { continue };
-            let Some(slot) = parameters.iter().position(|names| names.contains(&name)) else {
-                let names: Vec<_> = parameters.iter().map(|names| names[0]).collect();
-                return Err(if names.is_empty() {
-                    let advice = axis_advice(callee).filter(|_| matches!(name, "axis" | "dim"));
-                    let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-                    format!("`{callee}` takes no named arguments, but was given `{name}`{advice}")
-                } else {
-                    format!("`{callee}` has no argument `{name}`; it has `{}`", names.join("`, `"))
-                });
-            };
-            if slots[slot].replace(node).is_some() {
-                return Err(format!("`{callee}` was given `{}` twice", parameters[slot][0]));
+    /// The operand of a parameter that is required or has a default.
+    pub fn value(&self, parameter: &str) -> NodeId {
+        self.values(parameter)[0]
+    }
+
+    /// The operand of a parameter with a `?`.
+    pub fn optional(&self, parameter: &str) -> Option<NodeId> {
+        self.values(parameter).first().copied()
+    }
+
+    /// Whether a flag is `TRUE`, or a word is another than its parameter's first.
+    #[allow(dead_code)]
+    pub fn flag(&self, parameter: &str) -> bool {
+        self.builder.literal(self.value(parameter)) != Some(0.0)
+    }
+
+    /// Whether the caller used this very name for an argument.
+    #[allow(dead_code)]
+    pub fn wrote(&self, name: &str) -> bool {
+        self.callee.filled.iter().any(|filled| filled.written == Some(name))
+    }
+
+    pub fn push(&mut self, op: Op, args: &[NodeId]) -> NodeId {
+        self.builder.push(op, args.to_vec(), self.span)
+    }
+
+    pub fn map(&mut self, func: Func, args: &[NodeId]) -> NodeId {
+        self.push(Op::Map(func), args)
+    }
+
+    pub fn number(&mut self, value: f64) -> NodeId {
+        self.push(Op::Literal(value), &[])
+    }
+
+    /// The operation that has the call's own spelling, for a composite that only adds options to it.
+    pub fn operation(&mut self, args: &[NodeId]) -> Result<NodeId, String> {
+        check_arity(self.name, self.callee.arity(), args.len())?;
+        let exact =
+            self.callee.overloads.iter().find(|op| (op.arity().0..=op.arity().1).contains(&args.len()));
+        Ok(match exact {
+            Some(&op) => self.push(op, args),
+            None => {
+                let pairwise = if self.name == "min" { Func::Min } else { Func::Max };
+                args[1..].iter().fold(args[0], |so_far, &next| self.map(pairwise, &[so_far, next]))
             }
-        }
-        let mut unnamed = given.iter().filter(|(name, _)| name.is_none()).map(|&(_, node)| node);
-        for slot in &mut slots {
-            *slot = slot.or_else(|| unnamed.next());
-        }
-        if let Some(gap) = slots.iter().take(self.arity().0).position(Option::is_none) {
-            let (min, max) = self.arity();
-            let (count, missing) = (count_in_words(min, max), parameters[gap][0]);
-            return Err(format!("`{callee}` takes {count}, and `{missing}` is missing"));
-        }
-        let args: Vec<T> = slots.into_iter().flatten().chain(unnamed).collect();
-        check_arity(callee, self.arity(), args.len()).map(|()| args)
+        })
     }
 }

@@ -1,41 +1,51 @@
 //! Functions that stand for a few other operations. A call adds those, so no graph holds the function itself.
 
-use crate::graph_builder::GraphBuilder;
-use crate::{Agg, Axis, Func, NodeId, Op, Span};
+use crate::calls::Call;
+use crate::{Agg, Axis, Func, NodeId, Op, index};
 
-/// A function of one operand.
+/// Functions that share their parameters and the way in which they are built. One that has the spelling of an
+/// operation takes its calls, and can so add options to it.
 pub(crate) struct Composite {
-    /// Its name in a script.
-    pub spelling: &'static str,
-    /// Its name in graph JSON.
-    pub stored_name: &'static str,
-    /// Adds its nodes, and gives the last.
-    pub build: fn(&mut GraphBuilder, NodeId, Option<Span>) -> NodeId,
+    /// Their names in a script, with a space between two.
+    pub spellings: &'static str,
+    /// Their names in graph JSON, in the same order. Empty if JSON has only the operations that they stand for.
+    pub stored_names: &'static str,
+    /// Their [parameters](crate::signature).
+    pub signature: &'static str,
+    /// Adds the nodes of a call and gives the last, or says what is wrong with the call.
+    pub build: fn(&mut Call) -> Result<NodeId, String>,
 }
 
-pub(crate) const COMPOSITES: &[Composite] = &[
+const COMPOSITES: &[Composite] = &[
+    Composite { spellings: "[", stored_names: "", signature: "x, first, last?", build: index::read_call },
     Composite {
-        spelling: "rowLogSumExps",
-        stored_name: "row_log_sum_exp",
-        build: |builder, x, span| log_sum_exp(builder, x, Axis::Rows, span),
-    },
-    Composite {
-        spelling: "colLogSumExps",
-        stored_name: "col_log_sum_exp",
-        build: |builder, x, span| log_sum_exp(builder, x, Axis::Columns, span),
+        spellings: "rowLogSumExps colLogSumExps",
+        stored_names: "row_log_sum_exp col_log_sum_exp",
+        signature: "x",
+        build: |call| Ok(log_sum_exp(call)),
     },
 ];
 
+impl Composite {
+    /// Each function's spelling, its name in graph JSON, and its row of the table.
+    pub fn all() -> impl Iterator<Item = (&'static str, Option<&'static str>, &'static Self)> {
+        COMPOSITES.iter().flat_map(|row| {
+            let mut stored_names = row.stored_names.split_whitespace();
+            row.spellings.split_whitespace().map(move |spelling| (spelling, stored_names.next(), row))
+        })
+    }
+}
+
 /// `ifelse(abs(m) == Inf, m, m + log(sum(exp(x - m))))` for the maximum `m`. The planner finds the softmax in it.
-fn log_sum_exp(builder: &mut GraphBuilder, x: NodeId, axis: Axis, span: Option<Span>) -> NodeId {
-    let mut push = |op: Op, args: &[NodeId]| builder.push(op, args.to_vec(), span);
-    let peak = push(Op::Aggregate(Agg::Max, axis), &[x]);
-    let shifted = push(Op::Map(Func::Sub), &[x, peak]);
-    let terms = push(Op::Map(Func::Exp), &[shifted]);
-    let sum = push(Op::Aggregate(Agg::Sum, axis), &[terms]);
-    let log = push(Op::Map(Func::Log), &[sum]);
-    let finite = push(Op::Map(Func::Add), &[peak, log]);
-    let (size, infinity) = (push(Op::Map(Func::Abs), &[peak]), push(Op::Literal(f64::INFINITY), &[]));
-    let is_infinite = push(Op::Map(Func::Eq), &[size, infinity]);
-    push(Op::Map(Func::IfElse), &[is_infinite, peak, finite])
+fn log_sum_exp(call: &mut Call) -> NodeId {
+    let (x, axis) = (call.value("x"), if call.name.starts_with("row") { Axis::Rows } else { Axis::Columns });
+    let peak = call.push(Op::Aggregate(Agg::Max, axis), &[x]);
+    let shifted = call.map(Func::Sub, &[x, peak]);
+    let terms = call.map(Func::Exp, &[shifted]);
+    let sum = call.push(Op::Aggregate(Agg::Sum, axis), &[terms]);
+    let log = call.map(Func::Log, &[sum]);
+    let finite = call.map(Func::Add, &[peak, log]);
+    let (size, infinity) = (call.map(Func::Abs, &[peak]), call.number(f64::INFINITY));
+    let is_infinite = call.map(Func::Eq, &[size, infinity]);
+    call.map(Func::IfElse, &[is_infinite, peak, finite])
 }

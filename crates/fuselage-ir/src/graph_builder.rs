@@ -42,6 +42,11 @@ impl GraphBuilder {
         })
     }
 
+    /// The value of `node`, if it is a literal.
+    pub fn literal(&self, node: NodeId) -> Option<f64> {
+        if let Op::Literal(value) = self.nodes[node.0].op { Some(value) } else { None }
+    }
+
     /// Records that `node` was assigned to a variable, unless it has a name already.
     pub fn name(&mut self, node: NodeId, name: &str) {
         self.nodes[node.0].name.get_or_insert_with(|| name.to_owned());
@@ -126,6 +131,7 @@ pub(crate) fn count_in_words(least: usize, most: usize) -> String {
         (1, 1) => "1 argument".to_owned(),
         (_, usize::MAX) => format!("{least} or more arguments"),
         _ if least == most => format!("{least} arguments"),
-        _ => format!("{least} or {most} arguments"),
+        _ if least + 1 == most => format!("{least} or {most} arguments"),
+        _ => format!("{least} to {most} arguments"),
     }
 }

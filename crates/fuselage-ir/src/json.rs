@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::composite::COMPOSITES;
+use crate::calls::Callee;
+use crate::composite::Composite;
 use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::names::suggestion;
 use crate::{Error, Graph, NodeId, Op};
@@ -139,13 +140,15 @@ impl<'a> Reader<'a> {
                 return Err("a literal has the field `value`, and no `input` or `args`".to_owned());
             }
             (name, input, value, args) => {
-                let composite = COMPOSITES.iter().find(|composite| composite.stored_name == name);
-                let arity = self.ops.get(name).map(|op| op.arity()).or(composite.map(|_| (1, 1)));
-                let arity = arity.ok_or_else(|| unknown_op(name))?;
+                let composite = Composite::all().find(|&(_, stored, _)| stored == Some(name));
+                let op = self.ops.get(name).copied();
+                if op.is_none() && composite.is_none() {
+                    return Err(unknown_op(name));
+                }
                 if input.is_some() || value.is_some() {
                     return Err(format!("`{name}` has the field `args`, and no `input` or `value`"));
                 }
-                check_arity(name, arity, args.len())?;
+                op.map_or(Ok(()), |op| check_arity(name, op.arity(), args.len()))?;
                 let operand = |&arg: &usize| {
                     let fault = || {
                         format!(
@@ -155,9 +158,15 @@ impl<'a> Reader<'a> {
                     self.nodes.get(arg).copied().ok_or_else(fault)
                 };
                 let args: Vec<NodeId> = args.iter().map(operand).collect::<Result<_, _>>()?;
-                match composite {
-                    Some(composite) => (composite.build)(&mut self.draft, args[0], None),
-                    None => self.draft.push(self.ops[name], args, None),
+                match (op, composite) {
+                    (None, Some((spelling, ..))) => {
+                        Callee::find(spelling)?.apply_stored(&mut self.draft, &args)?
+                    }
+                    _ => {
+                        let literals: Vec<_> = args.iter().map(|&arg| self.draft.literal(arg)).collect();
+                        self.ops[name].signature().map_or(Ok(()), |known| known.check(name, &literals))?;
+                        self.draft.push(self.ops[name], args, None)
+                    }
                 }
             }
         };
@@ -171,7 +180,7 @@ impl<'a> Reader<'a> {
 
 fn unknown_op(name: &str) -> String {
     let composites =
-        COMPOSITES.iter().map(|composite| (composite.spelling, composite.stored_name.to_owned()));
+        Composite::all().filter_map(|(spelling, stored, _)| Some((spelling, stored?.to_owned())));
     let names: Vec<_> = Op::all().map(|op| (op.spelling(), op.stored_name())).chain(composites).collect();
     if let Some((_, stored)) = names.iter().find(|(spelling, _)| *spelling == name) {
         return format!("unknown op `{name}`; did you mean `{stored}`?");

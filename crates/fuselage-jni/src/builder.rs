@@ -8,6 +8,8 @@ const INPUT: jlong = 0;
 const LITERAL: jlong = 1;
 const CALL: jlong = 2;
 const OUTPUT: jlong = 3;
+const NAMED: jlong = 4;
+const WORD: jlong = 5;
 
 /// Each step has a name, and in `code` its kind, its number of operands and the operands. These are earlier steps,
 /// or the bits of a literal.
@@ -20,6 +22,8 @@ pub fn replay(names: &[String], mut code: &[jlong]) -> Result<Graph, fuselage::G
             INPUT => builder.input(name),
             LITERAL => builder.literal(f64::from_bits(operands[0] as u64)),
             CALL => builder.call(name, &operands.iter().map(earlier).collect::<Vec<_>>()),
+            NAMED => builder.named(name, earlier(&operands[0])),
+            WORD => builder.word(name),
             OUTPUT => {
                 builder.output(name, earlier(&operands[0]));
                 earlier(&operands[0])

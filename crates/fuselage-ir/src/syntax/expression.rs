@@ -6,11 +6,15 @@ use super::Precedence;
 use super::hints::input_advice;
 use super::lexer::{Lexer, Token};
 use super::tree::{ExprId, ExprKind, Expression};
-use crate::calls::{Callee, Given};
+use crate::calls::Callee;
+use crate::index::{Index, Selector};
+use crate::signature::{Given, Named};
 use crate::{Error, ErrorKind, Func, MAX_NESTING, Op, Span};
 
-const ONLY_COLUMNS: &str = "only columns can be indexed, as `X[, j]` or `X[, a:b]`, counted from 1";
+const TWO_INDICES: &str =
+    "an index has a comma, as in `X[i, ]`, `X[, j]` or `X[a:b, c:d]`, and counts from 1";
 const ALL_ROWS: &str = "for all rows, leave the first index out; columns count from 1, so NumPy's `X[:, 0]` is `X[, 1]`, and `X[:, 0:2]` is `X[, 1:2]`";
+const ALL_COLUMNS: &str = "for all columns, leave the second index out; rows count from 1, so NumPy's `X[0, :]` is `X[1, ]`, and `X[0:2, :]` is `X[1:2, ]`";
 const AMBIGUOUS_RANGE: &str =
     "R and DML read arithmetic beside `:` differently; put it in brackets, as in `X[, (j + 1):(n - 1)]`";
 
@@ -52,11 +56,17 @@ struct Bracket<'a> {
 enum Role<'a> {
     Group,
     Call(Call<'a>),
-    /// `matrix[, ` or `matrix[, first:`.
-    Index {
-        matrix: ExprId,
-        first: Option<ExprId>,
-    },
+    Index(OpenIndex),
+}
+
+/// `matrix[`, and what has followed it.
+struct OpenIndex {
+    /// The matrix and the positions so far.
+    operands: Vec<ExprId>,
+    /// What stands before the comma, once that is read.
+    rows: Option<Selector>,
+    /// Whether this side of the comma has a `:`.
+    in_range: bool,
 }
 
 struct Call<'a> {
@@ -64,7 +74,7 @@ struct Call<'a> {
     span: Span,
     /// The parameter named by each argument, the one being read included.
     names: Vec<Option<Cow<'a, str>>>,
-    values: Vec<ExprId>,
+    values: Vec<Given<'a, ExprId>>,
 }
 
 struct Parser<'r, 'a> {
@@ -149,7 +159,7 @@ impl<'a> Parser<'_, 'a> {
     fn infix(&mut self, value: ExprId, op: Op, span: Span) -> Result<Step, Error> {
         let level = Precedence::of(op);
         let in_range =
-            matches!(self.brackets.last(), Some(Bracket { role: Role::Index { first: Some(_), .. }, .. }));
+            matches!(self.brackets.last(), Some(Bracket { role: Role::Index(index), .. }) if index.in_range);
         if in_range && level < Precedence::Range {
             return Err(Error::script(AMBIGUOUS_RANGE, span));
         }
@@ -168,13 +178,14 @@ impl<'a> Parser<'_, 'a> {
         let value = self.apply_while(value, |waiting| waiting > Precedence::Range);
         let ambiguous = self.waiting().is_some();
         match self.brackets.last_mut().map(|bracket| &mut bracket.role) {
-            Some(Role::Index { .. }) if ambiguous => Err(Error::script(AMBIGUOUS_RANGE, span)),
-            Some(Role::Index { first: first @ None, .. }) => {
-                *first = Some(value);
+            Some(Role::Index(_)) if ambiguous => Err(Error::script(AMBIGUOUS_RANGE, span)),
+            Some(Role::Index(index)) if !index.in_range => {
+                index.operands.push(value);
+                index.in_range = true;
                 Ok(Step::NeedOperand)
             }
             _ => Err(Error::script(
-                "`:` only chooses columns, as in `X[, a:b]`; for a sequence, write `seq(a, b)`",
+                "`:` only chooses rows or columns, as in `X[a:b, ]`; for a sequence, write `seq(a, b)`",
                 span,
             )),
         }
@@ -190,38 +201,32 @@ impl<'a> Parser<'_, 'a> {
     }
 
     fn start_index(&mut self, matrix: ExprId, span: Span) -> Result<Step, Error> {
-        if self.lexer.take(&Token::Comma, true).is_none() {
-            return Err(Error::script(self.index_advice(matrix), span));
-        }
-        if self.lexer.take(&Token::CloseIndex, true).is_some() {
-            return Ok(Step::Have(matrix));
-        }
-        self.open(Role::Index { matrix, first: None }, span)?;
-        Ok(Step::NeedOperand)
-    }
-
-    /// What to say to an index of `matrix` that does not start with a comma.
-    fn index_advice(&self, matrix: ExprId) -> String {
         if let ExprKind::Name(name) = &self.tree.parts[matrix.0].kind
             && let Some(advice) = input_advice(name).filter(|_| name.ends_with(".shape"))
         {
-            return advice;
+            return Err(Error::script(advice, span));
         }
-        let mut ahead = *self.lexer;
-        if ahead.take(&Token::Colon, true).is_some() && ahead.take(&Token::Comma, true).is_some() {
-            return ALL_ROWS.to_owned();
+        self.start_side(OpenIndex { operands: vec![matrix], rows: None, in_range: false }, span)
+    }
+
+    /// Starts on one side of the comma in the index that opens at `bracket`. A side may be empty.
+    fn start_side(&mut self, mut index: OpenIndex, bracket: Span) -> Result<Step, Error> {
+        if index.rows.is_none() && self.lexer.take(&Token::Comma, true).is_some() {
+            index.rows = Some(Selector::All);
         }
-        // Only an index with a comma of its own chooses rows. `X[X > 0]` and `x[3]` do not.
-        let mut depth = 0;
-        loop {
-            match ahead.next(true).map_or(Token::End, |(token, _)| token) {
-                Token::Comma if depth == 0 => return format!("{ONLY_COLUMNS}; row `i` is `t(t(X)[, i])`"),
-                Token::Open | Token::OpenIndex => depth += 1,
-                Token::Close | Token::CloseIndex if depth > 0 => depth -= 1,
-                Token::Close | Token::CloseIndex | Token::End => return ONLY_COLUMNS.to_owned(),
-                _ => {}
-            }
+        if let Some(end) = self.lexer.take(&Token::CloseIndex, true) {
+            return self.finish_index(index, Selector::All, Span { end: end.end, ..bracket });
         }
+        if let Some(colon) = self.lexer.take(&Token::Colon, true) {
+            return Err(Error::script(if index.rows.is_none() { ALL_ROWS } else { ALL_COLUMNS }, colon));
+        }
+        self.open(Role::Index(index), bracket)?;
+        Ok(Step::NeedOperand)
+    }
+
+    fn finish_index(&mut self, index: OpenIndex, cols: Selector, span: Span) -> Result<Step, Error> {
+        let rows = index.rows.ok_or_else(|| Error::script(TWO_INDICES, span))?;
+        Ok(Step::Have(self.tree.push(ExprKind::Index(Index { rows, cols }), index.operands, span)))
     }
 
     fn start_call(&mut self, name: &str, span: Span, bracket: Span) -> Result<Step, Error> {
@@ -233,26 +238,36 @@ impl<'a> Parser<'_, 'a> {
         self.start_argument(call, bracket)
     }
 
-    /// Reads the `name =` that an argument may start with.
+    /// Reads the `name =` that an argument may start with, and the arguments that are quoted words.
     fn start_argument(&mut self, mut call: Call<'a>, bracket: Span) -> Result<Step, Error> {
-        let mut ahead = *self.lexer;
-        call.names.push(match ahead.next(true)? {
-            (Token::Name(name), _) if ahead.take(&Token::Equals, true).is_some() => {
-                *self.lexer = ahead;
-                Some(name)
+        loop {
+            let mut ahead = *self.lexer;
+            call.names.push(match ahead.next(true) {
+                Ok((Token::Name(name), _)) if ahead.take(&Token::Equals, true).is_some() => {
+                    *self.lexer = ahead;
+                    Some(name)
+                }
+                _ => None,
+            });
+            let Some(word) = self.lexer.take_word() else { break };
+            call.values.push(Given::Word(word));
+            match self.lexer.next(true)? {
+                (Token::Comma, _) => {}
+                (Token::Close, _) => return self.finish_call(call),
+                (_, span) => return Err(self.expected("`,` or `)`", span)),
             }
-            _ => None,
-        });
+        }
         self.open(Role::Call(call), bracket)?;
         Ok(Step::NeedOperand)
     }
 
     fn finish_call(&mut self, call: Call) -> Result<Step, Error> {
-        let given: Vec<Given<ExprId>> =
-            call.names.iter().map(Option::as_deref).zip(call.values.iter().copied()).collect();
-        let operands =
-            call.callee.match_arguments(&given).map_err(|message| Error::script(message, call.span))?;
-        Ok(Step::Have(self.tree.push(ExprKind::Call(call.callee), operands, call.span)))
+        let Call { mut callee, span, names, values } = call;
+        let arguments: Vec<Named<ExprId>> = names.iter().map(Option::as_deref).zip(values).collect();
+        let operands = callee
+            .match_arguments(&arguments, |value| self.tree.push(ExprKind::Number(value), Vec::new(), span))
+            .map_err(|message| Error::script(message, span))?;
+        Ok(Step::Have(self.tree.push(ExprKind::Call(callee), operands, span)))
     }
 
     /// Handles the token that ends `value`: a comma, a closing bracket or the end of the statement.
@@ -267,23 +282,29 @@ impl<'a> Parser<'_, 'a> {
         match (bracket.role, token) {
             (Role::Group, Token::Close) => Ok(Step::Have(value)),
             (Role::Call(mut call), Token::Close | Token::Comma) => {
-                call.values.push(value);
+                call.values.push(Given::Value(value));
                 if *token == Token::Comma {
                     self.start_argument(call, bracket.span)
                 } else {
                     self.finish_call(call)
                 }
             }
-            (Role::Index { matrix, first }, Token::CloseIndex) => {
-                let whole = Span { start: bracket.span.start, end: span.end };
-                let args = vec![matrix, first.unwrap_or(value), value];
-                Ok(Step::Have(self.tree.push(ExprKind::Operator(Op::Columns), args, whole)))
+            (Role::Index(mut index), Token::CloseIndex | Token::Comma) => {
+                index.operands.push(value);
+                let side = if std::mem::take(&mut index.in_range) { Selector::Range } else { Selector::At };
+                match token {
+                    Token::CloseIndex => {
+                        self.finish_index(index, side, Span { end: span.end, ..bracket.span })
+                    }
+                    _ if index.rows.replace(side).is_none() => self.start_side(index, bracket.span),
+                    _ => Err(self.expected("`]`", span)),
+                }
             }
             (_, Token::Semicolon | Token::End) => Err(Error::script(
                 format!("this {} is not closed", self.lexer.describe(bracket.span)),
                 bracket.span,
             )),
-            (Role::Index { .. }, _) => Err(self.expected("`]`", span)),
+            (Role::Index(_), _) => Err(self.expected("`]`", span)),
             _ => Err(self.expected("`)`", span)),
         }
     }

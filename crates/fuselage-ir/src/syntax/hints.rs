@@ -1,7 +1,7 @@
 //! Advice for names that a script does not know. It never points to a function that gives another value than the one
 //! that the name has in R, NumPy or DML.
 
-use crate::composite::COMPOSITES;
+use crate::composite::Composite;
 use crate::{Agg, Axis, Op};
 
 /// Functions of other languages, and what to write for them. `NONE` marks those that look like a misspelling of one of
@@ -64,8 +64,8 @@ pub(crate) fn unknown_function(name: &str) -> String {
 }
 
 fn functions() -> impl Iterator<Item = &'static str> {
-    let others = COMPOSITES.iter().map(|composite| composite.spelling).chain(["ceiling"]);
-    Op::all().map(Op::spelling).filter(|word| word.starts_with(char::is_alphabetic)).chain(others)
+    let others = Composite::all().map(|(spelling, ..)| spelling).chain(["ceiling"]);
+    Op::all().map(Op::spelling).chain(others).filter(|word| word.starts_with(char::is_alphabetic))
 }
 
 /// A name without the differences that mean nothing: letter case, `.` and `_`, and a plural.

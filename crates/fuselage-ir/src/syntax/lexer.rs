@@ -138,6 +138,17 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Takes a word in single or double quotes, if one comes next. Only an argument of a call may be one.
+    pub fn take_word(&mut self) -> Option<&'a str> {
+        let mut ahead = *self;
+        let start = ahead.next(true).err()?.span()?.start;
+        let quote = self.script[start..].chars().next().filter(|first| matches!(first, '"' | '\''))?;
+        let (word, _) =
+            self.script[start + 1..].split_once(quote).filter(|(word, _)| !word.contains(['\n', '\r']))?;
+        self.position = start + word.len() + 2;
+        Some(word)
+    }
+
     /// Takes the next token if it is `wanted`.
     pub fn take(&mut self, wanted: &Token, across_lines: bool) -> Option<Span> {
         let mut ahead = *self;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::tree::{Expr, ExprKind, Expression, Statement};
 use crate::graph_builder::GraphBuilder;
+use crate::index::read_index;
 use crate::names::suggestion;
 use crate::{Error, ErrorKind, Graph, NodeId, Op, Span};
 
@@ -11,7 +12,7 @@ use crate::{Error, ErrorKind, Graph, NodeId, Op, Span};
 pub(super) fn lower(statements: &[Statement], outputs: &[&str]) -> Result<Graph, Error> {
     let mut scope = Scope::default();
     for (position, Statement { target, value }) in statements.iter().enumerate() {
-        let node = scope.expression(value);
+        let node = scope.expression(value)?;
         scope.builder.name(node, target);
         scope.variables.insert(target.to_string(), Variable { node, unread_since: Some(position) });
     }
@@ -33,18 +34,22 @@ struct Scope {
 }
 
 impl Scope {
-    fn expression(&mut self, expression: &Expression) -> NodeId {
+    fn expression(&mut self, expression: &Expression) -> Result<NodeId, Error> {
         let mut nodes = Vec::with_capacity(expression.parts.len());
         for &Expr { ref kind, ref operands, span } in &expression.parts {
             let args = operands.iter().map(|operand| nodes[operand.0]).collect();
+            let fault = |message| Error::script(message, span);
             nodes.push(match kind {
                 &ExprKind::Number(value) => self.builder.push(Op::Literal(value), args, Some(span)),
                 ExprKind::Name(name) => self.read(name, span),
                 &ExprKind::Operator(op) => self.builder.push(op, args, Some(span)),
-                ExprKind::Call(callee) => callee.build(&mut self.builder, args, Some(span)),
+                &ExprKind::Index(index) => {
+                    read_index(&mut self.builder, index, &args, Some(span)).map_err(fault)?
+                }
+                ExprKind::Call(callee) => callee.build(&mut self.builder, args, Some(span)).map_err(fault)?,
             });
         }
-        nodes.pop().expect("an expression has at least one part")
+        Ok(nodes.pop().expect("an expression has at least one part"))
     }
 
     /// The value of `name`, which becomes an input if nothing has assigned it.

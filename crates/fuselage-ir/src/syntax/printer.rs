@@ -81,7 +81,7 @@ impl<'a> Printer<'a> {
                 Op::Literal(value) => {
                     Text { precedence: Precedence::of(node.op), ..Text::atom(number(value)) }
                 }
-                op => operation(op, &node.args, &texts),
+                op => operation(graph, op, &node.args, &texts),
             };
             if text.height >= MAX_HEIGHT || (text.height > 0 && uses > 1) {
                 let name = self.variable(node.name.as_deref());
@@ -123,7 +123,7 @@ impl<'a> Printer<'a> {
     }
 }
 
-fn operation(op: Op, args: &[NodeId], texts: &[Text]) -> Text {
+fn operation(graph: &Graph, op: Op, args: &[NodeId], texts: &[Text]) -> Text {
     let operands: Vec<_> = args.iter().map(|arg| &texts[arg.0]).collect();
     let (spelling, precedence) = (op.spelling(), Precedence::of(op));
     let notation = match op {
@@ -156,7 +156,12 @@ fn operation(op: Op, args: &[NodeId], texts: &[Text]) -> Text {
             format!("{left} {spelling} {right}")
         }
         _ => {
-            let arguments: Vec<_> = operands.iter().map(|operand| operand.code.as_str()).collect();
+            let literal = |arg: &NodeId| {
+                if let Op::Literal(value) = graph.nodes[arg.0].op { Some(value) } else { None }
+            };
+            let operands: Vec<_> =
+                args.iter().map(|arg| (texts[arg.0].code.as_str(), literal(arg))).collect();
+            let arguments = op.signature().unwrap_or_default().write(&operands);
             format!("{spelling}({})", arguments.join(", "))
         }
     };

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::calls::Callee;
+use crate::index::Index;
 use crate::{Op, Span};
 
 /// `target = value`. A bare last expression has the target `result`.
@@ -32,8 +33,10 @@ pub(super) enum ExprKind<'a> {
     Number(f64),
     /// A variable or an input.
     Name(Cow<'a, str>),
-    /// A prefix or infix operator, or indexing.
+    /// A prefix or infix operator.
     Operator(Op),
+    /// `X[...]`.
+    Index(Index),
     /// A built-in function. The operands are in the order of its parameters.
     Call(Callee),
 }

@@ -25,6 +25,13 @@ fn distances_and_composite_functions_are_called_by_name() {
 }
 
 #[test]
+fn arguments_go_by_name() {
+    let b = Builder::new();
+    b.output("R", b.call("seq", &[b.named("to", b.input("n")), b.literal(1.0)]));
+    assert_eq!(b.finish().unwrap(), parse("R = seq(1, n)"));
+}
+
+#[test]
 fn the_first_mistake_is_reported_at_the_end() {
     let mistake = |build: &dyn Fn(&Builder)| {
         let b = Builder::new();

@@ -143,8 +143,9 @@ fn faults_are_named_and_pointed_at() {
         ("while(x > 0) {}", "while", "no loops"),
         ("if (x) y = 1", "if", "ifelse"),
         ("f = function(x) x", "function", "cannot define"),
-        ("X[1, ]", "[", "only columns"),
-        ("X[1, 2]", "[", "only columns"),
+        ("X[1]", "[1]", "has a comma"),
+        ("exp('a')", "exp", "no strings"),
+        ("seq(1, \"a\" + 1)", "+", "expected `,` or `)`"),
         ("X[, 1] = 0", "=", "one plain name"),
         ("X[, 1:n-1]", "-", "in brackets"),
         ("X[, j+1:n]", ":", "in brackets"),
@@ -225,8 +226,8 @@ fn the_spellings_of_other_languages_get_advice_that_fits() {
         ("(X * 2).T", "the transpose is `t(x)`"),
         ("X.shape[0]", "the counts are `nrow(X)` and `ncol(X)`"),
         ("X[:, 0]", "`X[:, 0]` is `X[, 1]`, and `X[:, 0:2]` is `X[, 1:2]`"),
-        ("X[2, :]", "counted from 1; row `i` is `t(t(X)[, i])`"),
-        ("X[X > max(a, b)]", "counted from 1"),
+        ("X[2, :]", "`X[0, :]` is `X[1, ]`, and `X[0:2, :]` is `X[1:2, ]`"),
+        ("X[X > max(a, b)]", "counts from 1"),
     ] {
         let message = Graph::parse(script).unwrap_err().to_string();
         assert!(message.ends_with(ending), "{script}: {message}");

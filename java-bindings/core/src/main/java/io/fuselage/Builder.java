@@ -20,7 +20,7 @@ import java.util.Objects;
  */
 public final class Builder {
     /** In the order that the native side knows. */
-    private enum Kind { INPUT, LITERAL, CALL, OUTPUT }
+    private enum Kind { INPUT, LITERAL, CALL, OUTPUT, NAMED, WORD }
 
     /** The operands are the numbers of earlier steps, or the bits of a literal. */
     private record Step(Kind kind, String name, long[] operands) {}
@@ -53,10 +53,29 @@ public final class Builder {
      *
      * @param name its spelling in a script, such as {@code rowSums}, {@code <=} or {@code %*%}. {@code -} takes one
      *     argument or two. {@code [} takes a matrix and then a column, or the first and last columns.
-     * @param arguments by position
+     * @param arguments by position, unless they are {@link #named}
      */
     public Expr call(String name, Expr... arguments) {
         return note(Kind.CALL, name, List.of(arguments).stream().mapToLong(this::stepOf).toArray());
+    }
+
+    /**
+     * {@return {@code name = value}, for the arguments of a {@link #call}}
+     *
+     * @param name a parameter's name, such as {@code na.rm}
+     * @param value its value; {@code TRUE} and {@code FALSE} are the literals 1 and 0
+     */
+    public Expr named(String name, Expr value) {
+        return note(Kind.NAMED, name, stepOf(value));
+    }
+
+    /**
+     * {@return a quoted word, for the arguments of a {@link #call}}
+     *
+     * @param word an option, such as {@code normal} for {@code pdf}
+     */
+    public Expr word(String word) {
+        return note(Kind.WORD, word);
     }
 
     /**
