@@ -80,9 +80,7 @@ pub fn compile(case: &Case, generator: &Generator, arch: Arch) -> Result<Vec<Arc
         let plan = Plan::new(&graph, &signature)?;
         assert!(plan.admits(&signature), "a plan does not admit the call that it was made for");
         let kernels = (plan.operators.iter())
-            .map(|operator| {
-                matches!(operator.work, Work::Fused(_)).then(|| generator.kernel(&plan, operator))
-            })
+            .map(|operator| operator.has_kernel().then(|| generator.kernel(&plan, operator)))
             .map(Option::transpose)
             .collect::<std::result::Result<_, _>>()?;
         let compiled = Arc::new(Compiled { plan, kernels });

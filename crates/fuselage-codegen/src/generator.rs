@@ -7,7 +7,7 @@ use fuselage_plan::{Limits, Operator, Plan};
 use tera::Tera;
 
 use crate::builder::KernelBuilder;
-use crate::{Kernel, Resources, kernels};
+use crate::{Kernel, Resources, kernels, routines};
 
 /// The options that NVRTC needs besides the architecture. Without `--fmad=false` it would round `a * b + c` once.
 pub const COMPILE_OPTIONS: &[&str] =
@@ -22,10 +22,13 @@ macro_rules! embedded {
     };
 }
 
-const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu");
+const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu",
+    "fill.cu", "scan.cu"
+);
 const HEADERS: &[(&str, &str)] = embedded!(
     "headers": "machine.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
-    "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh"
+    "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh",
+    "grid.cuh", "scan.cuh"
 );
 
 /// Why no kernel was generated.
@@ -105,8 +108,12 @@ impl Generator {
         &self.headers
     }
 
-    /// The kernel for one of a plan's fused operators, for the architecture of the plan's target.
+    /// The kernel for one of a plan's operators, for the architecture of the plan's target.
     pub fn kernel(&self, plan: &Plan, operator: &Operator) -> Result<Kernel, Error> {
+        if let Some((source, launches)) = routines::write(plan, operator) {
+            source.resources().check(source.limits)?;
+            return Ok(source.render(&self.templates, &operator.text, launches)?);
+        }
         let mut builder = KernelBuilder::new(plan, operator).ok_or(Error::NoKernel)?;
         let config = kernels::write(&mut builder);
         builder.resources(&config).check(builder.limits)?;
@@ -117,6 +124,9 @@ impl Generator {
 impl Resources {
     /// What an operator's kernel asks for, without its source. None if it has no kernel.
     pub fn of(plan: &Plan, operator: &Operator) -> Option<Self> {
+        if let Some((source, _)) = routines::write(plan, operator) {
+            return Some(source.resources());
+        }
         let mut builder = KernelBuilder::new(plan, operator)?;
         let config = kernels::write(&mut builder);
         Some(builder.resources(&config))

@@ -4,6 +4,7 @@ use fuselage_ir::{Dim, InputId};
 use fuselage_plan::{Frame, PatternId, View};
 
 use crate::builder::Field;
+use crate::routines::{Launches, Sequence};
 
 /// Partial results are merged early enough to fit in this much scratch memory.
 const SCRATCH_BYTES: u64 = 32 << 20;
@@ -22,17 +23,26 @@ const BAND_SETUP_TILES: u64 = 3;
 const MAX_BAND_PART: u64 = 1 << 30;
 const MAX_BLOCKS: u64 = i32::MAX as u64;
 
-/// The source and launch recipe of one fused operator.
+/// The source and launch recipe of one operator.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// A C identifier that says what the kernel is. Different kernels may share one.
     pub name: String,
     /// CUDA C++ that includes only the generator's headers.
     pub source: String,
-    /// The entry points, in the order in which they run. All take the same parameters.
+    /// The entry points. Those of a fused operator stand in the order in which they run, and take the same parameters.
     pub passes: Vec<Pass>,
     pub(crate) parameters: Vec<Parameter>,
-    pub(crate) grid: Grid,
+    pub(crate) recipe: Recipe,
+}
+
+/// How the launches follow from a call.
+#[derive(Clone, Debug)]
+pub(crate) enum Recipe {
+    /// Those of a fused operator.
+    Grid(Grid),
+    /// Those of a routine.
+    Sequence(Launches),
 }
 
 /// One `extern "C"` entry point of a kernel. Grids and blocks have one dimension.
@@ -179,10 +189,18 @@ impl Kernel {
         &self.source[comment.map(str::len).sum()..]
     }
 
-    /// The sizes of the launches for a call, on a device with so many multiprocessors. Addresses play no part.
+    /// The launches of a routine for a call, on a device with so many multiprocessors. None for a fused operator.
+    pub fn sequence(&self, frame: &Frame, multiprocessors: u32, scratch: u64) -> Option<Sequence> {
+        let Recipe::Sequence(Launches(add)) = &self.recipe else { return None };
+        let mut sequence = Sequence::new(multiprocessors, scratch);
+        add(frame, &mut sequence);
+        Some(sequence)
+    }
+
+    /// The sizes of a fused operator's launches for a call, on a device with so many multiprocessors. Addresses play no part.
     pub fn launch(&self, frame: &Frame, multiprocessors: u32) -> Launch {
         let arguments = frame.arguments;
-        let grid = &self.grid;
+        let Recipe::Grid(grid) = &self.recipe else { unreachable!("a routine has a sequence instead") };
         let (rows, cols) = (grid.rows.of(arguments), grid.cols.of(arguments));
         let full = u64::from(multiprocessors) * grid.resident;
         let values = |partials: &Partials| partials.values.0.of(arguments) * partials.values.1;

@@ -16,6 +16,7 @@ mod places;
 mod product;
 mod program;
 mod real;
+mod routines;
 mod scratch;
 mod simd;
 mod sinks;
@@ -30,7 +31,7 @@ mod workers;
 use std::ops::Range;
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Gemm, Pattern, Plan, Work};
+use fuselage_plan::{Frame, Gemm, Pattern, Plan, RoutineCall, Work};
 
 pub use block::Block;
 use fuselage_runtime::Error;
@@ -62,6 +63,7 @@ pub struct Executable {
 enum Stage {
     Fused(Box<Program>),
     Gemm(Gemm),
+    Routine(RoutineCall),
 }
 
 impl Cpu {
@@ -89,6 +91,7 @@ impl Cpu {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
             Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused, plan.precision))),
             Work::Gemm(product) => Stage::Gemm(product.clone()),
+            Work::Routine(call) => Stage::Routine(call.clone()),
         });
         Executable { precision: plan.precision, patterns: plan.patterns.clone(), stages: stages.collect() }
     }
@@ -139,6 +142,7 @@ impl Cpu {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
                 }
+                Stage::Routine(call) => routines::run::<T>(call, frame, &self.workers),
                 Stage::Gemm(product) => product::run::<T>(product, frame, kernels, &self.workers),
             }
         })

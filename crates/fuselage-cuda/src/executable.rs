@@ -4,13 +4,14 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use fuselage_codegen::Kernel;
+use fuselage_codegen::{Kernel, Sequence};
 use fuselage_plan::{Frame, Operator};
 use fuselage_runtime::{Launch, Opaque, Schedule};
 use smallvec::SmallVec;
 
 use crate::driver::module::Function;
 use crate::libraries::multiplier::{Multiplication, Multiplier};
+use crate::sequence::{EntryPoints, accepted};
 use crate::{Result, StreamRef};
 
 /// Kernels with no more parameters than this are launched without a heap allocation.
@@ -23,6 +24,7 @@ static PROFILED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NVTX_INJECT
 /// What runs one operator.
 pub(crate) enum Code {
     Kernel { kernel: Kernel, functions: Vec<Function> },
+    Routine { kernel: Kernel, entries: EntryPoints },
     Gemm(Multiplier),
 }
 
@@ -60,6 +62,10 @@ impl Executable {
         0..self.operators.len()
     }
 
+    fn sequence(&self, kernel: &Kernel, frame: &Frame, scratch: u64) -> Sequence {
+        kernel.sequence(frame, self.multiprocessors, scratch).expect("a routine's kernel has a sequence")
+    }
+
     /// Works out the launches for the counts and pitches of `frame`.
     pub fn schedule(&self, frame: &Frame) -> Result<Schedule> {
         let (mut schedule, mut details) = (Schedule::default(), Details::new());
@@ -70,6 +76,10 @@ impl Executable {
                     let passes =
                         launch.blocks.iter().take(functions.len()).filter(|&&blocks| blocks > 0).count();
                     (launch.scratch_bytes, passes as u64, Sizes::Kernel(launch))
+                }
+                Code::Routine { kernel, .. } => {
+                    let sequence = accepted(self.sequence(kernel, frame, 0))?;
+                    (sequence.scratch_bytes, sequence.dispatches.len() as u64, Sizes::Nothing)
                 }
                 Code::Gemm(multiplier) => match multiplier.schedule(frame)? {
                     None => (0, 0, Sizes::Nothing),
@@ -107,6 +117,10 @@ impl Executable {
                         // checks that they keep that list, or stay in bounds.
                         unsafe { function.launch(stream, blocks, &mut pointers) }?;
                     }
+                }
+                (Code::Routine { kernel, entries }, _) => {
+                    // SAFETY: the caller vouches for the buffers, and for the scratch memory that this sequence asked for.
+                    unsafe { entries.launch(stream, self.sequence(kernel, frame, scratch)) }?
                 }
                 (Code::Gemm(multiplier), Sizes::Gemm(call)) => {
                     // SAFETY: the caller's promises are passed on.

@@ -23,6 +23,7 @@ use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
 use crate::memory::copy_stream::CopyStream;
 use crate::memory::staging::{STAGE_BYTES, Staging};
+use crate::sequence::EntryPoints;
 use crate::{DeviceInfo, Error, Result, StreamRef, Toolchain, in_parallel};
 use fuselage_runtime::{Lifetime, Region, Source};
 
@@ -160,7 +161,7 @@ impl Device for Gpu {
         let (mut kernels, mut products) = (Vec::new(), Vec::new());
         for (position, operator) in plan.operators.iter().enumerate() {
             match &operator.work {
-                Work::Fused(_) => {
+                Work::Fused(_) | Work::Routine(_) => {
                     let kernel = self.generator.kernel(plan, operator);
                     let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
                     kernels.push((position, self.toolchain.key(&kernel), kernel));
@@ -174,6 +175,13 @@ impl Device for Gpu {
         let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
         let mut codes = products;
         for (position, key, kernel) in kernels {
+            if let Work::Routine(_) = plan.operators[position].work {
+                codes.push((
+                    position,
+                    Code::Routine { entries: EntryPoints::new(&kernel, &modules[&key])?, kernel },
+                ));
+                continue;
+            }
             let functions =
                 kernel.passes.iter().map(|pass| modules[&key].function(pass)).collect::<Result<_>>()?;
             codes.push((position, Code::Kernel { kernel, functions }));

@@ -11,6 +11,7 @@ mod executable;
 mod gpu;
 mod libraries;
 mod memory;
+mod sequence;
 
 pub use compile::disk::{DiskCache, Usage};
 pub use compile::nvrtc::{Compiled, Nvrtc};

@@ -15,6 +15,7 @@ mod infer;
 mod json;
 mod names;
 mod op;
+mod routine;
 mod signature;
 mod syntax;
 mod typed;
@@ -27,6 +28,7 @@ pub use function::{Func, FuncInfo, Notation};
 pub use graph::{Graph, InputId, Node, NodeId, Span};
 pub use names::nearest;
 pub use op::Op;
+pub use routine::Routine;
 pub use syntax::hints::input_advice;
 #[doc(hidden)]
 pub use syntax::number as number_text;

@@ -1,6 +1,6 @@
-//! The operation table: one row for each operation that is neither a cellwise function nor an aggregate.
+//! The operation table: one row for each operation that is no cellwise function, aggregate or routine.
 
-use crate::{Agg, Axis, Func, InputId};
+use crate::{Agg, Axis, Func, InputId, Routine};
 
 macro_rules! operations {
     ($($(#[$doc:meta])* $variant:ident $name:literal $spelling:literal $arity:expr;)+) => {
@@ -15,6 +15,8 @@ macro_rules! operations {
             Map(Func),
             /// An aggregate of one operand.
             Aggregate(Agg, Axis),
+            /// An operation with an algorithm of its own.
+            Routine(Routine),
             $($(#[$doc])* $variant,)+
         }
 
@@ -25,6 +27,7 @@ macro_rules! operations {
             Literal(u64),
             Map(Func),
             Aggregate(Agg, Axis),
+            Routine(Routine),
             $($variant,)+
         }
 
@@ -37,6 +40,7 @@ macro_rules! operations {
                     Self::Literal(value) => OpKey::Literal(value.to_bits()),
                     Self::Map(func) => OpKey::Map(func),
                     Self::Aggregate(agg, axis) => OpKey::Aggregate(agg, axis),
+                    Self::Routine(routine) => OpKey::Routine(routine),
                     $(Self::$variant => OpKey::$variant,)+
                 }
             }
@@ -49,6 +53,7 @@ macro_rules! operations {
                     Self::Literal(_) => "literal",
                     Self::Map(func) => func.info().spelling,
                     Self::Aggregate(agg, axis) => agg.spelling(axis).unwrap_or("aggregate"),
+                    Self::Routine(routine) => routine.spelling(),
                     $(Self::$variant => $spelling,)+
                 }
             }
@@ -59,6 +64,7 @@ macro_rules! operations {
                     Self::Input(_) | Self::Literal(_) => self.spelling().to_owned(),
                     Self::Map(func) => func.info().name.to_owned(),
                     Self::Aggregate(agg, axis) => agg.stored_name(axis),
+                    Self::Routine(routine) => routine.stored_name().to_owned(),
                     $(Self::$variant => $name.to_owned(),)+
                 }
             }
@@ -69,6 +75,7 @@ macro_rules! operations {
                     Self::Input(_) | Self::Literal(_) => (0, 0),
                     Self::Map(func) => (func.info().arity, func.info().arity),
                     Self::Aggregate(..) => (1, 1),
+                    Self::Routine(routine) => (routine.arity(), routine.arity()),
                     $(Self::$variant => $arity,)+
                 }
             }
@@ -107,6 +114,7 @@ impl Op {
     pub(crate) fn all() -> impl Iterator<Item = Op> {
         let maps = Func::ALL.iter().map(|&func| Self::Map(func));
         let aggregates = Agg::all_with_internal().map(|(_, agg, axis)| Self::Aggregate(agg, axis));
-        maps.chain(aggregates).chain(Self::TABLE.iter().copied())
+        let routines = Routine::ALL.iter().map(|&routine| Self::Routine(routine));
+        maps.chain(aggregates).chain(routines).chain(Self::TABLE.iter().copied())
     }
 }

@@ -26,7 +26,7 @@ pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
 pub use plan::operator::{
-    Fused, Gemm, Operator, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
+    Fused, Gemm, Operator, RoutineCall, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
 };
 pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
 pub use regroup::{Check, Regroup};

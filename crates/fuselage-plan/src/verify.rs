@@ -62,6 +62,10 @@ impl Plan {
         require(writes.iter().all(is_writable), "it writes an input")?;
         match &operator.work {
             Work::Fused(fused) => verify_fused(fused),
+            Work::Routine(call) => require(
+                reads.iter().all(|view| view.buffer != call.target.buffer),
+                "the routine overwrites an operand",
+            ),
             Work::Gemm(Gemm { left, right, target }) => {
                 let fits = left.shape.cols == right.shape.rows
                     && target.shape == Shape { rows: left.shape.rows, cols: right.shape.cols };

@@ -12,10 +12,11 @@ use rayon::prelude::*;
 use crate::Result;
 
 /// The device and the stand-ins, which take the place of the generator's headers of the same names.
-const SUPPORT: [(&str, &str); 4] = [
+const SUPPORT: [(&str, &str); 5] = [
     ("runtime.h", include_str!("../../host/runtime.h")),
     ("machine.cuh", include_str!("../../host/machine.cuh")),
     ("mma.cuh", include_str!("../../host/mma.cuh")),
+    ("grid.cuh", include_str!("../../host/grid.cuh")),
     ("device.cpp", include_str!("../../host/device.cpp")),
 ];
 const SANITIZERS: &str = "-fsanitize=address,alignment,bounds";

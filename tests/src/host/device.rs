@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use fuselage_codegen::{Arch, Pass};
+use fuselage_codegen::{Arch, Kernel, Pass, Sequence};
 
 use super::build::{Workshop, symbol};
 use crate::Result;
@@ -100,6 +100,28 @@ impl Device {
         let mut bytes = vec![0; count];
         self.ask(Request::Read, &[&words(&[address, count as u64])], &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// Runs the launches that `sequence` gives for the address of its scratch memory.
+    pub fn run_sequence(
+        &mut self,
+        workshop: &Workshop,
+        kernel: &Kernel,
+        descending: bool,
+        sequence: impl Fn(u64) -> Sequence,
+    ) -> Result {
+        let scratch = self.allocate(sequence(0).scratch_bytes as usize)?;
+        let Sequence { dispatches, refusal, .. } = sequence(scratch);
+        refusal.map_or(Ok(()), Err)?;
+        for dispatch in dispatches {
+            let pass = kernel.passes.iter().find(|pass| pass.entry == dispatch.entry);
+            let pass = pass.ok_or_else(|| format!("the kernel has no entry point {}", dispatch.entry))?;
+            self.launch(workshop, (&kernel.source, pass), dispatch.blocks, descending, &dispatch.parameters)
+                .map_err(|why| {
+                    format!("{why}\n  in {dispatch:?}, {}", workshop.file(&kernel.source, "cu").display())
+                })?;
+        }
+        self.free(scratch)
     }
 
     /// Runs one pass of the kernel with this source. Blocks take turns to run their threads in descending

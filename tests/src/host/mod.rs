@@ -129,6 +129,7 @@ impl Runner<'_> {
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Gemm(product) => self.multiply(product, &frame)?,
+                Work::Routine(_) => self.routine(kernel.as_ref().expect("a routine's kernel"), &frame)?,
                 Work::Fused(_) => self.launch(kernel.as_ref().expect("a fused operator's kernel"), &frame)?,
             }
         }
@@ -178,6 +179,12 @@ impl Runner<'_> {
             })?;
         }
         self.device.free(scratch)
+    }
+
+    fn routine(&mut self, kernel: &Kernel, frame: &Frame) -> Result {
+        let sequence =
+            |scratch| kernel.sequence(frame, MULTIPROCESSORS, scratch).expect("a routine's launches");
+        self.device.run_sequence(self.workshop, kernel, self.descending, sequence)
     }
 
     /// Does a library's product with three loops.

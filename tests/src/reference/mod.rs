@@ -6,6 +6,7 @@
 mod aggregates;
 mod cell;
 mod functions;
+mod routines;
 mod sparsity;
 
 use fuselage_ir::{Axis, Func, Graph, Op, Precision};
@@ -146,6 +147,7 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             aggregates::dot(pairs.filter(|&(left, right)| !absorbs(a, left) && !absorbs(b, right)), format)
         }),
         (Op::SqDist, [x, y]) if x.cols == y.cols => distances(x, y, format),
+        (Op::Routine(routine), _) => routines::apply(routine, args, format)?,
         (Op::Transpose, [x]) => Value::build(x.cols, x.rows, |row, col| x.at(col, row)),
         (Op::Cbind, _) => cbind(args)?,
         (Op::Nrow, [x]) => Value::scalar(format.exact(x.rows as f64)),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tera::{Context, Tera};
 
 use super::{KernelBuilder, text};
-use crate::launch::{Grid, Items, PiecePass};
+use crate::launch::{Grid, Items, PiecePass, Recipe};
 use crate::{Kernel, Pass, Resources};
 
 /// As in `reduce.cuh`.
@@ -117,7 +117,7 @@ impl KernelBuilder<'_> {
             name: self.name(),
             passes: self.passes(&config),
             parameters: self.parameters.into_iter().map(|(parameter, ..)| parameter).collect(),
-            grid: Grid {
+            recipe: Recipe::Grid(Grid {
                 rows: self.fused.rows,
                 cols: self.fused.width(),
                 items,
@@ -126,7 +126,7 @@ impl KernelBuilder<'_> {
                 pieces,
                 piece_bytes: self.reductions.piece_bytes,
                 partials: self.reductions.partials,
-            },
+            }),
         })
     }
 }

@@ -23,6 +23,8 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
         },
         Template::Tile => tile::write(builder),
         Template::Row => row::write(builder, &RowConfig::choose(builder)),
-        Template::Outer | Template::Library => unreachable!("one has entries, and the other no kernel"),
+        Template::Outer | Template::Routine | Template::Library => {
+            unreachable!("one has entries, and the others are not fused")
+        }
     }
 }

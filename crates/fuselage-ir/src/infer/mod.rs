@@ -2,6 +2,7 @@
 //! many other calls.
 
 mod counts;
+mod routines;
 mod sizes;
 
 use counts::Counts;
@@ -77,6 +78,7 @@ impl Inference<'_> {
             Op::Input(input) => self.input(input),
             Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
             Op::Aggregate(_, axis) => first.reduced(axis),
+            Op::Routine(routine) => self.routine(routine, args)?,
             Op::Transpose => first.transposed(),
             Op::Dense => first,
             Op::Map(_) => self.map(node.op, args)?,

@@ -48,6 +48,7 @@ impl TypedGraph {
         Some(match op {
             Op::Input(_) | Op::Seq | Op::Fill | Op::Columns | Op::SqDist => return None,
             Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
+            Op::Routine(_) => return None,
             Op::Aggregate(_, axis) => first.reduced(axis),
             Op::Map(_) => Shape::broadcast(shapes()),
             Op::MatMul => Shape { rows: first.rows, cols: self[args[1]].shape.cols },

@@ -104,6 +104,7 @@ impl TypedGraph {
                 Op::Nrow => (Vec::new(), Immediate::Size(typed[args[0]].shape.rows)),
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
                 Op::Columns => (vec![args[0]], Immediate::Offset(constant as u64)),
+                Op::Routine(_) => (args, Immediate::None),
                 Op::Fill => (vec![args[0]], Immediate::None),
                 Op::Seq => {
                     let step = args.get(2).copied().unwrap_or_else(|| typed.literal(constant));

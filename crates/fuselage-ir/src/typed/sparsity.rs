@@ -12,6 +12,7 @@ impl TypedGraph {
             Op::Map(Func::Add | Func::Sub) | Op::Cbind => operands.all(|sparse| sparse),
             Op::Map(Func::Div) | Op::Transpose | Op::Columns => self[args[0]].sparse,
             Op::Map(func) => operands.filter(|&sparse| sparse).count() == 1 && self.keeps_zero(func, args),
+            Op::Routine(_) => false,
             Op::Diag => self[args[0]].shape.cols == Dim::ONE,
             Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
             Op::Aggregate(..) | Op::MatMul | Op::Dense | Op::SqDist => false,

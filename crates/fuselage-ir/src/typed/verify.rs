@@ -46,6 +46,7 @@ impl TypedGraph {
             Op::Cbind => shapes.iter().all(|&part| part.rows == shape.rows || part == Shape::SCALAR),
             Op::Diag => matches!(shapes[..], [arg] if spreads(arg.cols, arg.rows)),
             Op::Seq => shapes == [Shape::SCALAR; 2] && shape.cols == Dim::ONE,
+            Op::Routine(routine) => (1..=routine.arity()).contains(&args.len()),
             Op::SqDist => false,
             Op::Fill => shapes == [Shape::SCALAR],
             Op::Columns => matches!(

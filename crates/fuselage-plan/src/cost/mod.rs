@@ -3,6 +3,7 @@
 //! Time is measured in bytes: an operator that takes 1000 is as slow as moving 1000 bytes to or from memory.
 //! Regrouping, fusion, the kernel generator, `explain` and the profiler all take their figures from here.
 
+mod routine;
 mod tile;
 
 use std::iter::Sum;
@@ -153,7 +154,7 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
-        TileSums { .. } | ExpSums => 0,
+        TileSums { .. } | ExpSums | Routine(_) => 0,
     }
 }
 
@@ -171,7 +172,7 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
         Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
-        Broadcast | Slice(_) | Concat | Input(_) | View(_) | Gemm | WideConcat => 0,
+        Broadcast | Slice(_) | Concat | Input(_) | View(_) | Gemm | Routine(_) | WideConcat => 0,
     }
 }
 
@@ -302,13 +303,15 @@ impl<'a> Sizes<'a> {
     pub fn cost(&self, operator: &Operator) -> Cost {
         let arithmetic = match &operator.work {
             Work::Fused(fused) => self.arithmetic(fused),
+            Work::Routine(call) => self.routine(call),
             Work::Gemm(gemm) => {
                 let share = if gemm.is_symmetric() { 0.5 } else { 1.0 };
                 Cost::of_product(share * self.cells(&gemm.left) * self.count(gemm.right.shape.cols))
             }
         };
         let stored_bytes = self.distinct(operator.writes()).iter().map(|view| self.value_bytes(view)).sum();
-        Cost { loaded_bytes: self.loaded_bytes(operator), stored_bytes, launches: 1.0, ..arithmetic }
+        let loaded_bytes = self.loaded_bytes(operator);
+        [arithmetic, Cost { loaded_bytes, stored_bytes, launches: 1.0, ..Cost::default() }].into_iter().sum()
     }
 
     /// The views, without those that show the cells of an earlier one.

@@ -10,8 +10,8 @@ use crate::fuse::limits::{Body, Outcome};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::sparse::Probe;
 use crate::{
-    Entries, EntryId, EntryOp, EntryStep, Format, Fused, Gemm, Operator, Side, Sink, SinkKind, SparseView,
-    Step, StepId, StepOp, Template, View, Work,
+    Entries, EntryId, EntryOp, EntryStep, Format, Fused, Gemm, Operator, RoutineCall, Side, Sink, SinkKind,
+    SparseView, Step, StepId, StepOp, Template, View, Work,
 };
 
 pub(crate) fn assemble(
@@ -32,7 +32,11 @@ pub(crate) fn assemble(
             places.patterns[places.numbers[&pattern].0].format = exprs.patterns[pattern].format;
         }
 
-        let work = match group.product(exprs) {
+        let work = match group.sole_result(exprs) {
+            Some(id) if let Kind::Routine(routine) = exprs[id].kind => {
+                let operands = exprs[id].args.iter().map(|&arg| places.view(arg)).collect();
+                Work::Routine(RoutineCall { routine, operands, target: places.view(id) })
+            }
             Some(id) => {
                 let [left, right, target] =
                     [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));

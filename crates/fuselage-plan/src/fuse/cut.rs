@@ -18,6 +18,8 @@ pub(crate) enum Cut {
     AnotherPass,
     AfterLastRow,
     ByLibrary,
+    ByRoutine,
+    RoutineOperand,
     WideConcat,
     LibraryOperand,
     SideInput,
@@ -45,6 +47,8 @@ impl Cut {
             Self::AnotherPass => "its rows do not stay on the chip, so its readers take another pass",
             Self::AfterLastRow => "it is complete only after the last row",
             Self::ByLibrary => "both sides of the product are wide, so a library computes it",
+            Self::ByRoutine => "a routine computes it",
+            Self::RoutineOperand => "a routine reads it",
             Self::WideConcat => "it is a wide cbind, which is written part by part",
             Self::LibraryOperand => "a library product reads it",
             Self::SideInput => "a product needs all of it for each row",
@@ -166,6 +170,7 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
         Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
         TileSums { .. } | ExpSums => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),
+        Routine(_) => Some(Cut::ByRoutine),
         WideConcat => Some(Cut::WideConcat),
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_) => {
             None
@@ -185,6 +190,7 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
 fn reads_from_memory(reader: Kind) -> Cut {
     match reader {
         Kind::Gemm => Cut::LibraryOperand,
+        Kind::Routine(_) => Cut::RoutineOperand,
         Kind::RowMatMul => Cut::SideInput,
         Kind::TileMatMul { .. } | Kind::TileSums { .. } => Cut::TileOperand,
         Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => Cut::Gathered,

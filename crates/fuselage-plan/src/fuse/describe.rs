@@ -225,6 +225,7 @@ impl Writer<'_> {
                 compound(format!("{} %*% {}", transpose(&args[0].text), args[1].operand()))
             }
             Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
+            Kind::Routine(routine) => call(routine.spelling()),
             Kind::Concat | Kind::WideConcat => call("cbind"),
             Kind::Input(_) | Kind::View(_) => self.operand(id),
         };

@@ -43,10 +43,10 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// The product, if this is a library's operator.
-    pub fn product(&self, exprs: &Exprs) -> Option<ExprId> {
+    /// The only result, if this is the operator of a library or a routine.
+    pub fn sole_result(&self, exprs: &Exprs) -> Option<ExprId> {
         match self.body.outcomes[..] {
-            [Outcome::Reduction(id)] if exprs[id].kind == Kind::Gemm => Some(id),
+            [Outcome::Reduction(id)] if exprs[id].kind.stands_alone() => Some(id),
             _ => None,
         }
     }
@@ -119,10 +119,10 @@ impl Grouping<'_> {
     fn place(&mut self, outcome: Outcome, target: Destination) {
         let exprs = self.exprs;
         let rows = exprs[outcome.operands(exprs)[0]].shape.rows;
-        let by_library = matches!(outcome, Outcome::Reduction(id) if exprs[id].kind == Kind::Gemm);
+        let is_alone = matches!(outcome, Outcome::Reduction(id) if exprs[id].kind.stands_alone());
         let mut best = (None, self.addition(outcome, &Body::default()));
         best.1.cost += RATES.launch_bytes as f64;
-        for candidate in if by_library { Vec::new() } else { self.candidates(outcome, rows) } {
+        for candidate in if is_alone { Vec::new() } else { self.candidates(outcome, rows) } {
             let addition = self.addition(outcome, &self.groups[candidate].body);
             if addition.cost < best.1.cost && self.accepts(candidate, &addition) {
                 best = (Some(candidate), addition);
@@ -191,7 +191,7 @@ impl Grouping<'_> {
             cone.iter().flat_map(|id| self.users[id.index()].iter().rev().take(CANDIDATES).copied());
         let all: BTreeSet<usize> = related.chain(self.groups.len().checked_sub(1)).collect();
         let open = |&index: &usize| {
-            self.groups[index].rows == rows && self.groups[index].product(self.exprs).is_none()
+            self.groups[index].rows == rows && self.groups[index].sole_result(self.exprs).is_none()
         };
         all.into_iter().rev().filter(open).take(CANDIDATES).collect()
     }

@@ -153,6 +153,7 @@ impl<'a> Forms<'a> {
             {
                 Form::Columns
             }
+            Op::Routine(_) => Form::Whole,
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
             Op::Seq if args().any(|arg| arg.follows == Some(rows)) => Form::Rows,

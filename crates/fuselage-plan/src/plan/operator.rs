@@ -1,6 +1,6 @@
 //! The operators of a plan: what each back end has to run.
 
-use fuselage_ir::{Agg, Dim, Func, InputId};
+use fuselage_ir::{Agg, Dim, Func, InputId, Routine};
 
 use crate::{Entries, EntryId, EntryOp, Side, SparseView, View};
 
@@ -15,13 +15,15 @@ pub struct Operator {
     pub cuts: Vec<String>,
 }
 
-/// The two ways in which an operator runs.
+/// The ways in which an operator runs.
 #[derive(Clone, Debug)]
 pub enum Work {
     /// By generated code.
     Fused(Fused),
     /// By a library's matrix product.
     Gemm(Gemm),
+    /// By an algorithm of its own.
+    Routine(RoutineCall),
 }
 
 /// The kind of an operator.
@@ -37,6 +39,8 @@ pub enum Template {
     Outer,
     /// Cellwise work on the tiles of a wide product, or before one.
     Tile,
+    /// A fixed sequence of kernels or library calls.
+    Routine,
     /// A library call.
     Library,
 }
@@ -50,9 +54,23 @@ impl Template {
             Self::Row => "row",
             Self::Outer => "outer",
             Self::Tile => "tile",
+            Self::Routine => "routine",
             Self::Library => "library",
         }
     }
+}
+
+/// `target = routine(operands)`.
+///
+/// All views are dense, have the plan's precision and may have any strides. `target` overlaps no operand, and no count is 0.
+#[derive(Clone, Debug)]
+pub struct RoutineCall {
+    /// The algorithm.
+    pub routine: Routine,
+    /// The operands whose cells it reads.
+    pub operands: Vec<View>,
+    /// The result.
+    pub target: View,
 }
 
 /// `target = left %*% right`.
@@ -93,7 +111,7 @@ impl Gemm {
 /// A stored result may lie exactly on a loaded view, so a cell is loaded before it is stored.
 #[derive(Clone, Debug)]
 pub struct Fused {
-    /// Any but Library.
+    /// Any but Routine and Library.
     pub template: Template,
     /// The number of rows. Neither it nor any width is 0: the planner folds work on empty matrices away.
     pub rows: Dim,
@@ -304,6 +322,15 @@ impl Operator {
         match &self.work {
             Work::Fused(fused) => fused.template,
             Work::Gemm(_) => Template::Library,
+            Work::Routine(_) => Template::Routine,
+        }
+    }
+
+    /// Whether a GPU runs it by generated kernels rather than by a library.
+    pub fn has_kernel(&self) -> bool {
+        match &self.work {
+            Work::Fused(_) | Work::Routine(_) => true,
+            Work::Gemm(_) => false,
         }
     }
 
@@ -316,6 +343,7 @@ impl Operator {
                 .chain(fused.sparse_reads.iter().copied())
                 .collect(),
             Work::Gemm(product) => vec![product.left, product.right],
+            Work::Routine(call) => call.operands.clone(),
         }
     }
 
@@ -324,6 +352,7 @@ impl Operator {
         match &self.work {
             Work::Fused(fused) => fused.sinks.iter().map(|sink| sink.target).collect(),
             Work::Gemm(product) => vec![product.target],
+            Work::Routine(call) => vec![call.target],
         }
     }
 }

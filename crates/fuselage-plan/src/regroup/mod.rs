@@ -128,6 +128,7 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             | Op::Literal(_)
             | Op::Nrow
             | Op::Ncol
+            | Op::Routine(_)
             | Op::SqDist
             | Op::Seq => false,
         };

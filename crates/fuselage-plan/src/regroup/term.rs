@@ -211,6 +211,7 @@ impl Regrouper<'_> {
                 terms.extend(if func == Func::Sub { negated(right).collect() } else { right });
                 vec![terms]
             }
+            Op::Routine(_) => return None,
             Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::SqDist | Op::Seq => {
                 return None;
             }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Index;
 
-use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Shape, Storage};
+use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Routine, Shape, Storage};
 
 use crate::fuse::cut::never_fused;
 use crate::plan::memory::Subview;
@@ -75,6 +75,7 @@ pub(crate) enum Kind {
     ExpSums,
     /// A product by a library.
     Gemm,
+    Routine(Routine),
     /// A `cbind` whose parts are each written to their place.
     WideConcat,
 }
@@ -83,6 +84,11 @@ impl Kind {
     /// Whether a reader can compute the value itself, row by row, instead of loading it.
     pub fn is_fusable(self) -> bool {
         !self.is_given() && never_fused(self).is_none()
+    }
+
+    /// Whether its operator has no other result.
+    pub fn stands_alone(self) -> bool {
+        matches!(self, Self::Gemm | Self::Routine(_))
     }
 
     /// Whether it is a product that is computed tile by tile.
@@ -134,6 +140,7 @@ impl Expr {
         use Kind::*;
         match self.kind {
             View(_) | Gemm | Lookup(_) | Gather | Sddmm | TileMatMul { .. } => 0,
+            Routine(_) => 0,
             RowMatMul | Spmm(_) | TileSums { .. } => 1,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
             Map(_)

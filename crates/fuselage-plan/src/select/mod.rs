@@ -3,6 +3,7 @@
 pub(crate) mod dense;
 pub(crate) mod expr;
 mod product;
+mod routine;
 pub(crate) mod search;
 pub(crate) mod sparse;
 mod tile;
@@ -157,6 +158,7 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Seq
         | Op::Fill
         | Op::Aggregate(..)
+        | Op::Routine(_)
         | Op::MatMul
         | Op::SqDist
         | Op::Dense => {
@@ -188,6 +190,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
         Op::Aggregate(agg, axis) => {
             exprs.sparse_aggregate(agg, axis, args[0]).unwrap_or_else(|| exprs.aggregate(agg, axis, args[0]))
         }
+        Op::Routine(routine) => exprs.routine(routine, args, shape),
         Op::MatMul => exprs.product(args[0], args[1]),
         Op::Transpose => exprs.transpose(args[0]),
         Op::Cbind => exprs.cbind(args, shape),

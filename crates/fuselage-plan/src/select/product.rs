@@ -52,8 +52,8 @@ impl Exprs<'_> {
         product
     }
 
-    /// `value` with cells of the plan's precision, which is all that the libraries take.
-    fn widened(&mut self, value: ExprId) -> ExprId {
+    /// `value` with cells of the plan's precision, which is all that libraries and routines take.
+    pub fn widened(&mut self, value: ExprId) -> ExprId {
         if self.storage(value) == self.precision().storage() {
             return value;
         }

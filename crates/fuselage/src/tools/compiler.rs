@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use fuselage_codegen::{Generator, Kernel};
 use fuselage_cuda::{Driver, Nvrtc, Target, Toolchain, Version, in_parallel};
-use fuselage_plan::Work;
 
 use crate::statistics::Totals;
 use crate::tools::description;
@@ -97,7 +96,7 @@ impl Compiler {
             description::plan(graph, self.options.precision, self.options.gpu_target(arch), inputs)?;
         self.totals.plans.add(1);
         let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
-        for operator in plan.operators.iter().filter(|operator| matches!(operator.work, Work::Fused(_))) {
+        for operator in plan.operators.iter().filter(|operator| operator.has_kernel()) {
             let kernel = self.generator.kernel(&plan, operator)?;
             if sources.insert(kernel.code().to_owned()) {
                 kernels.push(kernel);

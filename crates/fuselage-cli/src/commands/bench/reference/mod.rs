@@ -6,6 +6,7 @@
 
 mod cell;
 mod entries;
+mod routines;
 mod stream;
 
 use fuselage::Graph;
@@ -72,6 +73,7 @@ impl<'a> Reference<'a> {
             this.whole[id] = match (node.op, &node.args[..]) {
                 (Op::Transpose, &[operand]) if read[id] => Some(this.transpose(operand)?),
                 (Op::Transpose, _) => None,
+                (Op::Routine(routine), operands) => Some(this.routine(routine, operands)?),
                 (Op::Aggregate(agg, axis @ (Axis::All | Axis::Columns)), &[operand]) => {
                     Some(this.aggregate(agg, axis, operand)?)
                 }

@@ -243,6 +243,7 @@ impl<'a> Stream<'a> {
                 false => Cell::default(),
             }),
             Op::Dense | Op::Fill => table((rows, cols), |row, col| operand(0).at(row, col)),
+            Op::Routine(_) => unreachable!("the result of a routine is kept"),
             Op::Transpose => unreachable!("a transpose whose rows are read is kept"),
         }
     }

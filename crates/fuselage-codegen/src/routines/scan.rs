@@ -1,0 +1,79 @@
+//! The scan of `scan.cuh`: running totals down columns.
+
+use fuselage_ir::Routine;
+use fuselage_plan::{RoutineCall, Strided};
+
+use super::{Launches, Sequence, Source};
+
+const THREADS: u64 = 256;
+const REGISTERS: u64 = 40;
+/// The widest strip whose columns each have threads enough to read a level of the tree at once.
+const MAX_TALL_WIDTH: u64 = 32;
+/// The tree's first words hold the count of the tiles that have been handed out.
+const TICKET_WORDS: u64 = 2;
+
+/// The sizes of a scan's rule.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scan {
+    pub cell_bytes: u64,
+    pub state_words: u64,
+}
+
+impl Scan {
+    /// The rows that a thread adds up.
+    fn run(self) -> u64 {
+        128 / self.cell_bytes + 1
+    }
+
+    /// Adds the entry points.
+    pub fn write(self, source: &mut Source, rule: &str) {
+        source.fill();
+        source.set("rule", rule);
+        source.part("scan.cu", "scan.cuh");
+        source.entry(
+            "fuselage_scan",
+            THREADS,
+            REGISTERS,
+            THREADS * (self.run() * self.cell_bytes + 8 * self.state_words),
+        );
+    }
+
+    /// Adds the launches for a matrix of this shape. `to` may be `from`.
+    pub fn launch(
+        self,
+        sequence: &mut Sequence,
+        [from, to]: [Strided; 2],
+        (rows, cols): (u64, u64),
+        exclusive: bool,
+    ) {
+        if rows == 0 || cols == 0 {
+            return;
+        }
+        let strips = cols.div_ceil(MAX_TALL_WIDTH.max(THREADS / rows.div_ceil(self.run())));
+        let width = cols.div_ceil(strips);
+        let tiles = rows.div_ceil(THREADS / width * self.run());
+        // Each level of the tree is at most an eighth of the one below.
+        let words = TICKET_WORDS + (tiles + tiles / 7) * cols * self.state_words;
+        let tree = if tiles > 1 { sequence.filled(words, u64::MAX) } else { 0 };
+        let places = [from, to].map(|place| [place.address, place.row_stride, place.col_stride]);
+        let parameters = [places.as_flattened(), &[rows, cols, width, exclusive.into(), tree]].concat();
+        sequence.push("fuselage_scan", tiles * cols.div_ceil(width), &parameters);
+    }
+}
+
+/// `cumsum` and its like.
+pub(super) fn cumulate(source: &mut Source, call: &RoutineCall) -> Launches {
+    let (rule, state_words) = match call.routine {
+        Routine::Cumprod => ("fl::RunningProduct<real>", 2),
+        Routine::Cummin => ("fl::RunningExtreme<real, false>", 1),
+        Routine::Cummax => ("fl::RunningExtreme<real, true>", 1),
+        _ => ("fl::RunningSum<real, double>", 1),
+    };
+    let (scan, from, to) =
+        (Scan { cell_bytes: source.real.bytes(), state_words }, call.operands[0], call.target);
+    scan.write(source, rule);
+    Launches::new(move |frame, sequence| {
+        let shape = (frame.count(from.shape.rows), frame.count(from.shape.cols));
+        scan.launch(sequence, [frame.locate(&from), frame.locate(&to)], shape, false);
+    })
+}

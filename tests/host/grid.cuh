@@ -1,0 +1,39 @@
+// Stands in for headers/grid.cuh. A thread runs alone until it waits, so plain arithmetic is atomic.
+#pragma once
+#include "machine.cuh"
+
+extern "C" double frexp(double, int*);
+extern "C" double ldexp(double, int);
+
+namespace fl {
+
+inline unsigned count_atomically(unsigned* at, unsigned more) { return (*at += more) - more; }
+inline host::Word count_atomically(host::Word* at, host::Word more) { return (*at += more) - more; }
+
+template <class T> void lower_atomically(T* at, T value) {
+    static_assert(__is_same(T, unsigned) || __is_same(T, host::Word));
+    *at = value < *at ? value : *at;
+}
+
+constexpr host::Word UNPUBLISHED = ~0ull;
+
+inline void publish_word(host::Word* at, host::Word word) { *at = word; }
+
+// Blocks run one after the other, so a word that is not there will never come.
+inline host::Word await_word(const host::Word* at) {
+    if (*at == UNPUBLISHED) host::fail("a block waits for one that has not started");
+    return *at;
+}
+
+template <int BITS> HOST_UNCHECKED unsigned matching_lanes(unsigned digit) {
+    const auto lanes = host::share_in_warp({digit}, __builtin_return_address(0));
+    unsigned alike = 0;
+    for (int lane = 0; lane < 32; ++lane) alike |= unsigned((lanes.at[lane][0] ^ digit) % (1u << BITS) == 0) << lane;
+    return alike;
+}
+
+inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+
+template <class To, class From> To same_bits(From from) { return __builtin_bit_cast(To, from); }
+
+}  // namespace fl
