@@ -72,6 +72,8 @@ pub struct Call {
     pub inputs: Vec<(String, Input)>,
     /// Stated results. Other outputs are compared with the reference.
     pub expected: Vec<(String, Output)>,
+    /// A part of the error that the device must raise, in place of results.
+    pub failure: Option<String>,
     /// The relative tolerance for stated results, if not the usual one. 0 asks for the same bits.
     pub tolerance: Option<f64>,
     /// Outputs that go to the caller's memory, laid out like this.

@@ -49,6 +49,16 @@ fn compare(
     .into())
 }
 
+/// Checks the results of a call, or else that it fails as it should.
+pub fn check_outcome(case: &Case, graph: &Graph, call: &Call, outcome: Result<Vec<Output>>) -> Result {
+    match (&call.failure, outcome) {
+        (None, results) => check(case, graph, call, &results?),
+        (Some(words), Err(error)) if error.to_string().contains(words) => Ok(()),
+        (Some(words), Err(error)) => Err(format!("the error is {error:?}, without {words:?}").into()),
+        (Some(words), Ok(_)) => Err(format!("it does not fail with {words:?}").into()),
+    }
+}
+
 /// Checks the outputs of a call, in the order of `graph`, against their stated values or else the reference.
 pub fn check(case: &Case, graph: &Graph, call: &Call, results: &[Output]) -> Result {
     let format = Format::of(case.precision);

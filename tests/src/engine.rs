@@ -85,8 +85,8 @@ impl Engines {
         check_all(cases, |_, case| {
             let (engine, program) = self.compile(case)?;
             let check = |_, call: &Call| {
-                let results = Uploaded::new(engine, &program, call)?.run(case)?;
-                compare::check(case, program.graph(), call, &results)
+                let results = Uploaded::new(engine, &program, call)?.run(case);
+                compare::check_outcome(case, program.graph(), call, results)
             };
             case.each_call(check).map(drop)
         });

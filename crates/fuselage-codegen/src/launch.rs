@@ -1,7 +1,7 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
 use fuselage_ir::{Dim, InputId};
-use fuselage_plan::{Frame, PatternId, View};
+use fuselage_plan::{FaultId, Frame, PatternId, View};
 
 use crate::builder::Field;
 use crate::routines::{Launches, Sequence};
@@ -97,6 +97,8 @@ pub(crate) enum Parameter {
     Number(InputId),
     Count(Dim),
     Pattern(PatternId, Field),
+    FaultRecord,
+    FaultNumber(FaultId),
     Scratch,
     Blocks,
     Parts,
@@ -275,6 +277,8 @@ impl Kernel {
             Parameter::ColumnStride(view) => frame.locate(view).col_stride,
             Parameter::Number(input) => frame.number(*input).to_bits(),
             Parameter::Count(dim) => frame.count(*dim),
+            Parameter::FaultRecord => frame.faults.record,
+            Parameter::FaultNumber(fault) => frame.fault_number(*fault),
             Parameter::Scratch => scratch,
             Parameter::Blocks => launch.main_blocks,
             Parameter::Pattern(pattern, field) => field.of(&frame.patterns[pattern.0]),

@@ -104,6 +104,7 @@ impl Cpu {
     /// that buffer's shape, pitch and storage, aligned to one cell, and each of its patterns must be as the plan
     /// describes it. Nothing else may write to a buffer, or read
     /// an output or a temporary, during the call. An output may overlap an input only as the plan allows.
+    /// If the plan can fail, the frame must have a record for that.
     pub unsafe fn run(&self, executable: &Executable, frame: &Frame) -> Result<(), Error> {
         // SAFETY: the caller's promises are passed on.
         unsafe { self.run_some(0..executable.stages.len(), executable, frame) }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUresult};
 use fuselage_codegen::{Generator, Kernel};
-use fuselage_plan::{Frame, Plan, Work};
-use fuselage_runtime::{Device, Launch, MemoryUse, Opaque, Schedule, Timer};
+use fuselage_plan::{FaultRecord, Frame, Plan, Work};
+use fuselage_runtime::{Device, FAULT_RECORDS, Launch, MemoryUse, Opaque, Schedule, Timer};
 
 use crate::compile::disk::Key;
 use crate::compile::registry::Registry;
@@ -22,6 +22,7 @@ use crate::libraries::blas::Blas;
 use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
 use crate::memory::copy_stream::CopyStream;
+use crate::memory::faults::PinnedRecords;
 use crate::memory::staging::{STAGE_BYTES, Staging};
 use crate::sequence::EntryPoints;
 use crate::{DeviceInfo, Error, Result, StreamRef, Toolchain, in_parallel};
@@ -39,6 +40,7 @@ pub struct Gpu {
     pub(crate) registry: Registry<Module>,
     staging: Staging,
     copies: CopyStream,
+    faults: OnceLock<PinnedRecords>,
     pub(crate) library_path: Option<PathBuf>,
 }
 
@@ -60,6 +62,7 @@ impl Gpu {
             registry,
             staging,
             copies: CopyStream::default(),
+            faults: OnceLock::new(),
             library_path,
         })
     }
@@ -155,6 +158,14 @@ impl Device for Gpu {
         }
         // Registered host memory may have another address on the device.
         status.check("cuPointerGetAttribute").map(|()| mapped == address)
+    }
+
+    fn fault_records(&self) -> Result<Option<&[FaultRecord; FAULT_RECORDS]>> {
+        if self.faults.get().is_none() {
+            // Of two threads that race here, the second frees its records again.
+            drop(self.faults.set(PinnedRecords::new(&self.stream)?));
+        }
+        Ok(self.faults.get().map(PinnedRecords::get))
     }
 
     fn prepare(&self, plan: &Plan) -> Result<Opaque> {

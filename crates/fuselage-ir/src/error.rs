@@ -45,6 +45,13 @@ impl Error {
         Self { span: span.into(), line_and_column: None, ..self }
     }
 
+    /// The same error in other words.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn reworded(&self, message: String) -> Self {
+        Self { message, ..*self }
+    }
+
     /// The cause.
     #[doc(hidden)]
     pub fn kind(&self) -> ErrorKind {
@@ -77,6 +84,14 @@ impl Error {
             self.line_and_column = lines.last().map(|(index, line)| (index + 1, line.chars().count() + 1));
         }
         self
+    }
+}
+
+impl crate::Graph {
+    /// Adds the line and column that an error's span has in this graph's script.
+    #[doc(hidden)]
+    pub fn locate(&self, error: Error) -> Error {
+        error.within(self.script.as_deref().unwrap_or_default())
     }
 }
 

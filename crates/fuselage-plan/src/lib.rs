@@ -24,6 +24,7 @@ pub use cost::{Cost, Rates, Sizes};
 pub use fuse::limits::NARROW;
 pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
+pub use plan::fault::{Fault, FaultId, FaultMemory, FaultRecord};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
 pub use plan::operator::{
     Fused, Gemm, Operator, RoutineCall, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
@@ -52,6 +53,7 @@ impl Plan {
 
         let mut plan = Self::lower(verified("regroup", typed), signature);
         (plan.notes, plan.rewrites, plan.check, plan.choice) = (notes, rewrites, check, choice);
+        plan.faults.iter_mut().for_each(|fault| fault.locate(graph));
         Ok(plan)
     }
 
@@ -70,7 +72,8 @@ impl Plan {
         let groups = fuse::group::group(exprs, &mut cuts, bindings, &buffers.copies);
         buffers.add_temporaries(&groups);
         let operators = fuse::assemble::assemble(exprs, graph, &cuts, &groups, &mut buffers);
-        let plan = Self::from_parts(graph, signature, buffers.buffers, buffers.patterns, operators);
+        let mut plan = Self::from_parts(graph, signature, buffers.buffers, buffers.patterns, operators);
+        plan.faults.clone_from(&exprs.faults);
         debug_assert_eq!(plan.verify(signature.arguments), Ok(()));
         plan
     }

@@ -7,10 +7,13 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fuselage_plan::{Frame, Plan};
+use fuselage_plan::{FaultRecord, Frame, Plan};
 use smallvec::SmallVec;
 
 use crate::{Region, Result, Source};
+
+/// The fault records of a device whose calls return before they are done.
+pub const FAULT_RECORDS: usize = 64;
 
 /// Data that only the device that made it can read.
 pub type Opaque = Arc<dyn Any + Send + Sync>;
@@ -92,6 +95,11 @@ pub trait Device: Any + Send + Sync {
     /// Whether its kernels can use this address, as far as it can tell.
     fn can_reach(&self, _address: u64) -> Result<bool> {
         Ok(true)
+    }
+
+    /// Records that its kernels and the host both reach. None if its work is done when a call returns.
+    fn fault_records(&self) -> Result<Option<&[FaultRecord; FAULT_RECORDS]>> {
+        Ok(None)
     }
 
     /// Generates, compiles and loads the code of a plan.

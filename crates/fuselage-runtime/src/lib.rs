@@ -13,7 +13,9 @@ mod pool;
 mod region;
 
 pub use counter::Counter;
-pub use device::{Device, Graph, Launch, Lifetime, MemoryUse, Opaque, Schedule, Streams, Timer};
+pub use device::{
+    Device, FAULT_RECORDS, Graph, Launch, Lifetime, MemoryUse, Opaque, Schedule, Streams, Timer,
+};
 pub use error::{Error, Result};
 pub use pool::{Block, Pool, Source};
 pub use region::{Panel, Region};

@@ -13,6 +13,7 @@ use fuselage_runtime::Pool;
 
 use crate::per_thread::PerThread;
 use crate::program::call::Call;
+use crate::program::faults::Faults;
 use crate::statistics::Totals;
 use crate::tools::profile::Profile;
 use crate::{Device, ErrorKind, Options, Result, options};
@@ -30,6 +31,7 @@ pub(crate) struct Core {
     pub target: Target,
     pub pool: Pool,
     pub totals: Totals,
+    pub faults: Faults,
     /// The calls so far of each thread that is inside [`Engine::capture`](crate::Engine::capture).
     pub recordings: PerThread<Vec<Call>>,
     pub profiles: PerThread<Profile>,
@@ -95,6 +97,7 @@ impl Core {
             pool: Pool::new(backend.memory(), limit, capacity / SPARE_DIVISOR)
                 .exact(options.allocates_exactly()),
             totals,
+            faults: Faults::default(),
             backend,
             recordings: PerThread::default(),
             profiles: PerThread::default(),

@@ -153,10 +153,11 @@ impl Engine {
         Matrix::borrow(&self.core, memory, Some(Box::new(owner)))
     }
 
-    /// Waits for all calls so far.
+    /// Waits for all calls so far. It fails if one of this thread's has met a bad value, such as an index out of range.
     pub fn synchronize(&self) -> Result<()> {
         recording::refuse(&self.core, "waiting")?;
-        Ok(self.core.backend.synchronize()?)
+        self.core.backend.synchronize()?;
+        self.core.report_faults(0)
     }
 
     /// Gives the memory that is kept for reuse back to the driver or the system. It may wait for queued calls.
@@ -176,7 +177,8 @@ impl Engine {
         recording::refuse(&self.core, "timing")?;
         let timer = self.core.backend.start_timer()?;
         calls()?;
-        Ok(timer()?)
+        let time = timer()?;
+        self.core.report_faults(0).map(|()| time)
     }
 }
 

@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A script, a builder's calls or a JSON graph are not a valid program.
     Script,
-    /// Shapes do not fit together.
+    /// Shapes do not fit together, or a value such as an index does not fit its operation.
     Shape,
     /// A program or a declared size is too large.
     Limit,

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use fuselage_codegen::{Arch, Generator, Kernel};
 use fuselage_ir::{Graph, Precision};
-use fuselage_plan::{Frame, Gemm, Memory, Placement, Role, View, Work};
+use fuselage_plan::{FaultMemory, FaultRecord, Frame, Gemm, Memory, Placement, Role, View, Work};
 use rayon::prelude::*;
 
 use self::build::Workshop;
@@ -42,8 +42,8 @@ pub fn check(cases: &[Case], arch: Arch, root: &Path) {
             let descending = (index + usize::from(case.precision == Precision::F32)) % 2 == 1;
             let mut runner =
                 Runner { device: &mut device, workshop: &workshop, descending, buffers: Vec::new() };
-            let results = runner.run(case, &graph, call, &compiled[index])?;
-            compare::check(case, &graph, call, &results)
+            let results = runner.run(case, &graph, call, &compiled[index]);
+            compare::check_outcome(case, &graph, call, results)
                 .map_err(|why| format!("{why}{}", listing(&compiled[index], &workshop)).into())
         };
         case.each_call(run).map(drop)
@@ -125,7 +125,10 @@ impl Runner<'_> {
             pitch: footprint.pitch as u64,
         };
         let memory: Vec<Memory> = self.buffers.iter().map(place).collect();
-        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &places };
+        let faults = FaultMemory { record: self.device.allocate(size_of::<FaultRecord>())?, first_number: 1 };
+        self.device.write(faults.record, &[0; size_of::<FaultRecord>()])?;
+        arrays.push(faults.record);
+        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &places, faults };
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Gemm(product) => self.multiply(product, &frame)?,
@@ -134,6 +137,10 @@ impl Runner<'_> {
             }
         }
 
+        let record = self.device.read(faults.record, size_of::<FaultRecord>())?;
+        if let Some(fault) = usize::from_ne_bytes(record[..8].try_into()?).checked_sub(1) {
+            return Err(plan.faults[fault].error(f64::from_ne_bytes(record[8..].try_into()?)).into());
+        }
         for (name, address, bytes) in uploads {
             if self.device.read(address, bytes.len())? != bytes {
                 return Err(

@@ -131,6 +131,7 @@ fn read_line(line: &str, case: &mut Case, call: &mut Call) -> Result {
         ("tiled", "") => case.eager_tiles = true,
         ("atomics", which @ ("on" | "off")) => case.atomics = which == "on",
         ("ops", templates) => call.operators = Some(words(templates)),
+        ("fails", words) => call.failure = Some(words.to_owned()),
         ("exact", "") => call.tolerance = Some(0.0),
         ("tolerance", relative) => call.tolerance = Some(relative.parse()?),
         ("in", rest) => {

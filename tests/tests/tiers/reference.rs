@@ -17,6 +17,12 @@ fn check_values(cases: &[Case]) {
     check_all(cases, |_, case| {
         let graph = case.graph()?;
         case.each_call(|_, call| {
+            if call.failure.is_some() {
+                return reference::run(&graph, call, case.precision)
+                    .err()
+                    .map(drop)
+                    .ok_or("it does not fail".into());
+            }
             let results: Vec<_> =
                 reference::run(&graph, call, case.precision)?.iter().map(Value::output).collect();
             compare::check(case, &graph, call, &results)

@@ -1,5 +1,6 @@
 //! Collects a kernel's parameters and statements, and writes the statements that all templates share.
 
+mod fault;
 mod operand;
 mod pattern;
 mod reduction;

@@ -114,6 +114,7 @@ impl Bound {
             buffers: &self.plan.buffers,
             memory: &self.memory,
             patterns: &[],
+            faults: fuselage_plan::FaultMemory::default(),
         };
         // SAFETY: each buffer was made to the plan's measure.
         unsafe { cpu.run(&self.executable, &frame) }.unwrap();

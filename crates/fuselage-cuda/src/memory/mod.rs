@@ -1,6 +1,7 @@
 //! Device memory: its source for a pool, and copies of rectangles.
 
 pub(crate) mod copy_stream;
+pub(crate) mod faults;
 pub(crate) mod staging;
 
 use std::ptr;

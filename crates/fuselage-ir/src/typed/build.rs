@@ -8,7 +8,7 @@ impl TypedGraph {
     pub fn push(&mut self, op: Op, args: Vec<NodeId>, immediate: Immediate, shape: Shape) -> NodeId {
         let sparse = self.is_sparse(op, &args);
         *self.known.entry((op.key(), args.clone(), immediate, shape)).or_insert_with(|| {
-            self.nodes.push(TypedNode { op, args, immediate, shape, sparse, name: None });
+            self.nodes.push(TypedNode { op, args, immediate, shape, sparse, name: None, span: None });
             NodeId(self.nodes.len() - 1)
         })
     }
@@ -27,6 +27,7 @@ impl TypedGraph {
         let args = node.args.iter().copied().map(operand).collect();
         let id = self.push(node.op, args, immediate, node.shape.map(size));
         self.suggest_name(id, node.name.clone());
+        self.suggest_span(id, node.span);
         id
     }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use self::text::columns_text;
 use crate::op::OpKey;
-use crate::{Argument, Dim, Error, Graph, Guard, InputId, NodeId, Op, Shape};
+use crate::{Argument, Dim, Error, Graph, Guard, InputId, NodeId, Op, Shape, Span};
 
 /// What an operation knows without reading an operand's cells. It stands for the operands that only give sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +44,8 @@ pub struct TypedNode {
     pub sparse: bool,
     /// The first variable that the script assigned it to.
     pub name: Option<Arc<str>>,
+    /// Its place in the script, for the errors that it may raise as it runs.
+    pub span: Option<Span>,
 }
 
 /// One input of a typed graph. No node need read it.
@@ -120,6 +122,7 @@ impl TypedGraph {
                 op => typed.push(op, args, immediate, shape),
             };
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));
+            typed.suggest_span(id, node.span);
             ids.push(id);
         }
         typed.outputs = graph.outputs.iter().map(|(name, node)| (name.clone(), ids[node.0])).collect();
@@ -139,6 +142,11 @@ impl TypedGraph {
     /// Gives a node a name, unless it has one.
     pub fn suggest_name(&mut self, id: NodeId, name: Option<Arc<str>>) {
         self.nodes[id.0].name = self.nodes[id.0].name.take().or(name);
+    }
+
+    /// Gives a node a place in the script, unless it has one.
+    pub fn suggest_span(&mut self, id: NodeId, span: Option<Span>) {
+        self.nodes[id.0].span = self.nodes[id.0].span.or(span);
     }
 
     /// The nodes that `roots` depend on, in the order in which a left-to-right walk finishes them. The walk does

@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Argument, Dim, InputId, Shape, Storage};
 
-use crate::{PatternId, PatternMemory};
+use crate::{FaultMemory, PatternId, PatternMemory};
 
 /// The position of a buffer in its plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -176,6 +176,8 @@ pub struct Frame<'a> {
     pub memory: &'a [Memory],
     /// The place of each of the plan's patterns.
     pub patterns: &'a [PatternMemory],
+    /// Where its faults go.
+    pub faults: FaultMemory,
 }
 
 impl Frame<'_> {

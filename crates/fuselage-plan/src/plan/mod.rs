@@ -1,6 +1,7 @@
 //! A plan: the operators that compute a graph for a family of calls.
 
 pub(crate) mod entries;
+pub(crate) mod fault;
 pub(crate) mod memory;
 pub(crate) mod operator;
 pub(crate) mod pattern;
@@ -13,8 +14,8 @@ use crate::buffers::reusable_outputs;
 use crate::regroup::Choice;
 use crate::signature::row_class;
 use crate::{
-    Buffer, BufferId, Check, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target, View,
-    Work,
+    Buffer, BufferId, Check, Fault, Operator, Pattern, Placement, Role, Signature, SinkKind, StepOp, Target,
+    View, Work,
 };
 
 /// The operators that compute a graph, in the order in which they run.
@@ -37,6 +38,8 @@ pub struct Plan {
     pub check: Option<Check>,
     /// Sentences on what the script probably does not mean.
     pub notes: Vec<String>,
+    /// What its operators may find wrong as they run.
+    pub faults: Vec<Fault>,
     /// None if the graph has only one form.
     pub(crate) choice: Option<Arc<Choice>>,
     /// The device that it was made for.
@@ -66,12 +69,18 @@ impl Plan {
             rewrites: Vec::new(),
             check: None,
             notes: Vec::new(),
+            faults: Vec::new(),
             choice: None,
             target: signature.target,
             guards: graph.inputs.iter().map(|input| input.guard).collect(),
             matrices: matrices(signature).collect(),
             output_placements: signature.outputs.to_vec(),
         }
+    }
+
+    /// Whether a call can fail on the device, as for a bad index. A GPU reports that at the next wait.
+    pub fn can_fail(&self) -> bool {
+        !self.faults.is_empty()
     }
 
     /// Whether planning for this call would give this very plan.

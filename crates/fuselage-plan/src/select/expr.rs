@@ -11,7 +11,7 @@ use crate::plan::memory::Subview;
 use crate::select::search::Choices;
 use crate::select::sparse::{Patterns, Probe};
 use crate::signature::{Signature, row_class};
-use crate::{PatternId, SumsForm};
+use crate::{Fault, FaultId, PatternId, SumsForm};
 
 /// The position of an expression. Operands come before their readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -176,6 +176,7 @@ pub(crate) struct Exprs<'a> {
     /// Whether each expression is computed in tiles.
     tiled: Vec<bool>,
     pub choices: Choices,
+    pub faults: Vec<Fault>,
     /// Whether cellwise work on a column and a row is tiled, once that has come up.
     pub tiles_outer_work: Option<bool>,
     /// Whether rows that fit one tile are aggregated within it, once that has come up.
@@ -197,6 +198,7 @@ impl<'a> Exprs<'a> {
             over_support: Vec::new(),
             tiled: Vec::new(),
             choices: Choices::default(),
+            faults: Vec::new(),
             tiles_outer_work: None,
             reduces_in_tiles: None,
         }
@@ -235,6 +237,13 @@ impl<'a> Exprs<'a> {
 
     pub fn literal(&mut self, value: f64) -> ExprId {
         self.intern(Kind::Literal(value.to_bits()), Vec::new(), Shape::SCALAR)
+    }
+
+    /// Adds a fault that an operator of the plan may raise.
+    #[allow(dead_code)]
+    pub fn fault(&mut self, fault: Fault) -> FaultId {
+        self.faults.push(fault);
+        FaultId(self.faults.len() - 1)
     }
 
     pub fn len(&self) -> usize {

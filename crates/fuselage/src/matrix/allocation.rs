@@ -2,12 +2,14 @@
 //!
 //! A GPU's stream runs one piece of work at a time. On the CPU each caller's thread does its own, under locks.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use fuselage_runtime::interrupt::interruptible;
 use fuselage_runtime::{Block, MemoryUse, Streams};
 
 use crate::backend::Core;
+use crate::program::faults::Records;
 use crate::{InlineVec, Result};
 
 /// A value of the caller's that keeps borrowed memory alive.
@@ -21,6 +23,8 @@ pub(crate) struct Allocation {
     /// The stream on which the owner of borrowed memory uses it.
     pub stream: Option<u64>,
     lock: RwLock<()>,
+    /// The [`Records`] of the calls that its content was computed from.
+    suspects: AtomicU64,
 }
 
 impl Allocation {
@@ -35,13 +39,26 @@ impl Allocation {
                 owner: None,
                 stream: None,
                 lock: RwLock::new(()),
+                suspects: AtomicU64::new(0),
             }),
             address,
         ))
     }
 
     pub fn borrowed(core: &Arc<Core>, stream: Option<u64>, owner: Option<Owner>) -> Arc<Self> {
-        Arc::new(Self { core: core.clone(), block: None, owner, stream, lock: RwLock::new(()) })
+        Arc::new(Self {
+            core: core.clone(),
+            block: None,
+            owner,
+            stream,
+            lock: RwLock::new(()),
+            suspects: AtomicU64::new(0),
+        })
+    }
+
+    /// After a wait, gives the fault of a call that this memory's content depends on, or that this thread launched.
+    pub fn report_faults(&self) -> Result<()> {
+        self.core.report_faults(self.suspects.load(Relaxed))
     }
 
     /// Runs host code that reads or writes this memory, with conflicting work kept out.
@@ -88,6 +105,14 @@ impl Uses {
         all.sort_unstable_by_key(|(allocation, access)| (Arc::as_ptr(allocation), *access));
         all.dedup_by_key(|(allocation, _)| Arc::as_ptr(allocation));
         Self(all)
+    }
+
+    /// Marks what is written as depending on these records, and on those of all that is used.
+    pub fn pass_on(&self, own: Records) {
+        let all = self.0.iter().fold(own, |all, (allocation, _)| all | allocation.suspects.load(Relaxed));
+        for (allocation, _) in self.0.iter().filter(|(_, access)| *access == Access::Write) {
+            allocation.suspects.fetch_or(all, Relaxed);
+        }
     }
 
     pub fn single(allocation: &Arc<Allocation>, access: Access) -> Self {

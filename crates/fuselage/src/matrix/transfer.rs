@@ -95,6 +95,7 @@ impl Matrix {
         self.begin(&rows, Access::Read)?;
         let (start, mut converted) = (rows.start, Vec::new());
         let mut deliver = |tile: Tile, stored: &[u8]| {
+            self.allocation.report_faults()?;
             let first = (tile.row - start) * self.cols() + tile.col;
             if self.is_stored_as::<T>() {
                 return drain(first, cast_slice(stored));

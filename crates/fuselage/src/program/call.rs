@@ -11,6 +11,7 @@ use crate::backend::Core;
 use crate::matrix::allocation::{Access, Allocation, Uses};
 use crate::matrix::geometry::Geometry;
 use crate::matrix::sparse::SparseBindings;
+use crate::program::faults::Reporter;
 use crate::program::plans::Prepared;
 use crate::tools::profile;
 use crate::{InlineVec, Matrix, Result, Value};
@@ -35,6 +36,7 @@ pub(crate) struct Call {
     bindings: SparseBindings,
     pub schedule: Schedule,
     scratch: u64,
+    pub reporter: Reporter,
     /// The output that the plan's check reads, if it has one.
     magnitudes: Option<Matrix>,
 }
@@ -99,7 +101,9 @@ impl Call {
         for slot in &mut offsets {
             (*slot, temporary_bytes) = (temporary_bytes, temporary_bytes.saturating_add(*slot));
         }
-        let frame = Frame { arguments: &arguments, buffers, memory: &memory, patterns: &bindings.memory };
+        let reporter = Reporter::new(core, prepared.first_fault)?;
+        let (patterns, faults) = (&bindings.memory, reporter.memory);
+        let frame = Frame { arguments: &arguments, buffers, memory: &memory, patterns, faults };
         let schedule = core.backend.schedule(&prepared.code, &frame)?;
         // The temporaries and then the scratch memory share one block, unless each needs its exact size for a memory checker.
         let shared_bytes = if exact { 0 } else { temporary_bytes };
@@ -125,6 +129,7 @@ impl Call {
             bindings,
             schedule,
             scratch,
+            reporter,
             magnitudes,
         })
     }
@@ -148,6 +153,7 @@ impl Call {
             buffers: &self.prepared.plan.buffers,
             memory: &self.memory,
             patterns: &self.bindings.memory,
+            faults: self.reporter.memory,
         }
     }
 
@@ -173,6 +179,6 @@ impl Call {
             unsafe { core.backend.launch(&self.as_launch(), &self.uses, lifetime) }?;
         }
         core.totals.launches.add(self.schedule.launches);
-        Ok(())
+        self.reporter.launched(core, &self.uses)
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod bound;
 pub(crate) mod call;
+pub(crate) mod faults;
 pub(crate) mod multiply;
 pub(crate) mod names;
 pub(crate) mod plans;

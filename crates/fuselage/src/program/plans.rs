@@ -23,6 +23,8 @@ pub(crate) struct Prepared {
     pub sourceless: Derivations,
     /// Whether its check has failed before, and a note has said so.
     pub has_objected: AtomicBool,
+    /// The number of its first fault, or 0 if it has none.
+    pub first_fault: u64,
     target: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
@@ -99,6 +101,7 @@ impl Plans {
         self.note(&plan, signature.arguments);
         let code = core.backend.prepare(&plan)?;
         let prepared = Arc::new(Prepared {
+            first_fault: core.faults.enrol(&plan),
             plan,
             code,
             sourceless: Derivations::default(),

@@ -62,7 +62,7 @@ impl Recording {
         // SAFETY: the calls keep the streams, memory and kernels alive, and those are freed in the stream's order.
         unsafe { graph.replay(&self.streams) }?;
         self.core.totals.launches.add(self.launches);
-        Ok(())
+        self.calls.iter().try_for_each(|call| call.reporter.launched(&self.core, &call.uses))
     }
 }
 
