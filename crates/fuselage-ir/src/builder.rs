@@ -130,6 +130,16 @@ impl Builder {
         self.call("t", &[x])
     }
 
+    /// A new variable that has this value. [`grad`](Self::grad) tells it from all other values, even equal ones.
+    pub fn variable(&self, value: Expr) -> Expr {
+        self.call("variable", &[value])
+    }
+
+    /// The derivative of the 1 x 1 `y` by `x`, which is an [`input`](Self::input) or a [`variable`](Self::variable).
+    pub fn grad(&self, y: Expr, x: Expr) -> Expr {
+        self.call("grad", &[y, x])
+    }
+
     /// Adds `value` to the outputs. Names follow the rule for inputs, and no two outputs have the same one.
     pub fn output(&self, name: &str, value: Expr) {
         self.record(|state| {

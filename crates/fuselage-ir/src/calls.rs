@@ -51,6 +51,11 @@ impl Callee {
         Ok(Self { name, overloads, composite, signature, filled: Vec::new() })
     }
 
+    /// Its spelling.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     /// Checks a call, and adds its nodes.
     pub fn apply(
         mut self,

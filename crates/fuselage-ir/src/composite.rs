@@ -24,6 +24,7 @@ const COMPOSITES: &[Composite] = &[
         signature: "x",
         build: |call| Ok(log_sum_exp(call)),
     },
+    Composite { spellings: "grad", stored_names: "", signature: "y, x", build: grad },
 ];
 
 impl Composite {
@@ -34,6 +35,16 @@ impl Composite {
             row.spellings.split_whitespace().map(move |spelling| (spelling, stored_names.next(), row))
         })
     }
+}
+
+fn grad(call: &mut Call) -> Result<NodeId, String> {
+    let (y, x) = (call.value("y"), call.value("x"));
+    if !call.builder.is_variable(x) {
+        return Err("`grad` differentiates by a variable or an input, not by an expression: give the value a name, or \
+                    in a builder make it a `variable`, and compute the first argument from that"
+            .to_owned());
+    }
+    call.operation(&[y, x])
 }
 
 /// `ifelse(abs(m) == Inf, m, m + log(sum(exp(x - m))))` for the maximum `m`. The planner finds the softmax in it.

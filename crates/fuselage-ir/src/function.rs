@@ -97,6 +97,8 @@ functions! {
     Cosh     "cosh"      Call   "cosh"    30 "cosh($0)"                 |a| a.cosh();
     Tanh     "tanh"      Call   "tanh"    30 "tanh($0)"                 |a| a.tanh();
     Sigmoid  "sigmoid"   Call   "sigmoid" 30 "fl::sigmoid($0)"          |a| 1.0 / (1.0 + (-a).exp());
+    Softplus "softplus"  Call   "softplus" 60 "fmax($0, real(0)) + log1p(exp(-fabs($0)))"
+        |a| a.max(0.0) + (-a.abs()).exp().ln_1p();
     Floor    "floor"     Call   "floor"   2  "floor($0)"                |a| a.floor();
     Ceil     "ceil"      Call   "ceil"    2  "ceil($0)"                 |a| a.ceil();
     Trunc    "trunc"     Call   "trunc"   2  "trunc($0)"                |a| a.trunc();
@@ -105,6 +107,8 @@ functions! {
     LogBase  "log_base"  Call   "log"     70 "log($0) / log($1)"        |a, base| a.ln() / base.ln();
     Min      "min"       Call   "min"     2  "fl::least($0, $1)"        |a, b| if a < b || a.is_nan() { a } else { b };
     Max      "max"       Call   "max"     2  "fl::greatest($0, $1)"     |a, b| if a > b || a.is_nan() { a } else { b };
+    Chain    "chain"     Call   "chain"   3  "($0 == 0) | ($1 == 0) ? real(0) : $0 * $1"
+        |a, b| if a == 0.0 || b == 0.0 { 0.0 } else { a * b };
     Replace  "replace"   Call   "replace" 4  "fl::replace($0, $1, $2)"
         |target, pattern, replacement| {
             if target == pattern || (target.is_nan() && pattern.is_nan()) { replacement } else { target }

@@ -36,10 +36,28 @@ impl GraphBuilder {
         {
             return self.push(Op::Literal(-value), Vec::new(), span);
         }
+        if op == Op::Variable {
+            self.nodes.push(Node { op, args, name: None, span });
+            return NodeId(self.nodes.len() - 1);
+        }
         *self.known.entry((op.key(), args.clone())).or_insert_with(|| {
             self.nodes.push(Node { op, args, name: None, span });
             NodeId(self.nodes.len() - 1)
         })
+    }
+
+    /// A variable with the value of `node`, which `grad` tells from all other values. It is always new, unless `node` is a
+    /// variable that has no name yet.
+    pub fn variable(&mut self, node: NodeId) -> NodeId {
+        match self.nodes[node.0] {
+            Node { op: Op::Variable, name: None, .. } => node,
+            Node { span, .. } => self.push(Op::Variable, vec![node], span),
+        }
+    }
+
+    /// Whether `grad` can differentiate by `node`.
+    pub fn is_variable(&self, node: NodeId) -> bool {
+        matches!(self.nodes[node.0].op, Op::Input(_) | Op::Variable)
     }
 
     /// The value of `node`, if it is a literal.

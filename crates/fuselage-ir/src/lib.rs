@@ -8,6 +8,7 @@ mod calls;
 mod composite;
 mod error;
 mod function;
+mod grad;
 mod graph;
 mod graph_builder;
 mod index;
@@ -25,6 +26,8 @@ pub use aggregate::{Agg, AggDefinition, AggResult, Axis};
 pub use builder::{Builder, Expr};
 pub use error::{Error, ErrorKind};
 pub use function::{Func, FuncInfo, Notation};
+#[doc(hidden)]
+pub use grad::Differentiated;
 pub use graph::{Graph, InputId, Node, NodeId, Span};
 pub use names::nearest;
 pub use op::Op;

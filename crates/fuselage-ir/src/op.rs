@@ -107,6 +107,12 @@ operations! {
     Columns   "columns"   "["      (3, 3);
     /// `sqDist(x, y)`: the squared distance of each row of `x` to each row of `y`. A typed graph has its steps instead.
     SqDist    "sq_dist"   "sqDist" (2, 2);
+    /// `grad(y, x)`: the derivative of the scalar `y` by the variable `x`. Planning sees its steps instead.
+    Grad      "grad"      "grad"   (2, 2);
+    /// `detach(x)`: `x`, with no derivative. Planning sees `x` instead.
+    Detach    "detach"    "detach" (1, 1);
+    /// `variable(x)`: `x`, as a node that is never merged with an equal one. Planning sees `x` instead.
+    Variable  "variable"  "variable" (1, 1);
 }
 
 impl Op {

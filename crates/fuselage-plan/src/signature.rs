@@ -1,6 +1,6 @@
 //! What a plan is made for: the facts about a call that choose its operators and kernels.
 
-use fuselage_ir::{Argument, Error, Graph, NodeId, Precision, Storage, TypedGraph};
+use fuselage_ir::{Argument, Error, Graph, InputId, NodeId, Precision, Storage, TypedGraph};
 
 use crate::{Sparsity, Target};
 
@@ -53,9 +53,11 @@ pub struct Signature<'a> {
 impl Signature<'_> {
     /// The typed form of a graph in this call, and the typed node for each of its nodes.
     pub(crate) fn infer(&self, graph: &Graph) -> Result<(TypedGraph, Vec<NodeId>), Error> {
-        TypedGraph::infer(graph, self.arguments, |input| {
-            matches!(self.inputs[input.0].layout, Layout::Sparse(_))
-        })
+        TypedGraph::infer(graph, self.arguments, |input| self.is_sparse(input))
+    }
+
+    pub(crate) fn is_sparse(&self, input: InputId) -> bool {
+        matches!(self.inputs[input.0].layout, Layout::Sparse(_))
     }
 
     /// The placement of an output. One that the planner added is packed.

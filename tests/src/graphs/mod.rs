@@ -4,6 +4,7 @@
 //! hardly moves its result, which keeps the graphs away from jumps, poles and overflow.
 
 mod chains;
+mod gradients;
 mod moves;
 mod shapes;
 mod sparse_moves;
@@ -15,6 +16,7 @@ use fuselage_ir::{Op, Precision};
 use fuselage_plan::Placement;
 use rayon::prelude::*;
 
+pub use self::gradients::gradients;
 use crate::case::{Call, Case, Size};
 use crate::data::{Cells, Data, Input};
 use crate::random::Random;

@@ -44,7 +44,7 @@ fn own_noise(func: Func, [a, b, _]: [Cell; 3], result: f64, format: Format) -> f
         _ if result == 0.0 => 0.0,
         // The exponential inside overflows before the result underflows.
         Sigmoid => library + format.least_normal,
-        LogBase => 2.0 * library,
+        LogBase | Softplus => 2.0 * library,
         Pow | Exp | Expm1 | Log | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh => {
             library
         }
@@ -65,6 +65,7 @@ fn straddles_jump(func: Func, [a, b, _]: [Cell; 3]) -> bool {
     match func {
         Lt | Le | Gt | Ge | Eq | Ne | Replace => a.is_near(b),
         And | Or | Xor => near(a, 0.0) || near(b, 0.0),
+        Chain => near(a, 0.0) && !b.value.is_finite() || near(b, 0.0) && !a.value.is_finite(),
         Not | IfElse => near(a, 0.0),
         Pow => near(a, 0.0) && b.value <= 0.0,
         Div => near(b, 0.0),
@@ -124,6 +125,10 @@ fn evaluate(func: Func, [a, b, c]: [f64; 3]) -> f64 {
         Func::Tanh => a.tanh(),
         Func::Sigmoid if a < 0.0 => a.exp() / (a.exp() + 1.0),
         Func::Sigmoid => ((-a).exp() + 1.0).recip(),
+        Func::Softplus if a > 0.0 => a + (-a).exp().ln_1p(),
+        Func::Softplus => a.exp().ln_1p(),
+        Func::Chain if a_true && b_true => a * b,
+        Func::Chain => 0.0,
         Func::Floor => a.floor(),
         Func::Ceil => a.ceil(),
         Func::Trunc => a.trunc(),

@@ -8,6 +8,7 @@ mod cell;
 mod functions;
 mod routines;
 mod sparsity;
+mod tangents;
 
 use fuselage_ir::{Axis, Func, Graph, Op, Precision};
 
@@ -102,15 +103,14 @@ impl Value {
 pub fn run(graph: &Graph, call: &Call, precision: Precision) -> Result<Vec<Value>> {
     let format = Format::of(precision);
     let inputs = call.inputs_of(graph)?;
-    let mut values: Vec<Value> = Vec::new();
+    let (mut trace, mut ids) = (tangents::Trace::new(format), Vec::new());
     for node in graph.nodes() {
-        let value = match node.op {
-            Op::Input(input) => Value::load(inputs[input.0], format),
-            op => apply(op, &node.args.iter().map(|arg| &values[arg.0]).collect::<Vec<_>>(), format)?,
-        };
-        values.push(value);
+        ids.push(match node.op {
+            Op::Input(input) => trace.given(Value::load(inputs[input.0], format)),
+            op => trace.run(op, &Vec::from_iter(node.args.iter().map(|arg| ids[arg.0])))?,
+        });
     }
-    Ok(graph.outputs().iter().map(|(_, node)| values[node.0].clone()).collect())
+    Ok(graph.outputs().iter().map(|(_, node)| trace.values[ids[node.0]].clone()).collect())
 }
 
 /// The result of one operation.
@@ -157,7 +157,7 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
         (Op::Diag, [x]) if x.cols == 1 => {
             Value::build(x.rows, x.rows, |row, col| if row == col { x.at(row, 0) } else { Cell::ZERO })
         }
-        (Op::Dense, [x]) => (*x).clone(),
+        (Op::Dense | Op::Detach | Op::Variable, [x]) => (*x).clone(),
         (Op::Fill, [value, rows, cols]) => {
             let cell = value.only_cell()?;
             Value::build(rows.count()?, cols.count()?, |_, _| cell)

@@ -3,6 +3,7 @@
 
 mod cpu;
 mod gpu;
+mod gradients;
 mod harness;
 mod host;
 mod nvrtc;

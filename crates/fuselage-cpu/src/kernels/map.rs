@@ -186,6 +186,8 @@ vector_functions! {
     Log     |a| math::log(a);
     Tanh    |a| math::tanh(a);
     Sigmoid |a| math::sigmoid(a);
+    Softplus |a| math::softplus(a);
+    Chain   |a, b| V::select(a.eq(V::of(0.0)), V::of(0.0), V::select(b.eq(V::of(0.0)), V::of(0.0), a * b));
     Floor   |a| a.floor();
     Ceil    |a| a.ceil();
     Trunc   |a| a.trunc();

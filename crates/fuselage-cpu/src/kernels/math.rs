@@ -134,3 +134,11 @@ pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     let (small, one) = (exp(abs(x).xor(V::of(-0.0))), V::of(1.0));
     V::select(x.lt(V::of(0.0)), small, one) / (one + small)
 }
+
+/// max(x, 0) + ln(1 + e^-|x|). What the sum within the logarithm rounds away is added to first order.
+#[inline(always)]
+pub(super) fn softplus<V: Vector>(x: V) -> V {
+    let (small, one) = (exp(abs(x).xor(V::of(-0.0))), V::of(1.0));
+    let sum = one + small;
+    greatest(x, V::of(0.0)) + (log(sum) + (small - (sum - one)) / sum)
+}

@@ -9,8 +9,8 @@ use crate::real::Real;
 
 /// The functions that are not correctly rounded, each with its greatest distance from std's result, in units
 /// in the last place.
-const APPROXIMATE: [(Func, f64); 4] =
-    [(Func::Exp, 1.0), (Func::Log, 1.0), (Func::Tanh, 2.0), (Func::Sigmoid, 3.0)];
+const APPROXIMATE: [(Func, f64); 5] =
+    [(Func::Exp, 1.0), (Func::Log, 1.0), (Func::Tanh, 2.0), (Func::Sigmoid, 3.0), (Func::Softplus, 3.0)];
 
 fn special_values() -> Vec<f64> {
     let doubles = [f64::MAX, f64::MIN_POSITIVE, 5e-324, 1e-310, 709.78, 709.79, 745.13, 745.14, 708.4, 1e17];

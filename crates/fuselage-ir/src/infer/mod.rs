@@ -80,7 +80,12 @@ impl Inference<'_> {
             Op::Aggregate(_, axis) => first.reduced(axis),
             Op::Routine(routine) => self.routine(routine, args)?,
             Op::Transpose => first.transposed(),
-            Op::Dense => first,
+            Op::Dense | Op::Detach | Op::Variable => first,
+            Op::Grad if first == Shape::SCALAR => self.shapes[args[1].0],
+            Op::Grad => {
+                let y = self.describe(args[0]);
+                return Err(misfit(format!("`grad` takes a 1 x 1 value, such as a `sum`, not {y}")));
+            }
             Op::Map(_) => self.map(node.op, args)?,
             Op::MatMul => self.product(args[0], args[1])?,
             Op::SqDist => self.distances(args[0], args[1])?,

@@ -11,8 +11,10 @@ use crate::{Error, ErrorKind, Graph, NodeId, Op, Span};
 /// The graph of `outputs` or, if there are none, of the final values that no later statement reads.
 pub(super) fn lower(statements: &[Statement], outputs: &[&str]) -> Result<Graph, Error> {
     let mut scope = Scope::default();
+    let by_grad: HashSet<&str> = statements.iter().flat_map(|each| each.value.grad_variables()).collect();
     for (position, Statement { target, value }) in statements.iter().enumerate() {
         let node = scope.expression(value)?;
+        let node = if by_grad.contains(target.as_ref()) { scope.builder.variable(node) } else { node };
         scope.builder.name(node, target);
         scope.variables.insert(target.to_string(), Variable { node, unread_since: Some(position) });
     }

@@ -42,6 +42,15 @@ pub(super) enum ExprKind<'a> {
 }
 
 impl<'a> Expression<'a> {
+    /// The names by which its calls of `grad` differentiate.
+    pub fn grad_variables(&self) -> impl Iterator<Item = &str> {
+        let is_grad = |part: &&Expr| matches!(&part.kind, ExprKind::Call(callee) if callee.name() == "grad");
+        self.parts.iter().filter(is_grad).filter_map(|part| match &self.parts[part.operands.get(1)?.0].kind {
+            ExprKind::Name(name) => Some(name.as_ref()),
+            _ => None,
+        })
+    }
+
     pub fn push(&mut self, kind: ExprKind<'a>, operands: Vec<ExprId>, span: Span) -> ExprId {
         self.parts.push(Expr { kind, operands, span });
         ExprId(self.parts.len() - 1)

@@ -54,7 +54,8 @@ impl TypedGraph {
             Op::Map(_) => Shape::broadcast(shapes()),
             Op::MatMul => Shape { rows: first.rows, cols: self[args[1]].shape.cols },
             Op::Transpose => first.transposed(),
-            Op::Dense => first,
+            Op::Dense | Op::Detach | Op::Variable => first,
+            Op::Grad => self[args[1]].shape,
             Op::Diag => Shape { cols: if first.cols == Dim::ONE { first.rows } else { Dim::ONE }, ..first },
             Op::Cbind => Shape {
                 rows: Shape::broadcast(shapes()).rows,

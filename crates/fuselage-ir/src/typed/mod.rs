@@ -92,6 +92,19 @@ impl TypedGraph {
         arguments: &[Argument],
         is_sparse: impl Fn(InputId) -> bool,
     ) -> Result<(Self, Vec<NodeId>), Error> {
+        let Some(derived) = graph.differentiated(arguments, &is_sparse)? else {
+            return Self::as_written(graph, arguments, &is_sparse);
+        };
+        let (typed, ids) = Self::as_written(&derived.graph, arguments, &is_sparse)?;
+        Ok((typed, derived.values.iter().map(|value| ids[value.0]).collect()))
+    }
+
+    /// The same, but a `grad` is one node.
+    pub(crate) fn as_written(
+        graph: &Graph,
+        arguments: &[Argument],
+        is_sparse: &dyn Fn(InputId) -> bool,
+    ) -> Result<(Self, Vec<NodeId>), Error> {
         let typing = graph.infer(arguments)?;
         let input = |(index, (name, &guard)): (usize, (&String, &Guard))| TypedInput {
             name: name.clone(),
@@ -107,6 +120,7 @@ impl TypedGraph {
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
                 Op::Columns => (vec![args[0]], Immediate::Offset(constant as u64)),
                 Op::Routine(_) => (args, Immediate::None),
+                Op::Grad | Op::Detach | Op::Variable => (args, Immediate::None),
                 Op::Fill => (vec![args[0]], Immediate::None),
                 Op::Seq => {
                     let step = args.get(2).copied().unwrap_or_else(|| typed.literal(constant));
@@ -119,6 +133,7 @@ impl TypedGraph {
             };
             let id = match node.op {
                 Op::SqDist => typed.distances(args[0], args[1], shape),
+                Op::Detach | Op::Variable => args[0],
                 op => typed.push(op, args, immediate, shape),
             };
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));

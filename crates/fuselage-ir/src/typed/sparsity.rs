@@ -8,11 +8,13 @@ impl TypedGraph {
         let mut operands = args.iter().map(|&arg| self[arg].sparse);
         match op {
             Op::Input(input) => self.inputs[input.0].sparse,
-            Op::Map(Func::Mul) => operands.any(|sparse| sparse),
+            Op::Map(Func::Mul | Func::Chain) => operands.any(|sparse| sparse),
             Op::Map(Func::Add | Func::Sub) | Op::Cbind => operands.all(|sparse| sparse),
             Op::Map(Func::Div) | Op::Transpose | Op::Columns => self[args[0]].sparse,
             Op::Map(func) => operands.filter(|&sparse| sparse).count() == 1 && self.keeps_zero(func, args),
             Op::Routine(_) => false,
+            Op::Detach | Op::Variable => self[args[0]].sparse,
+            Op::Grad => self[args[1]].sparse,
             Op::Diag => self[args[0]].shape.cols == Dim::ONE,
             Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
             Op::Aggregate(..) | Op::MatMul | Op::Dense | Op::SqDist => false,

@@ -47,7 +47,7 @@ impl TypedGraph {
             Op::Diag => matches!(shapes[..], [arg] if spreads(arg.cols, arg.rows)),
             Op::Seq => shapes == [Shape::SCALAR; 2] && shape.cols == Dim::ONE,
             Op::Routine(routine) => (1..=routine.arity()).contains(&args.len()),
-            Op::SqDist => false,
+            Op::SqDist | Op::Grad | Op::Detach | Op::Variable => false,
             Op::Fill => shapes == [Shape::SCALAR],
             Op::Columns => matches!(
                 (&shapes[..], *immediate, shape.cols),

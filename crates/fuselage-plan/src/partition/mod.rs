@@ -86,6 +86,14 @@ impl Split {
     ///
     /// An operation that cannot work on blocks gets its operands whole. Whether they fit is the caller's question.
     pub fn new(graph: &Graph, request: &Request) -> Result<Self, Error> {
-        write::write(&forms::Forms::new(graph, request)?, request)
+        let (signature, split) =
+            (request.signature, |graph| write::write(&forms::Forms::new(graph, request)?, request));
+        let Some(derived) = graph.differentiated(signature.arguments, &|input| signature.is_sparse(input))?
+        else {
+            return split(graph);
+        };
+        let mut split = split(&derived.graph)?;
+        split.reasons.iter_mut().for_each(|(_, node)| *node = derived.origins[node.0]);
+        Ok(split)
     }
 }

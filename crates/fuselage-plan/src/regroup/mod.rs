@@ -130,6 +130,9 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             | Op::Ncol
             | Op::Routine(_)
             | Op::SqDist
+            | Op::Grad
+            | Op::Detach
+            | Op::Variable
             | Op::Seq => false,
         };
         let operations = 1 + args().map(|(_, arg)| arg.operations).sum::<usize>();

@@ -30,7 +30,7 @@ impl Regrouper<'_> {
                     sparsity.per_row as f64 / cols
                 }
                 Op::Diag => 1.0 / cols,
-                Op::Map(Func::Mul | Func::Div) => densities.fold(1.0, f64::min),
+                Op::Map(Func::Mul | Func::Div | Func::Chain) => densities.fold(1.0, f64::min),
                 Op::Cbind => sparse.map(|&arg| self.entries(arg)).sum::<f64>() / self.cells(id).max(1.0),
                 _ => densities.sum(),
             };
@@ -72,6 +72,7 @@ impl Regrouper<'_> {
                 Cost { loaded_bytes: bytes / 2.0, ..Cost::of_cells(self.entries(id), 1) }
             }
             Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => Cost::default(),
+            Op::Grad | Op::Detach | Op::Variable => Cost::default(),
             Op::Transpose | Op::Columns | Op::Diag | Op::Dense | Op::SqDist => Cost::default(),
         }
     }

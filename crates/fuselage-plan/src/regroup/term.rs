@@ -212,6 +212,7 @@ impl Regrouper<'_> {
                 vec![terms]
             }
             Op::Routine(_) => return None,
+            Op::Grad | Op::Detach | Op::Variable => unreachable!("derivatives are written out first"),
             Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::SqDist | Op::Seq => {
                 return None;
             }

@@ -161,6 +161,9 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Routine(_)
         | Op::MatMul
         | Op::SqDist
+        | Op::Grad
+        | Op::Detach
+        | Op::Variable
         | Op::Dense => {
             unreachable!("{:?} computes no sparse value", node.op)
         }
@@ -177,7 +180,9 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
     let operand = args.first().map_or(Shape::SCALAR, |&arg| exprs[arg].shape);
     match node.op {
         Op::Input(_) => unreachable!("inputs are lowered with their placement"),
-        Op::SqDist => unreachable!("a typed graph has its steps instead"),
+        Op::SqDist | Op::Grad | Op::Detach | Op::Variable => {
+            unreachable!("a typed graph has its steps instead")
+        }
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
         Op::Aggregate(Agg::SumRemainder, _) if exprs.precision() == Precision::F32 => {

@@ -40,9 +40,11 @@ pub fn results(
 ) -> Result<()> {
     let inputs = workload.graph.inputs().iter().map(|name| suite::values(name, precision)).collect();
     let sparse = workload.sparse.zip(pattern).map(|((input, _), pattern)| Sparse { input, pattern });
-    let reference =
-        Reference::new(&workload.graph, &workload.arguments, inputs, sparse, tolerance(precision))?;
-    workload.graph.outputs().iter().try_for_each(|(name, node)| {
+    let is_sparse = |input| sparse.is_some_and(|sparse| sparse.input == input);
+    let derived = workload.graph.differentiated(&workload.arguments, &is_sparse)?;
+    let graph = derived.as_ref().map_or(&workload.graph, |derived| &derived.graph);
+    let reference = Reference::new(graph, &workload.arguments, inputs, sparse, tolerance(precision))?;
+    graph.outputs().iter().try_for_each(|(name, node)| {
         let outcome = compare(results.get(name)?, &reference, *node, precision);
         outcome.map_err(|failure| failure.about(format_args!("wrong result `{name}`")))
     })

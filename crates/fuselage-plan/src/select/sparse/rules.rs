@@ -43,11 +43,11 @@ impl Exprs<'_> {
         let mut supports: Vec<PatternId> =
             operands.iter().filter(|(_, sparse)| *sparse).map(|(arg, _)| self.supports[arg]).collect();
         let value = match func {
-            Func::Mul => {
+            Func::Mul | Func::Chain => {
                 supports.sort_by_key(|&pattern| {
                     (self.patterns[pattern].shape != shape, self.patterns[pattern].per_row)
                 });
-                self.times(operands)
+                if func == Func::Mul { self.times(operands) } else { self.map(func, &args) }
             }
             Func::Div => {
                 let divisor = if operands[1].1 { self.unsigned(args[1]) } else { args[1] };

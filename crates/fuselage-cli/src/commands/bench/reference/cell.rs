@@ -56,6 +56,7 @@ impl Cell {
             (Func::Add, &[a, b]) => a.plus(b),
             (Func::Sub, &[a, b]) => a.minus(b),
             (Func::Mul, &[a, b]) => a.times(b),
+            (Func::Chain, &[a, b]) if (a.value * b.value).is_finite() => a.times(b),
             (Func::Div, &[a, b]) => a.over(b),
             (Func::Pow, &[base, Cell { value: 2.0, .. }]) => base.times(base),
             _ => Self::probe(func, operands, tolerance),

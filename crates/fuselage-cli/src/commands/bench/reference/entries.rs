@@ -57,7 +57,11 @@ impl Reference<'_> {
 
     /// The positions of the operands whose zeros stay 0 whatever the other operand is.
     fn absorbing(&self, func: Func, args: &[NodeId]) -> impl Iterator<Item = usize> {
-        let count = [Func::Div, Func::Mul].iter().position(|&known| known == func).map_or(0, |at| at + 1);
+        let count = match func {
+            Func::Mul | Func::Chain => 2,
+            Func::Div => 1,
+            _ => 0,
+        };
         (0..count).filter(move |&position| self.factor(args[position]).at_entries)
     }
 

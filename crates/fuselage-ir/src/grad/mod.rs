@@ -1,0 +1,145 @@
+//! Reverse-mode differentiation: replaces each `grad` of a graph by the operations that compute it.
+//!
+//! The pass needs each node's shape and sparsity, so it runs for a call. Its result is an ordinary [`Graph`], which is
+//! planned, split by rows and checked like one that was derived by hand.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `tape` | the nodes with their types, and arithmetic on them |
+//! | `adjoint` | the derivative of the result by one node, kept as a product of factors |
+//! | `slopes` | the derivative of each cellwise function and aggregate |
+//! | `rules` | the derivative of each other operation |
+//! | `shift` | finds the maxima that only keep a softmax from overflowing |
+
+mod adjoint;
+mod rules;
+mod shift;
+mod slopes;
+mod tape;
+
+use self::adjoint::Adjoint;
+use self::tape::{Tape, Term};
+use crate::{Argument, Error, ErrorKind, Func, Graph, InputId, MAX_NODES, NodeId, Op, Shape, TypedGraph};
+
+/// The most nodes of a graph with its derivatives. Each level of `grad` within `grad` multiplies their number.
+const MAX_DERIVED_NODES: usize = 10 * MAX_NODES;
+
+/// A graph in which no `grad`, `detach` or `variable` is left.
+#[derive(Clone, Debug)]
+pub struct Differentiated {
+    /// It has the inputs and outputs of the written graph, and all of its other nodes, even those that no output needs
+    /// any more: they say which shapes fit together.
+    pub graph: Graph,
+    /// For each written node, the node that has its value.
+    pub values: Vec<NodeId>,
+    /// For each node, the written node that it is, or whose derivative it is part of.
+    pub origins: Vec<NodeId>,
+}
+
+impl Graph {
+    /// The graph with its derivatives written out, for calls like this one. `None` if it needs no change.
+    #[doc(hidden)]
+    pub fn differentiated(
+        &self,
+        arguments: &[Argument],
+        is_sparse: &dyn Fn(InputId) -> bool,
+    ) -> Result<Option<Differentiated>, Error> {
+        if !self.nodes.iter().any(|node| matches!(node.op, Op::Grad | Op::Detach | Op::Variable)) {
+            return Ok(None);
+        }
+        let (typed, types) = TypedGraph::as_written(self, arguments, is_sparse)?;
+        let tape = Tape::new(typed);
+        let fault = |kind, message: String, node: NodeId| {
+            Error::new(kind, message)
+                .at(self.nodes[node.0].span)
+                .within(self.script.as_deref().unwrap_or_default())
+        };
+        let mut values: Vec<Term> = Vec::with_capacity(self.nodes.len());
+        for (index, node) in self.nodes.iter().enumerate() {
+            let args: Vec<Term> = node.args.iter().map(|arg| values[arg.0]).collect();
+            tape.work_for(NodeId(index));
+            values.push(match node.op {
+                Op::Grad => gradient(args[0], args[1]).map_err(|node| {
+                    let message = format!("`grad` cannot pass through `{}`", node.op().spelling());
+                    fault(ErrorKind::Script, message, node.origin())
+                })?,
+                op => tape.written(op, &args, types[index]),
+            });
+            if tape.len() > MAX_DERIVED_NODES {
+                let message = format!("with its derivatives the program has over {MAX_DERIVED_NODES} nodes");
+                return Err(fault(ErrorKind::Limit, message, NodeId(index)));
+            }
+        }
+        Ok(Some(tape.to_graph(self, &values)))
+    }
+}
+
+/// The adjoints that have reached the nodes from `x` on.
+struct Backward<'t> {
+    x: Term<'t>,
+    /// For each node from `x` to `y`, what its readers have sent it; `None` if it is not computed from `x`.
+    received: Vec<Option<Vec<Adjoint<'t>>>>,
+    /// A node on the way that has no derivative.
+    refused: Option<Term<'t>>,
+}
+
+impl<'t> Backward<'t> {
+    fn new(y: Term<'t>, x: Term<'t>) -> Self {
+        let mut this = Self { x, received: vec![Some(Vec::new())], refused: None };
+        for node in x.up_to(y).skip(1) {
+            let depends = node.op() != Op::Detach && node.args().into_iter().any(|arg| this.depends(arg));
+            this.received.push(depends.then(Vec::new));
+        }
+        this
+    }
+
+    fn depends(&self, node: Term<'t>) -> bool {
+        let position = node.id.0.checked_sub(self.x.id.0);
+        position.is_some_and(|position| self.received[position].is_some())
+    }
+
+    /// Adds to the adjoint of `operand`. The share is worked out only if it is needed, and must broadcast to the
+    /// operand's shape.
+    fn send(&mut self, operand: Term<'t>, share: impl FnOnce() -> Adjoint<'t>) {
+        if self.depends(operand) && !operand.shape().is_empty() {
+            let share = Some(share()).filter(|share| !share.is_zero());
+            self.received[operand.id.0 - self.x.id.0].get_or_insert_default().extend(share);
+        }
+    }
+
+    /// Fails the pass, at a node that has no derivative.
+    fn refuse(&mut self, node: Term<'t>) {
+        self.refused = Some(node);
+    }
+
+    fn take(&mut self, node: Term<'t>) -> Vec<Adjoint<'t>> {
+        self.received[node.id.0 - self.x.id.0].as_mut().map(std::mem::take).unwrap_or_default()
+    }
+}
+
+/// The derivative of the scalar `y` by `x`, or the node that prevents it.
+fn gradient<'t>(y: Term<'t>, x: Term<'t>) -> Result<Term<'t>, Term<'t>> {
+    let (tape, own_origin) = (x.tape, x.tape.origin());
+    let mut backward = Backward::new(y, x);
+    backward.send(y, || Adjoint::one(tape));
+    for node in x.up_to(y).skip(1).rev() {
+        let shares = backward.take(node);
+        if shares.is_empty() || shift::cancels(node, y) {
+            continue;
+        }
+        tape.work_for(node.origin());
+        for adjoint in rules::gathered(node, shares).into_iter().filter(|adjoint| !adjoint.is_zero()) {
+            rules::pull_back(node, adjoint, &mut backward);
+        }
+    }
+    tape.work_for(own_origin);
+    backward.refused.map_or(Ok(()), Err)?;
+
+    let total = Adjoint::sum(tape, backward.take(x)).value();
+    if x.is_sparse() {
+        return Ok(x.with(Func::Ne, 0.0).with(Func::Chain, total));
+    }
+    // A result that came out as a literal would count as one in the rules for sparsity.
+    let total = total.spread(x);
+    Ok(if total.is_sparse() || x.shape() == Shape::SCALAR { tape.apply(Op::Dense, &[total]) } else { total })
+}
