@@ -1,5 +1,7 @@
 //! Graphs from code, for programs that have an expression tree of their own and no wish to write it as text.
 
+mod steps;
+
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -43,6 +45,7 @@ struct State {
     first_mistake: Option<String>,
     /// The names of arguments, and the words.
     texts: Vec<String>,
+    open: Vec<steps::Open>,
 }
 
 impl Builder {
@@ -160,7 +163,10 @@ impl Builder {
         let State { draft, outputs, first_mistake, .. } = self.state.into_inner();
         match first_mistake {
             Some(message) => Err(Error::graph(message)),
-            None => draft.finish(outputs),
+            None => match draft.crossing() {
+                Some(crossing) => Err(crossing.error()),
+                None => draft.finish(outputs),
+            },
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Span;
+use crate::{NodeId, Span};
 
 /// The cause of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,15 @@ pub enum ErrorKind {
     Limit,
 }
 
+/// The form in which a value must be known before a graph can be typed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// As an input that is a number.
+    Number,
+    /// As an input that is a matrix.
+    Matrix,
+}
+
 /// A fault in a program, or in the shapes that it was given.
 ///
 /// It displays as its message, after the line and column if the program came from a script.
@@ -27,6 +36,7 @@ pub struct Error {
     message: String,
     span: Option<Span>,
     line_and_column: Option<(usize, usize)>,
+    need: Option<Box<(NodeId, NodeId, Need)>>,
 }
 
 impl Error {
@@ -35,7 +45,13 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         // A message may quote text that has not been checked, which must not steer a terminal or break a log's line.
         let shown = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-        Self { kind, message: message.into().chars().map(shown).collect(), span: None, line_and_column: None }
+        Self {
+            kind,
+            message: message.into().chars().map(shown).collect(),
+            span: None,
+            line_and_column: None,
+            need: None,
+        }
     }
 
     /// The same error, pointing at `span`.
@@ -49,7 +65,26 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     pub fn reworded(&self, message: String) -> Self {
-        Self { message, ..*self }
+        Self { message, ..self.clone() }
+    }
+
+    /// The same error, which would go away if `operand` were an input of the node `user`. A program that gets it from
+    /// [`TypedGraph::infer`](crate::TypedGraph::infer) computes that operand first. No derivative passes through it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn needing(self, user: NodeId, operand: NodeId, need: Need) -> Self {
+        Self { need: Some(Box::new((user, operand, need))), ..self }
+    }
+
+    /// What was given to [`needing`](Self::needing).
+    #[doc(hidden)]
+    pub fn need(&self) -> Option<(NodeId, NodeId, Need)> {
+        self.need.as_deref().copied()
+    }
+
+    /// The line of the script that is at fault.
+    pub(crate) fn line(&self) -> Option<usize> {
+        self.line_and_column.map(|(line, _)| line)
     }
 
     /// The cause.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::Op;
+use crate::{Op, Step};
 
 /// The position of a node in its graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +35,7 @@ pub struct Node {
     pub span: Option<Span>,
 }
 
-/// A checked program: named inputs, operations and named outputs.
+/// A checked program: named inputs, operations, named outputs, and any loops and branches around them.
 ///
 /// A graph is in one canonical form however it was made: an expression that is written twice is one node, and
 /// nodes stand in the order in which a left-to-right walk from the outputs finishes them. Two graphs are equal
@@ -46,6 +46,7 @@ pub struct Graph {
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<(String, NodeId)>,
     pub(crate) unused_inputs: Vec<String>,
+    pub(crate) steps: Vec<Step>,
     /// The text that the spans refer to, kept so that errors can give a line and a column.
     pub(crate) script: Option<Arc<str>>,
 }
@@ -55,6 +56,7 @@ impl PartialEq for Graph {
         let same = |(a, b): (&Node, &Node)| a.op.key() == b.op.key() && a.args == b.args;
         self.inputs == other.inputs
             && self.outputs == other.outputs
+            && self.steps == other.steps
             && self.nodes.len() == other.nodes.len()
             && self.nodes.iter().zip(&other.nodes).all(same)
     }
@@ -63,6 +65,11 @@ impl PartialEq for Graph {
 impl Eq for Graph {}
 
 impl Graph {
+    pub(crate) fn empty() -> Self {
+        let (nodes, inputs, outputs, unused_inputs, steps, script) = Default::default();
+        Self { nodes, inputs, outputs, unused_inputs, steps, script }
+    }
+
     /// The nodes, operands first. Each is needed by some output.
     #[doc(hidden)]
     pub fn nodes(&self) -> &[Node] {

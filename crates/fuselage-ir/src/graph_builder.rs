@@ -3,14 +3,18 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::control::Steps;
 use crate::graph::post_order;
 use crate::op::OpKey;
-use crate::{Error, ErrorKind, Func, Graph, InputId, MAX_NODES, Node, NodeId, Op, Span};
+use crate::{Error, ErrorKind, Func, Graph, InputId, MAX_NODES, Node, NodeId, Op, Span, Step};
 
 /// A graph under construction. It may hold dead code, and has not been verified.
 #[derive(Default)]
 pub(crate) struct GraphBuilder {
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
+    pub steps: Steps,
+    /// The turn counters of the loops that are open.
+    pub turns: Vec<NodeId>,
     known: HashMap<(OpKey, Vec<NodeId>), NodeId>,
     inputs: Vec<String>,
     input_nodes: HashMap<String, NodeId>,
@@ -37,8 +41,7 @@ impl GraphBuilder {
             return self.push(Op::Literal(-value), Vec::new(), span);
         }
         if op == Op::Variable {
-            self.nodes.push(Node { op, args, name: None, span });
-            return NodeId(self.nodes.len() - 1);
+            return self.fresh(op, args, span);
         }
         *self.known.entry((op.key(), args.clone())).or_insert_with(|| {
             self.nodes.push(Node { op, args, name: None, span });
@@ -60,6 +63,17 @@ impl GraphBuilder {
         matches!(self.nodes[node.0].op, Op::Input(_) | Op::Variable)
     }
 
+    /// A node that is never merged with an equal one.
+    pub fn fresh(&mut self, op: Op, args: Vec<NodeId>, span: Option<Span>) -> NodeId {
+        self.nodes.push(Node { op, args, name: None, span });
+        NodeId(self.nodes.len() - 1)
+    }
+
+    /// The input called `name`, if anything has read it.
+    pub fn find_input(&self, name: &str) -> Option<NodeId> {
+        self.input_nodes.get(name).copied()
+    }
+
     /// The value of `node`, if it is a literal.
     pub fn literal(&self, node: NodeId) -> Option<f64> {
         if let Op::Literal(value) = self.nodes[node.0].op { Some(value) } else { None }
@@ -73,7 +87,13 @@ impl GraphBuilder {
     /// Verifies the graph, drops what no output needs, and puts the rest in canonical order.
     pub fn finish(self, outputs: Vec<(String, NodeId)>) -> Result<Graph, Error> {
         self.verify(&outputs)?;
-        let roots: Vec<NodeId> = outputs.iter().map(|&(_, node)| node).collect();
+        let mut roots: Vec<NodeId> = outputs.iter().map(|&(_, node)| node).collect();
+        let mut steps = self.steps.needed(&self.nodes, &roots)?;
+        if let Some(excess) = steps.get(MAX_NODES) {
+            let message = format!("the program has {} steps, over the limit of {MAX_NODES}", steps.len());
+            return Err(Error::new(ErrorKind::Limit, message).at(excess.span));
+        }
+        roots.splice(..0, steps.iter_mut().flat_map(Step::nodes).map(|node| *node));
         let order = post_order(&roots, |node| &self.nodes[node.0].args);
         if let Some(excess) = order.get(MAX_NODES) {
             let message = format!("the program has {} nodes, over the limit of {MAX_NODES}", order.len());
@@ -95,18 +115,19 @@ impl GraphBuilder {
         let nodes = order.iter().map(|id| {
             let mut node = self.nodes[id.0].clone();
             node.args.iter_mut().for_each(|arg| *arg = renumber(*arg));
-            if let Op::Input(input) = &mut node.op {
+            if let (false, Op::Input(input)) = (node.is_join(), &mut node.op) {
                 *input = input_ids[input.0];
             }
             node
         });
         let outputs = outputs.into_iter().map(|(name, node)| (name, renumber(node))).collect();
-        Ok(Graph { nodes: nodes.collect(), inputs, outputs, unused_inputs, script: None })
+        steps.iter_mut().flat_map(Step::nodes).for_each(|node| *node = renumber(*node));
+        Ok(Graph { nodes: nodes.collect(), inputs, outputs, unused_inputs, steps, script: None })
     }
 
     /// Checks what holds of every graph. Operands come first by construction, so there is no cycle to look for.
     fn verify(&self, outputs: &[(String, NodeId)]) -> Result<(), Error> {
-        if outputs.is_empty() {
+        if outputs.is_empty() && !self.prints() {
             return Err(Error::graph("the graph has no outputs"));
         }
         let mut seen = HashSet::new();

@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use crate::calls::Callee;
 use crate::composite::Composite;
+use crate::control::JOIN;
 use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::names::suggestion;
-use crate::{Error, Graph, NodeId, Op};
+use crate::{Error, Graph, Join, NodeId, Op, Step, StepKind};
 
-const VERSION: u64 = 1;
+/// The newest version. It adds `steps`, so a graph without any is written as version 1.
+const VERSION: u64 = 2;
 
 /// Read on its own first, so that a later version is reported as such and not by its new fields.
 #[derive(Deserialize)]
@@ -26,7 +28,28 @@ struct Document {
     version: u64,
     inputs: Vec<String>,
     nodes: Vec<StoredNode>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<StoredStep>,
     outputs: Vec<StoredOutput>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a step: an object with `op`")]
+struct StoredStep {
+    op: StepKind,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    args: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    joins: Vec<StoredJoin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a join: an object with `node` and `from`")]
+struct StoredJoin {
+    node: usize,
+    from: [Option<usize>; 2],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,16 +77,24 @@ impl Graph {
     /// The graph as JSON, which [`Graph::from_json`] reads back bit for bit. Spans are left out.
     pub fn to_json(&self) -> String {
         let nodes = self.nodes.iter().map(|node| StoredNode {
-            op: node.op.stored_name(),
+            op: if node.is_join() { "join".to_owned() } else { node.op.stored_name() },
             args: node.args.iter().map(|arg| arg.0).collect(),
-            input: if let Op::Input(input) = node.op { Some(self.inputs[input.0].clone()) } else { None },
+            input: if let Op::Input(input) = node.op { self.inputs.get(input.0).cloned() } else { None },
             value: if let Op::Literal(value) = node.op { Some(store_number(value)) } else { None },
             name: node.name.clone(),
         });
         let outputs =
             self.outputs.iter().map(|(name, node)| StoredOutput { name: name.clone(), node: node.0 });
+        let join = |join: &Join| StoredJoin { node: join.node.0, from: join.from.map(|from| Some(from?.0)) };
+        let steps = self.steps.iter().map(|step| StoredStep {
+            op: step.kind,
+            args: step.args.iter().map(|arg| arg.0).collect(),
+            joins: step.joins.iter().map(join).collect(),
+            labels: step.labels.clone(),
+        });
         let document = Document {
-            version: VERSION,
+            version: if self.steps.is_empty() { 1 } else { VERSION },
+            steps: steps.collect(),
             inputs: self.inputs.iter().chain(&self.unused_inputs).cloned().collect(),
             nodes: nodes.collect(),
             outputs: outputs.collect(),
@@ -76,15 +107,19 @@ impl Graph {
         let invalid = |cause: &dyn std::fmt::Display| Error::graph(format!("invalid graph JSON: {cause}"));
         let json = json.trim_start_matches('\u{feff}');
         let Header { version } = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
-        if version != VERSION {
-            let message =
-                format!("the graph JSON has version {version}, but this Fuselage reads version {VERSION}");
+        if !(1..=VERSION).contains(&version) {
+            let message = format!(
+                "the graph JSON has version {version}, but this Fuselage reads versions 1 to {VERSION}"
+            );
             return Err(Error::graph(message));
         }
         let document: Document = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
         let mut reader = Reader::new(&document.inputs).map_err(|cause| invalid(&cause))?;
         for (index, node) in document.nodes.iter().enumerate() {
             reader.add(node).map_err(|cause| invalid(&format_args!("node {index}: {cause}")))?;
+        }
+        for (index, step) in document.steps.into_iter().enumerate() {
+            reader.add_step(step).map_err(|cause| invalid(&format_args!("step {index}: {cause}")))?;
         }
         let count = reader.nodes.len();
         let outputs =
@@ -139,6 +174,8 @@ impl<'a> Reader<'a> {
             ("literal", ..) => {
                 return Err("a literal has the field `value`, and no `input` or `args`".to_owned());
             }
+            ("join", None, None, []) => self.draft.fresh(JOIN, Vec::new(), None),
+            ("join", ..) => return Err("a join has no `input`, `value` or `args`".to_owned()),
             (name, input, value, args) => {
                 let composite = Composite::all().find(|&(_, stored, _)| stored == Some(name));
                 let op = self.ops.get(name).copied();
@@ -174,6 +211,18 @@ impl<'a> Reader<'a> {
             self.draft.name(node, name);
         }
         self.nodes.push(node);
+        Ok(())
+    }
+
+    fn add_step(&mut self, StoredStep { op, args, joins, labels }: StoredStep) -> Result<(), String> {
+        let join =
+            |StoredJoin { node, from }| Join { node: NodeId(node), from: from.map(|from| from.map(NodeId)) };
+        let (args, joins) = (args.into_iter().map(NodeId).collect(), joins.into_iter().map(join).collect());
+        let mut step = Step { kind: op, args, joins, labels, span: None };
+        for node in step.nodes() {
+            *node = *self.nodes.get(node.0).ok_or_else(|| format!("there is no node {}", node.0))?;
+        }
+        self.draft.steps.all.push(step);
         Ok(())
     }
 }

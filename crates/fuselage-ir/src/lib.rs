@@ -6,6 +6,7 @@ mod aggregate;
 mod builder;
 mod calls;
 mod composite;
+mod control;
 mod error;
 mod function;
 mod grad;
@@ -24,7 +25,8 @@ mod types;
 
 pub use aggregate::{Agg, AggDefinition, AggResult, Axis};
 pub use builder::{Builder, Expr};
-pub use error::{Error, ErrorKind};
+pub use control::{Join, Part, Place, Source, Step, StepKind, places};
+pub use error::{Error, ErrorKind, Need};
 pub use function::{Func, FuncInfo, Notation};
 #[doc(hidden)]
 pub use grad::Differentiated;
@@ -46,3 +48,9 @@ pub const MAX_NESTING: usize = 256;
 
 /// The greatest number of nodes in a graph.
 pub const MAX_NODES: usize = 20_000;
+
+/// The greatest depth of loops, branches and calls within each other.
+pub const MAX_BLOCK_NESTING: usize = 64;
+
+/// The greatest number of operations and statements that inlining and unrolling may add to a script.
+pub const MAX_COPIED: usize = 200_000;

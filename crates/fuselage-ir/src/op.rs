@@ -116,6 +116,11 @@ operations! {
 }
 
 impl Op {
+    /// Whether its value is that of its only operand.
+    pub fn is_identity(self) -> bool {
+        matches!(self, Self::Variable | Self::Detach)
+    }
+
     /// Every operation that has operands.
     pub(crate) fn all() -> impl Iterator<Item = Op> {
         let maps = Func::ALL.iter().map(|&func| Self::Map(func));

@@ -112,6 +112,11 @@ impl Core {
         Ok(stream.map_or(Ok(()), |stream| unsafe { self.backend.refuse_capture(stream) })?)
     }
 
+    /// Whether this thread's calls are being captured or profiled.
+    pub fn is_observed(&self) -> bool {
+        self.recordings.is_set() || self.profiles.is_set()
+    }
+
     /// The back end, if it is of this type.
     pub fn backend_as<D: fuselage_runtime::Device>(&self) -> Option<&D> {
         <dyn Any>::downcast_ref(&*self.backend)

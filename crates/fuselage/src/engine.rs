@@ -36,6 +36,11 @@ impl Engine {
         Ok(Self { core: Arc::new(Core::open(options)?), multipliers: Arc::default() })
     }
 
+    /// Another handle on the engine of a program or a matrix.
+    pub(crate) fn of(core: &Arc<Core>) -> Self {
+        Self { core: core.clone(), multipliers: Arc::default() }
+    }
+
     /// Where it runs. This is never [`Device::Auto`].
     pub fn device(&self) -> Device {
         self.core.device

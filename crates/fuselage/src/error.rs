@@ -55,6 +55,11 @@ impl Error {
         Self::new(ErrorKind::Argument, message)
     }
 
+    /// Whether it says that some value must be computed before a plan can be made.
+    pub(crate) fn is_need(&self) -> bool {
+        matches!(&*self.0, Details::Program(error) if error.need().is_some())
+    }
+
     /// The cause.
     pub fn kind(&self) -> ErrorKind {
         match &*self.0 {

@@ -22,6 +22,7 @@
 mod backend;
 mod engine;
 mod error;
+mod flow;
 #[doc(hidden)]
 pub mod internal;
 mod matrix;
@@ -53,7 +54,7 @@ pub use tools::cache::{Cache, CacheUsage};
 pub use tools::compiler::{Artifact, Compiler, Emit};
 pub use tools::description::Description;
 pub use tools::diagnosis::{Check, Diagnosis, diagnose};
-pub use tools::explanation::{ExplainedOperator, Explanation, Operand, explain, explain_for};
+pub use tools::explanation::{ExplainedOperator, ExplainedStage, Explanation, Operand, explain, explain_for};
 
 /// A list with one item for each input, output or buffer. Usual programs keep it off the heap.
 type InlineVec<T> = smallvec::SmallVec<[T; 8]>;

@@ -6,6 +6,7 @@ mod routines;
 mod sizes;
 
 use counts::Counts;
+pub(crate) use sizes::SEQ_FUZZ;
 
 use crate::{Argument, Dim, Error, ErrorKind, Graph, Guard, InputId, NodeId, Op, Shape, Storage, Typing};
 
@@ -16,7 +17,10 @@ impl Graph {
     /// Works out every node's shape for a call with `arguments`, one for each of [`Graph::inputs`].
     #[doc(hidden)]
     pub fn infer(&self, arguments: &[Argument]) -> Result<Typing, Error> {
-        if arguments.len() != self.inputs.len() {
+        if let Some(step) = self.steps.first() {
+            let message = "this needs a script without loops, branches or `print`";
+            return Err(self.located(Error::new(ErrorKind::Script, message).at(step.span)));
+        } else if arguments.len() != self.inputs.len() {
             let message =
                 format!("the program has {} inputs, but was given {}", self.inputs.len(), arguments.len());
             return Err(Error::new(ErrorKind::Shape, message));
@@ -31,9 +35,7 @@ impl Graph {
             constants: vec![0.0; self.nodes.len()],
         };
         for (index, node) in self.nodes.iter().enumerate() {
-            inference
-                .visit(NodeId(index))
-                .map_err(|error| error.at(node.span).within(self.script.as_deref().unwrap_or_default()))?;
+            inference.visit(NodeId(index)).map_err(|error| self.located(error.at(node.span)))?;
         }
         Ok(inference.into_typing())
     }

@@ -2,10 +2,10 @@
 //! out, and the typing then holds only while they stay the same.
 
 use super::{Inference, MAX_BYTES, misfit};
-use crate::{Argument, Dim, Error, ErrorKind, NodeId, Op, Shape};
+use crate::{Argument, Dim, Error, ErrorKind, Need, NodeId, Op, Shape};
 
 /// R's allowance, in steps, for a sequence whose last step falls short of `to` through rounding.
-const SEQ_FUZZ: f64 = 1e-10;
+pub(crate) const SEQ_FUZZ: f64 = 1e-10;
 
 impl Inference<'_> {
     /// The value of a node, if it depends on no matrix's cells.
@@ -38,7 +38,8 @@ impl Inference<'_> {
 
     /// The value of a node, which from now on must be the same in every call. `role` says what it is for.
     fn rely_on(&mut self, id: NodeId, role: &str) -> Result<f64, Error> {
-        let value = self.numbers[id.0].ok_or_else(|| self.not_known(id, role))?;
+        let value = self.numbers[id.0]
+            .ok_or_else(|| self.not_known(id, role).needing(NodeId(self.shapes.len()), id, Need::Number))?;
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             if std::mem::replace(&mut self.relied_on[id.0], true) {

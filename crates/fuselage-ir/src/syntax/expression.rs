@@ -1,14 +1,16 @@
 //! Parses one expression by operator precedence. Pending operators and open brackets are kept on explicit stacks.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::Precedence;
 use super::hints::input_advice;
 use super::lexer::{Lexer, Token};
+use super::statements::misplaced;
 use super::tree::{ExprId, ExprKind, Expression};
 use crate::calls::Callee;
 use crate::index::{Index, Selector};
-use crate::signature::{Given, Named};
+use crate::signature::{Given, Named, no_words};
 use crate::{Error, ErrorKind, Func, MAX_NESTING, Op, Span};
 
 const TWO_INDICES: &str =
@@ -18,10 +20,30 @@ const ALL_COLUMNS: &str = "for all columns, leave the second index out; rows cou
 const AMBIGUOUS_RANGE: &str =
     "R and DML read arithmetic beside `:` differently; put it in brackets, as in `X[, (j + 1):(n - 1)]`";
 
-/// Parses an expression, and the `;` or line end after it.
-pub(super) fn parse<'a>(lexer: &mut Lexer<'a>) -> Result<Expression<'a>, Error> {
-    let mut parser =
-        Parser { lexer, tree: Expression::default(), operators: Vec::new(), brackets: Vec::new() };
+/// Where an expression stands, which decides what ends it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Context {
+    /// At the end of a statement.
+    Statement,
+    /// At the start of one, where `X[...]` may be assigned to.
+    Target,
+    /// In a bracket that opens here, up to a comma or the bracket's end.
+    Bracket(Span),
+    /// The same, where it may be `a:b`.
+    Sequence(Span),
+}
+
+/// Parses an expression, and leaves the token that ends it. `defined` has the names of the script's functions.
+pub(super) fn parse<'a>(
+    lexer: &mut Lexer<'a>,
+    context: Context,
+    defined: &HashSet<Cow<'a, str>>,
+) -> Result<Expression<'a>, Error> {
+    let (tree, operators, brackets) = Default::default();
+    let mut parser = Parser { lexer, context, defined, tree, operators, brackets };
+    if let Context::Bracket(span) | Context::Sequence(span) = context {
+        parser.open(Role::Outer { from: None }, span)?;
+    }
     let mut step = Step::NeedOperand;
     loop {
         step = match step {
@@ -57,6 +79,10 @@ enum Role<'a> {
     Group,
     Call(Call<'a>),
     Index(OpenIndex),
+    /// The bracket that the caller opened, with the start of a sequence.
+    Outer {
+        from: Option<ExprId>,
+    },
 }
 
 /// `matrix[`, and what has followed it.
@@ -70,7 +96,9 @@ struct OpenIndex {
 }
 
 struct Call<'a> {
-    callee: Callee,
+    name: Cow<'a, str>,
+    /// None for one of the script's functions.
+    callee: Option<Callee>,
     span: Span,
     /// The parameter named by each argument, the one being read included.
     names: Vec<Option<Cow<'a, str>>>,
@@ -79,6 +107,8 @@ struct Call<'a> {
 
 struct Parser<'r, 'a> {
     lexer: &'r mut Lexer<'a>,
+    context: Context,
+    defined: &'r HashSet<Cow<'a, str>>,
     tree: Expression<'a>,
     operators: Vec<Operator>,
     brackets: Vec<Bracket<'a>>,
@@ -93,7 +123,7 @@ impl<'a> Parser<'_, 'a> {
                 return Ok(Step::Have(self.tree.push(ExprKind::Number(value), Vec::new(), span)));
             }
             Token::Name(name) => match self.lexer.take(&Token::Open, !self.brackets.is_empty()) {
-                Some(bracket) => return self.start_call(&name, span, bracket),
+                Some(bracket) => return self.start_call(name, span, bracket),
                 None => return Ok(Step::Have(self.tree.push(ExprKind::Name(name), Vec::new(), span))),
             },
             Token::Open => self.open(Role::Group, span)?,
@@ -109,9 +139,25 @@ impl<'a> Parser<'_, 'a> {
 
     /// Reads the token that follows `value`.
     fn after(&mut self, value: ExprId) -> Result<Step, Error> {
+        let before = *self.lexer;
         let (token, span) = self.lexer.next(!self.brackets.is_empty())?;
+        if self.is_end(&token) {
+            *self.lexer = before;
+            let value = self.apply_while(value, |_| true);
+            if let Some(Bracket { role: Role::Outer { from: Some(from) }, span, .. }) = self.brackets.pop() {
+                self.tree.push(ExprKind::Operator(Op::Seq), vec![from, value], span);
+            }
+            return Ok(Step::Done);
+        }
         match token {
             Token::Infix(op) => self.infix(value, op, span),
+            Token::Lazy(func) => {
+                let step = self.infix(value, Op::Map(func), span)?;
+                let waiting = self.operators.last_mut().expect("`infix` has added the operator");
+                waiting.left =
+                    Some(self.tree.push(ExprKind::LazyLeft(func), Vec::from_iter(waiting.left), span));
+                Ok(step)
+            }
             Token::OpenIndex => self.start_index(value, span),
             Token::Colon => self.range(value, span),
             Token::Equals => Err(Error::script(
@@ -140,6 +186,21 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
+    /// Whether a token that follows a value ends the whole expression.
+    fn is_end(&self, token: &Token) -> bool {
+        match (self.brackets.last(), token) {
+            (Some(Bracket { role: Role::Outer { .. }, .. }), Token::Close | Token::Comma) => true,
+            (None, Token::Semicolon | Token::LineEnd | Token::End | Token::CloseBlock) => true,
+            (None, Token::Name(name)) => name == "else",
+            (None, Token::Equals | Token::Arrow) => {
+                self.context == Context::Target
+                    && self.operators.is_empty()
+                    && self.tree.indexed_name().is_some()
+            }
+            _ => false,
+        }
+    }
+
     /// The innermost waiting operator, unless a bracket has opened since.
     fn waiting(&self) -> Option<&Operator> {
         self.operators[self.brackets.last().map_or(0, |bracket| bracket.outer_operators)..].last()
@@ -151,15 +212,21 @@ impl<'a> Parser<'_, 'a> {
             && bind(Precedence::of(op))
         {
             self.operators.pop();
-            value = self.tree.push(ExprKind::Operator(op), left.into_iter().chain([value]).collect(), span);
+            let kind = match left.map(|left| &self.tree.parts[left.0].kind) {
+                Some(&ExprKind::LazyLeft(func)) => ExprKind::Lazy(func),
+                _ => ExprKind::Operator(op),
+            };
+            value = self.tree.push(kind, left.into_iter().chain([value]).collect(), span);
         }
         value
     }
 
     fn infix(&mut self, value: ExprId, op: Op, span: Span) -> Result<Step, Error> {
         let level = Precedence::of(op);
-        let in_range =
-            matches!(self.brackets.last(), Some(Bracket { role: Role::Index(index), .. }) if index.in_range);
+        let in_range = matches!(
+            self.brackets.last().map(|bracket| &bracket.role),
+            Some(Role::Index(OpenIndex { in_range: true, .. }) | Role::Outer { from: Some(_) })
+        );
         if in_range && level < Precedence::Range {
             return Err(Error::script(AMBIGUOUS_RANGE, span));
         }
@@ -178,14 +245,20 @@ impl<'a> Parser<'_, 'a> {
         let value = self.apply_while(value, |waiting| waiting > Precedence::Range);
         let ambiguous = self.waiting().is_some();
         match self.brackets.last_mut().map(|bracket| &mut bracket.role) {
-            Some(Role::Index(_)) if ambiguous => Err(Error::script(AMBIGUOUS_RANGE, span)),
+            Some(Role::Index(_) | Role::Outer { .. }) if ambiguous => {
+                Err(Error::script(AMBIGUOUS_RANGE, span))
+            }
+            Some(Role::Outer { from: from @ None }) if matches!(self.context, Context::Sequence(_)) => {
+                *from = Some(value);
+                Ok(Step::NeedOperand)
+            }
             Some(Role::Index(index)) if !index.in_range => {
                 index.operands.push(value);
                 index.in_range = true;
                 Ok(Step::NeedOperand)
             }
             _ => Err(Error::script(
-                "`:` only chooses rows or columns, as in `X[a:b, ]`; for a sequence, write `seq(a, b)`",
+                "`:` only chooses rows or columns, as in `X[a:b, ]`, and the turns of `for`; for a sequence, write `seq(a, b)`",
                 span,
             )),
         }
@@ -229,9 +302,10 @@ impl<'a> Parser<'_, 'a> {
         Ok(Step::Have(self.tree.push(ExprKind::Index(Index { rows, cols }), index.operands, span)))
     }
 
-    fn start_call(&mut self, name: &str, span: Span, bracket: Span) -> Result<Step, Error> {
-        let callee = Callee::find(name).map_err(|message| Error::script(message, span))?;
-        let call = Call { callee, span, names: Vec::new(), values: Vec::new() };
+    fn start_call(&mut self, name: Cow<'a, str>, span: Span, bracket: Span) -> Result<Step, Error> {
+        let callee = (!self.defined.contains(&name)).then(|| Callee::find(&name)).transpose();
+        let callee = callee.map_err(|message| Error::script(misplaced(&name).unwrap_or(message), span))?;
+        let call = Call { name, callee, span, names: Vec::new(), values: Vec::new() };
         if self.lexer.take(&Token::Close, true).is_some() {
             return self.finish_call(call);
         }
@@ -261,8 +335,20 @@ impl<'a> Parser<'_, 'a> {
         Ok(Step::NeedOperand)
     }
 
-    fn finish_call(&mut self, call: Call) -> Result<Step, Error> {
-        let Call { mut callee, span, names, values } = call;
+    fn finish_call(&mut self, call: Call<'a>) -> Result<Step, Error> {
+        let Call { name, callee, span, names, values } = call;
+        let Some(mut callee) = callee else {
+            let operand = |given| match given {
+                Given::Value(value) => Ok(value),
+                Given::Word(word) => Err(Error::script(no_words(&name, word), span)),
+            };
+            let operands = values.into_iter().map(operand).collect::<Result<_, _>>()?;
+            return Ok(Step::Have(self.tree.push(
+                ExprKind::Invoke { name, parameters: names },
+                operands,
+                span,
+            )));
+        };
         let arguments: Vec<Named<ExprId>> = names.iter().map(Option::as_deref).zip(values).collect();
         let operands = callee
             .match_arguments(&arguments, |value| self.tree.push(ExprKind::Number(value), Vec::new(), span))
@@ -270,12 +356,11 @@ impl<'a> Parser<'_, 'a> {
         Ok(Step::Have(self.tree.push(ExprKind::Call(callee), operands, span)))
     }
 
-    /// Handles the token that ends `value`: a comma, a closing bracket or the end of the statement.
+    /// Handles the token that ends `value`: a comma or a closing bracket.
     fn delimiter(&mut self, value: ExprId, token: &Token, span: Span) -> Result<Step, Error> {
         let Some(bracket) = self.brackets.pop() else {
             return match token {
-                Token::Semicolon | Token::LineEnd | Token::End => Ok(Step::Done),
-                Token::Comma => Err(self.expected("an operator", span)),
+                Token::Comma | Token::OpenBlock => Err(self.expected("an operator", span)),
                 _ => Err(Error::script(format!("{} closes no bracket", self.lexer.describe(span)), span)),
             };
         };
@@ -310,6 +395,6 @@ impl<'a> Parser<'_, 'a> {
     }
 
     fn expected(&self, wanted: &str, span: Span) -> Error {
-        Error::script(format!("expected {wanted}, but found {}", self.lexer.describe(span)), span)
+        self.lexer.expected(wanted, span)
     }
 }

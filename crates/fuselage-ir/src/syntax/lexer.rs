@@ -11,6 +11,8 @@ pub(super) enum Token<'a> {
     Name(Cow<'a, str>),
     /// An operator that stands between two operands. `-` and `+` may also stand before one.
     Infix(Op),
+    /// `&&` or `||`.
+    Lazy(Func),
     Not,
     Equals,
     Arrow,
@@ -18,6 +20,8 @@ pub(super) enum Token<'a> {
     Close,
     OpenIndex,
     CloseIndex,
+    OpenBlock,
+    CloseBlock,
     Comma,
     Colon,
     Semicolon,
@@ -40,6 +44,8 @@ static SYMBOLS: &[(&str, Token<'static>)] = &[
     ("==", infix(Func::Eq)),
     ("!=", infix(Func::Ne)),
     ("<-", Token::Arrow),
+    ("&&", Token::Lazy(Func::And)),
+    ("||", Token::Lazy(Func::Or)),
     ("+", infix(Func::Add)),
     ("-", infix(Func::Sub)),
     ("*", infix(Func::Mul)),
@@ -55,6 +61,8 @@ static SYMBOLS: &[(&str, Token<'static>)] = &[
     (")", Token::Close),
     ("[", Token::OpenIndex),
     ("]", Token::CloseIndex),
+    ("{", Token::OpenBlock),
+    ("}", Token::CloseBlock),
     (",", Token::Comma),
     (":", Token::Colon),
     (";", Token::Semicolon),
@@ -64,13 +72,10 @@ static SYMBOLS: &[(&str, Token<'static>)] = &[
 
 /// Spellings from other languages, and what to say to them.
 const FOREIGN: &[(&[&str], &str)] = &[
-    (&["&&"], "there is no `&&`; `&` works cell by cell"),
-    (&["||"], "there is no `||`; `|` works cell by cell"),
     (
         &["\"", "'"],
         "a script has no strings; the transpose is `t(X)`, and an unusual name goes in `backquotes`",
     ),
-    (&["{", "}"], "a script has no blocks or loops; loop in the program that runs it"),
     (&["+=", "-=", "*=", "/="], "there is no compound assignment; write it out, as in `x = x + 1`"),
     (&["->", "<<-"], "assign with `name = value` or `name <- value`"),
     (&["//", "/*"], "a comment starts with `#`, and floored division is `%/%`"),
@@ -117,6 +122,17 @@ impl<'a> Lexer<'a> {
             "\n" | "\r" => "the end of the line".to_owned(),
             text => format!("`{text}`"),
         }
+    }
+
+    pub fn expected(&self, wanted: &str, span: Span) -> Error {
+        Error::script(format!("expected {wanted}, but found {}", self.describe(span)), span)
+    }
+
+    /// The text from an earlier position to here, on one line.
+    pub fn text_since(&self, start: Self) -> String {
+        let words =
+            self.script[start.position..self.position].split(|c: char| c.is_whitespace() || c.is_control());
+        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
     }
 
     /// The next token, passing over line ends if `across_lines`.

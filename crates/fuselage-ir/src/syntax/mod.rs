@@ -1,5 +1,5 @@
 //! Scripts: text is cut into tokens, parsed into a syntax tree, and lowered to a graph, which can be printed as text
-//! again. No part of this recurses, so no script can overflow a small stack.
+//! again. Only blocks and calls recurse, to a small limit, so no script can overflow a small stack.
 
 mod expression;
 pub(crate) mod hints;
@@ -29,7 +29,7 @@ impl Graph {
             );
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        let graph = statements::parse(script).and_then(|statements| lower::lower(&statements, outputs));
+        let graph = statements::parse(script).and_then(|tree| lower::lower(&tree, outputs));
         Ok(Graph { script: Some(script.into()), ..graph.map_err(|error| error.within(script))? })
     }
 }

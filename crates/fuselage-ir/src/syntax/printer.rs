@@ -3,6 +3,8 @@
 //! A node gets a statement of its own if it is used twice, or if the expression around it would grow too deep.
 //! The outputs are assigned last and never read, which makes them the script's default outputs.
 
+mod steps;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
@@ -19,7 +21,8 @@ const MAX_HEIGHT: usize = 24;
 const MAX_REPEATED_BYTES: usize = 128;
 
 /// The script's text parses back to an equal graph, provided that it is within the limit on a script's length and
-/// that no literal is a NaN with a payload, which a script cannot spell.
+/// that no literal is a NaN with a payload, which a script cannot spell. With loops or branches, it parses to a graph that
+/// computes the same from the same inputs, if the seeds of its draws are given.
 impl fmt::Display for Graph {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&Printer::new(self).script().join("\n"))
@@ -49,7 +52,8 @@ struct Printer<'a> {
     graph: &'a Graph,
     taken: HashSet<Cow<'a, str>>,
     temporaries: usize,
-    statements: Vec<String>,
+    /// Each with its rank: twice the number of steps before it, and one more if it is a part of the next.
+    statements: Vec<(usize, String)>,
     /// The inputs that the statements read, in order.
     reads: Vec<InputId>,
 }
@@ -57,6 +61,7 @@ struct Printer<'a> {
 impl<'a> Printer<'a> {
     fn new(graph: &'a Graph) -> Self {
         let names = graph.inputs.iter().chain(graph.outputs.iter().map(|(name, _)| name));
+        let names = names.chain(graph.steps.iter().flat_map(|step| &step.labels));
         let taken = names.map(Cow::from).collect();
         Self { graph, taken, temporaries: 0, statements: Vec::new(), reads: Vec::new() }
     }
@@ -64,7 +69,9 @@ impl<'a> Printer<'a> {
     fn script(mut self) -> Vec<String> {
         let graph = self.graph;
         // An input is read under another name if an output takes its name before the last statement.
-        let overwritten: HashSet<_> = graph.outputs.iter().rev().skip(1).map(|(name, _)| name).collect();
+        let labels = graph.steps.iter().flat_map(|step| &step.labels);
+        let overwritten: HashSet<_> =
+            graph.outputs.iter().rev().skip(1).map(|(name, _)| name).chain(labels).collect();
         let needs_alias = |name: &String| overwritten.contains(name) || name.len() > MAX_REPEATED_BYTES;
         let aliases: Vec<String> = (graph.inputs.iter())
             .map(|name| if needs_alias(name) { self.variable(None) } else { name.clone() })
@@ -74,9 +81,15 @@ impl<'a> Printer<'a> {
         let operands = graph.nodes.iter().flat_map(|node| &node.args);
         operands.chain(graph.outputs.iter().map(|(_, node)| node)).for_each(|node| uses[node.0] += 1);
 
+        for step in &graph.steps {
+            let joined = step.joins.iter().flat_map(|join| join.from.iter().flatten());
+            step.args.iter().chain(joined).for_each(|node| uses[node.0] += 1);
+        }
+
         let mut texts = Vec::with_capacity(graph.nodes.len());
-        for (node, uses) in graph.nodes.iter().zip(uses) {
+        for ((node, uses), birth) in graph.nodes.iter().zip(uses).zip(graph.births()) {
             let mut text = match node.op {
+                _ if node.is_join() => Text::atom(quoted(&self.variable(node.name.as_deref()))),
                 Op::Input(input) => Text { reads: vec![input], ..Text::atom(quoted(&aliases[input.0])) },
                 Op::Literal(value) => {
                     Text { precedence: Precedence::of(node.op), ..Text::atom(number(value)) }
@@ -85,24 +98,28 @@ impl<'a> Printer<'a> {
             };
             if text.height >= MAX_HEIGHT || (text.height > 0 && uses > 1) {
                 let name = self.variable(node.name.as_deref());
-                self.assign(&name, &text);
+                self.assign(&name, &text, 2 * birth);
                 text = Text::atom(quoted(&name));
             }
             texts.push(text);
         }
+        self.steps(&texts);
         for (name, node) in &graph.outputs {
-            self.assign(name, &texts[node.0]);
+            self.assign(name, &texts[node.0], usize::MAX);
         }
 
         // Inputs are ordered by their first reading, so they are all read at the top if the rest would not do.
         let mut seen = HashSet::new();
         let in_order = self.reads.iter().filter(|&input| seen.insert(input)).is_sorted();
-        if !in_order || aliases != graph.inputs {
+        if !in_order || !graph.steps.is_empty() || aliases != graph.inputs {
             let header = aliases.iter().zip(&graph.inputs);
-            self.statements
-                .splice(..0, header.map(|(alias, name)| format!("{} = {}", quoted(alias), quoted(name))));
+            self.statements.splice(
+                ..0,
+                header.map(|(alias, name)| (0, format!("{} = {}", quoted(alias), quoted(name)))),
+            );
         }
-        self.statements
+        self.statements.sort_by_key(|&(rank, _)| rank);
+        steps::indented(self.statements.into_iter().map(|(_, line)| line))
     }
 
     /// A name that nothing else has: `wanted` if it is free.
@@ -117,8 +134,8 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn assign(&mut self, name: &str, text: &Text) {
-        self.statements.push(format!("{} = {}", quoted(name), text.code));
+    fn assign(&mut self, name: &str, text: &Text, rank: usize) {
+        self.statements.push((rank, format!("{} = {}", quoted(name), text.code)));
         self.reads.extend(&text.reads);
     }
 }

@@ -1,15 +1,71 @@
 //! The syntax tree of a script. Names are not yet resolved, and nothing is shared or dropped.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use crate::calls::Callee;
 use crate::index::Index;
-use crate::{Op, Span};
+use crate::{Func, Op, Span};
 
-/// `target = value`. A bare last expression has the target `result`.
-pub(super) struct Statement<'a> {
-    pub target: Cow<'a, str>,
-    pub value: Expression<'a>,
+pub(super) struct Script<'a> {
+    pub statements: Vec<Statement<'a>>,
+    pub functions: HashMap<Cow<'a, str>, Function<'a>>,
+    /// The names by which any `grad` differentiates.
+    pub by_grad: HashSet<String>,
+}
+
+pub(super) struct Function<'a> {
+    /// Each with its default.
+    pub parameters: Vec<(Cow<'a, str>, Option<Expression<'a>>)>,
+    pub results: Vec<Cow<'a, str>>,
+    pub body: Vec<Statement<'a>>,
+    pub span: Span,
+}
+
+pub(super) enum Statement<'a> {
+    /// `target = value` or `[a, b] = value`. A bare last expression has the target `result`.
+    Assign {
+        targets: Vec<Cow<'a, str>>,
+        value: Expression<'a>,
+    },
+    /// `X[...] = value`.
+    Replace {
+        block: Expression<'a>,
+        value: Expression<'a>,
+    },
+    /// A call of one of the script's functions that stands alone. It has a target if it is the last statement.
+    Invoke {
+        call: Expression<'a>,
+        target: Option<&'static str>,
+    },
+    /// Each value with its label.
+    Print {
+        values: Vec<(String, Expression<'a>)>,
+        span: Span,
+    },
+    If {
+        test: Expression<'a>,
+        yes: Vec<Self>,
+        no: Vec<Self>,
+        span: Span,
+    },
+    While {
+        test: Expression<'a>,
+        body: Vec<Self>,
+        span: Span,
+    },
+    For {
+        variable: Cow<'a, str>,
+        sequence: Expression<'a>,
+        body: Vec<Self>,
+        span: Span,
+    },
+}
+
+impl Statement<'_> {
+    pub fn has_block(&self) -> bool {
+        matches!(self, Self::If { .. } | Self::While { .. } | Self::For { .. })
+    }
 }
 
 /// An expression as a flat list of its subexpressions, each after its operands, so the last is the whole. A flat
@@ -39,6 +95,15 @@ pub(super) enum ExprKind<'a> {
     Index(Index),
     /// A built-in function. The operands are in the order of its parameters.
     Call(Callee),
+    /// One of the script's functions, with the parameter that each operand names.
+    Invoke {
+        name: Cow<'a, str>,
+        parameters: Vec<Option<Cow<'a, str>>>,
+    },
+    /// The left operand of `&&` or `||`. The parts up to the operator itself are those of the right operand.
+    LazyLeft(Func),
+    /// `&&` or `||`.
+    Lazy(Func),
 }
 
 impl<'a> Expression<'a> {
@@ -54,5 +119,15 @@ impl<'a> Expression<'a> {
     pub fn push(&mut self, kind: ExprKind<'a>, operands: Vec<ExprId>, span: Span) -> ExprId {
         self.parts.push(Expr { kind, operands, span });
         ExprId(self.parts.len() - 1)
+    }
+
+    pub fn root(&self) -> &Expr<'a> {
+        self.parts.last().expect("an expression has at least one part")
+    }
+
+    /// `X`, if the whole is `X[...]`.
+    pub fn indexed_name(&self) -> Option<&str> {
+        let Expr { kind: ExprKind::Index(_), operands, .. } = self.root() else { return None };
+        if let ExprKind::Name(name) = &self.parts[operands[0].0].kind { Some(name) } else { None }
     }
 }

@@ -26,29 +26,18 @@ impl Footprint {
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
-        let mut outputs = vec![Description::number(0.0); graph.outputs().len()];
+        let mut outputs = description::outputs(&plan, &arguments);
+        outputs.truncate(graph.outputs().len());
         let mut sizes = vec![0; plan.buffers.len()];
         for (buffer, size) in plan.buffers.iter().zip(&mut sizes) {
-            let pattern = buffer.pattern.map(|pattern| &plan.patterns[pattern.0]);
-            let shape = match buffer.role {
-                Role::Output(output) => plan.outputs[output],
-                _ => pattern.map_or(buffer.shape, |pattern| pattern.shape),
-            };
-            let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
-            let described = match pattern {
-                None => Description::matrix(rows, cols, buffer.storage),
-                Some(pattern) => {
-                    let by_rows = rows.saturating_mul(pattern.per_row.min(cols));
-                    let entries = by_rows.min(cols.saturating_mul(pattern.per_column.max(1)));
-                    Description::sparse(rows, cols, buffer.storage)
-                        .entries(entries)
-                        .wide_indices(pattern.wide)
-                }
-            };
+            let (pattern, described) = (
+                buffer.pattern.map(|pattern| &plan.patterns[pattern.0]),
+                description::buffer(&plan, buffer, &arguments),
+            );
             let shares_indices = pattern.is_some_and(|pattern| matches!(pattern.origin, Origin::Input(_)));
             match buffer.role {
                 Role::Input(_) => {}
-                Role::Output(output) if output < outputs.len() => outputs[output] = described,
+                Role::Output(output) if output < outputs.len() => {}
                 Role::Output(_) | Role::Temporary { .. } | Role::Rearranged { .. } => {
                     *size = if shares_indices { cell_bytes(described) } else { bytes(described) };
                 }
@@ -69,17 +58,16 @@ impl Footprint {
     }
 }
 
-pub(super) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+pub(crate) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
     sizes.into_iter().fold(0, u64::saturating_add)
 }
 
 fn cell_bytes(matrix: Description) -> u64 {
-    let (rows, cols) = matrix.shape();
-    matrix.stored_entries().unwrap_or(rows.saturating_mul(cols)).saturating_mul(matrix.cell_bytes())
+    matrix.cells().saturating_mul(matrix.cell_bytes())
 }
 
 /// The bytes of a matrix's arrays.
-pub(super) fn exact_bytes(matrix: Description) -> u64 {
+pub(crate) fn exact_bytes(matrix: Description) -> u64 {
     total([cell_bytes(matrix), index_bytes(matrix)])
 }
 

@@ -2,11 +2,12 @@
 //! runs one of them.
 
 mod explain;
-mod footprint;
+pub(crate) mod footprint;
 mod pass;
 mod schedule;
 mod source;
 mod stack;
+mod stages;
 mod values;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use self::schedule::{Demand, Schedule};
 pub use self::source::{Source, csr, dense};
 pub(crate) use self::values::Parts;
 use self::values::Values;
+use crate::flow;
 use crate::program::recording;
 use crate::{Description, Engine, Error, Matrix, Program, Result, Value};
 
@@ -52,8 +54,12 @@ impl<'a, S: Source> From<&'a S> for Input<'a> {
     }
 }
 
-impl Input<'_> {
-    fn description(self) -> Description {
+impl<'a> Input<'a> {
+    pub(crate) fn value(self) -> Option<Value<'a>> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+
+    pub(crate) fn description(self) -> Description {
         match self {
             Self::Value(value) => value.into(),
             Self::Source(source) => source.description(),
@@ -74,10 +80,10 @@ pub struct Block<'a> {
 }
 
 /// How far a stream has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The current pass, from 1.
+    /// The current pass, from 1. It is 0 in the report that follows a turn of a loop.
     pub pass: usize,
     /// The number of passes.
     pub passes: usize,
@@ -85,6 +91,8 @@ pub struct Progress {
     pub rows_done: u64,
     /// All rows of this pass.
     pub rows: u64,
+    /// The turns that the loops have taken.
+    pub turns: u64,
 }
 
 type Sink<'a> = Box<dyn FnMut(Block) -> Result<()> + 'a>;
@@ -115,7 +123,7 @@ impl<'a> Stream<'a> {
         self
     }
 
-    /// Calls `report` after each block.
+    /// Calls `report` after each block, and after each turn of a loop.
     pub fn progress(self, report: impl FnMut(Progress) + 'a) -> Self {
         Self { progress: Box::new(report), ..self }
     }
@@ -129,7 +137,7 @@ impl<'a> Stream<'a> {
     /// stops at the next block.
     pub fn run(self) -> Result<HashMap<String, Matrix>> {
         let Self { program, inputs, sinks, mut progress, block_rows } = self;
-        let engine = Engine { core: program.0.core.clone(), multipliers: Default::default() };
+        let engine = Engine::of(&program.0.core);
         recording::refuse(&engine.core, "streaming")?;
         if block_rows == Some(0) {
             return Err(Error::argument("a block must have at least one row"));
@@ -148,6 +156,9 @@ impl<'a> Stream<'a> {
         };
         let mut values = Values::new(&engine, program, &inputs)?;
         let schedule = Schedule::new(&demand);
+        if schedule.as_ref().is_err_and(|error| flow::is_staged(program.graph(), error)) {
+            return stages::run(program, &demand, &inputs, sinks, progress);
+        }
         if !matches!(schedule, Ok(None)) {
             program.note(&demand.inputs)?;
         }
@@ -190,7 +201,7 @@ fn run_steps(
 ) -> Result<Vec<Option<Matrix>>> {
     let split = &schedule.split;
     let passes = split.steps.iter().filter(|step| matches!(step, Stage::Pass(_))).count();
-    let mut progress = Progress { pass: 0, passes, rows_done: 0, rows: 0 };
+    let mut progress = Progress { passes, ..Progress::default() };
     split.numbers.iter().for_each(|(name, number)| values.set_number(name, *number));
     for (step, sized) in split.steps.iter().zip(&schedule.steps) {
         match step {

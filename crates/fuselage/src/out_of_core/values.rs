@@ -10,9 +10,22 @@ use crate::{Engine, Error, ErrorKind, Graph, Matrix, Precision, Program, Result,
 /// The programs of steps that one program keeps.
 const MAX_PARTS: usize = 64;
 
-/// The programs of a program's steps, kept so that streaming it again compiles nothing. The newest come last.
+/// The programs of a program's steps or stages, kept so that running it again compiles nothing. The newest come last.
 #[derive(Default)]
 pub(crate) struct Parts(Mutex<Vec<Program>>);
+
+impl Parts {
+    /// The program of a graph, which `make` makes if there is none.
+    pub fn get(&self, graph: &Graph, precision: Precision, make: impl FnOnce(Graph) -> Program) -> Program {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = kept.iter().position(|part| part.0.precision == precision && part.graph() == graph);
+        let part = known.map_or_else(|| make(graph.clone()), |position| kept.remove(position));
+        if kept.len() == MAX_PARTS {
+            kept.remove(0);
+        }
+        kept.push_mut(part).clone()
+    }
+}
 
 /// Numbers and matrices by name.
 #[derive(Clone, Default)]
@@ -71,16 +84,10 @@ impl<'a> Values<'a> {
 
     /// The program of a step.
     pub fn part(&self, graph: &Graph, precision: Precision) -> Program {
-        let mut kept = self.program.0.parts.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = kept.iter().position(|part| part.0.precision == precision && part.graph() == graph);
-        let part = match known {
-            Some(position) => kept.remove(position),
-            None => Program::step(self.engine.core.clone(), graph.clone(), precision),
-        };
-        if kept.len() == MAX_PARTS {
-            kept.remove(0);
-        }
-        kept.push_mut(part).clone()
+        self.program
+            .0
+            .parts
+            .get(graph, precision, |graph| Program::step(self.engine.core.clone(), graph, precision))
     }
 
     /// Reads the sources that a program needs whole.

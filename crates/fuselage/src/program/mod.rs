@@ -9,7 +9,7 @@ pub(crate) mod plans;
 pub(crate) mod recording;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fuselage_ir::{Argument, InputId};
 use fuselage_plan::{Placement, Plan, Regroup, Signature, Target};
@@ -17,11 +17,13 @@ use fuselage_runtime::Lifetime;
 use smallvec::SmallVec;
 
 use crate::backend::Core;
+use crate::flow::{self, Flow, Run};
 use crate::matrix::sparse::SparseBindings;
 use crate::out_of_core::Parts;
 use crate::program::call::{Call, Outputs};
 use crate::program::names::Names;
 use crate::program::plans::{Plans, Prepared};
+use crate::stream::Input;
 use crate::tools::description::DescribedInputs;
 use crate::{Bound, Description, Error, ErrorKind, Explanation, Graph, InlineVec, Matrix, Precision, Result};
 
@@ -62,6 +64,7 @@ pub(crate) struct Shared {
     pub parts: Parts,
     graph: Graph,
     plans: Plans,
+    flow: OnceLock<Flow>,
 }
 
 /// The outputs of one run, in the engine's precision. Dense ones are packed and row-major.
@@ -84,7 +87,16 @@ impl Program {
 
     fn with_plans(core: Arc<Core>, graph: Graph, precision: Precision, plans: Plans) -> Self {
         let (inputs, outputs, parts) = (Names::inputs(&graph), Names::outputs(&graph), Parts::default());
-        Self(Arc::new(Shared { core, inputs, outputs, precision, parts, graph, plans }))
+        Self(Arc::new(Shared {
+            core,
+            inputs,
+            outputs,
+            precision,
+            parts,
+            graph,
+            plans,
+            flow: OnceLock::new(),
+        }))
     }
 
     /// Logs the notes of a call that will not run as a whole.
@@ -114,29 +126,75 @@ impl Program {
     ///
     /// On a GPU it does not wait for the device, unless it has to [check](crate::Regroup::Checked) a regrouping.
     pub fn run(&self, inputs: &[(&str, Value)]) -> Result<Results> {
-        self.checked(|regroup| self.run_new(inputs, regroup))
+        match self.checked(|regroup| self.run_new(inputs, regroup)) {
+            Err(error) if flow::is_staged(self.graph(), &error) => {
+                let last = self.in_stages(inputs, |last, inputs| last.run(inputs))?;
+                Ok(Results {
+                    program: self.clone(),
+                    matrices: last.map(|last| last.matrices).unwrap_or_default(),
+                })
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub(crate) fn flow(&self) -> &Flow {
+        let Shared { core, graph, precision, flow, .. } = &*self.0;
+        flow.get_or_init(|| Flow::new(graph.clone(), *precision, core.target, core.pool.limit()))
+    }
+
+    /// Runs all stages but the last, and hands that to `finish`.
+    fn in_stages<R>(
+        &self,
+        inputs: &[(&str, Value)],
+        finish: impl FnOnce(&Self, &[(&str, Value)]) -> Result<R>,
+    ) -> Result<Option<R>> {
+        let inputs = self.0.inputs.arrange(inputs)?.into_iter().map(|&value| Input::Value(value));
+        Run::new(self, inputs)?.until_last()?.map(|last| finish(&last.program, &last.values())).transpose()
     }
 
     /// Makes a call with the engine's regrouping, and again as written if the check objects to its results.
     fn checked<R>(&self, call: impl Fn(Regroup) -> Result<Option<R>>) -> Result<R> {
-        let core = &self.0.core;
-        let regroup =
-            if core.recordings.is_set() { self.regroup_without_wait() } else { core.target.regroup };
-        match call(regroup)? {
+        match call(self.regroup())? {
             Some(outcome) => Ok(outcome),
             None => Ok(call(Regroup::Never)?.expect("a plan as written has no check")),
         }
+    }
+
+    pub(crate) fn regroup(&self) -> Regroup {
+        if self.0.core.recordings.is_set() { self.regroup_without_wait() } else { self.0.core.target.regroup }
     }
 
     fn regroup_without_wait(&self) -> Regroup {
         Some(self.0.core.target.regroup).filter(|&mode| mode != Regroup::Checked).unwrap_or(Regroup::Never)
     }
 
+    /// The plan of a call that makes its own outputs.
+    pub(crate) fn plan_new(
+        &self,
+        inputs: &[&Value],
+        regroup: Regroup,
+    ) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
+        let packed = Placement::packed(self.0.precision.storage());
+        self.plan(inputs, &InlineVec::from_elem(packed, self.outputs().len()), regroup)
+    }
+
+    /// A call of a plan whose outputs are all dense.
+    pub(crate) fn new_call(
+        &self,
+        prepared: Arc<Prepared>,
+        arguments: InlineVec<Argument>,
+        inputs: &[&Value],
+        outputs: Outputs,
+    ) -> Result<Call> {
+        let bindings = SparseBindings::new(&self.0.core, &prepared, &arguments, inputs)?;
+        Call::new(&self.0.core, prepared, arguments, bindings, inputs, outputs)
+    }
+
     fn run_new(&self, inputs: &[(&str, Value)], regroup: Regroup) -> Result<Option<Results>> {
         let (core, inputs) = (&self.0.core, self.0.inputs.arrange(inputs)?);
         let storage = self.0.precision.storage();
-        let placements = InlineVec::from_elem(Placement::packed(storage), self.outputs().len());
-        let (prepared, arguments) = self.plan(&inputs, &placements, regroup)?;
+        let (prepared, arguments) = self.plan_new(&inputs, regroup)?;
         let (bindings, mut matrices) =
             (SparseBindings::new(core, &prepared, &arguments, &inputs)?, SmallVec::new());
         for (output, shape) in prepared.plan.outputs.iter().enumerate() {
@@ -159,22 +217,31 @@ impl Program {
     /// it, as in `X = X + 1`. Any other overlap is an error. So is a sparse output, since sparse matrices never
     /// change.
     pub fn run_into(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<()> {
-        self.checked(|regroup| {
+        let whole = self.checked(|regroup| {
             let call = self.call(inputs, outputs, regroup)?;
             call.launch(&self.0.core, Lifetime::Call)?;
             Ok(call.passes_check()?.then_some(()))
-        })
+        });
+        match whole {
+            Err(error) if flow::is_staged(self.graph(), &error) => {
+                self.0.outputs.arrange(outputs)?;
+                self.in_stages(inputs, |last, inputs| last.run_into(inputs, outputs)).map(drop)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Does all the work of [`run_into`](Self::run_into) but the launch, with all analysis of sparse inputs.
-    /// A launch cannot wait for a check, so products are regrouped only with [`Regroup::Always`].
+    /// A launch cannot wait for a check, so products are regrouped only with [`Regroup::Always`]. A script with
+    /// loops or branches cannot be bound.
     pub fn bind(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Bound> {
         Ok(Bound::new(self.clone(), self.call(inputs, outputs, self.regroup_without_wait())?))
     }
 
     /// The operators that [`run`](Self::run) uses for such inputs.
     pub fn explain(&self, inputs: &[(&str, Description)]) -> Result<Explanation> {
-        Explanation::new(&self.0.graph, self.0.core.precision, self.0.core.target, inputs)
+        let core = &self.0.core;
+        Explanation::of_program(&self.0.graph, core.precision, core.target, None, inputs)
     }
 
     fn plan(
@@ -256,8 +323,7 @@ impl Program {
         for shape in &prepared.plan.outputs[outputs.len()..] {
             outputs.push(Matrix::allocate(core, 1, shape.cols.of(&arguments), core.precision.storage())?);
         }
-        let bindings = SparseBindings::new(core, &prepared, &arguments, &inputs)?;
-        Call::new(core, prepared, arguments, bindings, &inputs, Outputs::Given(&outputs))
+        self.new_call(prepared, arguments, &inputs, Outputs::Given(&outputs))
     }
 
     fn check_overlaps(&self, prepared: &Prepared, inputs: &[&Value], outputs: &[Matrix]) -> Result<()> {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fuselage_codegen::{Generator, Kernel};
 use fuselage_cuda::{Driver, Nvrtc, Target, Toolchain, Version, in_parallel};
 
+use crate::flow;
 use crate::statistics::Totals;
 use crate::tools::description;
 use crate::{Arch, Description, Error, Graph, Options, Result, Statistics};
@@ -92,12 +93,24 @@ impl Compiler {
         arch: Arch,
         emit: Emit,
     ) -> Result<Vec<Artifact>> {
-        let (plan, _) =
-            description::plan(graph, self.options.precision, self.options.gpu_target(arch), inputs)?;
-        self.totals.plans.add(1);
+        let (precision, target) = (self.options.precision, self.options.gpu_target(arch));
+        let plan = |graph: &Graph, inputs: &[(&str, Description)]| {
+            Ok(description::plan(graph, precision, target, inputs)?.0)
+        };
+        let plans = match plan(graph, inputs) {
+            Err(error) if flow::is_staged(graph, &error) => {
+                let (stages, _) =
+                    flow::describe(graph, precision, target, self.options.memory_limit, inputs)?;
+                stages.iter().map(|stage| plan(stage.graph(), &stage.inputs())).collect::<Result<_>>()?
+            }
+            whole => vec![whole?],
+        };
+        self.totals.plans.add(plans.len() as u64);
         let (mut kernels, mut sources) = (Vec::new(), HashSet::new());
-        for operator in plan.operators.iter().filter(|operator| operator.has_kernel()) {
-            let kernel = self.generator.kernel(&plan, operator)?;
+        let operators =
+            plans.iter().flat_map(|plan| plan.operators.iter().map(move |operator| (plan, operator)));
+        for (plan, operator) in operators.filter(|(_, operator)| operator.has_kernel()) {
+            let kernel = self.generator.kernel(plan, operator)?;
             if sources.insert(kernel.code().to_owned()) {
                 kernels.push(kernel);
             }

@@ -1,7 +1,7 @@
 //! Inputs without their data, for planning and compiling without a device.
 
 use fuselage_ir::Argument;
-use fuselage_plan::{Layout, Placement, Plan, Signature, Sparsity, Target};
+use fuselage_plan::{Buffer, Layout, Placement, Plan, Role, Signature, Sparsity, Target};
 
 use crate::matrix::geometry::Geometry;
 use crate::program::names::Names;
@@ -126,6 +126,20 @@ impl Description {
         }
     }
 
+    /// The cells that are in memory.
+    pub(crate) fn cells(self) -> u64 {
+        self.stored_entries().unwrap_or(self.shape().0.saturating_mul(self.shape().1))
+    }
+
+    pub(crate) fn as_number(self) -> Option<f64> {
+        if let Kind::Number(number) = self.0 { Some(number) } else { None }
+    }
+
+    pub(crate) fn argument(self) -> Argument {
+        let (rows, cols) = self.shape();
+        self.as_number().map_or(Argument::Matrix { rows, cols }, Argument::Number)
+    }
+
     pub(crate) fn cell_bytes(self) -> u64 {
         match self.0 {
             Kind::Number(_) => 0,
@@ -234,4 +248,29 @@ pub(crate) fn plan(
 ) -> Result<(Plan, Vec<Argument>)> {
     let described = DescribedInputs::new(graph, precision, target, Names::inputs(graph).arrange(inputs)?)?;
     Ok((Plan::new(graph, &described.signature())?, described.arguments))
+}
+
+/// What a buffer holds in a call. A sparse one has as many entries as its pattern may have.
+pub(crate) fn buffer(plan: &Plan, buffer: &Buffer, arguments: &[Argument]) -> Description {
+    let pattern = buffer.pattern.map(|pattern| &plan.patterns[pattern.0]);
+    let shape = match buffer.role {
+        Role::Output(output) => plan.outputs[output],
+        _ => pattern.map_or(buffer.shape, |pattern| pattern.shape),
+    };
+    let (rows, cols) = (shape.rows.of(arguments), shape.cols.of(arguments));
+    let Some(pattern) = pattern else { return Description::matrix(rows, cols, buffer.storage) };
+    let by_rows = rows.saturating_mul(pattern.per_row.min(cols));
+    let entries = by_rows.min(cols.saturating_mul(pattern.per_column.max(1)));
+    Description::sparse(rows, cols, buffer.storage).entries(entries).wide_indices(pattern.wide)
+}
+
+/// The same for each output.
+pub(crate) fn outputs(plan: &Plan, arguments: &[Argument]) -> Vec<Description> {
+    let mut outputs = vec![Description::number(0.0); plan.outputs.len()];
+    for each in &plan.buffers {
+        if let Role::Output(output) = each.role {
+            outputs[output] = buffer(plan, each, arguments);
+        }
+    }
+    outputs
 }

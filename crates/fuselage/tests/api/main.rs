@@ -19,6 +19,7 @@ mod cache;
 mod capture;
 mod explain;
 mod libraries;
+mod loops;
 mod matrices;
 mod programs;
 mod regroup;

@@ -11,19 +11,23 @@ use fuselage_plan::{BufferId, Plan, Role, Sizes, Target, View};
 use serde::Serialize;
 
 pub(crate) use self::text::size;
+use crate::flow;
 use crate::out_of_core::{self, ExplainedPass};
 use crate::program::names::Names;
 use crate::tools::description;
 use crate::{Arch, Description, Device, Graph, Options, Precision, Result};
 
 /// The operators that compute a graph, and what they cost.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
     /// The operators, in the order in which they run.
     pub operators: Vec<ExplainedOperator>,
     /// The scans of a program that does not fit the memory limit.
     pub passes: Vec<ExplainedPass>,
+    /// The parts of a program with loops or branches, or with sizes that depend on cells. The totals count each once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<ExplainedStage>,
     /// The outputs.
     pub results: Vec<Operand>,
     /// A sentence for each sum of products that is computed in another order than the written one.
@@ -40,6 +44,16 @@ pub struct Explanation {
     /// The most memory that a run holds at once: inputs, results and temporaries, without a kernel's own scratch.
     /// For a stream it is that of the largest step.
     pub peak_bytes: u64,
+}
+
+/// A part of a program that is planned on its own.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ExplainedStage {
+    /// When it runs, such as `in a turn of the loop at line 3`.
+    pub when: String,
+    /// The positions of its operators.
+    pub operators: Range<usize>,
 }
 
 /// One pass over memory.
@@ -86,7 +100,7 @@ pub struct Operand {
 
 /// The operators that an engine of this precision uses for such inputs, on the CPU, without atomics.
 pub fn explain(graph: &Graph, precision: Precision, inputs: &[(&str, Description)]) -> Result<Explanation> {
-    Explanation::new(graph, precision, Target::default(), inputs)
+    Explanation::of_program(graph, precision, Target::default(), None, inputs)
 }
 
 /// The operators that an engine with these options uses for such inputs, on a GPU of this architecture.
@@ -100,10 +114,7 @@ pub fn explain_for(
 ) -> Result<Explanation> {
     let precision = options.precision;
     let target = if options.device == Device::Cpu { options.cpu_target() } else { options.gpu_target(arch) };
-    match options.memory_limit {
-        Some(memory) => out_of_core::explain(graph, precision, target, memory, inputs),
-        None => Explanation::new(graph, precision, target, inputs),
-    }
+    Explanation::of_program(graph, precision, target, options.memory_limit, inputs)
 }
 
 /// The notes on the dense ones among the results.
@@ -129,6 +140,39 @@ fn notes(graph: &Graph, plan: &Plan, results: &[Operand]) -> Vec<String> {
 }
 
 impl Explanation {
+    /// Explains a graph that may have stages, as a stream if there is a limit on the memory.
+    pub(crate) fn of_program(
+        graph: &Graph,
+        precision: Precision,
+        target: Target,
+        memory: Option<u64>,
+        inputs: &[(&str, Description)],
+    ) -> Result<Self> {
+        let explain = |graph: &Graph, inputs: &[(&str, Description)]| match memory {
+            Some(memory) => out_of_core::explain(graph, precision, target, memory, inputs),
+            None => Self::new(graph, precision, target, inputs),
+        };
+        match explain(graph, inputs) {
+            Err(error) if flow::is_staged(graph, &error) => {}
+            whole => return whole,
+        }
+        let (stages, unfinished) = flow::describe(graph, precision, target, memory, inputs)?;
+        let mut all = Self::default();
+        for stage in stages {
+            let (mut part, first) = (explain(stage.graph(), &stage.inputs())?, all.operators.len());
+            for pass in &mut part.passes {
+                pass.operators = first + pass.operators.start..first + pass.operators.end;
+            }
+            all.passes.append(&mut part.passes);
+            all.notes.append(&mut part.notes);
+            all.results = if unfinished.is_some() { Vec::new() } else { part.results.clone() };
+            let operators = all.append(part, 1);
+            all.stages.push(ExplainedStage { when: stage.when, operators });
+        }
+        all.notes.extend(unfinished);
+        Ok(all)
+    }
+
     pub(crate) fn new(
         graph: &Graph,
         precision: Precision,
@@ -187,6 +231,7 @@ impl Explanation {
             peak_bytes: sizes.peak_bytes() as u64,
             rewrites: plan.rewrites.clone(),
             passes: Vec::new(),
+            stages: Vec::new(),
             operators,
             notes,
             results,

@@ -34,6 +34,11 @@ impl fmt::Display for Explanation {
         };
         self.rewrites.iter().try_for_each(|rewrite| writeln!(f, "regrouped: {rewrite}"))?;
         for (number, operator) in (1..).zip(&self.operators) {
+            let mut starting = self
+                .stages
+                .iter()
+                .filter(|stage| stage.operators.start == number - 1 && !stage.operators.is_empty());
+            starting.try_for_each(|stage| writeln!(f, "=== {}", stage.when))?;
             self.heading(number - 1).iter().try_for_each(|heading| writeln!(f, "== {heading}"))?;
             writeln!(f, "{number}. {}", operator.template)?;
             operator.text.lines().try_for_each(|line| writeln!(f, "     {line}"))?;

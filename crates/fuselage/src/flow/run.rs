@@ -1,0 +1,445 @@
+//! Drives a machine on an engine.
+//!
+//! A small loop runs ahead of its tests. A test that has kept its outcome for a while is assumed to keep it, and the
+//! machine is saved. After a block of turns one transfer brings all their operands to the host, and the run goes back
+//! to the first test that was assumed wrongly. Nothing is printed, and no error is raised, before its tests are known.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fuselage_ir::{Argument, InputId, Step, StepKind, number_text};
+use fuselage_plan::Sizes;
+use fuselage_runtime::{Lifetime, interrupt};
+
+use super::Stage;
+use super::machine::{Datum, Handle, Machine, Request};
+use super::tape::{MAX_CALLS, Tape, Weight};
+use crate::backend::Core;
+use crate::program::call::Outputs;
+use crate::program::plans::Prepared;
+use crate::stream::{Input, Progress, Source};
+use crate::{Description, Engine, ErrorKind, InlineVec, Matrix, Precision, Program, Result, Value};
+
+/// The turns after which calls are taped, and the equal outcomes after which a test is assumed.
+const SETTLED_TURNS: u64 = 8;
+const BLOCK_TURNS: u64 = 32;
+/// The longest call that is taped, the longest block, and the most work that is queued, each in the time of launches.
+const SMALL_CALL: f64 = 100.0;
+const BLOCK_TIME: f64 = 1000.0;
+const QUEUED_TIME: f64 = 100_000.0;
+/// The memory that the calls of one block may hold.
+const BLOCK_BYTES: u64 = 64 << 20;
+
+/// The log target of `print`.
+const PRINT: &str = "fuselage::print";
+
+/// A matrix of a run.
+pub(super) struct Held<'a> {
+    input: Option<Input<'a>>,
+    own: Option<Matrix>,
+    /// Its only cell, once the host has that.
+    pub number: Cell<Option<f64>>,
+}
+
+impl<'a> Held<'a> {
+    pub fn made(matrix: Matrix) -> Rc<Self> {
+        Rc::new(Self { input: None, own: Some(matrix), number: Cell::new(None) })
+    }
+
+    fn input(&self) -> Input<'_> {
+        self.own.as_ref().map(Input::from).or(self.input).expect("a matrix is given or made")
+    }
+
+    pub fn matrix(&self) -> Option<&Matrix> {
+        if let Input::Value(Value::Matrix(matrix)) = self.input() { Some(matrix) } else { None }
+    }
+}
+
+impl Handle for Rc<Held<'_>> {
+    fn description(&self) -> Description {
+        self.input().description()
+    }
+}
+
+type Data<'a> = InlineVec<Datum<Rc<Held<'a>>>>;
+
+fn input<'d>(datum: &'d Datum<Rc<Held>>) -> Input<'d> {
+    match datum {
+        Datum::Number(number) => (*number).into(),
+        Datum::Matrix(held) => held.input(),
+    }
+}
+
+fn named<'d, T>(program: &'d Program, values: impl IntoIterator<Item = T>) -> InlineVec<(&'d str, T)> {
+    program.inputs().iter().map(String::as_str).zip(values).collect()
+}
+
+/// The last stage of a run, which the caller finishes in its own way.
+pub(crate) struct Last<'a> {
+    pub program: Program,
+    inputs: Data<'a>,
+}
+
+impl Last<'_> {
+    pub fn inputs(&self) -> InlineVec<(&str, Input<'_>)> {
+        named(&self.program, self.inputs.iter().map(input))
+    }
+
+    /// The inputs of a run that had no source.
+    pub fn values(&self) -> InlineVec<(&str, Value<'_>)> {
+        self.inputs().into_iter().filter_map(|(name, input)| Some((name, input.value()?))).collect()
+    }
+}
+
+/// What waits for the host to know some cells.
+enum Pending<'a> {
+    Test { machine: Machine<'a, Rc<Held<'a>>>, assumed: bool },
+    Print(&'a Step, Data<'a>),
+}
+
+pub(crate) struct Run<'a> {
+    program: &'a Program,
+    core: &'a Arc<Core>,
+    machine: Machine<'a, Rc<Held<'a>>>,
+    /// For a stream, its limit on a block's rows and its report.
+    stream: Option<(Option<u64>, &'a dyn Fn(Progress))>,
+    pending: Vec<Pending<'a>>,
+    /// The last outcome of each test, and how often in a row it has come.
+    streaks: Vec<(bool, u64)>,
+    /// The first is in use.
+    tapes: [Tape<'a>; 2],
+    weights: Vec<(Arc<Prepared>, Weight)>,
+    block_turns: u64,
+    queued: f64,
+    turns: u64,
+    /// Whether the last stage was taped.
+    is_small: bool,
+}
+
+impl<'a> Run<'a> {
+    /// The inputs are in the graph's order.
+    pub fn new(program: &'a Program, inputs: impl IntoIterator<Item = Input<'a>>) -> Result<Self> {
+        let (core, flow, mut data) = (&program.0.core, program.flow(), Data::new());
+        for (input, name) in inputs.into_iter().zip(program.inputs()) {
+            if let Input::Value(Value::Matrix(matrix)) = input {
+                matrix.check_engine(core, name)?;
+            }
+            data.push(match input {
+                Input::Value(Value::Number(number)) => Datum::Number(number),
+                _ => Datum::Matrix(Rc::new(Held { input: Some(input), own: None, number: Cell::new(None) })),
+            });
+        }
+        let (machine, streaks) = (Machine::new(flow, &data), vec![(false, 0); flow.stops.len()]);
+        let (stream, pending, tapes, weights, block_turns, queued, turns, is_small) = Default::default();
+        Ok(Self {
+            program,
+            core,
+            machine,
+            stream,
+            pending,
+            streaks,
+            tapes,
+            weights,
+            block_turns,
+            queued,
+            turns,
+            is_small,
+        })
+    }
+
+    /// Lets each stage stream what does not fit.
+    pub fn streaming(self, block_rows: Option<u64>, report: &'a dyn Fn(Progress)) -> Self {
+        Self { stream: Some((block_rows, report)), ..self }
+    }
+
+    /// Runs every stage but the last. A program that only prints has none.
+    pub fn until_last(mut self) -> Result<Option<Last<'a>>> {
+        loop {
+            match self.advance() {
+                Ok(None) => {}
+                Ok(Some(stage)) if stage.outputs.is_empty() => return Ok(None),
+                Ok(Some(stage)) => {
+                    return Ok(Some(Last {
+                        program: self.program_of(&stage).clone(),
+                        inputs: self.machine.inputs(&stage),
+                    }));
+                }
+                Err(error) if error.kind() != ErrorKind::Interrupted && !self.settle()? => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Serves one request, and gives the last stage at the end.
+    fn advance(&mut self) -> Result<Option<Arc<Stage>>> {
+        match self.machine.next()? {
+            Request::Run(stage) => self.run(&stage)?,
+            Request::Test(step) => self.test(step)?,
+            Request::Print(step) => {
+                self.pending.push(Pending::Print(
+                    step,
+                    step.args.iter().map(|&arg| self.machine.get(arg).clone()).collect(),
+                ));
+                self.machine.skip();
+                if self.pending.len() >= MAX_CALLS || !self.is_small {
+                    self.settle()?;
+                }
+            }
+            Request::Read(node) => {
+                if self.settle()? {
+                    let number = self.read(&self.machine.get(node).clone())?;
+                    self.machine.set_size(node, number)?;
+                }
+            }
+            Request::Finish(stage) => return Ok(self.settle()?.then_some(stage)),
+        }
+        Ok(None)
+    }
+
+    fn program_of<'s>(&self, stage: &'s Stage) -> &'s Program {
+        stage.program.get_or_init(|| {
+            self.program
+                .0
+                .parts
+                .get(&stage.part.graph, self.core.precision, |graph| Program::new(self.core.clone(), graph))
+        })
+    }
+
+    fn run(&mut self, stage: &Stage) -> Result<()> {
+        let (program, data) = (self.program_of(stage), self.machine.inputs(stage));
+        let values: Option<InlineVec<_>> = data.iter().map(|datum| input(datum).value()).collect();
+        let may_tape =
+            self.turns >= SETTLED_TURNS && self.tapes[0].used < MAX_CALLS && !self.core.is_observed();
+        let mut planned = None;
+        if let Some(values) = &values {
+            let mut outputs = if may_tape { self.tapes[0].repeat(program, values)? } else { None };
+            if outputs.is_none() {
+                let (prepared, arguments) =
+                    program.plan_new(&InlineVec::from_iter(values), program.regroup())?;
+                let (weight, plan) = (self.weigh(&prepared, &arguments, &data), &prepared.plan);
+                let is_plain = plan.check.is_none()
+                    && (0..plan.outputs.len()).all(|output| prepared.output_pattern(output).is_none());
+                let fits = weight.time <= SMALL_CALL && weight.bytes <= self.block_bytes() / 4;
+                if may_tape && is_plain && fits && !plan.can_fail() {
+                    outputs = Some(self.tapes[0].record(program, (prepared, arguments), values, weight)?);
+                } else {
+                    self.queued += weight.time;
+                    planned = is_plain.then_some((prepared, arguments));
+                }
+            }
+            if let Some(outputs) = outputs {
+                self.is_small = true;
+                self.machine.store(stage, outputs);
+                return Ok(());
+            }
+        }
+        if !self.settle()? {
+            return Ok(());
+        }
+        self.is_small = false;
+        self.tapes[0].interrupt();
+        self.machine.clear(&stage.dead);
+        let whole = values.as_ref().map(|values| match planned {
+            Some(planned) => run_in_place(program, planned, values, &data),
+            None => Ok(program
+                .run(&named(program, values.iter().copied()))?
+                .iter()
+                .map(|(_, matrix)| matrix.clone())
+                .collect()),
+        });
+        let outputs = match (whole, self.stream) {
+            (Some(outputs), stream)
+                if stream.is_none()
+                    || !outputs.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) =>
+            {
+                outputs?
+            }
+            (_, stream) => {
+                let (block_rows, report) = stream.expect("only a stream has sources");
+                let (inputs, turns) = (named(program, data.iter().map(input)), self.turns);
+                let stream =
+                    program.stream(&inputs).progress(|progress| report(Progress { turns, ..progress }));
+                let mut outputs =
+                    block_rows.iter().fold(stream, |stream, &rows| stream.block_rows(rows)).run()?;
+                program.outputs().filter_map(|name| outputs.remove(name)).collect()
+            }
+        };
+        self.machine.store(stage, outputs.into_iter().map(Held::made));
+        Ok(())
+    }
+
+    fn block_bytes(&self) -> u64 {
+        BLOCK_BYTES.min(self.machine.flow.max_spare_bytes)
+    }
+
+    /// The weight of a plan's first call in this run.
+    fn weigh(&mut self, prepared: &Arc<Prepared>, arguments: &[Argument], data: &Data) -> Weight {
+        if let Some(&(_, weight)) =
+            self.weights.iter().rev().take(MAX_CALLS).find(|(known, _)| Arc::ptr_eq(known, prepared))
+        {
+            return weight;
+        }
+        let cost =
+            Sizes::estimated(&prepared.plan, arguments, |input| data[input.0].description().stored_entries())
+                .total();
+        let rates = self.core.target.rates;
+        let weight = Weight {
+            time: rates.time(cost) / rates.launch_bytes.max(1) as f64,
+            bytes: cost.stored_bytes as u64,
+        };
+        self.weights.drain(..self.weights.len().saturating_sub(MAX_CALLS));
+        self.weights.push((prepared.clone(), weight));
+        weight
+    }
+
+    fn test(&mut self, step: &Step) -> Result<()> {
+        let (machine, (last, streak)) = (&self.machine, self.streaks[self.machine.position]);
+        let known: Option<InlineVec<_>> =
+            machine.operands().iter().map(|&node| known(machine.get(node))).collect();
+        let holds = match known {
+            Some(numbers) => machine.holds(&numbers)?,
+            None if self.is_small && streak >= SETTLED_TURNS && self.pending.len() < MAX_CALLS => {
+                self.pending.push(Pending::Test { machine: machine.clone(), assumed: last });
+                last
+            }
+            None if self.settle()? => self.outcome(&self.machine.clone())?,
+            None => return Ok(()),
+        };
+        self.machine.decide(holds);
+        if step.kind == StepKind::While && holds { self.count_turn() } else { Ok(()) }
+    }
+
+    /// Reads the operands of a machine's test.
+    fn outcome(&mut self, machine: &Machine<'a, Rc<Held<'a>>>) -> Result<bool> {
+        let numbers: Result<InlineVec<_>> =
+            machine.operands().iter().map(|&node| self.read(machine.get(node))).collect();
+        let (holds, (last, streak)) = (machine.holds(&numbers?)?, &mut self.streaks[machine.position]);
+        (*last, *streak) = (holds, if *last == holds { *streak + 1 } else { 1 });
+        Ok(holds)
+    }
+
+    fn read(&mut self, datum: &Datum<Rc<Held>>) -> Result<f64> {
+        let (Datum::Matrix(held), None) = (datum, known(datum)) else {
+            return Ok(known(datum).unwrap_or_default());
+        };
+        self.tapes[0].read_scalars()?;
+        let number = match (held.number.get(), held.input()) {
+            (Some(number), _) | (_, Input::Value(Value::Number(number))) => number,
+            (_, Input::Value(Value::Matrix(matrix))) => matrix.scalar()?,
+            (_, Input::Source(source)) => Source::read(source, &Engine::of(self.core), 0..1)?.scalar()?,
+        };
+        held.number.set(Some(number));
+        self.queued = 0.0;
+        Ok(number)
+    }
+
+    fn count_turn(&mut self) -> Result<()> {
+        interrupt::check()?;
+        (self.turns, self.block_turns) = (self.turns + 1, self.block_turns + 1);
+        if let Some((_, report)) = self.stream {
+            report(Progress { turns: self.turns, ..Progress::default() });
+        }
+        let (used, block) = (self.tapes[0].used, self.tapes[0].weight());
+        let is_full =
+            used >= MAX_CALLS * 3 / 4 || block.time >= BLOCK_TIME || block.bytes >= self.block_bytes();
+        if used == 0 {
+            self.block_turns = 0;
+        } else if self.block_turns >= BLOCK_TURNS || is_full {
+            self.settle()?;
+            self.tapes[0].rewind(self.core)?;
+            self.tapes.swap(0, 1);
+            (self.block_turns, self.queued) = (0, self.queued + block.time);
+        }
+        // A loop that the host counts would otherwise be queued whole, and could not be stopped.
+        if self.queued >= QUEUED_TIME && !self.core.is_observed() {
+            self.queued = 0.0;
+            Engine::of(self.core).synchronize()?;
+        }
+        Ok(())
+    }
+
+    /// Checks the assumed tests and prints what has waited. False if a test was wrong, and the machine has gone back.
+    fn settle(&mut self) -> Result<bool> {
+        for pending in std::mem::take(&mut self.pending) {
+            match pending {
+                Pending::Test { machine, assumed } => {
+                    if self.outcome(&machine)? != assumed {
+                        self.machine = machine;
+                        return Ok(false);
+                    }
+                }
+                Pending::Print(step, values) => {
+                    let numbers: Vec<_> =
+                        values.iter().map(|value| self.read(value)).collect::<Result<_>>()?;
+                    print(step, &numbers, self.core.precision);
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn known(datum: &Datum<Rc<Held>>) -> Option<f64> {
+    match datum {
+        Datum::Number(number) => Some(*number),
+        Datum::Matrix(held) => held.number.get(),
+    }
+}
+
+/// Runs a plan with dense outputs, each over a value that nobody else holds, where the plan allows that.
+fn run_in_place(
+    program: &Program,
+    (prepared, arguments): (Arc<Prepared>, InlineVec<Argument>),
+    values: &[Value],
+    data: &Data,
+) -> Result<InlineVec<Matrix>> {
+    let (core, plan) = (&program.0.core, &prepared.plan);
+    let spare = |datum: &'_ Datum<Rc<Held>>| match datum {
+        Datum::Matrix(held) if Rc::strong_count(held) == 1 => held
+            .own
+            .as_ref()
+            .filter(|own| !own.is_sparse() && Arc::strong_count(&own.allocation) == 1)
+            .cloned(),
+        _ => None,
+    };
+    let (mut spares, mut matrices, mut reuses): (InlineVec<_>, InlineVec<_>, _) =
+        (data.iter().map(spare).collect(), InlineVec::new(), false);
+    for (output, shape) in plan.outputs.iter().enumerate() {
+        let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
+        let fits = |input, spare: &mut Matrix| {
+            (spare.rows(), spare.cols()) == (rows, cols) && plan.may_alias(output, InputId(input))
+        };
+        let spare = spares
+            .iter_mut()
+            .enumerate()
+            .find_map(|(input, spare)| spare.take_if(|spare| fits(input, spare)));
+        reuses |= spare.is_some();
+        matrices.push(
+            spare.map_or_else(|| Matrix::allocate(core, rows, cols, program.0.precision.storage()), Ok)?,
+        );
+    }
+    let outputs = if reuses { Outputs::Given(&matrices) } else { Outputs::New(&matrices) };
+    program
+        .new_call(prepared, arguments, &InlineVec::from_iter(values), outputs)?
+        .launch(core, Lifetime::Call)?;
+    Ok(matrices)
+}
+
+fn print(step: &Step, numbers: &[f64], precision: Precision) {
+    let text = |number: f64| match precision {
+        // The shortest digits of the f32, and not those of its exact value.
+        Precision::F32 if f64::from(number as f32) == number => {
+            number_text((number as f32).to_string().parse().unwrap_or(number))
+        }
+        _ => number_text(number),
+    };
+    let shown = step.labels.iter().zip(numbers).map(|(label, &number)| format!("{label} = {}", text(number)));
+    let line = Vec::from_iter(shown).join(", ");
+    if log::log_enabled!(target: PRINT, log::Level::Info) {
+        log::info!(target: PRINT, "{line}");
+    } else {
+        // A closed standard error must not end the run.
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes());
+    }
+}
