@@ -26,7 +26,7 @@ const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu"
     "fill.cu", "scan.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
-    "headers": "machine.cuh", "faults.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
+    "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
     "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh",
     "grid.cuh", "scan.cuh"
 );

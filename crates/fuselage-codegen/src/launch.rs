@@ -1,7 +1,7 @@
 //! A kernel as plain data: its source, and how to launch it for any row count.
 
 use fuselage_ir::{Dim, InputId};
-use fuselage_plan::{FaultId, Frame, PatternId, View};
+use fuselage_plan::{Draw, FaultId, FormulaId, Frame, PatternId, View};
 
 use crate::builder::Field;
 use crate::routines::{Launches, Sequence};
@@ -89,7 +89,7 @@ pub struct Launch {
 }
 
 /// The source of one parameter's value.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Parameter {
     Address(View),
     RowStride(View),
@@ -97,6 +97,10 @@ pub(crate) enum Parameter {
     Number(InputId),
     Count(Dim),
     Pattern(PatternId, Field),
+    /// The value of a formula, as a double and as a count.
+    Formula(FormulaId),
+    Whole(FormulaId),
+    Key(Draw),
     FaultRecord,
     FaultNumber(FaultId),
     Scratch,
@@ -277,6 +281,9 @@ impl Kernel {
             Parameter::ColumnStride(view) => frame.locate(view).col_stride,
             Parameter::Number(input) => frame.number(*input).to_bits(),
             Parameter::Count(dim) => frame.count(*dim),
+            Parameter::Formula(formula) => frame.value(*formula).to_bits(),
+            Parameter::Whole(formula) => frame.value(*formula) as u64,
+            Parameter::Key(draw) => frame.key(draw),
             Parameter::FaultRecord => frame.faults.record,
             Parameter::FaultNumber(fault) => frame.fault_number(*fault),
             Parameter::Scratch => scratch,

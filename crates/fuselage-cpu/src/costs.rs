@@ -19,6 +19,7 @@ fn cost(instructions: &[Instruction], aggregates: &[Aggregate], value: Value) ->
     let operand = args.first().map_or(Width::ONE, |&arg| instructions[arg].size.width);
     match op {
         Op::Load(_) | Op::Lookup(_) => (size.width, MEMORY_COST),
+        Op::Take(..) | Op::Random { .. } => (size.width, 2 * MEMORY_COST),
         Op::Map(func) => (size.width, func.info().cost as usize),
         Op::TileMatMul => (size.width, operand.of(0)),
         Op::RowMatMul if operand == Width::Tile => (operand, size.width.of(0)),

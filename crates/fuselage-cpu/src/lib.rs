@@ -22,6 +22,7 @@ mod simd;
 mod sinks;
 mod sparse;
 mod split;
+mod take;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,7 @@ mod workers;
 use std::ops::Range;
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Gemm, Pattern, Plan, RoutineCall, Work};
+use fuselage_plan::{Frame, Gemm, Pattern, Plan, RoutineCall, View, Work};
 
 pub use block::Block;
 use fuselage_runtime::Error;
@@ -57,6 +58,8 @@ pub struct Executable {
     precision: Precision,
     patterns: Vec<Pattern>,
     stages: Vec<Stage>,
+    /// What each stage copies, if that is all that it does.
+    copies: Vec<Option<(View, View)>>,
 }
 
 #[derive(Debug)]
@@ -93,7 +96,13 @@ impl Cpu {
             Work::Gemm(product) => Stage::Gemm(product.clone()),
             Work::Routine(call) => Stage::Routine(call.clone()),
         });
-        Executable { precision: plan.precision, patterns: plan.patterns.clone(), stages: stages.collect() }
+        let copies = plan.operators.iter().map(|operator| operator.copy()).collect();
+        Executable {
+            precision: plan.precision,
+            patterns: plan.patterns.clone(),
+            stages: stages.collect(),
+            copies,
+        }
     }
 
     /// Runs the operators in order, and returns when the outputs are written.
@@ -137,9 +146,10 @@ impl Cpu {
         executable: &Executable,
         frame: &Frame,
     ) -> Result<(), Error> {
+        let mut operators = operators.filter(|&position| !frame.is_idle(executable.copies[position]));
         // SAFETY: as for `run`.
-        executable.stages[operators].iter().try_for_each(|stage| unsafe {
-            match stage {
+        operators.try_for_each(|position| unsafe {
+            match &executable.stages[position] {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
                 }

@@ -67,6 +67,8 @@ pub(crate) fn lower(fused: &Fused, precision: Precision) -> Program {
         aggregates,
         sums,
         walks,
+        takes: fused.takes.clone(),
+        draws: fused.draws.clone(),
         profile,
     }
 }
@@ -211,6 +213,8 @@ impl Lowering<'_> {
         let op = match step.op {
             StepOp::EntryReduce(..) | StepOp::Spmm(..) => unreachable!("the walk gives its totals"),
             StepOp::Lookup(view) => Op::Lookup(view),
+            StepOp::Take(take) => Op::Take(take, step.width),
+            StepOp::Random { draw, transposed } => Op::Random { draw, transposed },
             StepOp::Literal(number) => Op::Literal(number),
             StepOp::ScalarArg(input) => Op::ScalarArg(input),
             StepOp::DimSize(dim) => Op::DimSize(dim),

@@ -1,7 +1,7 @@
 //! A fused operator as the CPU runs it: primitives over blocks of rows, with numbered registers.
 
 use fuselage_ir::{Agg, Dim, Func, InputId};
-use fuselage_plan::{SparseView, View};
+use fuselage_plan::{Draw, SparseView, Take, View};
 
 use crate::sparse::Walk;
 use crate::tile::Sums;
@@ -75,6 +75,12 @@ pub(crate) enum Op {
     DimSize(Dim),
     Load(View),
     Lookup(SparseView),
+    /// The program's take at this position, and the width of its result.
+    Take(usize, Dim),
+    Random {
+        draw: usize,
+        transposed: bool,
+    },
     /// A register that a later `Walk` fills.
     Total,
     /// Runs the walk at this position. The operands are the values that it reads or fills.
@@ -162,6 +168,8 @@ pub(crate) struct Program {
     pub sums: Vec<Sums>,
     /// The programs over stored entries, all of one pattern.
     pub walks: Vec<Walk>,
+    pub takes: Vec<Take>,
+    pub draws: Vec<Draw>,
     pub profile: Profile,
 }
 

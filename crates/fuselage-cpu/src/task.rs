@@ -7,14 +7,14 @@ use fuselage_plan::{Frame, Pattern};
 use crate::Error;
 use crate::aggregate::reduce_rows;
 use crate::block::{self, Block};
-use crate::kernels::{Ahead, Finish, FoldJob, Kernels, MapJob, MultiplyJob};
+use crate::kernels::{Ahead, Finish, FoldJob, Kernels, MapJob, MultiplyJob, RandomJob};
 use crate::places::{Addresses, Fetched};
-use crate::program::{Instruction, Op, Program, Reach, Value, Width};
+use crate::program::{Instruction, Op, Program, Reach, Register, Value, Width};
 use crate::real::Real;
 use crate::scratch::{Line, Scratch, grow};
 use crate::sparse::Sparse;
 use crate::split::{Split, parts};
-use crate::{sinks, tile};
+use crate::{sinks, take, tile};
 
 /// What the tasks of one call of an operator share.
 pub(crate) struct Call<'a, T> {
@@ -37,6 +37,16 @@ pub(crate) struct Window {
 impl Window {
     fn new(rows: &Range<usize>, cols: &Range<usize>) -> Self {
         Self { row: rows.start, rows: rows.len(), col: cols.start, cols: cols.len() }
+    }
+
+    /// The cells that it covers of a value of this size.
+    fn of(&self, size: Register) -> Self {
+        let col = if size.width == Width::Tile { self.col } else { 0 };
+        Self { col, cols: size.width.of(self.cols), ..*self }
+    }
+
+    fn transposed(self) -> Self {
+        Self { row: self.col, rows: self.cols, col: self.row, cols: self.rows }
     }
 }
 
@@ -204,6 +214,17 @@ impl<'a, T: Real> Task<'a, T> {
                 Op::Lookup(view) => {
                     let (row, col) = (window.row, if size.width == Width::Tile { window.col } else { 0 });
                     Sparse::new(view, self.call.patterns, frame).load(row..row + rows, col..col + cols, out);
+                }
+                Op::Take(at, width) => {
+                    take::load(&self.call.program.takes[at], width, frame, &window.of(*size), out);
+                }
+                Op::Random { draw, transposed } => {
+                    let (draw, own) = (&self.call.program.draws[draw], window.of(*size));
+                    let Window { row, rows, col, cols } = if transposed { own.transposed() } else { own };
+                    let (key, row) =
+                        (frame.key(draw), (frame.value(draw.first_row) as u64).wrapping_add(row as u64));
+                    let out = if transposed { out.transposed() } else { out };
+                    kernels.random(&RandomJob { key, row, col, rows, cols, out });
                 }
                 Op::Total => {}
                 Op::Walk(walk) => self.run_walk(walk, window),

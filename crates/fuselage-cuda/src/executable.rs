@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use fuselage_codegen::{Kernel, Sequence};
-use fuselage_plan::{Frame, Operator};
+use fuselage_plan::{Frame, Operator, View};
 use fuselage_runtime::{Launch, Opaque, Schedule};
 use smallvec::SmallVec;
 
@@ -32,6 +32,8 @@ pub(crate) enum Code {
 pub(crate) struct Executable {
     /// Each operator's name in a profiler, and its code.
     operators: Vec<(String, Code)>,
+    /// What each operator copies, if that is all that it does.
+    copies: Vec<Option<(View, View)>>,
     multiprocessors: u32,
 }
 
@@ -50,7 +52,8 @@ impl Executable {
             let text = operator.text.chars().take(LABEL_CHARS).map(|c| if c.is_control() { ' ' } else { c });
             format!("{}: {}", operator.template().name(), text.collect::<String>())
         };
-        Self { operators: operators.iter().map(label).zip(codes).collect(), multiprocessors }
+        let copies = operators.iter().map(Operator::copy).collect();
+        Self { operators: operators.iter().map(label).zip(codes).collect(), copies, multiprocessors }
     }
 
     pub fn of(code: &Opaque) -> &Self {
@@ -101,7 +104,8 @@ impl Executable {
         let (frame, scratch) = (&call.frame, call.scratch);
         let details: &Details = (call.schedule.details.as_ref().and_then(|details| details.downcast_ref()))
             .expect("a call is scheduled by its own device");
-        for ((label, code), sizes) in self.operators[operators.clone()].iter().zip(&details[operators]) {
+        for position in operators.filter(|&position| !frame.is_idle(self.copies[position])) {
+            let ((label, code), sizes) = (&self.operators[position], &details[position]);
             let _range = PROFILED.then(|| nvtx::range!("{label}"));
             match (code, sizes) {
                 (Code::Kernel { kernel, functions }, Sizes::Kernel(launch)) => {

@@ -12,7 +12,9 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("log", "x, base?"),
     ("ifelse", "test, yes, no"),
     ("replace", "target, pattern, replacement"),
-    ("matrix", "value/data, rows/nrow, cols/ncol"),
+    ("matrix", "value, rows, cols, byrow=TRUE"),
+    ("lower.tri", "target, diag=FALSE, values=FALSE"),
+    ("upper.tri", "target, diag=FALSE, values=FALSE"),
     ("seq", "from, to, by/incr?"),
 ];
 
@@ -156,13 +158,11 @@ impl<'a> Call<'a> {
     }
 
     /// Whether a flag is `TRUE`, or a word is another than its parameter's first.
-    #[allow(dead_code)]
     pub fn flag(&self, parameter: &str) -> bool {
         self.builder.literal(self.value(parameter)) != Some(0.0)
     }
 
     /// Whether the caller used this very name for an argument.
-    #[allow(dead_code)]
     pub fn wrote(&self, name: &str) -> bool {
         self.callee.filled.iter().any(|filled| filled.written == Some(name))
     }

@@ -19,6 +19,18 @@ pub(crate) struct Composite {
 const COMPOSITES: &[Composite] = &[
     Composite { spellings: "[", stored_names: "", signature: "x, first, last?", build: index::read_call },
     Composite {
+        spellings: "matrix",
+        stored_names: "",
+        signature: "value/data, rows/nrow, cols/ncol, byrow?",
+        build: index::matrix,
+    },
+    Composite {
+        spellings: "rand",
+        stored_names: "",
+        signature: r#"rows, cols, min=0, max=1, *, pdf="uniform"/"normal", seed?"#,
+        build: crate::random::rand,
+    },
+    Composite {
         spellings: "rowLogSumExps colLogSumExps",
         stored_names: "row_log_sum_exp col_log_sum_exp",
         signature: "x",

@@ -18,6 +18,8 @@ pub(crate) struct GraphBuilder {
     known: HashMap<(OpKey, Vec<NodeId>), NodeId>,
     inputs: Vec<String>,
     input_nodes: HashMap<String, NodeId>,
+    /// The draws without a seed so far.
+    pub draws: u64,
 }
 
 impl GraphBuilder {
@@ -42,6 +44,12 @@ impl GraphBuilder {
         }
         if op == Op::Variable {
             return self.fresh(op, args, span);
+        }
+        // `byrow` is kept only where it is FALSE and may matter.
+        if let (Op::Fill, &[value, rows, cols, by_rows]) = (op, args.as_slice())
+            && (self.literal(value).is_some() || self.literal(by_rows) != Some(0.0))
+        {
+            return self.push(op, vec![value, rows, cols], span);
         }
         *self.known.entry((op.key(), args.clone())).or_insert_with(|| {
             self.nodes.push(Node { op, args, name: None, span });

@@ -1,4 +1,4 @@
-//! From `X[...]` and `X[...] = V` to nodes.
+//! From `X[...]`, `X[...] = V` and `matrix` to nodes.
 
 use crate::calls::Call;
 use crate::graph_builder::GraphBuilder;
@@ -21,6 +21,18 @@ pub(crate) struct Index {
     pub cols: Selector,
 }
 
+impl Index {
+    /// The operands on each side of the comma.
+    fn sides(self, operands: &[NodeId]) -> (&[NodeId], &[NodeId]) {
+        let count = |side| match side {
+            Selector::All => 0,
+            Selector::At => 1,
+            Selector::Range => 2,
+        };
+        operands[1..][..count(self.rows) + count(self.cols)].split_at(count(self.rows))
+    }
+}
+
 /// The nodes of `X[...]`.
 pub(crate) fn read_index(
     builder: &mut GraphBuilder,
@@ -28,35 +40,50 @@ pub(crate) fn read_index(
     operands: &[NodeId],
     span: Option<Span>,
 ) -> Result<NodeId, String> {
-    match (index.rows, index.cols, operands) {
-        (Selector::All, Selector::All, &[x]) => Ok(x),
-        (Selector::All, _, &[x, first, ..]) => {
-            Ok(builder.push(Op::Columns, vec![x, first, operands[operands.len() - 1]], span))
-        }
-        _ => Err("only columns can be indexed, as `X[, j]` or `X[, a:b]`, counted from 1".to_owned()),
-    }
+    let (x, (rows, cols)) = (operands[0], index.sides(operands));
+    let x = match *rows {
+        [] => x,
+        [_] => builder.push(Op::Gather, vec![x, rows[0]], span),
+        _ => builder.push(Op::Rows, vec![x, rows[0], rows[1]], span),
+    };
+    Ok(cols.last().map_or(x, |&last| builder.push(Op::Columns, vec![x, cols[0], last], span)))
 }
 
 /// The nodes of the new `X` after `X[...] = value`.
-#[allow(dead_code)]
 pub(crate) fn assign_index(
-    _builder: &mut GraphBuilder,
-    _index: Index,
-    _operands: &[NodeId],
-    _value: NodeId,
-    _span: Option<Span>,
+    builder: &mut GraphBuilder,
+    index: Index,
+    operands: &[NodeId],
+    value: NodeId,
+    span: Option<Span>,
 ) -> Result<NodeId, String> {
-    Err("a block cannot be replaced".to_owned())
+    let (x, (rows, cols)) = (operands[0], index.sides(operands));
+    let mut args = vec![x, value];
+    for (side, count) in [(rows, Op::Nrow), (cols, Op::Ncol)] {
+        args.extend(match side.last() {
+            Some(&last) => [side[0], last],
+            None => [builder.push(Op::Literal(1.0), Vec::new(), span), builder.push(count, vec![x], span)],
+        });
+    }
+    Ok(builder.push(Op::Replace, args, span))
 }
 
 /// A builder's `"["`.
 pub(crate) fn read_call(call: &mut Call) -> Result<NodeId, String> {
     let (x, first) = (call.value("x"), call.value("first"));
     let last = call.optional("last").unwrap_or(first);
-    read_index(
-        call.builder,
-        Index { rows: Selector::All, cols: Selector::Range },
-        &[x, first, last],
-        call.span,
-    )
+    Ok(call.push(Op::Columns, &[x, first, last]))
+}
+
+/// `matrix(...)`. R's names for the counts stand for R's order, by columns, unless the call says otherwise.
+pub(crate) fn matrix(call: &mut Call) -> Result<NodeId, String> {
+    let mut args = ["value", "rows", "cols"].map(|name| call.value(name)).to_vec();
+    let by_rows = match call.optional("byrow") {
+        Some(flag) => call.builder.literal(flag).ok_or("`byrow` of `matrix` must be TRUE or FALSE")? != 0.0,
+        None => !call.wrote("nrow") && !call.wrote("ncol"),
+    };
+    if !by_rows {
+        args.push(call.number(0.0));
+    }
+    Ok(call.push(Op::Fill, &args))
 }

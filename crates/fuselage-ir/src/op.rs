@@ -101,9 +101,29 @@ operations! {
     Diag      "diag"      "diag"   (1, 1);
     /// `dense(x)`.
     Dense     "dense"     "dense"  (1, 1);
-    /// `matrix(value, rows, cols)`, where `value` is 1 x 1.
-    Fill      "matrix"    "matrix" (3, 3);
-    /// `x[, first:last]`, with operands `x`, `first` and `last`, counted from 1.
+    /// `matrix(value, rows, cols)`: a 1 x 1 `value` in every cell, or any other reshaped. A fourth operand of 0 forbids
+    /// the reshaping. In a typed graph `value` is 1 x 1.
+    Fill      "matrix"    "matrix" (3, 4);
+    /// `x[first:last, ]`, with operands `x`, `first` and `last`, counted from 1.
+    Rows      "rows"      "[rows]" (3, 3);
+    /// `x[positions, ]`, for one position or a column of them.
+    Gather    "gather"    "[rows]" (2, 2);
+    /// `x` after `x[a:b, c:d] = value`, with operands `x`, `value`, `a`, `b`, `c` and `d`.
+    Replace   "replace_block" "[<-" (6, 6);
+    /// `rbind(a, b, ...)`. A 1 x 1 operand is repeated along the columns of the others.
+    Rbind     "rbind"     "rbind"  (1, usize::MAX);
+    /// `rev(x)`: the rows in reverse.
+    Rev       "rev"       "rev"    (1, 1);
+    /// The cells of `x` in another shape, row after row. Only a typed graph has it.
+    Reshape   "reshape"   "matrix" (1, 1);
+    /// `lower.tri(target, diag, values)`. In a typed graph its operands are the cells, and a mask of those that stay.
+    LowerTri  "lower_tri" "lower.tri" (3, 3);
+    /// `upper.tri(target, diag, values)`, likewise.
+    UpperTri  "upper_tri" "upper.tri" (3, 3);
+    /// `philox(rows, cols, skipped, seed, ...)`: uniform draws, without the first `skipped` rows. Further numbers tell
+    /// draws with one seed apart. A typed graph leaves `rows` and `cols` out.
+    Philox    "philox"    "philox" (4, usize::MAX);
+    /// `x[, first:last]`, with operands `x`, `first` and `last`. If the two are one node, it may be a column of positions.
     Columns   "columns"   "["      (3, 3);
     /// `sqDist(x, y)`: the squared distance of each row of `x` to each row of `y`. A typed graph has its steps instead.
     SqDist    "sq_dist"   "sqDist" (2, 2);
@@ -126,6 +146,14 @@ impl Op {
         let maps = Func::ALL.iter().map(|&func| Self::Map(func));
         let aggregates = Agg::all_with_internal().map(|(_, agg, axis)| Self::Aggregate(agg, axis));
         let routines = Routine::ALL.iter().map(|&routine| Self::Routine(routine));
-        maps.chain(aggregates).chain(routines).chain(Self::TABLE.iter().copied())
+        maps.chain(aggregates)
+            .chain(routines)
+            .chain(Self::TABLE.iter().copied().filter(|&op| op != Self::Reshape))
+    }
+
+    /// Whether it picks, places or draws cells by their positions, and is not `Columns`.
+    pub fn is_positional(self) -> bool {
+        use Op::{Gather, LowerTri, Philox, Rbind, Replace, Reshape, Rev, Rows, UpperTri};
+        matches!(self, Rows | Gather | Replace | Rbind | Rev | Reshape | LowerTri | UpperTri | Philox)
     }
 }

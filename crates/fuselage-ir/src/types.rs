@@ -1,6 +1,8 @@
 //! Number types and shapes.
 
-use crate::{Axis, InputId};
+use std::collections::HashMap;
+
+use crate::{Axis, Condition, InputId, NodeId};
 
 /// The type that a program computes in, and that its results have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -148,7 +150,7 @@ impl Shape {
 pub enum Guard {
     /// Any number.
     AnyNumber,
-    /// This very number, because a size or a column index depends on it.
+    /// This very number, because a size depends on it.
     Number(f64),
     /// A matrix of this shape. `Dim::Rows` of the input itself allows any count from 2.
     Matrix(Shape),
@@ -162,17 +164,22 @@ pub enum Guard {
 pub struct Typing {
     /// The shape of each node.
     pub shapes: Vec<Shape>,
-    /// For each node that needs one, a number worked out on the host: the first column, from 0, of
-    /// [`Op::Columns`](crate::Op::Columns), and the step of [`Op::Seq`](crate::Op::Seq). Elsewhere 0.
+    /// For each node that needs one, a number worked out on the host: the first row or column, from 0, of a
+    /// range in this call, and the step of [`Op::Seq`](crate::Op::Seq). Elsewhere 0.
     pub constants: Vec<f64>,
     /// The condition on each input.
     pub guards: Vec<Guard>,
+    /// The conditions on several inputs together.
+    pub conditions: Vec<Condition>,
+    /// The shape of the block of each [`Op::Replace`](crate::Op::Replace).
+    pub blocks: HashMap<NodeId, Shape>,
 }
 
 impl Typing {
     /// Whether these shapes hold for a call with `arguments`.
     pub fn admits(&self, arguments: &[Argument]) -> bool {
         self.guards.iter().zip(arguments).all(|(guard, &argument)| guard.admits(argument, arguments))
+            && self.conditions.iter().all(|condition| condition.holds(arguments))
     }
 }
 

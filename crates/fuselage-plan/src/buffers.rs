@@ -6,7 +6,8 @@ use fuselage_ir::{Argument, Guard, InputId, Shape, TypedGraph, TypedInput};
 
 use crate::fuse::cut::Cuts;
 use crate::fuse::group::{Destination, Group};
-use crate::plan::memory::{Buffer, BufferId, Role, Subview, View};
+use crate::fuse::in_place::share_memory;
+use crate::plan::memory::{Buffer, BufferId, Role, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::{OutputBinding, Selection};
 use crate::signature::{Layout, Placement};
@@ -152,28 +153,26 @@ impl<'a> BufferAssignment<'a> {
     pub fn target(&self, target: Destination) -> View {
         match target {
             Destination::Value(id) => self.view(id),
-            Destination::Part(id, (first, cols)) => {
-                self.view(id).through(Subview::from_column(first), Shape { cols, ..self.exprs[id].shape })
-            }
+            Destination::Part(id, place, shape) => self.view(id).through(place, shape),
             Destination::Copy(binding) => self.outputs[binding],
         }
     }
 
     /// Puts the other stored values in temporaries. The slot of one whose last reader has run is used again.
-    pub fn add_temporaries(&mut self, groups: &[Group]) {
-        let (exprs, storage) = (self.exprs, self.exprs.precision().storage());
+    pub fn add_temporaries(&mut self, groups: &mut Vec<Group>) {
+        let exprs = self.exprs;
+        let owners = share_memory(exprs, groups, |id| self.values.contains_key(&id));
         let mut last_reader = HashMap::new();
         for (index, group) in groups.iter().enumerate() {
-            let sides = group.body.computed.iter().flat_map(|&id| exprs[id].loaded_args());
-            let sides = sides.chain(group.body.outcomes.iter().flat_map(|outcome| outcome.sides(exprs)));
-            last_reader.extend(group.body.loaded.iter().chain(sides).map(|&id| (exprs.base(id).0, index)));
+            last_reader.extend(group.body.reads(exprs).map(|id| (exprs.base(id).0, index)));
         }
         // A slot is known by its number, its latest value and the cells of its largest one.
         let mut dying: Vec<Vec<(usize, ExprId, f64)>> = vec![Vec::new(); groups.len()];
         let (mut free, mut slots, mut count) = (Vec::<(usize, ExprId, f64)>::new(), 0.., 0);
         for (index, group) in groups.iter().enumerate() {
             for target in &group.targets {
-                let (Destination::Value(id) | Destination::Part(id, _)) = *target else { continue };
+                let (Destination::Value(id) | Destination::Part(id, ..)) = *target else { continue };
+                let id = owners.get(&id).copied().unwrap_or(id);
                 if self.values.contains_key(&id) {
                     continue;
                 }
@@ -190,8 +189,13 @@ impl<'a> BufferAssignment<'a> {
                     Some(at) => free.remove(at),
                     None => (slots.next().expect("the range has no end"), id, 0.0),
                 };
-                let view =
-                    self.add(Role::Temporary { slot }, &name, shape, Placement::packed(storage), pattern);
+                let view = self.add(
+                    Role::Temporary { slot },
+                    &name,
+                    shape,
+                    Placement::packed(exprs.storage(id)),
+                    pattern,
+                );
                 self.values.insert(id, view);
                 dying[last_reader.get(&id).copied().unwrap_or(groups.len() - 1)].push((
                     slot,
@@ -200,6 +204,9 @@ impl<'a> BufferAssignment<'a> {
                 ));
             }
             free.append(&mut dying[index]);
+        }
+        for (old, owner) in owners {
+            self.values.insert(old, self.values[&owner]);
         }
     }
 }

@@ -25,11 +25,12 @@ pub use fuse::limits::NARROW;
 pub use plan::Plan;
 pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
 pub use plan::fault::{Fault, FaultId, FaultMemory, FaultRecord};
-pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Strided, View};
+pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Start, Strided, View};
 pub use plan::operator::{
     Fused, Gemm, Operator, RoutineCall, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
 };
 pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
+pub use plan::source::{Draw, FormulaId, Ingredient, Position, Take, Taking, philox_key};
 pub use regroup::{Check, Regroup};
 pub use signature::{Layout, Placement, Signature};
 pub use target::{Arch, Limits, MAX_HELD_INNER, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, ROW_BYTES, Residence, Target};
@@ -41,7 +42,8 @@ use crate::select::search::{Choices, fastest_plan};
 impl Plan {
     /// Plans a graph for calls like this one. It fails only if the shapes do not fit together.
     pub fn new(graph: &Graph, signature: &Signature) -> Result<Self, Error> {
-        let (typed, _) = signature.infer(graph)?;
+        let (mut typed, _) = signature.infer(graph)?;
+        let conditions = std::mem::take(&mut typed.conditions);
         let typed = verified("simplify", verified("infer", typed).simplified());
         let notes = notes::on_script(&typed);
 
@@ -53,6 +55,7 @@ impl Plan {
 
         let mut plan = Self::lower(verified("regroup", typed), signature);
         (plan.notes, plan.rewrites, plan.check, plan.choice) = (notes, rewrites, check, choice);
+        plan.conditions = conditions;
         plan.faults.iter_mut().for_each(|fault| fault.locate(graph));
         Ok(plan)
     }
@@ -69,11 +72,12 @@ impl Plan {
         let (exprs, bindings) = (&selection.exprs, &selection.bindings);
         let mut cuts = fuse::cut::cut(exprs, bindings);
         let mut buffers = BufferAssignment::new(&selection, &cuts, graph);
-        let groups = fuse::group::group(exprs, &mut cuts, bindings, &buffers.copies);
-        buffers.add_temporaries(&groups);
+        let mut groups = fuse::group::group(exprs, &mut cuts, bindings, &buffers.copies);
+        buffers.add_temporaries(&mut groups);
         let operators = fuse::assemble::assemble(exprs, graph, &cuts, &groups, &mut buffers);
         let mut plan = Self::from_parts(graph, signature, buffers.buffers, buffers.patterns, operators);
         plan.faults.clone_from(&exprs.faults);
+        plan.formulas.clone_from(&exprs.formulas);
         debug_assert_eq!(plan.verify(signature.arguments), Ok(()));
         plan
     }

@@ -107,6 +107,8 @@ fn verify_fused(fused: &Fused) -> Verdict {
             StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) | StepOp::RowIndex => {
                 *own == Dim::ONE
             }
+            StepOp::Take(take) => take < fused.takes.len(),
+            StepOp::Random { draw, .. } => draw < fused.draws.len(),
             StepOp::ColumnIndex | StepOp::Lookup(_) => true,
         };
         require(fits, "a step does not fit its operands or its operator")?;

@@ -128,7 +128,14 @@ impl Runner<'_> {
         let faults = FaultMemory { record: self.device.allocate(size_of::<FaultRecord>())?, first_number: 1 };
         self.device.write(faults.record, &[0; size_of::<FaultRecord>()])?;
         arrays.push(faults.record);
-        let frame = Frame { arguments, buffers: &plan.buffers, memory: &memory, patterns: &places, faults };
+        let frame = Frame {
+            arguments,
+            buffers: &plan.buffers,
+            memory: &memory,
+            formulas: &plan.formulas,
+            patterns: &places,
+            faults,
+        };
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Gemm(product) => self.multiply(product, &frame)?,

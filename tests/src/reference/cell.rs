@@ -34,7 +34,7 @@ impl Cell {
 /// The facts about a precision that bound its errors.
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
-    precision: Precision,
+    pub(super) precision: Precision,
     /// The relative error that results may have.
     pub tolerance: f64,
     /// The distance from 1 to the next number.

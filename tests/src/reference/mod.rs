@@ -6,6 +6,7 @@
 mod aggregates;
 mod cell;
 mod functions;
+mod index;
 mod routines;
 mod sparsity;
 mod tangents;
@@ -158,17 +159,10 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             Value::build(x.rows, x.rows, |row, col| if row == col { x.at(row, 0) } else { Cell::ZERO })
         }
         (Op::Dense | Op::Detach | Op::Variable, [x]) => (*x).clone(),
-        (Op::Fill, [value, rows, cols]) => {
-            let cell = value.only_cell()?;
-            Value::build(rows.count()?, cols.count()?, |_, _| cell)
+        (Op::Fill, [value, rows, cols, ..]) if value.cells.len() == 1 => {
+            Value::build(rows.count()?, cols.count()?, |_, _| value.cells[0])
         }
-        (Op::Columns, [x, first, last]) => {
-            let (first, last) = (first.count()?, last.count()?);
-            if first < 1 || last < first || last > x.cols {
-                return Err(format!("columns {first}:{last} of {}", x.cols).into());
-            }
-            Value::build(x.rows, last - first + 1, |row, col| x.at(row, first - 1 + col))
-        }
+        _ if op.is_positional() || matches!(op, Op::Fill | Op::Columns) => index::apply(op, args, format)?,
         _ => return Err(format!("the operands of {op:?} do not fit").into()),
     })
 }

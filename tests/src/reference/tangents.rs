@@ -35,7 +35,10 @@ fn linear_operands(op: Op) -> Option<usize> {
     match op {
         Op::Transpose | Op::Dense | Op::Variable | Op::Diag | Op::Fill | Op::Columns => Some(1),
         Op::Aggregate(Agg::Sum | Agg::Mean, _) => Some(1),
-        Op::Cbind => Some(usize::MAX),
+        Op::Rows | Op::Gather | Op::Rev => Some(1),
+        Op::Replace => Some(2),
+        Op::Philox => Some(0),
+        Op::Cbind | Op::Rbind => Some(usize::MAX),
         Op::Nrow | Op::Ncol | Op::Detach => Some(0),
         Op::Aggregate(agg, _) if agg.is_index() => Some(0),
         _ => None,

@@ -162,7 +162,7 @@ pub struct Run {
     /// Report compiles, cache hits, launches and transfers on standard error
     #[arg(long)]
     pub stats: bool,
-    /// The seed of rand: inputs
+    /// The seed of rand: inputs, and of the calls of rand() that give none
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]

@@ -17,7 +17,7 @@ fn prepare(Subject { output, call }: &Subject) -> Result<(Script, Graph, Vec<Bin
     let (script, words) = Script::of(call)?;
     let given = binding::parse(words, &call.files)?;
     let graph = script.graph(output)?;
-    let bindings = binding::resolve(&given, &graph, &script)?;
+    let bindings = binding::resolve(&given, &graph, &script, 0)?;
     Ok((script, graph, bindings))
 }
 

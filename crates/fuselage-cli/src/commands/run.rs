@@ -24,7 +24,7 @@ pub fn run(run: &Run, common: &Common) -> Result<()> {
     let mut printed: Vec<&str> = run.print.iter().map(String::as_str).collect();
     let wanted: Vec<&str> = saved.iter().map(|&(name, _)| name).chain(printed.iter().copied()).collect();
     let graph = script.graph(&wanted)?;
-    let bindings = binding::resolve(&given, &graph, &script)?;
+    let bindings = binding::resolve(&given, &graph, &script, run.seed)?;
     bindings.iter().try_for_each(inputs::check)?;
 
     let engine = Engine::with_options(&common.options())?;

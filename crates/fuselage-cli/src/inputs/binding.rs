@@ -2,7 +2,7 @@
 
 use fuselage::{Graph, Storage};
 use fuselage_io::{Format, MatrixFile};
-use fuselage_ir::{input_advice, nearest};
+use fuselage_ir::{SEED_INPUT, input_advice, nearest};
 
 use crate::args::Files;
 use crate::failure::{Failure, Result};
@@ -121,7 +121,10 @@ pub fn parse(words: &[String], files: &Files) -> Result<Vec<Binding>> {
 }
 
 /// The binding of each of the graph's inputs, in their order.
-pub fn resolve(given: &[Binding], graph: &Graph, script: &Script) -> Result<Vec<Binding>> {
+pub fn resolve(given: &[Binding], graph: &Graph, script: &Script, seed: u64) -> Result<Vec<Binding>> {
+    let seed = |name: &str| {
+        (name == SEED_INPUT).then(|| Binding { name: name.to_owned(), source: Source::Number(seed as f64) })
+    };
     let named = |name: &str| given.iter().find(|binding| binding.name == name);
     let labels = |name: &str| match &named(name.strip_suffix(LABELS)?)?.source {
         Source::File(input) if input.file.format() == Format::Libsvm => {
@@ -133,7 +136,7 @@ pub fn resolve(given: &[Binding], graph: &Graph, script: &Script) -> Result<Vec<
     let unused = || given.iter().map(|binding| binding.name.as_str()).filter(|name| !is_read(name));
 
     let find = |(input, name): (usize, &String)| {
-        named(name).cloned().or_else(|| labels(name)).ok_or_else(|| {
+        named(name).cloned().or_else(|| labels(name)).or_else(|| seed(name)).ok_or_else(|| {
             // All names of one letter are one edit apart, so a name in use is suggested only for a longer one.
             let assigned = graph.nodes().iter().filter_map(|node| node.name.as_deref());
             let used = given.iter().map(|binding| binding.name.as_str()).chain(assigned);

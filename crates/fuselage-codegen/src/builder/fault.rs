@@ -7,7 +7,6 @@ use crate::launch::Parameter;
 
 impl KernelBuilder<'_> {
     /// The first two arguments of `fl::raise`.
-    #[allow(dead_code)]
     pub fn fault(&mut self, fault: FaultId) -> String {
         self.headers.insert("faults.cuh");
         let record = self.parameter(Parameter::FaultRecord, "fl::FaultRecord*", "faults");

@@ -5,6 +5,7 @@ mod operand;
 mod pattern;
 mod reduction;
 mod render;
+mod source;
 pub(crate) mod text;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ pub(crate) use self::pattern::Field;
 pub(crate) use self::reduction::Reduction;
 use self::reduction::Reductions;
 pub(crate) use self::render::{KernelConfig, Section};
+pub(crate) use self::source::Cells;
 pub(crate) use self::text::{State, Value};
 use crate::launch::Parameter;
 
@@ -143,6 +145,8 @@ impl<'a> KernelBuilder<'a> {
             Map(func) => text::apply(func, args.iter()),
             Broadcast => args[0].cell(),
             Load(_)
+            | Take(_)
+            | Random { .. }
             | Lookup(_)
             | RowIndex
             | ColumnIndex

@@ -38,6 +38,10 @@ impl Facts {
             Some(pitch) => divisor(view.origin.0 * pitch + view.origin.1),
             None => divisor(view.origin.0 * unit).min(divisor(view.origin.1)),
         };
+        // A view that moves may start in any row or column.
+        let moves =
+            [(view.start.0, unit), (view.start.1, 1)].into_iter().filter(|(start, _)| start.is_some());
+        let start_alignment = moves.map(|(_, step)| divisor(step)).fold(start_alignment, u64::min);
         let row_alignment = start_alignment.min(divisor(view.strides(unit).0));
 
         let is_packed = match (view.shape.rows, view.shape.cols) {

@@ -87,7 +87,10 @@ impl KernelBuilder<'_> {
     /// The values in a sparse buffer.
     pub fn values(&mut self, buffer: BufferId, written: bool) -> Operand {
         let shape = self.plan.buffers[buffer.0].shape;
-        self.operand(View { buffer, origin: (0, 0), shape, orientation: Orientation::Plain }, written)
+        self.operand(
+            View { buffer, start: (None, None), origin: (0, 0), shape, orientation: Orientation::Plain },
+            written,
+        )
     }
 
     /// An expression for one cell of a sparse value.

@@ -62,7 +62,7 @@ impl Cursor {
 
 /// Hints that the cache line of an address will be read soon.
 #[inline(always)]
-pub(super) fn prefetch<T>(address: *const T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {

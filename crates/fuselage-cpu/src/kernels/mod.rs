@@ -8,13 +8,14 @@ mod gemm;
 mod map;
 mod math;
 mod multiply;
+mod random;
 pub(crate) mod scalar;
 mod segments;
 mod variance;
 
 use fuselage_ir::Func;
 
-pub(crate) use ahead::Ahead;
+pub(crate) use ahead::{Ahead, prefetch};
 pub(crate) use compensated::Finish;
 pub(crate) use fold::{FoldJob, Monoid};
 pub(crate) use gathered::GatheredJob;
@@ -22,6 +23,7 @@ pub use gemm::GemmJob;
 pub(crate) use gemm::PACKED_BYTES;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
+pub(crate) use random::RandomJob;
 pub(crate) use segments::{SegmentJob, Segments};
 pub(crate) use variance::SQUARES_SCALE;
 
@@ -45,6 +47,7 @@ pub(crate) struct Kernels<T> {
     segments: [Entry<SegmentJob<T>>; 5],
     gathered_axpy: Entry<GatheredJob<T>>,
     gathered_dots: Entry<GatheredJob<T>>,
+    random: Entry<RandomJob<T>>,
 }
 
 impl<T: Real> Kernels<T> {
@@ -61,6 +64,7 @@ impl<T: Real> Kernels<T> {
             segments: segments::entries::<V>(),
             gathered_axpy: V::enter::<gathered::Axpy>,
             gathered_dots: V::enter::<gathered::Dots>,
+            random: V::enter::<random::Random>,
         }
     }
 }

@@ -113,6 +113,7 @@ impl Bound {
             arguments: &self.arguments,
             buffers: &self.plan.buffers,
             memory: &self.memory,
+            formulas: &self.plan.formulas,
             patterns: &[],
             faults: fuselage_plan::FaultMemory::default(),
         };

@@ -46,7 +46,10 @@ impl Multiplier {
         let mut copies = [None; 3];
         for ((view, array), copy) in self.views().into_iter().zip(gemm.arrays_mut()).zip(&mut copies) {
             let Array { rows, cols, leading, .. } = *array;
-            let offset = frame.locate(view).address - frame.memory[view.buffer.0].address;
+            // The promise must hold wherever a view that moves starts.
+            let (memory, fixed) = (frame.memory[view.buffer.0], View { start: (None, None), ..*view });
+            let steps = view.start.0.map_or(0, |_| memory.pitch * cell) | view.start.1.map_or(0, |_| cell);
+            let offset = (frame.locate(&fixed).address - memory.address) | steps;
             let is_fast = (offset | (leading * cell)).is_multiple_of(FAST_ALIGNMENT);
             array.alignment = if is_fast { FAST_ALIGNMENT } else { cell } as u32;
             if is_fast && !frame.buffers[view.buffer.0].aligned {

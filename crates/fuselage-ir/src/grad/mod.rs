@@ -8,10 +8,12 @@
 //! | `tape` | the nodes with their types, and arithmetic on them |
 //! | `adjoint` | the derivative of the result by one node, kept as a product of factors |
 //! | `slopes` | the derivative of each cellwise function and aggregate |
+//! | `index` | the derivative of each way of indexing |
 //! | `rules` | the derivative of each other operation |
 //! | `shift` | finds the maxima that only keep a softmax from overflowing |
 
 mod adjoint;
+mod index;
 mod rules;
 mod shift;
 mod slopes;

@@ -2,7 +2,7 @@
 
 use super::adjoint::Adjoint;
 use super::tape::Term;
-use super::{Backward, shift, slopes};
+use super::{Backward, index, shift, slopes};
 use crate::{Agg, Axis, Dim, Func, Op, Shape};
 
 /// Sends the operands of `y` their shares of its adjoint `g`.
@@ -36,6 +36,10 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::Routine(_) => to.refuse(y),
         Op::SqDist => distances(y, g, to),
         Op::Cbind => cbind(y, g, to),
+        Op::Rows | Op::Gather | Op::Replace | Op::Rbind | Op::Rev | Op::Reshape => index::pull_back(y, g, to),
+        Op::LowerTri | Op::UpperTri | Op::Philox => index::pull_back(y, g, to),
+        Op::Columns if args[1].as_literal().and(args[2].as_literal()).is_none() => index::pull_back(y, g, to),
+        Op::Fill if args[0].shape() != Shape::SCALAR => index::pull_back(y, g, to),
         Op::Columns => to.send(args[0], || g.through_all(y, |g| between_zero_columns(g, y))),
         Op::Diag => to.send(args[0], || diagonal(y, g)),
         Op::Fill => to.send(args[0], || g.summed(Axis::All, y)),
@@ -158,7 +162,7 @@ fn cbind<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) {
 fn between_zero_columns<'t>(g: Term<'t>, y: Term<'t>) -> Term<'t> {
     let (tape, whole) = (y.tape, y.arg(0));
     let width = |value: Term| value.shape().cols.fixed().expect("inference fixes the widths");
-    let before = tape.first_column(y);
+    let before = y.arg(1).as_literal().expect("these columns start at a literal") as u64 - 1;
     let zeros = |cols: u64| {
         let (sizes, shape) = ([whole.sizes()[0], tape.literal(cols as f64)], whole.shape());
         (cols > 0).then(|| tape.fill(tape.literal(0.0), sizes, Shape { cols: Dim::Fixed(cols), ..shape }))

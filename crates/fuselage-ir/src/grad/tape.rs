@@ -86,14 +86,6 @@ impl Tape {
         self.push(Op::Fill, &[value, rows, cols], shape)
     }
 
-    /// The first column, from 0, that an [`Op::Columns`] takes.
-    pub fn first_column(&self, columns: Term) -> u64 {
-        match self.types.borrow()[columns.entry(|entry| entry.typed)].immediate {
-            Immediate::Offset(first) => first,
-            _ => columns.arg(1).as_literal().expect("a derivative takes columns at literals") as u64 - 1,
-        }
-    }
-
     fn types_of(&self, args: &[Term]) -> Vec<NodeId> {
         args.iter().map(|arg| self.entries.borrow()[arg.id.0].typed).collect()
     }
@@ -196,6 +188,11 @@ impl<'t> Term<'t> {
     /// Whether it is a scalar that waits for no work on a matrix.
     pub fn is_number(self) -> bool {
         self.entry(|entry| entry.is_number)
+    }
+
+    /// Whether the host knows it before anything runs.
+    pub fn is_known(self) -> bool {
+        self.entry(|entry| self.tape.types.borrow().formula(entry.typed).is_some())
     }
 
     pub fn as_literal(self) -> Option<f64> {

@@ -2,6 +2,7 @@
 //! many other calls.
 
 mod counts;
+mod index;
 mod routines;
 mod sizes;
 
@@ -33,6 +34,8 @@ impl Graph {
             numbers: Vec::with_capacity(self.nodes.len()),
             relied_on: vec![false; self.nodes.len()],
             constants: vec![0.0; self.nodes.len()],
+            ranges: Vec::new(),
+            blocks: Vec::new(),
         };
         for (index, node) in self.nodes.iter().enumerate() {
             inference.visit(NodeId(index)).map_err(|error| self.located(error.at(node.span)))?;
@@ -49,9 +52,11 @@ struct Inference<'a> {
     shapes: Vec<Shape>,
     /// Their values, where the host can work them out.
     numbers: Vec<Option<f64>>,
-    /// Whether a size or a column index depends on the node's value.
+    /// Whether a size depends on the node's value.
     relied_on: Vec<bool>,
     constants: Vec<f64>,
+    ranges: Vec<index::Range>,
+    blocks: Vec<(NodeId, Shape)>,
 }
 
 fn misfit(message: String) -> Error {
@@ -93,7 +98,13 @@ impl Inference<'_> {
             Op::SqDist => self.distances(args[0], args[1])?,
             Op::Cbind => self.cbind(args)?,
             Op::Diag => self.diag(args[0])?,
-            Op::Fill => self.fill(args[0], args[1], args[2])?,
+            Op::Fill => self.fill(args)?,
+            Op::Rows | Op::Gather => self.rows(id, args)?,
+            Op::Replace => self.replace(id, args)?,
+            Op::Rbind => self.rbind(args)?,
+            Op::Rev | Op::LowerTri | Op::UpperTri => first,
+            Op::Philox => self.draw(args)?,
+            Op::Reshape => unreachable!("only a typed graph has it"),
             Op::Seq => self.seq(id, args[0], args[1], args.get(2).copied())?,
             Op::Columns => self.columns(id, args[0], args[1], args[2])?,
         })
@@ -211,7 +222,9 @@ impl Inference<'_> {
                 Argument::Number(_) => Guard::AnyNumber,
             };
         }
-        Typing { shapes, constants: self.constants, guards }
+        let conditions = self.conditions(&shapes);
+        let blocks = self.blocks.iter().map(|&(id, shape)| (id, self.counts.resolve(shape))).collect();
+        Typing { shapes, constants: self.constants, blocks, guards, conditions }
     }
 
     /// The row and column counts of a node in this call.

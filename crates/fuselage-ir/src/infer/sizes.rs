@@ -1,4 +1,4 @@
-//! The operations whose shape depends on values: `matrix`, `seq` and column indexing. The host works those values
+//! The operations whose shape depends on values: `matrix`, `seq` and draws. The host works those values
 //! out, and the typing then holds only while they stay the same.
 
 use super::{Inference, MAX_BYTES, misfit};
@@ -27,7 +27,7 @@ impl Inference<'_> {
     }
 
     /// The count that a node gives, if it is `nrow` or `ncol`.
-    fn count_read_by(&self, id: NodeId) -> Option<Dim> {
+    pub(super) fn count_read_by(&self, id: NodeId) -> Option<Dim> {
         let node = &self.graph.nodes[id.0];
         match node.op {
             Op::Nrow => Some(self.shapes[node.args[0].0].rows),
@@ -36,10 +36,14 @@ impl Inference<'_> {
         }
     }
 
+    /// The value of a node that the host must know. `role` says what it is for.
+    pub(super) fn known(&self, id: NodeId, role: &str) -> Result<f64, Error> {
+        self.numbers[id.0].ok_or_else(|| self.not_known(id, role).needing(NodeId(self.shapes.len()), id, Need::Number))
+    }
+
     /// The value of a node, which from now on must be the same in every call. `role` says what it is for.
     fn rely_on(&mut self, id: NodeId, role: &str) -> Result<f64, Error> {
-        let value = self.numbers[id.0]
-            .ok_or_else(|| self.not_known(id, role).needing(NodeId(self.shapes.len()), id, Need::Number))?;
+        let value = self.known(id, role)?;
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             if std::mem::replace(&mut self.relied_on[id.0], true) {
@@ -80,14 +84,32 @@ impl Inference<'_> {
         count(value, role)
     }
 
-    pub(super) fn fill(&mut self, value: NodeId, rows: NodeId, cols: NodeId) -> Result<Shape, Error> {
-        if self.shapes[value.0] != Shape::SCALAR {
-            let value = self.describe(value);
-            return Err(misfit(format!("`matrix` repeats one number, and cannot reshape {value}")));
+    pub(super) fn fill(&mut self, args: &[NodeId]) -> Result<Shape, Error> {
+        let (value, given) = (args[0], self.shapes[args[0].0]);
+        let shape = Shape {
+            rows: self.dimension(args[1], "the row count of `matrix`")?,
+            cols: self.dimension(args[2], "the column count of `matrix`")?,
+        };
+        if given == Shape::SCALAR {
+            return Ok(shape);
         }
+        let [rows, cols, from_rows, from_cols] =
+            [shape.rows, shape.cols, given.rows, given.cols].map(|dim| self.counts.pin(dim));
+        let fault = if args.len() > 3 {
+            "it reshapes by rows, but with `nrow=` or `ncol=` R would fill by columns; write `rows=` and `cols=`, or add `byrow=TRUE`"
+        } else if rows.checked_mul(cols) != Some(from_rows * from_cols) {
+            "their cell counts differ"
+        } else {
+            return Ok(shape);
+        };
+        Err(misfit(format!("`matrix` cannot reshape {} to {rows} x {cols}: {fault}", self.describe(value))))
+    }
+
+    pub(super) fn draw(&mut self, args: &[NodeId]) -> Result<Shape, Error> {
+        args[2..].iter().try_for_each(|&arg| self.known(arg, "the seed of `rand`").map(drop))?;
         Ok(Shape {
-            rows: self.dimension(rows, "the row count of `matrix`")?,
-            cols: self.dimension(cols, "the column count of `matrix`")?,
+            rows: self.dimension(args[0], "the row count of `rand`")?,
+            cols: self.dimension(args[1], "the column count of `rand`")?,
         })
     }
 
@@ -121,33 +143,6 @@ impl Inference<'_> {
             return Ok(Shape { rows, cols: Dim::ONE });
         };
         Err(misfit(format!("`seq` cannot go from {from} to {to} by {by}: {fault}")))
-    }
-
-    pub(super) fn columns(
-        &mut self,
-        id: NodeId,
-        matrix: NodeId,
-        first: NodeId,
-        last: NodeId,
-    ) -> Result<Shape, Error> {
-        let shape = self.shapes[matrix.0];
-        let width = self.counts.pin(shape.cols);
-        let mut index = |node| {
-            let value = self.rely_on(node, "a column index")?;
-            if value.fract() != 0.0 {
-                Err(misfit(format!("a column index must be a whole number, not {value}")))
-            } else if value < 1.0 || value as u64 > width {
-                Err(misfit(format!("{} has no column {value}; columns count from 1", self.describe(matrix))))
-            } else {
-                Ok(value as u64)
-            }
-        };
-        let (first, last) = (index(first)?, index(last)?);
-        if first > last {
-            return Err(misfit(format!("the columns {first}:{last} run backwards")));
-        }
-        self.constants[id.0] = (first - 1) as f64;
-        Ok(Shape { cols: Dim::Fixed(last - first + 1), ..shape })
     }
 }
 

@@ -8,10 +8,15 @@ use crate::{Agg, Axis, Op};
 /// ours, but are not.
 const FUNCTIONS: &[(&str, &str)] = &[
     ("print write return", "assign the value to a name, and ask for that name as an output"),
-    ("read rand", "a name that is read before it is assigned is an input, which the caller gives"),
+    ("runif", "write `rand(rows, cols, min, max)`"),
+    ("rnorm randn", "write `rand(rows, cols, pdf=\"normal\")`"),
+    ("reshape", "`matrix(x, rows, cols)` reshapes by rows"),
+    ("tril", "write `lower.tri(x, diag=TRUE, values=TRUE)`"),
+    ("triu", "write `upper.tri(x, diag=TRUE, values=TRUE)`"),
+    ("read", "a name that is read before it is assigned is an input, which the caller gives"),
     ("pmin pmax minimum maximum", "`min(a, b)` and `max(a, b)` work cell by cell"),
     ("as.scalar as.matrix", "a scalar and a 1 x 1 matrix are the same, so leave it out"),
-    ("rbind vstack", "write `t(cbind(t(a), t(b)))`"),
+    ("vstack", "write `rbind(a, b)`"),
     ("hstack column_stack", "write `cbind(a, b)`"),
     ("crossprod", "write `t(a) %*% b`"),
     ("tcrossprod", "write `a %*% t(b)`"),

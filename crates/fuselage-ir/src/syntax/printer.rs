@@ -149,10 +149,15 @@ fn operation(graph: &Graph, op: Op, args: &[NodeId], texts: &[Text]) -> Text {
         _ => Notation::Call,
     };
     let code = match (notation, operands.as_slice()) {
-        (_, [matrix, first, last]) if op == Op::Columns => {
+        (_, [matrix, positions]) if op == Op::Gather => {
+            format!("{}[{}, ]", matrix.bracketed_if(matrix.precedence < Precedence::Atom), positions.code)
+        }
+        (_, [matrix, first, last]) if matches!(op, Op::Rows | Op::Columns) => {
             let [matrix, from, to] =
                 [matrix, first, last].map(|text| text.bracketed_if(text.precedence < Precedence::Atom));
-            if args[1] == args[2] {
+            if op == Op::Rows {
+                format!("{matrix}[{from}:{to}, ]")
+            } else if args[1] == args[2] {
                 format!("{matrix}[, {}]", first.code)
             } else {
                 format!("{matrix}[, {from}:{to}]")
@@ -179,7 +184,7 @@ fn operation(graph: &Graph, op: Op, args: &[NodeId], texts: &[Text]) -> Text {
             let operands: Vec<_> =
                 args.iter().map(|arg| (texts[arg.0].code.as_str(), literal(arg))).collect();
             let arguments = op.signature().unwrap_or_default().write(&operands);
-            format!("{spelling}({})", arguments.join(", "))
+            format!("{}({})", quoted(spelling), arguments.join(", "))
         }
     };
     let height = 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0);

@@ -56,6 +56,13 @@ impl TypedGraph {
             Op::Transpose => first.transposed(),
             Op::Dense | Op::Detach | Op::Variable => first,
             Op::Grad => self[args[1]].shape,
+            Op::Rows | Op::Reshape | Op::Philox => return None,
+            Op::Gather => Shape { rows: self[args[1]].shape.rows, ..first },
+            Op::Rbind => Shape {
+                rows: Dim::Fixed(shapes().map(|shape| shape.rows.fixed()).sum::<Option<u64>>()?),
+                cols: Shape::broadcast(shapes()).cols,
+            },
+            Op::Replace | Op::Rev | Op::LowerTri | Op::UpperTri => first,
             Op::Diag => Shape { cols: if first.cols == Dim::ONE { first.rows } else { Dim::ONE }, ..first },
             Op::Cbind => Shape {
                 rows: Shape::broadcast(shapes()).rows,

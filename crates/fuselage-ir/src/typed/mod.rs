@@ -5,6 +5,7 @@
 
 mod build;
 mod distance;
+mod index;
 mod simplify;
 mod sparsity;
 mod text;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 pub use self::text::columns_text;
 use crate::op::OpKey;
-use crate::{Argument, Dim, Error, Graph, Guard, InputId, NodeId, Op, Shape, Span};
+use crate::{Argument, Condition, Dim, Error, ErrorKind, Graph, Guard, InputId, NodeId, Op, Shape, Span};
 
 /// What an operation knows without reading an operand's cells. It stands for the operands that only give sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +67,8 @@ pub struct TypedGraph {
     pub inputs: Vec<TypedInput>,
     /// The outputs' names and nodes.
     pub outputs: Vec<(String, NodeId)>,
+    /// What a call must meet beyond the inputs' guards. Inference sets it, and passes leave it out of their copies.
+    pub conditions: Vec<Condition>,
     nodes: Vec<TypedNode>,
     known: HashMap<(OpKey, Vec<NodeId>, Immediate, Shape), NodeId>,
 }
@@ -112,16 +115,19 @@ impl TypedGraph {
             sparse: is_sparse(InputId(index)),
         };
         let inputs = graph.inputs.iter().zip(&typing.guards).enumerate().map(input).collect();
-        let (mut typed, mut ids) = (Self { inputs, ..Self::default() }, Vec::<NodeId>::new());
+        let (mut typed, mut ids) =
+            (Self { inputs, conditions: typing.conditions, ..Self::default() }, Vec::<NodeId>::new());
         for ((node, &shape), &constant) in graph.nodes.iter().zip(&typing.shapes).zip(&typing.constants) {
+            let known = typed.nodes.len();
             let args: Vec<NodeId> = node.args.iter().map(|arg| ids[arg.0]).collect();
             let (args, immediate) = match node.op {
                 Op::Nrow => (Vec::new(), Immediate::Size(typed[args[0]].shape.rows)),
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
-                Op::Columns => (vec![args[0]], Immediate::Offset(constant as u64)),
                 Op::Routine(_) => (args, Immediate::None),
                 Op::Grad | Op::Detach | Op::Variable => (args, Immediate::None),
-                Op::Fill => (vec![args[0]], Immediate::None),
+                Op::Philox => (args[2..].to_vec(), Immediate::None),
+                Op::Fill | Op::Columns | Op::Rows | Op::Gather | Op::Replace => (args, Immediate::None),
+                Op::Rbind | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => (args, Immediate::None),
                 Op::Seq => {
                     let step = args.get(2).copied().unwrap_or_else(|| typed.literal(constant));
                     (vec![args[0], step], Immediate::None)
@@ -134,8 +140,16 @@ impl TypedGraph {
             let id = match node.op {
                 Op::SqDist => typed.distances(args[0], args[1], shape),
                 Op::Detach | Op::Variable => args[0],
+                Op::Replace => typed.replace(&args, typing.blocks[&NodeId(ids.len())]),
+                op if op.is_positional() || matches!(op, Op::Columns | Op::Fill) => {
+                    typed.indexing(op, &args, shape, constant, node.span)
+                }
                 op => typed.push(op, args, immediate, shape),
             };
+            if typed.nodes[known..].iter().any(|new| new.sparse && new.op.is_positional()) {
+                let message = "this operation takes no sparse matrix; write `dense()` around its operand";
+                return Err(graph.locate(Error::new(ErrorKind::Shape, message).at(node.span)));
+            }
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));
             typed.suggest_span(id, node.span);
             ids.push(id);

@@ -9,10 +9,10 @@ impl TypedGraph {
     /// The pruned graph, after the rewrites of this module.
     #[must_use]
     pub fn simplified(&self) -> Self {
-        self.pruned().with_flat_cbinds().with_early_selections()
+        self.pruned().with_flat_binds().with_early_rows().with_early_selections()
     }
 
-    fn reader_counts(&self) -> Vec<usize> {
+    pub(super) fn reader_counts(&self) -> Vec<usize> {
         let mut readers = vec![0; self.nodes.len()];
         let operands = self.nodes.iter().flat_map(|node| &node.args);
         operands.chain(self.outputs.iter().map(|(_, node)| node)).for_each(|node| readers[node.0] += 1);
@@ -79,18 +79,18 @@ impl TypedGraph {
         }
     }
 
-    /// Flattens nested `cbind`s. A matrix that grows column by column is then written once.
-    fn with_flat_cbinds(self) -> Self {
+    /// Flattens nested `cbind`s, and nested `rbind`s. A matrix that grows column by column is then written once.
+    fn with_flat_binds(self) -> Self {
         let (readers, mut graph) = (self.reader_counts(), self);
         let mut changed = false;
         for id in graph.ids() {
-            if graph[id].op != Op::Cbind {
+            if !matches!(graph[id].op, Op::Cbind | Op::Rbind) {
                 continue;
             }
             let mut parts: Vec<NodeId> = Vec::new();
             for part in std::mem::take(&mut graph.nodes[id.0].args) {
                 // A sparse part of a dense whole stays, since its zeros have no sign.
-                let is_nested = graph[part].op == Op::Cbind && graph[part].sparse == graph[id].sparse;
+                let is_nested = graph[part].op == graph[id].op && graph[part].sparse == graph[id].sparse;
                 if is_nested && readers[part.0] == 1 {
                     let inner = std::mem::take(&mut graph.nodes[part.0].args);
                     if parts.is_empty() {

@@ -15,6 +15,12 @@ impl TypedGraph {
             Op::Routine(_) => false,
             Op::Detach | Op::Variable => self[args[0]].sparse,
             Op::Grad => self[args[1]].sparse,
+            Op::Rows | Op::Gather | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => {
+                self[args[0]].sparse
+            }
+            Op::Rbind => operands.all(|sparse| sparse),
+            Op::Replace => operands.take(2).all(|sparse| sparse),
+            Op::Philox => false,
             Op::Diag => self[args[0]].shape.cols == Dim::ONE,
             Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
             Op::Aggregate(..) | Op::MatMul | Op::Dense | Op::SqDist => false,

@@ -71,6 +71,13 @@ impl TypedGraph {
                 operand(text, 0, false);
                 text.push_str(&columns_text(first, node.shape.cols));
             }
+            (Op::Rows | Op::Gather, ..) => {
+                operand(text, 0, false);
+                text.push('[');
+                let is_range = node.op == Op::Rows && node.shape.rows != Dim::ONE;
+                operand(text, 1, !is_range);
+                text.push_str(if is_range { ":..., ]" } else { ", ]" });
+            }
             (op, Immediate::None, Notation::Infix) => {
                 operand(text, 0, false);
                 text.push_str(&format!(" {} ", op.spelling()));
@@ -89,7 +96,7 @@ impl TypedGraph {
                         text.push_str(", ...");
                     }
                 }
-                if op == Op::Fill {
+                if matches!(op, Op::Fill | Op::Reshape) {
                     let (rows, cols) = (self.size_text(node.shape.rows), self.size_text(node.shape.cols));
                     text.push_str(&format!(", {rows}, {cols}"));
                 }

@@ -48,6 +48,13 @@ impl TypedGraph {
             Op::Seq => shapes == [Shape::SCALAR; 2] && shape.cols == Dim::ONE,
             Op::Routine(routine) => (1..=routine.arity()).contains(&args.len()),
             Op::SqDist | Op::Grad | Op::Detach | Op::Variable => false,
+            Op::Rows => matches!(shapes[..], [whole, Shape::SCALAR] if whole.cols == shape.cols),
+            Op::Gather => matches!(shapes[..], [_, positions] if positions.cols == Dim::ONE),
+            Op::Replace => matches!(shapes[..], [_, _, Shape::SCALAR, Shape::SCALAR]),
+            Op::Rbind => shapes.iter().all(|&part| part.cols == shape.cols || part == Shape::SCALAR),
+            Op::Rev | Op::Reshape => args.len() == 1,
+            Op::LowerTri | Op::UpperTri => shapes == [*shape; 2],
+            Op::Philox => args.len() >= 2 && args.iter().all(|&arg| self.formula(arg).is_some()),
             Op::Fill => shapes == [Shape::SCALAR],
             Op::Columns => matches!(
                 (&shapes[..], *immediate, shape.cols),

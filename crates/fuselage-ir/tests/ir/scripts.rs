@@ -193,7 +193,7 @@ fn faults_are_named_and_pointed_at() {
 #[test]
 fn no_function_is_suggested_for_one_that_gives_another_value() {
     let foreign = "colSds rowSds median colMedians clip log2 log10 log1m exp2 asinh atanh atan2 sinc sqrtm logm expm \
-        nansum nanmean fmax amin cov cor cot mad rowMads sqr sort mode sec svd std det tr logit rbind";
+        nansum nanmean fmax amin cov cor cot mad rowMads sqr sort mode sec svd std det tr logit";
     for name in foreign.split_whitespace() {
         let message = Graph::parse(&format!("{name}(X)")).unwrap_err().to_string();
         assert!(message.contains(name) && !message.contains("did you mean"), "{message}");

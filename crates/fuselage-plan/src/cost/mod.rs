@@ -22,6 +22,9 @@ const REDUCE_INSTRUCTIONS: u64 = 20;
 const LOOKUP_INSTRUCTIONS: u64 = 60;
 /// The same for a row that is fetched from a random place.
 const ROW_FETCH_INSTRUCTIONS: u64 = 200;
+/// The instructions for one cell of a gather, and of a draw.
+const TAKE_INSTRUCTIONS: u64 = 8;
+const DRAW_INSTRUCTIONS: u64 = 30;
 /// The code of an aggregate whose state is one number, and of a sum of outer products.
 const MERGE_CODE_SIZE: u64 = 18;
 const ACCUMULATE_CODE_SIZE: u64 = 90;
@@ -148,6 +151,9 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Reduce(_) | TileReduce(_) | EntryReduce { .. } => REDUCE_INSTRUCTIONS,
         Lookup(_) | Gather => LOOKUP_INSTRUCTIONS,
         Sddmm | Spmm(_) => ROW_FETCH_INSTRUCTIONS,
+        Take(_) => TAKE_INSTRUCTIONS,
+        Random { .. } => DRAW_INSTRUCTIONS,
+        Stack | Replace(_) => 0,
         RowMatMul => REDUCE_INSTRUCTIONS + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
         TileMatMul { .. } => tile::CELL_INSTRUCTIONS,
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
@@ -168,7 +174,8 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
         }
         TileMatMul { .. } | TileSums { .. } => TILE_CODE_SIZE,
         ExpSums => ACCUMULATE_CODE_SIZE,
-        RowMatMul => 2 * instructions(id, exprs),
+        RowMatMul | Take(_) | Random { .. } => 2 * instructions(id, exprs),
+        Stack | Replace(_) => 0,
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
         Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
@@ -184,6 +191,8 @@ impl Fused {
             match step.op {
                 Map(func) => func.info().cost.into(),
                 Lookup(_) => LOOKUP_INSTRUCTIONS,
+                Take(_) => TAKE_INSTRUCTIONS,
+                Random { .. } => DRAW_INSTRUCTIONS,
                 Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Broadcast => 0,
                 Reduce(_)
                 | RowMatMul(_)
@@ -316,7 +325,7 @@ impl<'a> Sizes<'a> {
 
     /// The views, without those that show the cells of an earlier one.
     fn distinct(&self, views: Vec<View>) -> Vec<View> {
-        let key = |view: &View| (view.buffer, view.origin, self.cells(view));
+        let key = |view: &View| (view.buffer, view.start, view.origin, self.cells(view));
         let is_new =
             |&(index, view): &(usize, &View)| views[..index].iter().all(|seen| key(seen) != key(view));
         views.iter().enumerate().filter(is_new).map(|(_, &view)| view).collect()
@@ -325,8 +334,18 @@ impl<'a> Sizes<'a> {
     fn loaded_bytes(&self, operator: &Operator) -> f64 {
         let formatted =
             matches!(&operator.work, Work::Fused(Fused { entries: Some(walk), .. }) if walk.formatted);
-        let (mut bytes, mut patterns) = (0.0, Vec::new());
-        for view in self.distinct(operator.reads()) {
+        let (mut bytes, mut patterns, mut reads) = (0.0, Vec::new(), operator.reads());
+        if let Work::Fused(fused) = &operator.work {
+            // A gather reads as many cells as it gives, whatever the size of its source.
+            for (index, step) in fused.steps.iter().enumerate() {
+                let StepOp::Take(take) = step.op else { continue };
+                let source = fused.takes[take].source;
+                reads.iter().rposition(|&view| view == source).map(|at| reads.remove(at));
+                bytes +=
+                    self.step_cells(fused, StepId(index)) * self.value_bytes(&source) / self.cells(&source);
+            }
+        }
+        for view in self.distinct(reads) {
             let Buffer { pattern, role, .. } = self.plan.buffers[view.buffer.0];
             // A formatted walk comes back to the CSR values only for long rows, which are counted with the rest.
             if formatted && pattern.is_some() && !matches!(role, Role::Rearranged { formatted: true, .. }) {
@@ -360,6 +379,8 @@ impl<'a> Sizes<'a> {
                 RowMatMul(_) => Cost::of_product(cells * width(step.args[0])),
                 TileMatMul { left, .. } => self.tile_product(fused, left),
                 Lookup(_) => Cost::of_lookups(cells),
+                Take(_) => Cost::default(),
+                Random { .. } => Cost::of_cells(cells, DRAW_INSTRUCTIONS),
                 EntryReduce(..) => Cost::of_cells(entries, 1),
                 Spmm(_, side) => {
                     let fetches = if matches!(side, Side::Sparse(_)) { entries * own } else { entries };

@@ -11,7 +11,7 @@ use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::sparse::Probe;
 use crate::{
     Entries, EntryId, EntryOp, EntryStep, Format, Fused, Gemm, Operator, RoutineCall, Side, Sink, SinkKind,
-    SparseView, Step, StepId, StepOp, Template, View, Work,
+    SparseView, Step, StepId, StepOp, Take, Taking, Template, View, Work,
 };
 
 pub(crate) fn assemble(
@@ -126,6 +126,13 @@ fn fuse(group: &Group, exprs: &Exprs, places: &BufferAssignment, formatted: bool
         rows: group.rows,
         entries: pattern.map(|pattern| Entries { pattern, formatted, csr_values, steps: entry_steps }),
         steps,
+        takes: writer.rows.iter().filter_map(|&id| writer.take(id)).collect(),
+        draws: writer
+            .rows
+            .iter()
+            .filter_map(|&id| writer.draw(id))
+            .map(|draw| exprs.draws[draw].clone())
+            .collect(),
         sinks: body
             .outcomes
             .iter()
@@ -175,6 +182,24 @@ impl Writer<'_> {
         probe.view(self.places.numbers[&pattern], self.places.entry_values(values, false))
     }
 
+    fn take(&self, id: ExprId) -> Option<Take> {
+        let (Kind::Take(how), true) = (self.exprs[id].kind, self.body.computed.contains(&id)) else {
+            return None;
+        };
+        let how = match how {
+            Taking::Rows(position) => Taking::Rows(self.exprs.positions[position.0].clone()),
+            Taking::Columns(position) => Taking::Columns(self.exprs.positions[position.0].clone()),
+            Taking::Reshaped => Taking::Reshaped,
+        };
+        let mut views = self.exprs[id].args.iter().map(|&arg| self.places.view(arg));
+        Some(Take { source: views.next()?, how, columns: views.collect() })
+    }
+
+    fn draw(&self, id: ExprId) -> Option<usize> {
+        let Kind::Random { draw, .. } = self.exprs[id].kind else { return None };
+        self.body.computed.contains(&id).then_some(draw)
+    }
+
     fn step(&self, id: ExprId, earlier: &[Step]) -> Step {
         let expr = &self.exprs[id];
         let op = match expr.kind {
@@ -186,6 +211,13 @@ impl Writer<'_> {
             Kind::ColumnIndex => StepOp::ColumnIndex,
             Kind::Map(func) => StepOp::Map(func),
             Kind::Broadcast => StepOp::Broadcast,
+            Kind::Take(_) => {
+                StepOp::Take(earlier.iter().filter(|step| matches!(step.op, StepOp::Take(_))).count())
+            }
+            Kind::Random { transposed, .. } => {
+                let draw = earlier.iter().filter(|step| matches!(step.op, StepOp::Random { .. })).count();
+                StepOp::Random { draw, transposed }
+            }
             Kind::Reduce(agg) | Kind::TileReduce(agg) => StepOp::Reduce(agg),
             Kind::RowMatMul => StepOp::RowMatMul(self.places.view(expr.args[1])),
             Kind::TileMatMul { exchanged } => {
@@ -208,7 +240,9 @@ impl Writer<'_> {
         let on_rows = self.args(id).iter().filter(|&&arg| self.exprs[arg].entries.is_none());
         let args: Vec<StepId> = on_rows.map(|&arg| self.step_id(arg)).collect();
         let per_row = match op {
-            StepOp::Load(_) | StepOp::Lookup(_) => expr.shape.rows != Dim::ONE,
+            StepOp::Load(_) | StepOp::Lookup(_) | StepOp::Take(_) | StepOp::Random { .. } => {
+                expr.shape.rows != Dim::ONE
+            }
             StepOp::RowIndex | StepOp::EntryReduce(..) | StepOp::Spmm(..) | StepOp::TileMatMul { .. } => true,
             StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) | StepOp::ColumnIndex => false,
             StepOp::Map(_)

@@ -21,6 +21,9 @@ pub(crate) enum Cut {
     ByRoutine,
     RoutineOperand,
     WideConcat,
+    InParts,
+    BeforeOverwrite,
+    Taken,
     LibraryOperand,
     SideInput,
     Gathered,
@@ -50,6 +53,9 @@ impl Cut {
             Self::ByRoutine => "a routine computes it",
             Self::RoutineOperand => "a routine reads it",
             Self::WideConcat => "it is a wide cbind, which is written part by part",
+            Self::InParts => "it is written part by part",
+            Self::BeforeOverwrite => "it is read from the matrix in which it replaces a block",
+            Self::Taken => "a gather or a reshape reads it",
             Self::LibraryOperand => "a library product reads it",
             Self::SideInput => "a product needs all of it for each row",
             Self::Gathered => "it is fetched for each stored entry of a sparse value",
@@ -133,7 +139,10 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     }
 
     for id in exprs.ids().filter(|id| needed[id.index()]) {
-        if exprs[id].kind != Kind::WideConcat && !exprs[id].fused_args().is_empty() {
+        if let Kind::Replace(_) = exprs[id].kind {
+            super::in_place::cut_before_overwrite(id, exprs, &mut cuts);
+        }
+        if !exprs[id].kind.has_parts() && !exprs[id].fused_args().is_empty() {
             fit(id, exprs, &mut cuts, meets_tiles[id.index()]);
         }
     }
@@ -144,7 +153,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
 fn cut_around_tiles(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_tiles: &mut [bool]) {
     let (kind, args) = (exprs[id].kind, exprs[id].fused_args());
     if !kind.is_cellwise() && !kind.is_tile_sink() {
-        if !matches!(kind, Kind::Rows(_) | Kind::Full(_) | Kind::WideConcat) {
+        if !matches!(kind, Kind::Rows(_) | Kind::Full(_)) && !kind.has_parts() {
             for &arg in args.iter().filter(|&&arg| exprs.is_tiled(arg)) {
                 cuts.store(arg, exprs, Cut::AfterTiles);
             }
@@ -172,6 +181,8 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
         Gemm => Some(Cut::ByLibrary),
         Routine(_) => Some(Cut::ByRoutine),
         WideConcat => Some(Cut::WideConcat),
+        Stack | Replace(_) => Some(Cut::InParts),
+        Take(_) | Random { .. } => None,
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_) => {
             None
         }
@@ -195,12 +206,13 @@ fn reads_from_memory(reader: Kind) -> Cut {
         Kind::TileMatMul { .. } | Kind::TileSums { .. } => Cut::TileOperand,
         Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => Cut::Gathered,
         Kind::Lookup(_) => Cut::Searched,
+        Kind::Take(_) => Cut::Taken,
         _ => Cut::Viewed,
     }
 }
 
 /// All that a reader would compute and load in order to fuse `id`, were `also_stored` in memory too.
-fn cone(id: ExprId, exprs: &Exprs, cuts: &Cuts, also_stored: &[ExprId]) -> Body {
+pub(super) fn cone(id: ExprId, exprs: &Exprs, cuts: &Cuts, also_stored: &[ExprId]) -> Body {
     let mut body = Body::default();
     match Outcome::of(id, exprs) {
         Outcome::Store(_) => _ = body.computed.insert(id),

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{Agg, Axis, Dim, Func, Notation, Shape, TypedGraph, columns_text, number_text};
+use fuselage_ir::{Agg, Axis, Dim, Func, Notation, Quantity, Shape, TypedGraph, columns_text, number_text};
 
-use crate::SumsForm;
 use crate::buffers::BufferAssignment;
 use crate::fuse::cut::{Cut, Cuts};
 use crate::fuse::group::{Destination, Group};
 use crate::fuse::limits::Outcome;
 use crate::plan::memory::{Orientation, Subview};
 use crate::select::expr::{ExprId, Exprs, Kind};
+use crate::select::index::PositionId;
 use crate::select::sparse::Probe;
+use crate::{FormulaId, Ingredient, Start, SumsForm, Taking};
 
 const MAX_EXPRESSION_CHARS: usize = 160;
 const MAX_LINES: usize = 12;
@@ -65,7 +66,7 @@ pub(crate) fn describe(
     for (&outcome, &target) in group.body.outcomes.iter().zip(&group.targets) {
         let view = places.target(target);
         let (name, why) = match target {
-            Destination::Value(id) | Destination::Part(id, _) => {
+            Destination::Value(id) | Destination::Part(id, ..) => {
                 (writer.stored_name(id), cuts.stored[id.index()])
             }
             Destination::Copy(_) => (places.buffers[view.buffer.0].name.clone(), Some(Cut::Output)),
@@ -73,12 +74,9 @@ pub(crate) fn describe(
         reasons.extend(why.map(|why| format!("{name} is stored because {}", why.reason())));
         match (outcome, target) {
             (Outcome::Reduction(id), _) => lines.push(format!("{name} = {}", writer.write(id).text)),
-            (Outcome::Store(id), Destination::Part(_, (first, _))) => {
-                lines.push(format!(
-                    "{} = {}",
-                    columns(&name, first, view.shape.cols),
-                    writer.operand(id).text
-                ));
+            (Outcome::Store(id), Destination::Part(whole, place, shape)) => {
+                let part = writer.block(name, exprs[whole].shape, (place.start, place.origin), shape);
+                lines.push(format!("{part} = {}", writer.operand(id).text));
             }
             (Outcome::Store(id), Destination::Copy(_)) => {
                 lines.push(format!("{name} = {}", writer.operand(id).text))
@@ -106,19 +104,69 @@ impl Writer<'_> {
         if let Some(text) = self.computed.get(&id) {
             return text.clone();
         }
-        let (base, Subview { origin, orientation }) = self.exprs.base(id);
+        let (base, Subview { start, origin, orientation }) = self.exprs.base(id);
         let (name, whole, shape) = (self.stored_name(base), self.exprs[base].shape, self.exprs[id].shape);
         Text::plain(match orientation {
-            Orientation::Plain => block(name, whole, origin, shape),
-            Orientation::Transposed => {
-                block(transpose(&name), whole.transposed(), (origin.1, origin.0), shape)
+            Orientation::Plain => self.block(name, whole, (start, origin), shape),
+            Orientation::Transposed if shape.cols == whole.rows => {
+                transpose(&self.block(name, whole, (start, origin), shape.transposed()))
             }
+            Orientation::Transposed => self.block(
+                transpose(&name),
+                whole.transposed(),
+                ((start.1, start.0), (origin.1, origin.0)),
+                shape,
+            ),
             Orientation::Diagonal => {
                 let side = if shape.cols == Dim::ONE { shape.rows } else { shape.cols };
-                let column =
-                    format!("diag({})", block(name, whole, origin, Shape { rows: side, cols: side }));
+                let column = format!(
+                    "diag({})",
+                    self.block(name, whole, (start, origin), Shape { rows: side, cols: side })
+                );
                 if shape.cols == Dim::ONE { column } else { transpose(&column) }
             }
+        })
+    }
+
+    fn formula(&self, id: FormulaId) -> String {
+        self.exprs.formulas[id.0].text(|quantity| match quantity {
+            Quantity::Number(input) => self.graph.inputs[input.0].name.clone(),
+            Quantity::Count(dim) => self.graph.size_text(dim),
+        })
+    }
+
+    /// The block of a matrix that has this place and shape.
+    fn block(
+        &self,
+        text: String,
+        whole: Shape,
+        (start, origin): (Start, (u64, u64)),
+        shape: Shape,
+    ) -> String {
+        let range = |start: Option<FormulaId>, skipped: u64, count: Dim, all: Dim| {
+            let position = |steps: u64| match start {
+                None => (1 + steps).to_string(),
+                Some(start) if steps == 0 => self.formula(start),
+                Some(start) => format!("({} + {steps})", self.formula(start)),
+            };
+            match count {
+                _ if count == all => String::new(),
+                Dim::ONE => position(skipped),
+                Dim::Fixed(count) => format!("{}:{}", position(skipped), position(skipped + count - 1)),
+                Dim::Rows(_) => format!("{}:{}", position(skipped), self.graph.size_text(count)),
+            }
+        };
+        let rows = range(start.0, origin.0, shape.rows, whole.rows);
+        let cols = range(start.1, origin.1, shape.cols, whole.cols);
+        if shape == whole { text } else { format!("{text}[{rows}, {cols}]") }
+    }
+
+    /// The `count` positions of a gather whose operands have these texts.
+    fn positions(&self, position: PositionId, count: Dim, args: &[Text]) -> String {
+        self.exprs.positions[position.0].formula.text(|ingredient| match ingredient {
+            Ingredient::Place => format!("seq(0, {} - 1)", self.graph.size_text(count)),
+            Ingredient::Cell(column) => args[1 + column].operand(),
+            Ingredient::Number(number) => self.formula(number),
         })
     }
 
@@ -135,7 +183,7 @@ impl Writer<'_> {
         let part = if whole == stored && (row, col) == (0, 0) {
             text.clone()
         } else if fits(row, stored.rows, whole.rows) && fits(col, stored.cols, whole.cols) {
-            Text::plain(block(text.operand(), whole, (row as u64, col as u64), stored))
+            Text::plain(self.block(text.operand(), whole, ((None, None), (row as u64, col as u64)), stored))
         } else {
             // A part of a `cbind`, with zeros in the place of the others.
             Text::plain(format!("cbind(..., {}, ...)", text.text))
@@ -196,7 +244,7 @@ impl Writer<'_> {
                 (Notation::Prefix, sign) => compound(format!("{sign}{}", args[0].operand())),
             },
             Kind::Broadcast if self.exprs[expr.args[0]].shape == expr.shape => args[0].clone(),
-            Kind::Broadcast => {
+            Kind::Broadcast | Kind::Take(Taking::Reshaped) => {
                 let (rows, cols) =
                     (self.graph.size_text(expr.shape.rows), self.graph.size_text(expr.shape.cols));
                 Text::plain(format!("matrix({}, {rows}, {cols})", args[0].text))
@@ -227,6 +275,27 @@ impl Writer<'_> {
             Kind::Slice(first) => Text::plain(columns(&args[0].operand(), first, expr.shape.cols)),
             Kind::Routine(routine) => call(routine.spelling()),
             Kind::Concat | Kind::WideConcat => call("cbind"),
+            Kind::Stack => call("rbind"),
+            Kind::Replace(_) => call("`[<-`"),
+            Kind::Take(Taking::Rows(at)) => Text::plain(format!(
+                "{}[{}, ]",
+                args[0].operand(),
+                self.positions(at, expr.shape.rows, &args)
+            )),
+            Kind::Take(Taking::Columns(at)) => Text::plain(format!(
+                "{}[, {}]",
+                args[0].operand(),
+                self.positions(at, expr.shape.cols, &args)
+            )),
+            Kind::Random { transposed, .. } => {
+                let shape = if transposed { expr.shape.transposed() } else { expr.shape };
+                let text = format!(
+                    "rand({}, {})",
+                    self.graph.size_text(shape.rows),
+                    self.graph.size_text(shape.cols)
+                );
+                Text::plain(if transposed { format!("t({text})") } else { text })
+            }
             Kind::Input(_) | Kind::View(_) => self.operand(id),
         };
         match text.text.char_indices().nth(MAX_EXPRESSION_CHARS) {
@@ -249,13 +318,4 @@ fn transpose(text: &str) -> String {
 
 fn columns(name: &str, first: u64, width: Dim) -> String {
     format!("{name}{}", columns_text(first, width))
-}
-
-/// The block of a matrix that has this origin and shape. Scripts index only columns, so rows are taken as those of
-/// the transpose.
-fn block(mut text: String, whole: Shape, (row, col): (u64, u64), shape: Shape) -> String {
-    if shape.rows != whole.rows {
-        text = transpose(&columns(&transpose(&text), row, shape.rows));
-    }
-    if shape.cols == whole.cols { text } else { columns(&text, col, shape.cols) }
 }

@@ -6,11 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fuselage_ir::Dim;
+use fuselage_ir::{Dim, Shape};
 
 use crate::cost::{self, Cost, Rates};
 use crate::fuse::cut::{Cut, Cuts};
 use crate::fuse::limits::{Body, Outcome};
+use crate::plan::memory::Subview;
 use crate::select::OutputBinding;
 use crate::select::expr::{ExprId, Exprs, Kind};
 
@@ -24,8 +25,8 @@ const CANDIDATES: usize = 6;
 pub(crate) enum Destination {
     /// To the memory from which readers load this expression.
     Value(ExprId),
-    /// To some columns of a `WideConcat`: the first, and their count.
-    Part(ExprId, (u64, Dim)),
+    /// To the block at this place, and of this shape, of a value that is written part by part.
+    Part(ExprId, Subview, Shape),
     /// To an output whose value also lies elsewhere.
     Copy(usize),
 }
@@ -40,6 +41,9 @@ pub(crate) struct Group {
     /// Greater than that of every group whose results this one loads.
     level: usize,
     has_readers: bool,
+    /// Whether it writes one of the two parts of a replacement. It then takes no other work, since it may be dropped,
+    /// or may overwrite what that work reads.
+    pub is_closed: bool,
 }
 
 impl Group {
@@ -97,11 +101,9 @@ pub(crate) fn group(
         writers: lists(),
     };
     for id in read.into_iter().chain(unread) {
-        if exprs[id].kind == Kind::WideConcat {
-            let mut column = 0;
-            for &part in &exprs[id].args {
-                grouping.place(Outcome::Store(part), Destination::Part(id, (column, exprs[part].shape.cols)));
-                column += exprs[part].shape.cols.fixed().unwrap_or_default();
+        if exprs[id].kind.has_parts() {
+            for (part, place) in exprs.parts(id) {
+                grouping.place(Outcome::Store(part), Destination::Part(id, place, exprs[part].shape));
             }
         } else {
             grouping.place(Outcome::of(id, exprs), Destination::Value(id));
@@ -120,9 +122,15 @@ impl Grouping<'_> {
         let exprs = self.exprs;
         let rows = exprs[outcome.operands(exprs)[0]].shape.rows;
         let is_alone = matches!(outcome, Outcome::Reduction(id) if exprs[id].kind.stands_alone());
+        let replacement = match target {
+            Destination::Part(id, ..) if matches!(exprs[id].kind, Kind::Replace(_)) => Some(id),
+            _ => None,
+        };
+        let is_closed = replacement.is_some();
         let mut best = (None, self.addition(outcome, &Body::default()));
+        best.1.sources.extend(replacement.map(|id| self.before_block(id)).unwrap_or_default());
         best.1.cost += RATES.launch_bytes as f64;
-        for candidate in if is_alone { Vec::new() } else { self.candidates(outcome, rows) } {
+        for candidate in if is_alone || is_closed { Vec::new() } else { self.candidates(outcome, rows) } {
             let addition = self.addition(outcome, &self.groups[candidate].body);
             if addition.cost < best.1.cost && self.accepts(candidate, &addition) {
                 best = (Some(candidate), addition);
@@ -137,6 +145,7 @@ impl Grouping<'_> {
                 targets: Vec::new(),
                 level: 0,
                 has_readers: false,
+                is_closed,
             });
             self.groups.len() - 1
         });
@@ -157,11 +166,22 @@ impl Grouping<'_> {
         for id in addition.body.computed.iter().filter(|&&id| exprs[id].shape.rows == rows) {
             self.home[id.index()].get_or_insert(chosen);
         }
-        if let Destination::Value(id) | Destination::Part(id, _) = target {
+        if let Destination::Value(id) | Destination::Part(id, ..) = target {
             self.writers[id.index()].push(chosen);
         }
         self.groups[chosen].body.absorb(&addition.body);
         self.groups[chosen].targets.push(target);
+    }
+
+    /// The groups that must run before the block of a replacement is written: its copy, once that is placed, and the
+    /// readers of the old value, which the block may overwrite.
+    fn before_block(&self, id: ExprId) -> Vec<usize> {
+        let (exprs, Some(&copy)) = (self.exprs, self.writers[id.index()].first()) else { return Vec::new() };
+        let old = exprs.base(exprs[id].args[0]).0;
+        let since = self.writers[old.index()].first().copied().unwrap_or(0);
+        let reads_old =
+            |&index: &usize| self.groups[index].body.reads(exprs).any(|id| exprs.base(id).0 == old);
+        (since..self.groups.len()).filter(reads_old).chain([copy]).collect()
     }
 
     /// Whether the expression can be loaded now.
@@ -191,7 +211,9 @@ impl Grouping<'_> {
             cone.iter().flat_map(|id| self.users[id.index()].iter().rev().take(CANDIDATES).copied());
         let all: BTreeSet<usize> = related.chain(self.groups.len().checked_sub(1)).collect();
         let open = |&index: &usize| {
-            self.groups[index].rows == rows && self.groups[index].sole_result(self.exprs).is_none()
+            !self.groups[index].is_closed
+                && self.groups[index].rows == rows
+                && self.groups[index].sole_result(self.exprs).is_none()
         };
         all.into_iter().rev().filter(open).take(CANDIDATES).collect()
     }

@@ -136,6 +136,17 @@ impl Body {
         self.outcomes.extend(&other.outcomes);
     }
 
+    /// The expressions in memory that it reads other than one row at a time.
+    pub fn sides<'a>(&'a self, exprs: &'a Exprs) -> impl Iterator<Item = ExprId> + 'a {
+        let of_steps = self.computed.iter().flat_map(|&id| exprs[id].loaded_args());
+        of_steps.chain(self.outcomes.iter().flat_map(|outcome| outcome.sides(exprs))).copied()
+    }
+
+    /// All expressions in memory that it reads.
+    pub fn reads<'a>(&'a self, exprs: &'a Exprs) -> impl Iterator<Item = ExprId> + 'a {
+        self.loaded.iter().copied().chain(self.sides(exprs))
+    }
+
     /// The rough number of instructions for one cell of each step.
     pub fn instructions(&self, exprs: &Exprs) -> u64 {
         self.computed.iter().map(|&id| instructions(id, exprs)).sum()
@@ -240,6 +251,9 @@ impl Body {
                     || !exprs[id].loaded_args().is_empty()
             })
             .count();
+        // A position takes a few parameters of its own, and so does a draw.
+        let is_source = |id: &&ExprId| matches!(exprs[**id].kind, Kind::Take(_) | Kind::Random { .. });
+        let parameters = parameters + 2 * self.computed.iter().filter(is_source).count();
         if self.computed.len() > MAX_STEPS || self.code_size(exprs) > MAX_CODE_SIZE {
             Some(Cut::TooLong)
         } else if self.loaded.len() + parameters > MAX_LOADS || self.outcomes.len() > MAX_SINKS {
@@ -279,7 +293,8 @@ impl Body {
             .sum();
         let temporary = self.computed.iter().map(row).max().unwrap_or(0);
         let widest = self.loaded.iter().map(row).fold(temporary, u64::max);
-        let loads: u64 = self.loaded.iter().map(row).sum();
+        let taken = self.computed.iter().filter(|&&id| matches!(exprs[id].kind, Kind::Take(_)));
+        let loads: u64 = self.loaded.iter().chain(taken).map(row).sum();
         if self.patterns(exprs).next().is_some() {
             let fetched = self.computed.iter().map(|id| match exprs[*id].kind {
                 Kind::Sddmm => row(&exprs[*id].args[0]),

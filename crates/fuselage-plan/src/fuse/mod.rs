@@ -4,4 +4,5 @@ pub(crate) mod assemble;
 pub(crate) mod cut;
 mod describe;
 pub(crate) mod group;
+pub(crate) mod in_place;
 pub(crate) mod limits;

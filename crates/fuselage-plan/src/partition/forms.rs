@@ -155,6 +155,15 @@ impl<'a> Forms<'a> {
                 Form::Columns
             }
             Op::Routine(_) => Form::Whole,
+            Op::Rows
+            | Op::Gather
+            | Op::Replace
+            | Op::Rbind
+            | Op::Rev
+            | Op::Reshape
+            | Op::LowerTri
+            | Op::UpperTri
+            | Op::Philox => Form::Whole,
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
             Op::Seq if args().any(|arg| arg.follows == Some(rows)) => Form::Rows,

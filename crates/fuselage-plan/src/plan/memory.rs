@@ -1,8 +1,8 @@
 //! The buffers of a plan, the views that operators have of them, and their addresses in one call.
 
-use fuselage_ir::{Argument, Dim, InputId, Shape, Storage};
+use fuselage_ir::{Argument, Dim, Formula, InputId, Shape, Storage};
 
-use crate::{FaultMemory, PatternId, PatternMemory};
+use crate::{FaultMemory, FormulaId, PatternId, PatternMemory};
 
 /// The position of a buffer in its plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,23 +69,32 @@ pub enum Orientation {
     Diagonal,
 }
 
+/// The row and the column, counted from 1, from which an origin counts. None stands for the first.
+pub type Start = (Option<FormulaId>, Option<FormulaId>);
+
 /// An offset and an orientation within a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Subview {
+    pub start: Start,
     pub origin: (u64, u64),
     pub orientation: Orientation,
 }
 
 impl Subview {
-    pub const WHOLE: Self = Self { origin: (0, 0), orientation: Orientation::Plain };
-    pub const TRANSPOSED: Self = Self { origin: (0, 0), orientation: Orientation::Transposed };
-    pub const DIAGONAL: Self = Self { origin: (0, 0), orientation: Orientation::Diagonal };
+    pub const WHOLE: Self = Self::at((0, 0));
+    pub const TRANSPOSED: Self = Self { orientation: Orientation::Transposed, ..Self::WHOLE };
+    pub const DIAGONAL: Self = Self { orientation: Orientation::Diagonal, ..Self::WHOLE };
 
-    pub fn from_column(first: u64) -> Self {
-        Self { origin: (0, first), orientation: Orientation::Plain }
+    pub const fn at(origin: (u64, u64)) -> Self {
+        Self { start: (None, None), origin, orientation: Orientation::Plain }
     }
 
-    /// The one subview that shows what `inner` shows of this subview.
+    pub fn from_column(first: u64) -> Self {
+        Self::at((0, first))
+    }
+
+    /// The one subview that shows what `inner` shows of this subview. If `inner` has a start, this one must be a
+    /// whole matrix or its transpose.
     pub fn then(self, inner: Self) -> Self {
         let (row, col) = inner.origin;
         let (down, across) = match self.orientation {
@@ -98,7 +107,12 @@ impl Subview {
             (outer, inner) if outer == inner => Orientation::Plain,
             _ => Orientation::Transposed,
         };
-        Self { origin: (self.origin.0 + down, self.origin.1 + across), orientation }
+        let start = match (inner.start, self.orientation) {
+            ((None, None), _) => self.start,
+            ((row, col), Orientation::Transposed) => (col, row),
+            (start, _) => start,
+        };
+        Self { start, origin: (self.origin.0 + down, self.origin.1 + across), orientation }
     }
 }
 
@@ -107,7 +121,9 @@ impl Subview {
 pub struct View {
     /// The buffer.
     pub buffer: BufferId,
-    /// The buffer's row and column at which the view's first cell lies.
+    /// The part of its place that differs from call to call.
+    pub start: Start,
+    /// The buffer's rows and columns from there to the view's first cell.
     pub origin: (u64, u64),
     /// The shape of the view.
     pub shape: Shape,
@@ -117,14 +133,14 @@ pub struct View {
 
 impl View {
     pub(crate) fn whole(buffer: BufferId, shape: Shape) -> Self {
-        Self { buffer, origin: (0, 0), shape, orientation: Orientation::Plain }
+        Self { buffer, start: (None, None), origin: (0, 0), shape, orientation: Orientation::Plain }
     }
 
     /// The matrix of this `shape` that `subview` shows of this view.
     pub(crate) fn through(self, subview: Subview, shape: Shape) -> Self {
-        let Subview { origin, orientation } =
-            Subview { origin: self.origin, orientation: self.orientation }.then(subview);
-        Self { buffer: self.buffer, origin, shape, orientation }
+        let Subview { start, origin, orientation } =
+            Subview { start: self.start, origin: self.origin, orientation: self.orientation }.then(subview);
+        Self { buffer: self.buffer, start, origin, shape, orientation }
     }
 
     /// The same cells with rows and columns exchanged.
@@ -174,6 +190,8 @@ pub struct Frame<'a> {
     pub buffers: &'a [Buffer],
     /// The place of each of those buffers.
     pub memory: &'a [Memory],
+    /// The plan's formulas.
+    pub formulas: &'a [Formula],
     /// The place of each of the plan's patterns.
     pub patterns: &'a [PatternMemory],
     /// Where its faults go.
@@ -194,10 +212,17 @@ impl Frame<'_> {
         }
     }
 
+    /// Whether a copy between two views of one shape would change nothing, since both are the same memory.
+    pub fn is_idle(&self, copy: Option<(View, View)>) -> bool {
+        copy.is_some_and(|(from, to)| self.locate(&from) == self.locate(&to))
+    }
+
     /// The place of a view in this call.
     pub fn locate(&self, view: &View) -> Strided {
         let Memory { address, pitch } = self.memory[view.buffer.0];
-        let offset = (view.origin.0 * pitch + view.origin.1) * self.buffers[view.buffer.0].storage.bytes();
+        let skipped = |start: Option<FormulaId>| start.map_or(0, |start| self.value(start) as u64 - 1);
+        let (row, col) = (skipped(view.start.0) + view.origin.0, skipped(view.start.1) + view.origin.1);
+        let offset = (row * pitch + col) * self.buffers[view.buffer.0].storage.bytes();
         let (row_stride, col_stride) = view.strides(pitch);
         Strided { address: address + offset, row_stride, col_stride }
     }

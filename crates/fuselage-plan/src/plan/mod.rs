@@ -5,10 +5,11 @@ pub(crate) mod fault;
 pub(crate) mod memory;
 pub(crate) mod operator;
 pub(crate) mod pattern;
+pub(crate) mod source;
 
 use std::sync::Arc;
 
-use fuselage_ir::{Argument, Dim, Guard, InputId, Precision, Shape, TypedGraph};
+use fuselage_ir::{Argument, Condition, Dim, Formula, Guard, InputId, Precision, Shape, TypedGraph};
 
 use crate::buffers::reusable_outputs;
 use crate::regroup::Choice;
@@ -40,6 +41,9 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// What its operators may find wrong as they run.
     pub faults: Vec<Fault>,
+    /// The numbers that the host works out for each call.
+    pub formulas: Vec<Formula>,
+    pub(crate) conditions: Vec<Condition>,
     /// None if the graph has only one form.
     pub(crate) choice: Option<Arc<Choice>>,
     /// The device that it was made for.
@@ -70,6 +74,8 @@ impl Plan {
             check: None,
             notes: Vec::new(),
             faults: Vec::new(),
+            formulas: Vec::new(),
+            conditions: Vec::new(),
             choice: None,
             target: signature.target,
             guards: graph.inputs.iter().map(|input| input.guard).collect(),
@@ -92,6 +98,7 @@ impl Plan {
             && matrices(signature).eq(self.matrices.iter().copied())
             && (self.guards.iter().zip(signature.arguments))
                 .all(|(guard, &argument)| guard.admits(argument, signature.arguments))
+            && self.conditions.iter().all(|condition| condition.holds(signature.arguments))
             && self.choice.as_ref().is_none_or(|choice| choice.holds_for(signature))
     }
 
@@ -127,7 +134,17 @@ impl Plan {
     pub fn may_alias(&self, output: usize, input: InputId) -> bool {
         let is_output = |view: &View| self.buffers[view.buffer.0].role == Role::Output(output);
         let is_input = |view: &View| self.buffers[view.buffer.0].role == Role::Input(input);
-        let mut rest = self.operators.iter().skip_while(|operator| !operator.writes().iter().any(is_output));
+        // A copy of the one to the other is then skipped.
+        let has_effect = |operator: &&Operator| {
+            !operator.copy().is_some_and(|(from, to)| {
+                is_input(&from) && is_output(&to) && View { buffer: from.buffer, ..to } == from
+            })
+        };
+        let mut rest = self
+            .operators
+            .iter()
+            .filter(has_effect)
+            .skip_while(|operator| !operator.writes().iter().any(is_output));
         let Some(writer) = rest.next() else { return true };
         if rest.any(|operator| operator.reads().iter().any(is_input)) {
             return false;

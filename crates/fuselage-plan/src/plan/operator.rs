@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Agg, Dim, Func, InputId, Routine};
 
-use crate::{Entries, EntryId, EntryOp, Side, SparseView, View};
+use crate::{Draw, Entries, EntryId, EntryOp, Side, SparseView, Take, View};
 
 /// One pass over memory.
 #[derive(Clone, Debug)]
@@ -121,6 +121,10 @@ pub struct Fused {
     pub steps: Vec<Step>,
     /// The results.
     pub sinks: Vec<Sink>,
+    /// What its `Take` steps load.
+    pub takes: Vec<Take>,
+    /// What its `Random` steps draw.
+    pub draws: Vec<Draw>,
     /// The whole of each sparse buffer that it reads.
     pub(crate) sparse_reads: Vec<View>,
 }
@@ -155,6 +159,15 @@ pub enum StepOp {
     DimSize(Dim),
     /// The current row of a view, or its only row. Cells are converted to the plan's precision.
     Load(View),
+    /// The current row of the operator's take at this position.
+    Take(usize),
+    /// The current row of a draw.
+    Random {
+        /// Its position among the operator's draws.
+        draw: usize,
+        /// Whether the step's rows are the draw's columns.
+        transposed: bool,
+    },
     /// The current row's number, from 0.
     RowIndex,
     /// The vector 0, 1, 2 and so on.
@@ -265,6 +278,8 @@ impl Fused {
             match step.op {
                 RowMatMul(view) | Spmm(_, Side::Dense(view)) => vec![view],
                 TileMatMul { left, right, .. } => vec![left, right],
+                Take(take) => [&[self.takes[take].source], &self.takes[take].columns[..]].concat(),
+                Random { .. } => Vec::new(),
                 Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_) => {
                     Vec::new()
                 }
@@ -331,6 +346,17 @@ impl Operator {
         match &self.work {
             Work::Fused(_) | Work::Routine(_) => true,
             Work::Gemm(_) => false,
+        }
+    }
+
+    /// What it loads and where it stores that, if it does nothing else. It need not run if the two are the same memory.
+    pub fn copy(&self) -> Option<(View, View)> {
+        let Work::Fused(Fused { steps, sinks, entries: None, .. }) = &self.work else { return None };
+        match (&steps[..], &sinks[..]) {
+            ([Step { op: StepOp::Load(from), .. }], [Sink { kind: SinkKind::Store(_), target }]) => {
+                (from.shape == target.shape).then_some((*from, *target))
+            }
+            _ => None,
         }
     }
 

@@ -122,6 +122,15 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             Op::Map(Func::Neg) | Op::Aggregate(Agg::Sum | Agg::Mean, _) | Op::Transpose | Op::Columns => {
                 continues
             }
+            Op::Rows
+            | Op::Gather
+            | Op::Replace
+            | Op::Rbind
+            | Op::Rev
+            | Op::Reshape
+            | Op::LowerTri
+            | Op::UpperTri
+            | Op::Philox => false,
             Op::Map(_)
             | Op::Aggregate(..)
             | Op::Input(_)

@@ -73,6 +73,15 @@ impl Regrouper<'_> {
             }
             Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => Cost::default(),
             Op::Grad | Op::Detach | Op::Variable => Cost::default(),
+            Op::Rows
+            | Op::Gather
+            | Op::Replace
+            | Op::Rbind
+            | Op::Rev
+            | Op::Reshape
+            | Op::LowerTri
+            | Op::UpperTri
+            | Op::Philox => Cost::default(),
             Op::Transpose | Op::Columns | Op::Diag | Op::Dense | Op::SqDist => Cost::default(),
         }
     }
@@ -113,7 +122,11 @@ impl Regrouper<'_> {
         for &id in nodes {
             let node = &self.graph[id];
             let is_constant = matches!(node.op, Op::Literal(_) | Op::Nrow | Op::Ncol);
-            if !matches!(node.op, Op::Input(_)) && (is_constant || !given.contains(&id)) {
+            // Positions hold only for a call's own numbers and counts, so what they choose is priced as an input.
+            if !matches!(node.op, Op::Input(_))
+                && !node.op.is_positional()
+                && (is_constant || !given.contains(&id))
+            {
                 ids.insert(id, part.push_like(node, |arg| ids[&arg], fixed));
                 continue;
             }

@@ -213,6 +213,15 @@ impl Regrouper<'_> {
             }
             Op::Routine(_) => return None,
             Op::Grad | Op::Detach | Op::Variable => unreachable!("derivatives are written out first"),
+            Op::Rows
+            | Op::Gather
+            | Op::Replace
+            | Op::Rbind
+            | Op::Rev
+            | Op::Reshape
+            | Op::LowerTri
+            | Op::UpperTri
+            | Op::Philox => return None,
             Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::SqDist | Op::Seq => {
                 return None;
             }

@@ -202,6 +202,10 @@ impl Exprs<'_> {
                     vec![expr.args[1], expr.args[0]],
                     shape,
                 ),
+                Kind::Take(_) if let Some(take) = self.take_through(id, subview, shape) => take,
+                Kind::Random { draw, transposed } if transposing => {
+                    self.intern(Kind::Random { draw, transposed: !transposed }, Vec::new(), shape)
+                }
                 Kind::RowIndex => self.intern(Kind::ColumnIndex, Vec::new(), shape),
                 Kind::ColumnIndex if transposing => self.intern(Kind::RowIndex, Vec::new(), shape),
                 kind if !transposing && kind.is_fusable() && is_narrow(expr.shape.cols) => {

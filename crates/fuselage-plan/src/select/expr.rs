@@ -4,14 +4,15 @@
 use std::collections::HashMap;
 use std::ops::Index;
 
-use fuselage_ir::{Agg, Argument, Dim, Func, InputId, Precision, Routine, Shape, Storage};
+use fuselage_ir::{Agg, Argument, Dim, Formula, Func, InputId, Precision, Routine, Shape, Storage};
 
 use crate::fuse::cut::never_fused;
 use crate::plan::memory::Subview;
+use crate::select::index::PositionId;
 use crate::select::search::Choices;
 use crate::select::sparse::{Patterns, Probe};
 use crate::signature::{Signature, row_class};
-use crate::{Fault, FaultId, PatternId, SumsForm};
+use crate::{Draw, Fault, FaultId, PatternId, Position, SumsForm, Taking};
 
 /// The position of an expression. Operands come before their readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +49,12 @@ pub(crate) enum Kind {
     Concat,
     /// The cells of a sparse value, whose entries are the operand.
     Lookup(Probe),
+    /// Cells of the first operand. The others are the columns that its position reads.
+    Take(Taking<PositionId>),
+    Random {
+        draw: usize,
+        transposed: bool,
+    },
 
     Gather,
     Sddmm,
@@ -78,12 +85,21 @@ pub(crate) enum Kind {
     Routine(Routine),
     /// A `cbind` whose parts are each written to their place.
     WideConcat,
+    /// An `rbind`, likewise.
+    Stack,
+    /// The first operand, over which the second is written at this place.
+    Replace(Subview),
 }
 
 impl Kind {
     /// Whether a reader can compute the value itself, row by row, instead of loading it.
     pub fn is_fusable(self) -> bool {
         !self.is_given() && never_fused(self).is_none()
+    }
+
+    /// Whether it is written part by part.
+    pub fn has_parts(self) -> bool {
+        matches!(self, Self::WideConcat | Self::Stack | Self::Replace(_))
     }
 
     /// Whether its operator has no other result.
@@ -107,7 +123,10 @@ impl Kind {
         matches!(
             self,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast | Lookup(_)
-        ) || matches!(self, Self::TileMatMul { .. } | Self::TileReduce(_))
+        ) || matches!(
+            self,
+            Self::TileMatMul { .. } | Self::TileReduce(_) | Self::Take(_) | Self::Random { .. }
+        )
     }
 
     /// Whether the value is there to be loaded without any operator writing it.
@@ -141,6 +160,8 @@ impl Expr {
         match self.kind {
             View(_) | Gemm | Lookup(_) | Gather | Sddmm | TileMatMul { .. } => 0,
             Routine(_) => 0,
+            Take(_) | Random { .. } => 0,
+            Stack | Replace(_) => self.args.len(),
             RowMatMul | Spmm(_) | TileSums { .. } => 1,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
             Map(_)
@@ -177,6 +198,9 @@ pub(crate) struct Exprs<'a> {
     tiled: Vec<bool>,
     pub choices: Choices,
     pub faults: Vec<Fault>,
+    pub formulas: Vec<Formula>,
+    pub positions: Vec<Position>,
+    pub draws: Vec<Draw>,
     /// Whether cellwise work on a column and a row is tiled, once that has come up.
     pub tiles_outer_work: Option<bool>,
     /// Whether rows that fit one tile are aggregated within it, once that has come up.
@@ -199,6 +223,9 @@ impl<'a> Exprs<'a> {
             tiled: Vec::new(),
             choices: Choices::default(),
             faults: Vec::new(),
+            formulas: Vec::new(),
+            positions: Vec::new(),
+            draws: Vec::new(),
             tiles_outer_work: None,
             reduces_in_tiles: None,
         }
@@ -224,6 +251,7 @@ impl<'a> Exprs<'a> {
     fn add(&mut self, expr: Expr) -> ExprId {
         let over_support = expr.kind.is_cellwise()
             && !expr.kind.is_tile_source()
+            && !matches!(expr.kind, Kind::Take(_))
             && expr.args.iter().any(|&arg| self.has_support_within(arg));
         let tiled = self.will_be_tiled(&expr);
         *self.known.entry(expr).or_insert_with_key(|expr| {
@@ -240,7 +268,6 @@ impl<'a> Exprs<'a> {
     }
 
     /// Adds a fault that an operator of the plan may raise.
-    #[allow(dead_code)]
     pub fn fault(&mut self, fault: Fault) -> FaultId {
         self.faults.push(fault);
         FaultId(self.faults.len() - 1)

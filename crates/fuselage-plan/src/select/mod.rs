@@ -2,6 +2,7 @@
 
 pub(crate) mod dense;
 pub(crate) mod expr;
+pub(crate) mod index;
 mod product;
 mod routine;
 pub(crate) mod search;
@@ -73,7 +74,10 @@ pub(crate) fn select<'a>(
                 let unsigned =
                     |&(arg, sparse): &(ExprId, bool)| if sparse { exprs.unsigned(arg) } else { arg };
                 let args: Vec<ExprId> = operands.iter().map(unsigned).collect();
-                lower_dense(&mut exprs, node, &args)
+                match node.op.is_positional() {
+                    true => exprs.indexing(graph, node, &lowered, &args),
+                    false => lower_dense(&mut exprs, node, &args),
+                }
             }
         };
         if let Some(name) = &node.name {
@@ -151,6 +155,15 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
             let cells = exprs.columns(first, first_column(node), shape.cols);
             exprs.supported(cells, pattern)
         }
+        Op::Rows
+        | Op::Gather
+        | Op::Replace
+        | Op::Rbind
+        | Op::Rev
+        | Op::Reshape
+        | Op::LowerTri
+        | Op::UpperTri
+        | Op::Philox => unreachable!("inference refuses a sparse operand"),
         Op::Input(_)
         | Op::Literal(_)
         | Op::Nrow
@@ -183,6 +196,15 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
         Op::SqDist | Op::Grad | Op::Detach | Op::Variable => {
             unreachable!("a typed graph has its steps instead")
         }
+        Op::Rows
+        | Op::Gather
+        | Op::Replace
+        | Op::Rbind
+        | Op::Rev
+        | Op::Reshape
+        | Op::LowerTri
+        | Op::UpperTri
+        | Op::Philox => unreachable!("indexing is lowered with its positions"),
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
         Op::Aggregate(Agg::SumRemainder, _) if exprs.precision() == Precision::F32 => {

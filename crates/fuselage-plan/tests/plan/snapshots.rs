@@ -16,7 +16,7 @@ fn snapshot_for(target: Target, calls: &[(&str, &str)]) -> String {
         let call = Call::new(script, inputs);
         let plan = call.plan(target);
         let view = |view: &View| {
-            let View { buffer, origin, shape, orientation } = view;
+            let View { buffer, origin, shape, orientation, .. } = view;
             let (rows, cols) = (shape.rows.of(&call.arguments), shape.cols.of(&call.arguments));
             format!("{} {rows}x{cols} {orientation:?} at {origin:?}", plan.buffers[buffer.0].name)
         };

@@ -6,13 +6,15 @@ use crate::Call;
 
 #[test]
 fn an_operator_prints_what_it_computes() {
-    let inputs = "X=5x4 Y=5x4 S=6x6 A=5x4:2";
+    let inputs = "X=5x4 Y=5x4 S=6x6 A=5x4:2 k=2";
     for (script, text) in [
-        ("R = t(t(X)[, 2])", "R = t(t(X)[, 2])"),
+        ("R = t(t(X)[, 2])", "R = X[2, ]"),
         ("R = (X[, 1] - t(Y[, 1])) * t(Y[, 2])", "R = (X[, 1] - t(Y[, 1])) * t(Y[, 2])"),
-        ("R = t(X[, 2:3])[, 4:5]", "R = t(X[, 2:3])[, 4:5]"),
+        ("R = t(X[, 2:3])[, 4:5]", "R = t(X)[2:3, 4:5]"),
         ("R = t(diag(S)) + 1", "R = t(diag(S)) + 1"),
-        ("R = diag(t(S[, 2:4])[, 1:3])", "R = diag(t(t(S)[, 1:3])[, 2:4])"),
+        ("R = diag(t(S[, 2:4])[, 1:3])", "R = diag(S[1:3, 2:4])"),
+        ("R = X[(k + 1):(k + 2), k]", "R = X[(k + 1):((k + 1) + 1), k]"),
+        ("R = X[Y[, 1], ] * rand(5, 4, seed=1)", "R = X[Y[, 1], ] * rand(5, 4)"),
         ("R = A[, 2:3] + X[, 1:2]", "R = A[, 2:3] + X[, 1:2]"),
         ("R = (-2) ^ X", "R = (-2) ^ X"),
     ] {

@@ -5,6 +5,7 @@ pub mod distributed;
 use fuselage_cpu::Cpu;
 use fuselage_cuda::Gpu;
 use fuselage_plan::Rates;
+pub use fuselage_plan::philox_key;
 use fuselage_runtime::Device;
 
 use crate::matrix::allocation::Access;

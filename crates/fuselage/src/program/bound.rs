@@ -27,7 +27,8 @@ impl Bound {
         self.call.launch(&self.program.0.core, Lifetime::Bound)
     }
 
-    /// Changes an input that is a number, for later launches. A recording keeps the numbers that it was made with.
+    /// Changes an input that is a number, for later launches. That may move a range, but may not change a size. A
+    /// recording keeps the numbers that it was made with.
     pub fn set(&mut self, name: &str, number: f64) -> Result<()> {
         let Some(input) = self.program.0.inputs.find(name)? else { return Ok(()) };
         let Call { arguments, prepared, .. } = &mut self.call;
@@ -36,7 +37,9 @@ impl Bound {
         };
         arguments[input] = Argument::Number(number);
         if !prepared.admits(arguments) {
+            let fault = self.program.graph().infer(arguments).err();
             arguments[input] = old;
+            fault.map_or(Ok(()), Err)?;
             return Err(Error::argument(format!(
                 "a size depends on `{name}`, so changing it needs a new binding"
             )));

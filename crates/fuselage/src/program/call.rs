@@ -103,7 +103,14 @@ impl Call {
         }
         let reporter = Reporter::new(core, prepared.first_fault)?;
         let (patterns, faults) = (&bindings.memory, reporter.memory);
-        let frame = Frame { arguments: &arguments, buffers, memory: &memory, patterns, faults };
+        let frame = Frame {
+            arguments: &arguments,
+            buffers,
+            memory: &memory,
+            formulas: &plan.formulas,
+            patterns,
+            faults,
+        };
         let schedule = core.backend.schedule(&prepared.code, &frame)?;
         // The temporaries and then the scratch memory share one block, unless each needs its exact size for a memory checker.
         let shared_bytes = if exact { 0 } else { temporary_bytes };
@@ -152,6 +159,7 @@ impl Call {
             arguments: &self.arguments,
             buffers: &self.prepared.plan.buffers,
             memory: &self.memory,
+            formulas: &self.prepared.plan.formulas,
             patterns: &self.bindings.memory,
             faults: self.reporter.memory,
         }

@@ -112,7 +112,7 @@ impl Program {
         &self.0.graph
     }
 
-    /// The names that a call must give.
+    /// The names that a call must give. One that draws without a seed also has `rand.seed`, which is 0 unless it is given.
     pub fn inputs(&self) -> &[String] {
         self.0.inputs.all()
     }

@@ -2,12 +2,41 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{Graph, input_advice, nearest};
+use fuselage_ir::{Graph, SEED_INPUT, input_advice, nearest};
 
-use crate::{Error, InlineVec, Result};
+use crate::stream::Input;
+use crate::{Description, Error, InlineVec, Matrix, Result, Value};
 
 /// Up to so many names are compared one by one, which is faster than hashing.
 const SEARCHED_IN_TURN: usize = 8;
+
+/// What a caller gives for a name.
+pub(crate) trait Given {
+    /// The seed of a call that gives none.
+    fn default_seed<'a>() -> Option<&'a Self> {
+        None
+    }
+}
+
+impl Given for &Matrix {}
+
+impl Given for Value<'_> {
+    fn default_seed<'a>() -> Option<&'a Self> {
+        Some(&Value::Number(0.0))
+    }
+}
+
+impl Given for Input<'_> {
+    fn default_seed<'a>() -> Option<&'a Self> {
+        Some(&Input::Value(Value::Number(0.0)))
+    }
+}
+
+impl Given for Description {
+    fn default_seed<'a>() -> Option<&'a Self> {
+        Some(&Description::ZERO)
+    }
+}
 
 /// The names of a graph's inputs or outputs.
 pub(crate) struct Names {
@@ -20,7 +49,11 @@ pub(crate) struct Names {
 
 impl Names {
     pub fn inputs(graph: &Graph) -> Self {
-        Self::new("input", graph.inputs().to_vec(), graph.unused_inputs().to_vec())
+        Self::new(
+            "input",
+            graph.inputs().to_vec(),
+            [graph.unused_inputs(), &[SEED_INPUT.to_owned()]].concat(),
+        )
     }
 
     pub fn outputs(graph: &Graph) -> Self {
@@ -48,8 +81,8 @@ impl Names {
         }
     }
 
-    /// The given values in the graph's order. Each name must be given once.
-    pub fn arrange<'a, T>(&self, given: &'a [(&str, T)]) -> Result<InlineVec<&'a T>> {
+    /// The given values in the graph's order. Each name must be given once, but the seed need not be.
+    pub fn arrange<'a, T: Given>(&self, given: &'a [(&str, T)]) -> Result<InlineVec<&'a T>> {
         let mut slots: InlineVec<Option<&T>> = InlineVec::from_elem(None, self.all.len());
         for (name, value) in given {
             if let Some(position) = self.find(name)?
@@ -60,10 +93,12 @@ impl Names {
         }
         let mut values = InlineVec::new();
         for (slot, name) in slots.iter().zip(&self.all) {
-            values.push(slot.ok_or_else(|| {
-                let advice = input_advice(name).map(|advice| format!("; {advice}")).unwrap_or_default();
-                Error::argument(format!("no value is given for the {} `{name}`{advice}", self.role))
-            })?);
+            values.push(slot.or_else(|| T::default_seed().filter(|_| name == SEED_INPUT)).ok_or_else(
+                || {
+                    let advice = input_advice(name).map(|advice| format!("; {advice}")).unwrap_or_default();
+                    Error::argument(format!("no value is given for the {} `{name}`{advice}", self.role))
+                },
+            )?);
         }
         Ok(values)
     }

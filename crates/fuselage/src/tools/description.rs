@@ -53,6 +53,8 @@ impl Sketch {
 }
 
 impl Description {
+    pub(crate) const ZERO: Self = Self(Kind::Number(0.0));
+
     /// A number. Its value matters only if a size depends on it.
     pub fn number(number: f64) -> Self {
         Self(Kind::Number(number))

@@ -43,7 +43,7 @@ pub fn results(
     let is_sparse = |input| sparse.is_some_and(|sparse| sparse.input == input);
     let derived = workload.graph.differentiated(&workload.arguments, &is_sparse)?;
     let graph = derived.as_ref().map_or(&workload.graph, |derived| &derived.graph);
-    let reference = Reference::new(graph, &workload.arguments, inputs, sparse, tolerance(precision))?;
+    let reference = Reference::new(graph, &workload.arguments, inputs, sparse, precision)?;
     graph.outputs().iter().try_for_each(|(name, node)| {
         let outcome = compare(results.get(name)?, &reference, *node, precision);
         outcome.map_err(|failure| failure.about(format_args!("wrong result `{name}`")))
@@ -137,7 +137,7 @@ mod tests {
         let results = engine.compile(run)?.run(&[("X", (&values.matrix(&engine, rows, cols)?).into())])?;
         let graph = Graph::parse(claimed)?;
         let arguments = [Argument::Matrix { rows, cols }];
-        let reference = Reference::new(&graph, &arguments, vec![values], None, tolerance(precision))?;
+        let reference = Reference::new(&graph, &arguments, vec![values], None, precision)?;
         compare(results.get("result")?, &reference, graph.outputs()[0].1, precision)
     }
 
@@ -151,6 +151,9 @@ mod tests {
             "t(dense(X)) + matrix(2, rows = 7, cols = 1) * diag(t(X) %*% X)",
             "diag(t(colVars(X))) * var(X) + sum(floor(X * 10) + (X > 1))",
             "sqDist(X, t(X) %*% X / 3000) + rowLogSumExps(X)",
+            "X[ceil(seq(1, 3001) / 2), ] * rev(X) + rbind(X[2:3001, ], 1) - lower.tri(X, TRUE, TRUE)",
+            "matrix(X, 7, 3001) * rand(7, 3001, seed=3) + t(X[, seq(7, 1)])",
+            "`[<-`(X, X[1:2, 1:3], 5, 6, 2, 4)",
             "log(X - 1) + (X - 1) ^ 2 + 1 / (X > 1)",
         ] {
             for precision in [Precision::F32, Precision::F64] {
@@ -184,7 +187,7 @@ mod tests {
             graph.inputs().iter().map(|name| (shape(name), values(name))).unzip();
         let sparse = graph.inputs().iter().position(|name| name == "A");
         let sparse = sparse.map(|input| Sparse { input: InputId(input), pattern: &pattern });
-        let reference = Reference::new(&graph, &arguments, inputs, sparse, tolerance(precision))?;
+        let reference = Reference::new(&graph, &arguments, inputs, sparse, precision)?;
         compare(results.get("result")?, &reference, graph.outputs()[0].1, precision)
     }
 
@@ -242,7 +245,7 @@ mod tests {
         let inputs = ["X", "Y"].map(|name| suite::values(name, Precision::F64)).to_vec();
         let stride = |rows: u64| {
             let arguments = [Argument::Matrix { rows, cols: 32 }, Argument::Matrix { rows: 1024, cols: 32 }];
-            let reference = Reference::new(&graph, &arguments, inputs.clone(), None, 1e-10).unwrap();
+            let reference = Reference::new(&graph, &arguments, inputs.clone(), None, Precision::F64).unwrap();
             let result = [Part::rows(graph.outputs()[0].1)];
             (reference.sampled_stream(&result).unwrap().stride(), reference.stream(&result).is_ok())
         };

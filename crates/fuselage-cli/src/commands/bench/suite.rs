@@ -85,6 +85,7 @@ impl Workload {
             }
             Some(&Declared::Number(number)) => Ok(Argument::Number(number)),
             Some(&Declared::Shape(rows, cols)) => Ok(Argument::Matrix { rows, cols }),
+            None if name == fuselage_ir::SEED_INPUT => Ok(Argument::Number(0.0)),
             None => Err(script.blame_input(
                 &graph,
                 input,

@@ -8,7 +8,9 @@ use fuselage_plan::{Sink, SinkKind, StepId, StepOp};
 
 pub(super) use self::sweep::Sweep;
 use crate::builder::Section::{After, Fetches, Inner, Once, Outer};
-use crate::builder::{KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, State, Value, WARP};
+use crate::builder::{
+    Cells, KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, State, Value, WARP,
+};
 use crate::launch::{Items, Parameter};
 
 const THREADS: u64 = 256;
@@ -38,9 +40,11 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
         _ => builder.run(fused.width().fixed().unwrap_or(1)),
     };
     let run = run.min(1 << builder.max_cells().ilog2());
-    let streams = builder.loads().filter(|(_, facts)| facts.view.shape != Shape::SCALAR).count() as u64;
+    let takes = fused.takes.len() as u64;
+    let streams =
+        takes + builder.loads().filter(|(_, facts)| facts.view.shape != Shape::SCALAR).count() as u64;
     let varying = builder.loads().filter(|(id, _)| sweep != Sweep::Down || fused.steps[id.0].per_row);
-    let varying = streams.min(varying.count() as u64).max(1);
+    let varying = streams.min(takes + varying.count() as u64).max(1);
     let most = (BYTES_IN_FLIGHT / builder.real_bytes() / varying).min(builder.max_cells());
     let cells = if sweep == Sweep::Down { most.min(STRIP_BYTES / builder.real_bytes()) } else { most };
     let rounds = 1 << (cells / run).max(1).ilog2();
@@ -92,6 +96,15 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
     }
 }
 
+/// The template argument for `pack` cells of a run. Those after the last whole run of a flat sweep are taken one by one.
+fn pack_text(pack: u64, run: u64) -> String {
+    match pack {
+        1 => "1".to_owned(),
+        _ if pack == run => "span.RUN".to_owned(),
+        _ => format!("(span.RUN < {pack} ? 1 : {pack})"),
+    }
+}
+
 impl Writer<'_, '_> {
     /// The address of the span's first cell in an operand, the distance between its cells, and how many of them
     /// one instruction moves.
@@ -106,13 +119,7 @@ impl Writer<'_, '_> {
             }
             _ => (operand.at("row", "first"), &*operand.col_stride, facts.pack(self.run)),
         };
-        // The cells after the last whole run of a flat sweep are taken one by one.
-        let pack = match pack {
-            1 => "1".to_owned(),
-            _ if pack == self.run => "span.RUN".to_owned(),
-            _ => format!("(span.RUN < {pack} ? 1 : {pack})"),
-        };
-        (address, stride.to_owned(), pack)
+        (address, stride.to_owned(), pack_text(pack, self.run))
     }
 
     fn step(&mut self, id: StepId) {
@@ -142,6 +149,17 @@ impl Writer<'_, '_> {
                 let (row, along) = ("row", "first + span.column(i)");
                 let down = self.sweep == Sweep::Flat && self.builder.fused.width() == Dim::ONE;
                 self.builder.lookup(view, if down { along } else { row }, along)
+            }
+            Take(_) | Random { .. } => {
+                let (run, along) = (self.run, "first + span.column(i)");
+                let pack = &|pack| pack_text(pack, run);
+                let cells = Cells { array: &name, layout: "span", row: "row", first: "first", run, pack };
+                if step.width != Dim::ONE
+                    && let Some(load) = self.builder.source_row(id, &cells)
+                {
+                    return self.values.push(self.builder.fill(section, &name, "span", load));
+                }
+                self.builder.source_cell(id, if self.sweep == Sweep::Flat { along } else { "row" }, along)
             }
             RowIndex if !is_array => "real(row)".to_owned(),
             RowIndex | ColumnIndex => "real(first + span.column(i))".to_owned(),

@@ -91,12 +91,12 @@ fn is_flat(builder: &KernelBuilder) -> bool {
     let (rows, cols) = (fused.rows, fused.width());
     rows == Dim::ONE
         || cols == Dim::ONE
-        || fused
-            .steps
-            .iter()
-            .all(|step| !matches!(step.op, StepOp::RowIndex | StepOp::ColumnIndex | StepOp::Lookup(_)))
-            && views.all(|facts| {
-                let shape = (facts.view.shape.rows, facts.view.shape.cols);
-                shape == (Dim::ONE, Dim::ONE) || shape == (rows, cols) && facts.is_packed
-            })
+        || fused.steps.iter().all(|step| match step.op {
+            StepOp::RowIndex | StepOp::ColumnIndex | StepOp::Lookup(_) => false,
+            StepOp::Take(_) | StepOp::Random { .. } => !step.per_row && step.width == Dim::ONE,
+            _ => true,
+        }) && views.all(|facts| {
+            let shape = (facts.view.shape.rows, facts.view.shape.cols);
+            shape == (Dim::ONE, Dim::ONE) || shape == (rows, cols) && facts.is_packed
+        })
 }

@@ -13,6 +13,7 @@ const MAX_CELLWISE_BYTES: u64 = 16 << 10;
 const MAX_STAGED_BYTES: u64 = 2048;
 /// The narrowest row whose loads from global memory coalesce.
 const MIN_DIRECT_BYTES: u64 = 512;
+const MIN_GATHERED_BYTES: u64 = 32;
 /// The largest tile, and the bytes that a multiprocessor must have in flight to keep memory busy.
 const TILE_BYTES: u64 = 36 << 10;
 const BYTES_IN_FLIGHT: u64 = 72 << 10;
@@ -69,8 +70,8 @@ impl LaneLoad {
         for (index, step) in fused.steps.iter().enumerate() {
             let held: u64 = needs.forms[index].iter().map(count).sum();
             match step.op {
-                Load(_) if step.per_row => loaded += held,
-                Load(_) => load.numbers += held,
+                Load(_) | Take(_) if step.per_row => loaded += held,
+                Load(_) | Take(_) => load.numbers += held,
                 RowMatMul(_) => {
                     let (rows, width) = (needs.multiplied_form(StepId(index)), needs.width(StepId(index)));
                     let tensors = rows.suits_tensors(width, builder);
@@ -82,6 +83,7 @@ impl LaneLoad {
                 Reduce(agg) => load.numbers += agg.state_numbers(builder.plan.precision),
                 // These are temporaries, for which one vector is counted below.
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast => {}
+                Random { .. } => {}
                 Slice(_) | Concat | Lookup(_) | TileMatMul { .. } | EntryReduce(..) | Spmm(..) => {}
             }
         }
@@ -138,7 +140,9 @@ impl RowConfig {
         let stores = fused.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store(_)));
         let mut views =
             builder.loads().map(|(_, facts)| facts).chain(stores.map(|sink| builder.facts(sink.target)));
-        let coalesces = row_bytes >= MIN_DIRECT_BYTES
+        // A gather waits twice for memory, which only many resident warps hide.
+        let min_bytes = if fused.takes.is_empty() { MIN_DIRECT_BYTES } else { MIN_GATHERED_BYTES };
+        let coalesces = row_bytes >= min_bytes
             && row_bytes.is_multiple_of(MAX_ACCESS_BYTES)
             && !views.any(|facts| facts.runs_down());
         let direct = Self::direct(builder, width);

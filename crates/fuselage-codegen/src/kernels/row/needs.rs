@@ -148,6 +148,8 @@ impl<'a> Needs<'a> {
             | ScalarArg(_)
             | DimSize(_)
             | Load(_)
+            | Take(_)
+            | Random { .. }
             | RowIndex
             | ColumnIndex
             | Lookup(_)

@@ -8,7 +8,9 @@ use fuselage_plan::{Sink, SinkKind, StepId, StepOp, View};
 use super::config::RowConfig;
 use super::needs::{Form, Needs};
 use super::shared::{SharedLayout, Side, Tile};
-use crate::builder::{KernelBuilder, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP};
+use crate::builder::{
+    Cells, KernelBuilder, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP,
+};
 use crate::kernels::sparse::{self, EntryLoop, EntryWriter};
 
 struct Writer<'a, 'b> {
@@ -135,6 +137,17 @@ impl Writer<'_, '_> {
                 Lookup(view) => {
                     let cell = self.builder.lookup(view, "row", &format!("{layout}.column(i)"));
                     define(self.builder, cell)
+                }
+                Take(_) | Random { .. } => {
+                    let (run, pack) = (self.builder.run(form.width), &|pack: u64| pack.to_string());
+                    let cells = Cells { array: &name, layout: &layout, row: "row", first: "0", run, pack };
+                    match is_array.then(|| self.builder.source_row(id, &cells)).flatten() {
+                        Some(load) => fill(self.builder, load),
+                        None => {
+                            let cell = self.builder.source_cell(id, "row", &format!("{layout}.column(i)"));
+                            define(self.builder, cell)
+                        }
+                    }
                 }
                 RowIndex => define(self.builder, "real(row)".to_owned()),
                 ColumnIndex => define(self.builder, format!("real({layout}.column(i))")),

@@ -88,6 +88,7 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
             EntryReduce(agg, entry) => Some(self.reduce(StepId(index), State::Of(agg), entry, None)),
             Spmm(entry, side) => Some(self.reduce(StepId(index), State::PlainSum, entry, Some(side))),
             Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Map(_) => None,
+            Take(_) | Random { .. } => None,
             Broadcast | Reduce(_) | RowMatMul(_) | TileMatMul { .. } | Slice(_) | Concat | Lookup(_) => None,
         };
         fused.steps.iter().enumerate().filter_map(reduced).collect()

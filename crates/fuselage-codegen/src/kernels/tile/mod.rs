@@ -12,7 +12,7 @@ use fuselage_plan::{Sink, SinkKind, StepId, StepOp, SumsForm, View};
 use self::config::{Method, Shape, width};
 use crate::TILE_HEADER;
 use crate::builder::{
-    KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP,
+    Cells, KernelBuilder, KernelConfig, MAX_ACCESS_BYTES, Operand, Reduction, Section, State, Value, WARP,
 };
 use crate::launch::{Items, Parameter};
 
@@ -140,6 +140,19 @@ impl Writer<'_, '_> {
             }
             StepOp::Load(view) => self.builder.operand(view, false).first_cell("band.row(r)"),
             StepOp::Lookup(view) => self.builder.lookup(view, "band.row(r)", "first + span.column(i)"),
+            StepOp::Take(_) | StepOp::Random { .. } => {
+                let (array, run) = (&format!("{name}[r]"), self.builder.run(step.width.fixed().unwrap_or(1)));
+                let pack = &|pack: u64| format!("Span::template PACK<{pack}>");
+                let cells = Cells { array, layout: "span", row: "band.row(r)", first: "first", run, pack };
+                if is_array
+                    && step.per_row
+                    && let Some(load) = self.builder.source_row(id, &cells)
+                {
+                    let value = self.fill(Section::Inner, &name, format!("{EACH_ROW} {load}"));
+                    return self.values.push(value);
+                }
+                self.builder.source_cell(id, "band.row(r)", "first + span.column(i)")
+            }
             StepOp::RowIndex => "real(band.row(r))".to_owned(),
             StepOp::ColumnIndex => "real(first + span.column(i))".to_owned(),
             _ => {

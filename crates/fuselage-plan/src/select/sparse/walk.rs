@@ -67,19 +67,17 @@ impl Exprs<'_> {
     /// `U` and `V`, if the expression is `U %*% t(V)` or a part of it.
     fn factors(&mut self, id: ExprId) -> Option<(ExprId, ExprId)> {
         let (product, subview) = self.base(id);
-        let &(left, right) =
-            self.products.get(&product).filter(|_| subview.orientation != Orientation::Diagonal)?;
+        let &(left, right) = self
+            .products
+            .get(&product)
+            .filter(|_| subview.orientation != Orientation::Diagonal && subview.start == (None, None))?;
         let (left, right) = (self.settle(left), self.transpose(right));
         let rank = self[left].shape.cols;
         rank.fixed()?;
         let turned = subview.orientation == Orientation::Transposed;
         let shape = if turned { self[id].shape.transposed() } else { self[id].shape };
         let mut rows_of = |factor: ExprId, first: u64, rows: Dim| {
-            self.subview(
-                factor,
-                Subview { origin: (first, 0), orientation: Orientation::Plain },
-                Shape { rows, cols: rank },
-            )
+            self.subview(factor, Subview::at((first, 0)), Shape { rows, cols: rank })
         };
         let (left, right) =
             (rows_of(left, subview.origin.0, shape.rows), rows_of(right, subview.origin.1, shape.cols));

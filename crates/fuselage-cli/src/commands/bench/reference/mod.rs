@@ -6,12 +6,13 @@
 
 mod cell;
 mod entries;
+mod index;
 mod routines;
 mod stream;
 
 use fuselage::Graph;
 use fuselage_io::parallel;
-use fuselage_ir::{Agg, Argument, Axis, InputId, NodeId, Op};
+use fuselage_ir::{Agg, Argument, Axis, InputId, NodeId, Op, Precision};
 
 pub use self::cell::Cell;
 use self::cell::Partial;
@@ -37,6 +38,7 @@ pub struct Reference<'a> {
     arguments: &'a [Argument],
     inputs: Vec<Uniform>,
     sparse: Option<Sparse<'a>>,
+    precision: Precision,
     tolerance: f64,
     shapes: Vec<(usize, usize)>,
     constants: Vec<f64>,
@@ -54,15 +56,27 @@ impl<'a> Reference<'a> {
         arguments: &'a [Argument],
         inputs: Vec<Uniform>,
         sparse: Option<Sparse<'a>>,
-        tolerance: f64,
+        precision: Precision,
     ) -> Result<Self> {
+        let tolerance = super::check::tolerance(precision);
         let typing = graph.infer(arguments)?;
         let count = |dim: fuselage_ir::Dim| dim.of(arguments) as usize;
         let shapes = typing.shapes.iter().map(|shape| (count(shape.rows), count(shape.cols))).collect();
         let (whole, fill) = (vec![None; graph.nodes().len()], vec![None; graph.nodes().len()]);
         let (transposed, constants) = (whole.clone(), typing.constants);
-        let mut this =
-            Self { graph, arguments, inputs, sparse, tolerance, shapes, constants, whole, transposed, fill };
+        let mut this = Self {
+            graph,
+            arguments,
+            inputs,
+            sparse,
+            precision,
+            tolerance,
+            shapes,
+            constants,
+            whole,
+            transposed,
+            fill,
+        };
 
         // A transpose that only stands on the left of products is never formed.
         let mut read = vec![false; graph.nodes().len()];
@@ -81,6 +95,9 @@ impl<'a> Reference<'a> {
                     Some(this.cross(graph.nodes()[left.0].args[0], right)?)
                 }
                 (op, operands) => {
+                    if this.is_positional(NodeId(id)) {
+                        this.keep_operands(NodeId(id))?;
+                    }
                     if let (Op::MatMul | Op::SqDist, &[_, right]) = (op, operands) {
                         this.keep(right)?;
                         if op == Op::MatMul && this.has_patterns_shape(NodeId(id)) {

@@ -90,6 +90,7 @@ impl Reference<'_> {
         match node.op {
             _ if part.at_entries => self.needs_at_entries(part.node),
             _ if self.whole[part.node.0].is_some() => Vec::new(),
+            _ if self.is_positional(part.node) => Vec::new(),
             _ if self.fill[part.node.0].is_some() => vec![self.term(part.node)],
             Op::Nrow | Op::Ncol => Vec::new(),
             Op::MatMul => vec![self.factor(node.args[0])],
@@ -182,7 +183,19 @@ impl<'a> Stream<'a> {
             let Operand { cells, down, .. } = operand(position);
             &cells[row * down..][..shape(position).1]
         };
+        let by_position =
+            || table((rows, cols), |row, col| self.reference.by_position(NodeId(id), range.start + row, col));
         match node.op {
+            Op::Columns | Op::Fill if self.reference.is_positional(NodeId(id)) => by_position(),
+            Op::Rows
+            | Op::Gather
+            | Op::Replace
+            | Op::Rbind
+            | Op::Rev
+            | Op::Reshape
+            | Op::LowerTri
+            | Op::UpperTri
+            | Op::Philox => by_position(),
             Op::Input(input) => match arguments[input.0] {
                 Argument::Number(number) => vec![Cell::exact(number)],
                 Argument::Matrix { .. } => {

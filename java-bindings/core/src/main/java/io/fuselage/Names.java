@@ -10,6 +10,9 @@ final class Names {
     /** A message lists the names if there are no more than this. */
     private static final int MAX_LISTED = 20;
 
+    /** The input that draws without a seed derive theirs from. Any program may be given it, and none has to be. */
+    private static final String SEED = "rand.seed";
+
     final List<String> all;
     private final String role;
     private final Map<String, Integer> positions = new HashMap<>();
@@ -42,7 +45,10 @@ final class Names {
         Object[] values = new Object[all.size()];
         for (int position = 0; position < values.length; position++) {
             values[position] = given.get(all.get(position));
-            if (values[position] == null) {
+            if (values[position] == null && isSeed(all.get(position))) {
+                refuseUnknown(given);
+                values[position] = 0.0;
+            } else if (values[position] == null) {
                 refuseUnknown(given);
                 throw new IllegalArgumentException("no value is given for " + describe(position));
             }
@@ -54,9 +60,13 @@ final class Names {
         return "the " + role + " `" + all.get(position) + "`";
     }
 
+    private boolean isSeed(String name) {
+        return role.equals("input") && name.equals(SEED);
+    }
+
     private void refuseUnknown(Map<String, ?> given) {
         for (String name : given.keySet()) {
-            if (!ignored.contains(name)) {
+            if (!ignored.contains(name) && !isSeed(name)) {
                 position(name);
             }
         }

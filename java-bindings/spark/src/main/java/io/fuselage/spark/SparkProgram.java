@@ -48,6 +48,7 @@ public final class SparkProgram {
         inputs.forEach((name, value) -> values.put(name, MlConversions.input(name, value)));
         Split split = split(frame, values);
         values.putAll(split.numbers());
+        values.putIfAbsent("rand.seed", 0.0);
         Device driver = Device.of(frame.settings.onCpu(), null);
         List<Placement> placements = new ArrayList<>();
         Dataset<Row> rows = null;
