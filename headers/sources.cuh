@@ -11,10 +11,10 @@ template <class T> FL_INLINE u64 offset_of(T position, u64 count, FaultRecord* f
     return 0;
 }
 
-struct Words { unsigned at[4]; };
+struct RandomWords { unsigned at[4]; };
 
 // Philox4x32-10, of Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
-FL_INLINE Words philox(u64 key, u64 low, u64 high) {
+FL_INLINE RandomWords philox(u64 key, u64 low, u64 high) {
     unsigned a = unsigned(low), b = unsigned(low >> 32), c = unsigned(high), d = unsigned(high >> 32);
     FL_FOR(round, 10) {
         const u64 left = u64(a) * 0xd2511f53u, right = u64(c) * 0xcd9e8d57u;
@@ -32,8 +32,8 @@ template <class T> FL_INLINE T unit(unsigned word) {
 }
 
 // The words for PACK cells from a column that is a multiple of PACK. Selections keep them in registers.
-template <int PACK> FL_INLINE Words words_at(u64 key, u64 row, u64 column) {
-    Words words = philox(key, row, column / 4);
+template <int PACK> FL_INLINE RandomWords words_at(u64 key, u64 row, u64 column) {
+    RandomWords words = philox(key, row, column / 4);
     if (PACK <= 2 && (column & 2)) words.at[0] = words.at[2], words.at[1] = words.at[3];
     if (PACK == 1 && (column & 1)) words.at[0] = words.at[1];
     return words;
@@ -45,7 +45,7 @@ template <class T> FL_INLINE T uniform(u64 key, u64 row, u64 column) { return un
 template <int PACK, class T, int COUNT, class Layout>
 FL_INLINE void draw(T (&cells)[COUNT], Layout layout, u64 key, u64 row, u64 first) {
     FL_FOR(p, COUNT / PACK) {
-        const Words words = words_at<PACK>(key, row, first + layout.column(p * PACK));
+        const RandomWords words = words_at<PACK>(key, row, first + layout.column(p * PACK));
         FL_FOR(i, PACK) cells[p * PACK + i] = unit<T>(words.at[i]);
     }
 }
