@@ -37,18 +37,22 @@ impl Grower {
             }
             10 => self.statement(Op::Rev, "rev(@)", &[x]),
             11 => {
-                let widths: Vec<usize> = (1..=rows * cols).filter(|width| (rows * cols).is_multiple_of(*width)).collect();
+                let widths: Vec<usize> =
+                    (1..=rows * cols).filter(|width| (rows * cols).is_multiple_of(*width)).collect();
                 let width = self.random.pick(&widths);
                 let counts = [rows * cols / width, width].map(|count| self.literal(count as f64));
                 self.statement(Op::Fill, "matrix(@, @, @)", &[x, counts[0], counts[1]])
             }
             12 => {
                 let op = self.random.pick(&[Op::LowerTri, Op::UpperTri]);
-                let flags = [50, 80].map(|share| f64::from(self.random.percent(share))).map(|flag| self.literal(flag));
+                let flags = [50, 80]
+                    .map(|share| f64::from(self.random.percent(share)))
+                    .map(|flag| self.literal(flag));
                 self.statement(op, &format!("{}(@, @, @)", op.spelling()), &[x, flags[0], flags[1]])
             }
             _ => {
-                let counts = [self.statement(Op::Nrow, "nrow(@)", &[x])?, self.statement(Op::Ncol, "ncol(@)", &[x])?];
+                let counts =
+                    [self.statement(Op::Nrow, "nrow(@)", &[x])?, self.statement(Op::Ncol, "ncol(@)", &[x])?];
                 let (skipped, seed) = (self.random.pick(&[0, 0, 5]), self.random.within(0..=999));
                 let args = [counts[0], counts[1], self.literal(f64::from(skipped)), self.whole(seed)];
                 let draw = self.statement(Op::Philox, "philox(@, @, @, @)", &args)?;
@@ -59,7 +63,11 @@ impl Grower {
 
     /// A literal, or an input that is a number.
     fn whole(&mut self, number: usize) -> TermId {
-        if self.random.percent(50) { self.literal(number as f64) } else { self.input("n", Input::Number(number as f64)) }
+        if self.random.percent(50) {
+            self.literal(number as f64)
+        } else {
+            self.input("n", Input::Number(number as f64))
+        }
     }
 
     fn range(&mut self, count: usize) -> [TermId; 2] {
@@ -77,7 +85,10 @@ impl Grower {
             return self.statement(Op::Seq, "seq(@, @)", &ends);
         }
         let placement = shapes::placement(&mut self.random, self.precision);
-        Some(self.input("i", Input::Matrix(Data::new(length, 1, Cells::Whole(seed, 1.0, count as f64)), placement)))
+        Some(self.input(
+            "i",
+            Input::Matrix(Data::new(length, 1, Cells::Whole(seed, 1.0, count as f64)), placement),
+        ))
     }
 
     /// Replaces a block by a number, by another matrix, or by work on a block of `x` itself.
@@ -92,7 +103,8 @@ impl Grower {
             0 => self.literal(7.0),
             1 => self.partner(|shape| shape == block, block)?,
             way => {
-                let [first, last] = if way == 2 { [top, bottom] } else { [1, block.0].map(|end| self.whole(end)) };
+                let [first, last] =
+                    if way == 2 { [top, bottom] } else { [1, block.0].map(|end| self.whole(end)) };
                 let part = self.statement(Op::Rows, "@[@:@, ]", &[x, first, last])?;
                 let part = self.statement(Op::Columns, "@[, @:@]", &[part, left, right])?;
                 if self.random.percent(30) { part } else { self.map(part)? }

@@ -5,6 +5,7 @@
 
 mod chains;
 mod gradients;
+mod index_moves;
 mod moves;
 mod shapes;
 mod sparse_moves;

@@ -16,6 +16,9 @@ impl Grower {
             return self.make_sparse_move();
         }
         let x = self.operand();
+        if self.random.percent(12) {
+            return self.index(x);
+        }
         match self.random.within(0..=99) {
             0..=31 => self.map(x),
             32..=34 => self.totals(x),

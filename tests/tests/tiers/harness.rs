@@ -141,6 +141,16 @@ fn assert_use_every_operation(cases: &[Case]) {
     let missing: Vec<Op> = functions
         .chain(aggregates)
         .chain(structure)
+        .chain([
+            Op::Rows,
+            Op::Gather,
+            Op::Replace,
+            Op::Rbind,
+            Op::Rev,
+            Op::LowerTri,
+            Op::UpperTri,
+            Op::Philox,
+        ])
         .filter(|op| !used.contains(&format!("{op:?}")))
         .collect();
     assert!(missing.is_empty(), "never used: {missing:?}");

@@ -12,12 +12,15 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
     let moved = |back: &dyn Fn(Term<'t>) -> Term<'t>| {
         g.through_all(y, |g| back(if g.is_sparse() { tape.apply(Op::Dense, &[g]) } else { g }))
     };
-    let replaced = |whole: Term<'t>, value, ends: &[Term<'t>]| tape.apply(Op::Replace, &[&[whole, value], ends].concat());
+    let replaced = |whole: Term<'t>, value, ends: &[Term<'t>]| {
+        tape.apply(Op::Replace, &[&[whole, value], ends].concat())
+    };
     let [rows, cols] = x.sizes();
     match y.op() {
         Op::Rows | Op::Gather | Op::Columns if args[1].is_known() => {
             let (first, last) = (args[1], args[args.len() - 1]);
-            let ends = if y.op() == Op::Columns { [one, rows, first, last] } else { [first, last, one, cols] };
+            let ends =
+                if y.op() == Op::Columns { [one, rows, first, last] } else { [first, last, one, cols] };
             to.send(x, || moved(&|g| replaced(zero.spread(x), g, &ends)));
         }
         Op::Gather | Op::Columns if to.depends(x) => to.refuse(y),
@@ -27,8 +30,13 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
                 // The block's own shape is not at hand, so its cells are picked by a mask.
                 Shape::SCALAR => g.times(replaced(zero.spread(x), one, &args[2..])).summed(Axis::All, y),
                 block => moved(&|g| {
-                    let band = tape.push(Op::Rows, &[g, args[2], args[3]], Shape { rows: block.rows, ..y.shape() });
-                    if block.cols == y.shape().cols { band } else { tape.push(Op::Columns, &[band, args[4], args[5]], block) }
+                    let band =
+                        tape.push(Op::Rows, &[g, args[2], args[3]], Shape { rows: block.rows, ..y.shape() });
+                    if block.cols == y.shape().cols {
+                        band
+                    } else {
+                        tape.push(Op::Columns, &[band, args[4], args[5]], block)
+                    }
                 }),
             });
         }

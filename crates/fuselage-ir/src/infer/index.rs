@@ -153,7 +153,8 @@ impl Inference<'_> {
     /// The conditions of the ranges that may move, or whose matrix may shrink. `shapes` are the resolved ones.
     pub(super) fn conditions(&mut self, shapes: &[Shape]) -> Vec<Condition> {
         let nodes = &self.graph.nodes;
-        let operands = |id: NodeId| if let Op::Nrow | Op::Ncol = nodes[id.0].op { &[] } else { &nodes[id.0].args[..] };
+        let operands =
+            |id: NodeId| if let Op::Nrow | Op::Ncol = nodes[id.0].op { &[] } else { &nodes[id.0].args[..] };
         let add = |formula: &mut Formula, id: NodeId, args: &[usize]| match nodes[id.0].op {
             Op::Literal(value) => Some(formula.literal(value)),
             Op::Input(input) => Some(formula.leaf(Quantity::Number(input))),
