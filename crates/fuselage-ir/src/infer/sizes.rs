@@ -38,7 +38,8 @@ impl Inference<'_> {
 
     /// The value of a node that the host must know. `role` says what it is for.
     pub(super) fn known(&self, id: NodeId, role: &str) -> Result<f64, Error> {
-        self.numbers[id.0].ok_or_else(|| self.not_known(id, role).needing(NodeId(self.shapes.len()), id, Need::Number))
+        self.numbers[id.0]
+            .ok_or_else(|| self.not_known(id, role).needing(NodeId(self.shapes.len()), id, Need::Number))
     }
 
     /// The value of a node, which from now on must be the same in every call. `role` says what it is for.
