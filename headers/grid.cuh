@@ -8,8 +8,7 @@ namespace fl {
 FL_INLINE unsigned count_atomically(unsigned* at, unsigned more) { return atomicAdd(at, more); }
 FL_INLINE unsigned long long count_atomically(unsigned long long* at, unsigned long long more) { return atomicAdd(at, more); }
 
-FL_INLINE void lower_atomically(unsigned* at, unsigned value) { atomicMin(at, value); }
-FL_INLINE void lower_atomically(unsigned long long* at, unsigned long long value) { atomicMin(at, value); }
+FL_INLINE void maximize_atomically(unsigned long long* at, unsigned long long value) { atomicMax(at, value); }
 
 // A word that no block has published yet.
 constexpr unsigned long long UNPUBLISHED = ~0ull;

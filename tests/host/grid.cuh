@@ -10,10 +10,7 @@ namespace fl {
 inline unsigned count_atomically(unsigned* at, unsigned more) { return (*at += more) - more; }
 inline host::Word count_atomically(host::Word* at, host::Word more) { return (*at += more) - more; }
 
-template <class T> void lower_atomically(T* at, T value) {
-    static_assert(__is_same(T, unsigned) || __is_same(T, host::Word));
-    *at = value < *at ? value : *at;
-}
+inline void maximize_atomically(host::Word* at, host::Word value) { *at = value > *at ? value : *at; }
 
 constexpr host::Word UNPUBLISHED = ~0ull;
 

@@ -275,7 +275,13 @@ impl Kernel {
         launch: &'a Launch,
         scratch: u64,
     ) -> impl Iterator<Item = u64> + 'a {
-        self.parameters.iter().map(move |parameter| match parameter {
+        self.parameters.iter().map(move |parameter| parameter.value(frame, launch, scratch))
+    }
+}
+
+impl Parameter {
+    pub fn value(&self, frame: &Frame, launch: &Launch, scratch: u64) -> u64 {
+        match self {
             Parameter::Address(view) => frame.locate(view).address,
             Parameter::RowStride(view) => frame.locate(view).row_stride,
             Parameter::ColumnStride(view) => frame.locate(view).col_stride,
@@ -290,7 +296,7 @@ impl Kernel {
             Parameter::Blocks => launch.main_blocks,
             Parameter::Pattern(pattern, field) => field.of(&frame.patterns[pattern.0]),
             Parameter::Parts => launch.parts,
-        })
+        }
     }
 }
 

@@ -66,7 +66,8 @@ pub struct Executable {
 enum Stage {
     Fused(Box<Program>),
     Gemm(Gemm),
-    Routine(RoutineCall),
+    /// With the program of its cellwise work.
+    Routine(Box<(RoutineCall, Option<Program>)>),
 }
 
 impl Cpu {
@@ -94,7 +95,11 @@ impl Cpu {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
             Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused, plan.precision))),
             Work::Gemm(product) => Stage::Gemm(product.clone()),
-            Work::Routine(call) => Stage::Routine(call.clone()),
+            Work::Routine(call) => {
+                let cellwise =
+                    call.cellwise.as_ref().map(|fused| lower::lower_operand(fused, plan.precision));
+                Stage::Routine(Box::new((call.clone(), cellwise)))
+            }
         });
         let copies = plan.operators.iter().map(|operator| operator.copy()).collect();
         Executable {
@@ -153,7 +158,14 @@ impl Cpu {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
                 }
-                Stage::Routine(call) => routines::run::<T>(call, frame, &self.workers),
+                Stage::Routine(routine) => routines::run(
+                    &routine.0,
+                    routine.1.as_ref(),
+                    &executable.patterns,
+                    frame,
+                    kernels,
+                    &self.workers,
+                ),
                 Stage::Gemm(product) => product::run::<T>(product, frame, kernels, &self.workers),
             }
         })

@@ -14,6 +14,15 @@ use crate::sparse::{Scatter, Total, Walk};
 use crate::tile::Sums;
 
 pub(crate) fn lower(fused: &Fused, precision: Precision) -> Program {
+    lower_sinks(fused, precision, true)
+}
+
+/// The cellwise work of a routine, which takes the value of the one store from its register.
+pub(crate) fn lower_operand(fused: &Fused, precision: Precision) -> Program {
+    lower_sinks(fused, precision, false)
+}
+
+fn lower_sinks(fused: &Fused, precision: Precision, writes: bool) -> Program {
     let sink_width =
         fused.sinks.iter().flat_map(|sink| sink.kind.steps()).map(|id| fused.steps[id.0].width).next();
     let is_cellwise = fused.template != Template::Row && fused.entries.is_none();
@@ -52,9 +61,10 @@ pub(crate) fn lower(fused: &Fused, precision: Precision) -> Program {
     });
     let registers = allocate(&mut instructions, [&hoisted, &body], &stores);
     let is_last_map = |value| body.last() == Some(&value) && matches!(instructions[value].op, Op::Map(_));
-    let direct = stores.iter().position(|store| is_last_map(store.value));
-    let profile = costs::profile(&instructions, &registers, &stores, &aggregates);
-    costs::share_fetches(&mut instructions, &body, &stores, &aggregates);
+    let written = if writes { &stores[..] } else { &[] };
+    let direct = written.iter().position(|store| is_last_map(store.value));
+    let profile = costs::profile(&instructions, &registers, written, &aggregates);
+    costs::share_fetches(&mut instructions, &body, written, &aggregates);
     Program {
         rows: fused.rows,
         tiled,

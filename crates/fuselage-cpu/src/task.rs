@@ -87,6 +87,32 @@ impl<T: Real> Call<'_, T> {
         }
         Ok(())
     }
+
+    /// Hands `take` each block of the value that the program's one store names, for these rows. Nothing is stored.
+    ///
+    /// # Safety
+    ///
+    /// As for [`crate::Cpu::run`], and the rows are among the program's.
+    pub unsafe fn each_block(
+        &self,
+        rows: Range<usize>,
+        scratch: &mut Scratch,
+        take: &mut dyn FnMut(&Window, Block<T>),
+    ) -> Result<(), Error> {
+        let Self { program, split, .. } = self;
+        let mut task = Task::new(self, scratch)?;
+        for tile in parts(0..split.cols, split.tile) {
+            // SAFETY: the caller vouches for the frame.
+            unsafe { task.execute(&program.hoisted, &Window::new(&(0..1), &tile)) };
+            for block in parts(rows.clone(), split.block) {
+                let window = &Window::new(&block, &tile);
+                // SAFETY: the window lies within the program's rows and columns.
+                unsafe { task.execute(&program.body, window) };
+                take(window, task.value(program.stores[0].value));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<'a, T: Real> Task<'a, T> {

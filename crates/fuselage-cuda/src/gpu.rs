@@ -35,7 +35,7 @@ const REGISTRY_CAPACITY: usize = 1024;
 pub struct Gpu {
     info: DeviceInfo,
     pub(crate) stream: Arc<Stream>,
-    generator: Generator,
+    pub(crate) generator: Generator,
     pub(crate) toolchain: Toolchain,
     pub(crate) registry: Registry<Module>,
     staging: Staging,
@@ -78,7 +78,7 @@ impl Gpu {
     }
 
     /// The modules of some kernels. Those that are not loaded yet are built in parallel.
-    fn load<'a>(
+    pub(crate) fn load<'a>(
         &self,
         kernels: impl Iterator<Item = (Key, &'a Kernel)>,
     ) -> Result<HashMap<Key, Arc<Module>>> {

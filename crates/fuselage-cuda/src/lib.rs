@@ -11,6 +11,7 @@ mod executable;
 mod gpu;
 mod libraries;
 mod memory;
+mod primitives;
 mod sequence;
 
 pub use compile::disk::{DiskCache, Usage};
@@ -24,3 +25,4 @@ pub use libraries::blas::BlasLibrary;
 pub use libraries::lu::LuStreams;
 pub use libraries::pairs::{Operands, PairProduct, Placed};
 pub use libraries::solver::{SolverLibrary, Triangle};
+pub use primitives::Primitive;

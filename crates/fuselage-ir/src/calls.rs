@@ -15,6 +15,7 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("matrix", "value, rows, cols, byrow=TRUE"),
     ("lower.tri", "target, diag=FALSE, values=FALSE"),
     ("upper.tri", "target, diag=FALSE, values=FALSE"),
+    ("groupSums", "x, g, k"),
     ("seq", "from, to, by/incr?"),
 ];
 

@@ -1,7 +1,7 @@
 //! Functions that stand for a few other operations. A call adds those, so no graph holds the function itself.
 
 use crate::calls::Call;
-use crate::{Agg, Axis, Func, NodeId, Op, index};
+use crate::{Agg, Axis, Func, NodeId, Op, index, ordering};
 
 /// Functions that share their parameters and the way in which they are built. One that has the spelling of an
 /// operation takes its calls, and can so add options to it.
@@ -37,6 +37,24 @@ const COMPOSITES: &[Composite] = &[
         build: |call| Ok(log_sum_exp(call)),
     },
     Composite { spellings: "grad", stored_names: "", signature: "y, x", build: grad },
+    Composite {
+        spellings: "order",
+        stored_names: "",
+        signature: "target, by=1, decreasing=FALSE, index.return=FALSE",
+        build: ordering::order,
+    },
+    Composite {
+        spellings: "quantile",
+        stored_names: "",
+        signature: "x, p/probs, na.rm=FALSE",
+        build: ordering::quantile,
+    },
+    Composite {
+        spellings: "median colMedians",
+        stored_names: "",
+        signature: "x, *, na.rm=FALSE",
+        build: ordering::quantile,
+    },
 ];
 
 impl Composite {

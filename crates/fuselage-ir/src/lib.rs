@@ -18,6 +18,7 @@ mod infer;
 mod json;
 mod names;
 mod op;
+mod ordering;
 mod random;
 mod routine;
 mod signature;
@@ -37,7 +38,7 @@ pub use graph::{Graph, InputId, Node, NodeId, Span};
 pub use names::nearest;
 pub use op::Op;
 pub use random::SEED_INPUT;
-pub use routine::Routine;
+pub use routine::{Routine, Selection};
 pub use syntax::hints::input_advice;
 #[doc(hidden)]
 pub use syntax::number as number_text;

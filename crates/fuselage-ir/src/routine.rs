@@ -1,6 +1,8 @@
 //! The routine table: the operations that are never fused into their readers, since each cell of the result may depend on
 //! all cells of an operand. Each runs as an operator of its own.
 
+use crate::Dim;
+
 macro_rules! routines {
     ($($(#[$doc:meta])* $variant:ident $name:literal $spelling:literal $arity:literal;)+) => {
         /// An operation with an algorithm of its own. Its result is one dense matrix. Where an algorithm gives several,
@@ -8,25 +10,30 @@ macro_rules! routines {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Routine {
             $($(#[$doc])* $variant,)+
+            /// A step of [`Routine::GroupSums`] that only plans have. It checks a column of so many groups, and leaves 8
+            /// bytes for each row in whatever form its back end sums by.
+            Grouping(Dim),
+            /// [`Routine::GroupSums`] of a sparse matrix's entries. Only plans have it.
+            EntrySums,
         }
 
         impl Routine {
-            /// Every routine, in the order of the table.
+            /// Every routine of the language, in the order of the table.
             pub const ALL: &[Self] = &[$(Self::$variant,)+];
 
             /// Its name in graph JSON.
             pub(crate) fn stored_name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)+ }
+                match self { $(Self::$variant => $name,)+ Self::Grouping(_) | Self::EntrySums => self.spelling() }
             }
 
             /// Its name in a script.
             pub fn spelling(self) -> &'static str {
-                match self { $(Self::$variant => $spelling,)+ }
+                match self { $(Self::$variant => $spelling,)+ Self::Grouping(_) => "grouping", Self::EntrySums => "groupSums" }
             }
 
             /// The number of its operands.
             pub(crate) fn arity(self) -> usize {
-                match self { $(Self::$variant => $arity,)+ }
+                match self { $(Self::$variant => $arity,)+ Self::Grouping(_) => 1, Self::EntrySums => 2 }
             }
         }
     };
@@ -42,4 +49,53 @@ routines! {
     Cummin  "cummin"  "cummin"  1;
     /// The running maxima, likewise.
     Cummax  "cummax"  "cummax"  1;
+    /// The positions, from 1, that sort a column: ascending, stable, and with NaN last.
+    Order   "order"   "order.index" 1;
+    /// `quantile(x, p)` of all cells, for a column `p`; NaN if a cell is.
+    Quantile            "quantile"          "quantile"         2;
+    /// The same of the cells that are not NaN.
+    QuantileOfNumbers   "quantile_na_rm"    "quantile.na.rm"   2;
+    /// The median of all cells; NaN if one is.
+    Median              "full_median"       "median"           1;
+    /// The same of the cells that are not NaN.
+    MedianOfNumbers     "full_median_na_rm" "median.na.rm"     1;
+    /// The median of each column; NaN if one of its cells is.
+    ColMedians          "col_median"        "colMedians"       1;
+    /// The same of the cells that are not NaN.
+    ColMediansOfNumbers "col_median_na_rm"  "colMedians.na.rm" 1;
+    /// `groupSums(x, g, k)`. A typed graph has `k` as its row count, and not as an operand.
+    GroupSums "group_sums" "groupSums" 3;
+}
+
+/// Which cells a quantile or a median is of.
+#[derive(Clone, Copy, Debug)]
+pub struct Selection {
+    /// Whether each column has its own.
+    pub of_columns: bool,
+    /// Whether NaN is left out.
+    pub skips_nan: bool,
+}
+
+impl Selection {
+    /// That of a quantile or a median.
+    pub fn of(routine: Routine) -> Self {
+        use Routine::*;
+        Self {
+            of_columns: matches!(routine, ColMedians | ColMediansOfNumbers),
+            skips_nan: matches!(routine, QuantileOfNumbers | MedianOfNumbers | ColMediansOfNumbers),
+        }
+    }
+}
+
+/// The pattern of the routines that have a [`Selection`].
+#[macro_export]
+macro_rules! any_quantile {
+    () => {
+        $crate::Routine::Quantile
+            | $crate::Routine::QuantileOfNumbers
+            | $crate::Routine::Median
+            | $crate::Routine::MedianOfNumbers
+            | $crate::Routine::ColMedians
+            | $crate::Routine::ColMediansOfNumbers
+    };
 }

@@ -61,11 +61,18 @@ impl Plan {
         };
         require(writes.iter().all(is_writable), "it writes an input")?;
         match &operator.work {
-            Work::Fused(fused) => verify_fused(fused),
-            Work::Routine(call) => require(
-                reads.iter().all(|view| view.buffer != call.target.buffer),
-                "the routine overwrites an operand",
-            ),
+            Work::Fused(fused) => verify_steps(fused).and_then(|()| verify_sinks(fused)),
+            Work::Routine(call) => {
+                let is_apart = reads.iter().all(|view| view.buffer != call.target.buffer);
+                require(is_apart, "the routine overwrites an operand")?;
+                call.cellwise.iter().try_for_each(|fused| {
+                    require(
+                        fused.template == Template::Cell && fused.entries.is_none(),
+                        "its work is not cellwise",
+                    )?;
+                    verify_steps(fused)
+                })
+            }
             Work::Gemm(Gemm { left, right, target }) => {
                 let fits = left.shape.cols == right.shape.rows
                     && target.shape == Shape { rows: left.shape.rows, cols: right.shape.cols };
@@ -79,7 +86,7 @@ impl Plan {
     }
 }
 
-fn verify_fused(fused: &Fused) -> Verdict {
+fn verify_steps(fused: &Fused) -> Verdict {
     let width = |step: StepId| fused.steps[step.0].width;
     let is_cellwise = fused.entries.is_none()
         && matches!(fused.template, Template::Cell | Template::MultiAgg | Template::Tile);
@@ -114,7 +121,11 @@ fn verify_fused(fused: &Fused) -> Verdict {
         require(fits, "a step does not fit its operands or its operator")?;
     }
     let fits_a_tile = fused.width().fixed().is_some_and(|width| width <= MAX_WHOLE_ROW);
-    require(fits_a_tile || !fused.needs_whole_rows(), "its rows do not fit one tile")?;
+    require(fits_a_tile || !fused.needs_whole_rows(), "its rows do not fit one tile")
+}
+
+fn verify_sinks(fused: &Fused) -> Verdict {
+    let (width, has_tiles) = (|step: StepId| fused.steps[step.0].width, fused.template == Template::Tile);
     require(!fused.sinks.is_empty(), "it has no result")?;
     fused.sinks.iter().try_for_each(|&Sink { kind, target }| {
         let (rows, cols) = match kind {

@@ -2,7 +2,7 @@
 
 use fuselage_ir::Routine;
 
-use super::{Cell, Format, Value};
+use super::{Cell, Format, Value, aggregates};
 use crate::Result;
 
 pub fn apply(routine: Routine, args: &[&Value], format: Format) -> Result<Value> {
@@ -11,6 +11,24 @@ pub fn apply(routine: Routine, args: &[&Value], format: Format) -> Result<Value>
         (Routine::Cumprod, [x]) => down_columns(x, |cells| running_products(cells, format)),
         (Routine::Cummin, [x]) => down_columns(x, |cells| running_extremes(cells, -1.0, format)),
         (Routine::Cummax, [x]) => down_columns(x, |cells| running_extremes(cells, 1.0, format)),
+        (Routine::Order, [x]) if x.cols == 1 => order(&x.cells, format),
+        (Routine::Quantile | Routine::QuantileOfNumbers, [x, p]) if p.cols == 1 => {
+            if let Some(bad) = p.cells.iter().find(|p| !(0.0..=1.0).contains(&p.value) && !x.cells.is_empty())
+            {
+                return Err(format!("the probability {} is not from 0 to 1", bad.value).into());
+            }
+            let sorted = sorted(&x.cells, routine != Routine::Quantile);
+            Value::build(p.rows, 1, |row, _| quantile(&sorted, p.cells[row], format))
+        }
+        (Routine::Median | Routine::MedianOfNumbers, [x]) => {
+            Value::scalar(quantile(&sorted(&x.cells, routine != Routine::Median), format.exact(0.5), format))
+        }
+        (Routine::ColMedians | Routine::ColMediansOfNumbers, [x]) => Value::build(1, x.cols, |_, col| {
+            quantile(&sorted(&column(x, col), routine != Routine::ColMedians), format.exact(0.5), format)
+        }),
+        (Routine::GroupSums, [x, groups, count]) if (groups.rows, groups.cols) == (x.rows, 1) => {
+            group_sums(x, &groups.cells, count.count()?, format)?
+        }
         _ => return Err(format!("the operands of {routine:?} do not fit").into()),
     })
 }
@@ -93,4 +111,58 @@ fn running_extremes(cells: &[Cell], sign: f64, format: Format) -> Vec<Cell> {
         format.noisy(best.value, best.noise + either)
     };
     cells.iter().map(step).collect()
+}
+
+fn comes_before(a: &Cell, b: &Cell) -> std::cmp::Ordering {
+    a.value.partial_cmp(&b.value).unwrap_or_else(|| a.value.is_nan().cmp(&b.value.is_nan()))
+}
+
+/// If rounding could exchange any two cells, no position is settled.
+fn order(cells: &[Cell], format: Format) -> Value {
+    let mut rows: Vec<usize> = (0..cells.len()).collect();
+    rows.sort_by(|&a, &b| comes_before(&cells[a], &cells[b]));
+    let is_open = cells.iter().any(Cell::is_unsettled)
+        || rows.windows(2).any(|pair| cells[pair[0]].is_near(cells[pair[1]]));
+    Value::build(rows.len(), 1, |at, _| {
+        let position = (rows[at] + 1) as f64;
+        if is_open { Cell::unsettled(position) } else { format.exact(position) }
+    })
+}
+
+/// The cells in order, each with the greatest noise of all.
+fn sorted(cells: &[Cell], skips_nan: bool) -> Vec<Cell> {
+    let noise = cells.iter().fold(0.0, |noise, cell| cell.noise.max(noise));
+    let kept = cells.iter().filter(|cell| !skips_nan || !cell.value.is_nan() || cell.is_unsettled());
+    let mut sorted: Vec<Cell> = kept.map(|cell| Cell { value: cell.value + 0.0, noise }).collect();
+    sorted.sort_by(comes_before);
+    sorted
+}
+
+fn quantile(sorted: &[Cell], p: Cell, format: Format) -> Cell {
+    let Some(last) = sorted.last() else { return format.exact(f64::NAN) };
+    if last.is_unsettled() || p.noise > 0.0 {
+        return Cell::unsettled(last.value);
+    } else if last.value.is_nan() {
+        return format.exact(f64::NAN);
+    }
+    let position = p.value * (sorted.len() - 1) as f64;
+    let (low, high, share) =
+        (sorted[position as usize].value, sorted[position.ceil() as usize].value, position.fract());
+    if low == high {
+        return format.noisy(low, last.noise);
+    }
+    let rounding = 2.0 * format.epsilon * low.abs().max(high.abs()) + format.tiniest;
+    format.noisy(low * (1.0 - share) + high * share, last.noise + rounding)
+}
+
+fn group_sums(x: &Value, groups: &[Cell], count: usize, format: Format) -> Result<Value> {
+    let mut members = vec![Vec::new(); count];
+    for (row, group) in groups.iter().enumerate().filter(|_| count * x.cols > 0) {
+        let is_whole = group.value.fract() == 0.0 && group.noise == 0.0;
+        let rows = members.get_mut((group.value as usize).wrapping_sub(1)).filter(|_| is_whole);
+        rows.ok_or_else(|| format!("there is no group {}", group.value))?.push(row);
+    }
+    Ok(Value::build(count, x.cols, |group, col| {
+        aggregates::dot(members[group].iter().map(|&row| (x.at(row, col), format.exact(1.0))), format)
+    }))
 }

@@ -7,6 +7,7 @@ mod gradients;
 mod harness;
 mod host;
 mod nvrtc;
+mod primitives;
 mod reference;
 mod regroup;
 mod sparse_calls;

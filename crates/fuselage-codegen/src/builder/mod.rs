@@ -45,6 +45,11 @@ impl<'a> KernelBuilder<'a> {
     /// None for a library's operator, and for a plan whose target is the CPU.
     pub fn new(plan: &'a Plan, operator: &'a Operator) -> Option<Self> {
         let Work::Fused(fused) = &operator.work else { return None };
+        Self::of(plan, fused)
+    }
+
+    /// None for a plan whose target is the CPU.
+    pub fn of(plan: &'a Plan, fused: &'a Fused) -> Option<Self> {
         Some(Self {
             plan,
             fused,

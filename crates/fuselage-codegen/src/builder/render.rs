@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tera::{Context, Tera};
 
 use super::{KernelBuilder, text};
-use crate::launch::{Grid, Items, PiecePass, Recipe};
+use crate::launch::{Grid, Items, Parameter, PiecePass, Recipe};
 use crate::{Kernel, Pass, Resources};
 
 /// As in `reduce.cuh`.
@@ -88,8 +88,25 @@ impl KernelBuilder<'_> {
         }
     }
 
-    pub fn render(self, templates: &Tera, script: &str, config: KernelConfig) -> Result<Kernel, tera::Error> {
+    fn parameter_list(&self) -> String {
         let parameters = self.parameters.iter().map(|(_, c_type, name)| format!("\n        {c_type} {name}"));
+        parameters.collect::<Vec<_>>().join(",")
+    }
+
+    /// Gives a routine's template the variables `parameters`, `once` and `each_row`, and the headers that they need.
+    /// Returns the sources of those parameters.
+    pub fn hand_over(self, context: &mut Context, headers: &mut BTreeSet<&'static str>) -> Vec<Parameter> {
+        let (once, each_row): (Vec<_>, Vec<_>) =
+            self.statements.iter().partition(|line| line.0 == Section::Once);
+        let once = self.reductions.declarations.iter().chain(once.iter().map(|line| &line.1));
+        context.insert("once", &once.collect::<Vec<_>>());
+        context.insert("each_row", &each_row.iter().map(|line| &line.1).collect::<Vec<_>>());
+        context.insert("parameters", &self.parameter_list());
+        headers.extend(&self.headers);
+        self.parameters.into_iter().map(|(parameter, ..)| parameter).collect()
+    }
+
+    pub fn render(self, templates: &Tera, script: &str, config: KernelConfig) -> Result<Kernel, tera::Error> {
         let mut context = Context::new();
         context.insert("script", &script.lines().map(text::comment).collect::<Vec<_>>());
         context.insert("kind", self.fused.template.name());
@@ -98,7 +115,7 @@ impl KernelBuilder<'_> {
         context.insert("headers", &config.headers.iter().chain(&self.headers).collect::<BTreeSet<_>>());
         context.insert("real", text::storage(self.plan.precision.storage()));
         context.insert("name", &self.name());
-        context.insert("parameters", &parameters.collect::<Vec<_>>().join(","));
+        context.insert("parameters", &self.parameter_list());
         context.insert("gathers", &self.reductions.declarations);
         context.insert("finishes", &self.reductions.finishes);
         for (key, number) in

@@ -8,6 +8,7 @@ mod tile;
 
 use fuselage_plan::Template;
 
+pub(crate) use self::cell::write_row_span;
 use self::row::RowConfig;
 use crate::builder::{KernelBuilder, KernelConfig};
 

@@ -1,23 +1,53 @@
-//! The kernels of routines. A routine's source is a few templates in a row, each with entry points that need no
-//! generated statements. Its launches are a [`Sequence`], which follows from the sizes of a call.
+//! The kernels of routines. A routine's source is a few templates in a row, each with some entry points.
+//! Its launches are a [`Sequence`], which follows from the sizes of a call.
 
+mod groups;
 mod scan;
+mod select;
 mod sequence;
+mod sort;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use fuselage_ir::{Routine, Storage};
-use fuselage_plan::{Frame, Limits, Operator, Plan, Work};
+use fuselage_ir::{Routine, Selection, Storage, any_quantile};
+use fuselage_plan::{FaultId, Frame, Limits, Operator, Plan, Work};
 use tera::{Context, Tera};
 
 pub use self::sequence::{Dispatch, Sequence};
+pub use self::sort::Sort;
 use crate::builder::text;
 use crate::launch::Recipe;
 use crate::{Kernel, Pass, Resources};
 
 const FILL_THREADS: u64 = 256;
+/// The most that the parameters of an entry point take, beside those of generated statements.
+const FIXED_PARAMETER_BYTES: u64 = 8 * 18;
+
+/// The type of a sort's keys, or of the whole numbers that a scan adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unsigned {
+    /// 32 bits.
+    U32,
+    /// 64 bits.
+    U64,
+}
+
+impl Unsigned {
+    fn as_wide_as(real: Storage) -> Self {
+        if real.bytes() == 4 { Self::U32 } else { Self::U64 }
+    }
+
+    /// The size of one.
+    pub fn bytes(self) -> u64 {
+        if self == Self::U32 { 4 } else { 8 }
+    }
+
+    fn c_type(self) -> &'static str {
+        if self == Self::U32 { "unsigned" } else { "u64" }
+    }
+}
 
 /// Adds a routine's launches for one call.
 #[derive(Clone)]
@@ -26,7 +56,7 @@ pub(crate) struct Launches(pub Arc<AddLaunches>);
 type AddLaunches = dyn Fn(&Frame, &mut Sequence) + Send + Sync;
 
 impl Launches {
-    fn new(add: impl Fn(&Frame, &mut Sequence) + Send + Sync + 'static) -> Self {
+    pub fn new(add: impl Fn(&Frame, &mut Sequence) + Send + Sync + 'static) -> Self {
         Self(Arc::new(add))
     }
 }
@@ -47,6 +77,8 @@ pub(crate) struct Source {
     headers: BTreeSet<&'static str>,
     passes: Vec<Pass>,
     variables: Context,
+    /// The size of the parameters that generated statements need.
+    parameter_bytes: u64,
 }
 
 /// The source and launches of an operator, if it is a routine that runs as kernels.
@@ -54,6 +86,11 @@ pub(crate) fn write(plan: &Plan, operator: &Operator) -> Option<(Source, Launche
     let Work::Routine(call) = &operator.work else { return None };
     let mut source = Source::new(plan.precision.storage(), plan.target.limits()?);
     let launches = match call.routine {
+        any_quantile!() => select::quantiles(&mut source, plan, call, Selection::of(call.routine)),
+        Routine::Grouping(count) => groups::grouping(&mut source, plan, call, count),
+        Routine::GroupSums => groups::sums(&mut source, plan, call)?,
+        Routine::EntrySums => groups::entry_sums(&mut source, plan, call)?,
+        Routine::Order => sort::order(&mut source, plan, call),
         Routine::Cumsum | Routine::Cumprod | Routine::Cummin | Routine::Cummax => {
             scan::cumulate(&mut source, call)
         }
@@ -61,10 +98,29 @@ pub(crate) fn write(plan: &Plan, operator: &Operator) -> Option<(Source, Launche
     Some((source, launches))
 }
 
+/// The first two arguments of `fl::raise`.
+fn fault_parameters(frame: &Frame, fault: Option<FaultId>) -> [u64; 2] {
+    fault.map_or([0; 2], |fault| [frame.faults.record, frame.fault_number(fault)])
+}
+
 impl Source {
+    /// The entry points of [`Sequence::sort`].
+    pub fn of_sort(key: Unsigned, limits: Limits) -> Self {
+        let mut source = Self::new(Storage::F64, limits);
+        sort::write(&mut source, key, false);
+        source
+    }
+
+    /// The entry points of [`Sequence::exclusive_scan`].
+    pub fn of_scan(cell: Unsigned, limits: Limits) -> Self {
+        let mut source = Self::new(Storage::F64, limits);
+        scan::Scan::write_unsigned(&mut source, cell);
+        source
+    }
+
     fn new(real: Storage, limits: Limits) -> Self {
         let (parts, headers, passes, variables) = Default::default();
-        Self { real, limits, parts, headers, passes, variables }
+        Self { real, limits, parts, headers, passes, variables, parameter_bytes: 0 }
     }
 
     /// Adds a template, and the header that it needs.
@@ -99,8 +155,10 @@ impl Source {
 
     /// Adds the entry point that [`Sequence::filled`] launches.
     fn fill(&mut self) {
-        self.part("fill.cu", "numbers.cuh");
-        self.entry("fuselage_fill", FILL_THREADS, 32, 0);
+        if !self.parts.contains(&"fill.cu") {
+            self.part("fill.cu", "numbers.cuh");
+            self.entry("fuselage_fill", FILL_THREADS, 32, 0);
+        }
     }
 
     fn template(&self) -> &'static str {
@@ -114,7 +172,7 @@ impl Source {
             shared_bytes: max(|pass| pass.shared_bytes),
             threads: max(|pass| pass.threads),
             cluster: 1,
-            parameter_bytes: 0,
+            parameter_bytes: FIXED_PARAMETER_BYTES + self.parameter_bytes,
         }
     }
 

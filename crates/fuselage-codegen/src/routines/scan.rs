@@ -3,7 +3,7 @@
 use fuselage_ir::Routine;
 use fuselage_plan::{RoutineCall, Strided};
 
-use super::{Launches, Sequence, Source};
+use super::{Launches, Sequence, Source, Unsigned};
 
 const THREADS: u64 = 256;
 const REGISTERS: u64 = 40;
@@ -20,6 +20,15 @@ pub(super) struct Scan {
 }
 
 impl Scan {
+    pub fn of_unsigned(cell: Unsigned) -> Self {
+        Self { cell_bytes: cell.bytes(), state_words: 1 }
+    }
+
+    /// Adds the entry points for sums of whole numbers.
+    pub fn write_unsigned(source: &mut Source, cell: Unsigned) {
+        Self::of_unsigned(cell).write(source, &format!("fl::RunningSum<{}, u64>", cell.c_type()));
+    }
+
     /// The rows that a thread adds up.
     fn run(self) -> u64 {
         128 / self.cell_bytes + 1
@@ -58,6 +67,16 @@ impl Scan {
         let places = [from, to].map(|place| [place.address, place.row_stride, place.col_stride]);
         let parameters = [places.as_flattened(), &[rows, cols, width, exclusive.into(), tree]].concat();
         sequence.push("fuselage_scan", tiles * cols.div_ceil(width), &parameters);
+    }
+}
+
+impl Sequence {
+    /// Adds a scan that sets each of `count` numbers at `to` to the sum of those before it at `from`. The two may be the
+    /// same, and no sum may reach 2^63 or leave the type. Its kernel is [`Generator::scan`](crate::Generator::scan) of
+    /// that type; for u32, that of any sort does too.
+    pub fn exclusive_scan(&mut self, cell: Unsigned, [from, to]: [u64; 2], count: u64) {
+        let columns = [from, to].map(|address| Strided { address, row_stride: 1, col_stride: 0 });
+        Scan::of_unsigned(cell).launch(self, columns, (count, 1), true);
     }
 }
 

@@ -1,10 +1,20 @@
 //! The routines. As in fused operators, their tasks follow from the shapes alone, so threads change no bit.
 
+mod groups;
 mod scan;
+mod select;
+mod sort;
 
-use fuselage_ir::Routine;
-use fuselage_plan::{Frame, RoutineCall, View};
+use std::sync::OnceLock;
 
+use fuselage_ir::{Routine, Selection, any_quantile};
+use fuselage_plan::{Frame, Pattern, RoutineCall, View};
+
+use crate::kernels::Kernels;
+use crate::program::Program;
+use crate::sparse::Indices;
+use crate::split::Split;
+use crate::task::Call;
 use crate::workers::Workers;
 use crate::{Block, Error, Real};
 
@@ -26,12 +36,62 @@ impl<T> Matrix<T> {
 /// # Safety
 ///
 /// As for [`crate::Cpu::run`], and `T` is the plan's precision.
-pub(crate) unsafe fn run<T: Real>(call: &RoutineCall, frame: &Frame, workers: &Workers) -> Result<(), Error> {
+pub(crate) unsafe fn run<T: Real>(
+    call: &RoutineCall,
+    cellwise: Option<&Program>,
+    patterns: &[Pattern],
+    frame: &Frame,
+    kernels: &Kernels<T>,
+    workers: &Workers,
+) -> Result<(), Error> {
     let operand = |position: usize| Matrix::<T>::of(&call.operands[position], frame);
     let target = Matrix::<T>::of(&call.target, frame);
     // SAFETY: the caller vouches for the views, and a routine's target overlaps no operand.
     unsafe {
         match call.routine {
+            Routine::Order => sort::order(operand(0), target.cells, workers),
+            any_quantile!() => match Selection::of(call.routine) {
+                Selection { of_columns: true, skips_nan } => {
+                    select::column_medians(operand(0), target.cells, skips_nan, workers)
+                }
+                Selection { skips_nan, .. } => {
+                    let probabilities = call.fault.map(|fault| (operand(1), frame, fault));
+                    select::write_quantiles(operand(0), probabilities, target, skips_nan, workers)
+                }
+            },
+            Routine::Grouping(count) => groups::check(
+                operand(0),
+                frame.count(count),
+                target.cells.start.cast(),
+                (frame, call.fault),
+                workers,
+            ),
+            Routine::GroupSums => {
+                let (program, grouping) = (cellwise.expect("`groupSums` has cellwise work"), operand(0));
+                let split = Split::new(program, grouping.rows, target.cols, None, size_of::<T>());
+                let groups = std::slice::from_raw_parts(grouping.cells.start.cast(), grouping.rows);
+                groups::sums(&Call { program, patterns, frame, kernels, split }, groups, target, workers)
+            }
+            Routine::EntrySums => {
+                let pattern =
+                    frame.buffers[call.operands[0].buffer.0].pattern.expect("entries have a pattern");
+                let (memory, mut groups) = (&frame.patterns[pattern.0], filled(0, operand(1).rows)?);
+                groups::check(
+                    operand(1),
+                    target.rows as u64,
+                    groups.as_mut_ptr(),
+                    (frame, call.fault),
+                    workers,
+                )?;
+                let [starts, columns] =
+                    [memory.starts, memory.columns].map(|at| Indices::new(at, patterns[pattern.0].wide));
+                groups::entry_sums(
+                    (starts, columns, Block::packed(operand(0).cells.start, 1)),
+                    &groups,
+                    target,
+                    workers,
+                )
+            }
             Routine::Cumsum => scan::run::<T, scan::Sum>(operand(0), target.cells, workers),
             Routine::Cumprod => scan::run::<T, scan::Product>(operand(0), target.cells, workers),
             Routine::Cummin => scan::run::<T, scan::Extreme<false>>(operand(0), target.cells, workers),
@@ -50,12 +110,29 @@ fn each(
     workers.each(0..count, |task| interrupt().and_then(|()| work(task)))
 }
 
-/// So many copies of a value, or an error if there is no memory for them.
-fn filled<X: Clone>(value: X, count: usize) -> Result<Vec<X>, Error> {
+/// The result of `work` on each number below `count`.
+fn map<R: Send + Sync>(
+    workers: &Workers,
+    count: usize,
+    work: &(dyn Fn(usize) -> Result<R, Error> + Sync),
+) -> Result<Vec<R>, Error> {
+    let results: Vec<OnceLock<R>> = (0..count).map(|_| OnceLock::new()).collect();
+    each(workers, count, &|task| work(task).map(|result| _ = results[task].set(result)))?;
+    Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
+}
+
+/// Room for so many items, or an error if there is no memory for them.
+fn reserved<X>(count: usize) -> Result<Vec<X>, Error> {
     let (mut items, bytes) = (Vec::new(), count.saturating_mul(size_of::<X>()));
     let refused =
         |_| Error::OutOfMemory(format!("cannot allocate {bytes} bytes of working space on the host"));
     items.try_reserve_exact(count).map_err(refused)?;
+    Ok(items)
+}
+
+/// So many copies of a value, likewise.
+fn filled<X: Clone>(value: X, count: usize) -> Result<Vec<X>, Error> {
+    let mut items = reserved(count)?;
     items.resize(count, value);
     Ok(items)
 }

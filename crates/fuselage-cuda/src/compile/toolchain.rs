@@ -52,6 +52,10 @@ impl Toolchain {
         Self { nvrtc, headers: headers.to_vec(), arch, disk, setting, counters }
     }
 
+    pub(crate) fn arch(&self) -> Arch {
+        self.arch
+    }
+
     pub(crate) fn counters(&self) -> &Counters {
         &self.counters
     }

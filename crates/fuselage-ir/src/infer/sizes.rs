@@ -74,7 +74,7 @@ impl Inference<'_> {
         ))
     }
 
-    fn dimension(&mut self, id: NodeId, role: &str) -> Result<Dim, Error> {
+    pub(super) fn dimension(&mut self, id: NodeId, role: &str) -> Result<Dim, Error> {
         if let Some(dim) = self.count_read_by(id) {
             return Ok(dim);
         }

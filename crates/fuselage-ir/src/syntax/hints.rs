@@ -48,7 +48,10 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("eye identity", "write `diag(matrix(1, n, 1))`"),
     ("trace", "write `sum(diag(x))`"),
     ("c", "`cbind(1, 2, 3)` makes a row"),
-    ("median colMedians rowMedians quantile sort order", "a script cannot sort"),
+    ("rowMedians", "write `t(colMedians(t(x)))`"),
+    ("sort", "`order(x)` sorts the rows by their first column"),
+    ("argsort", "write `order(x, index.return=TRUE)`"),
+    ("aggregate rowsum bincount", "`groupSums(x, g, k)` sums the rows of each of the groups 1 to `k`"),
     ("acot cor cot coth col colMads rowMads mad map mid mix lag prob sec sem set sub svm tab val xnor", NONE),
 ];
 const NONE: &str = "the language has no such function";

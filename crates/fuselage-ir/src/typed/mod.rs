@@ -123,6 +123,7 @@ impl TypedGraph {
             let (args, immediate) = match node.op {
                 Op::Nrow => (Vec::new(), Immediate::Size(typed[args[0]].shape.rows)),
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
+                Op::Routine(crate::Routine::GroupSums) => (args[..2].to_vec(), Immediate::None),
                 Op::Routine(_) => (args, Immediate::None),
                 Op::Grad | Op::Detach | Op::Variable => (args, Immediate::None),
                 Op::Philox => (args[2..].to_vec(), Immediate::None),

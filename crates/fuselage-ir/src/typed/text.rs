@@ -96,6 +96,9 @@ impl TypedGraph {
                         text.push_str(", ...");
                     }
                 }
+                if op == Op::Routine(crate::Routine::GroupSums) {
+                    text.push_str(&format!(", {}", self.size_text(node.shape.rows)));
+                }
                 if matches!(op, Op::Fill | Op::Reshape) {
                     let (rows, cols) = (self.size_text(node.shape.rows), self.size_text(node.shape.cols));
                     text.push_str(&format!(", {rows}, {cols}"));

@@ -423,7 +423,11 @@ impl<'a> Sizes<'a> {
     /// The bytes that the operator's work would move if each step read its operands and wrote its result.
     pub fn unfused_bytes(&self, operator: &Operator) -> f64 {
         let fused_bytes = self.cost(operator).moved_bytes();
-        let Work::Fused(fused) = &operator.work else { return fused_bytes };
+        let (Work::Fused(fused) | Work::Routine(crate::RoutineCall { cellwise: Some(fused), .. })) =
+            &operator.work
+        else {
+            return fused_bytes;
+        };
         let cell_bytes = self.plan.precision.storage().bytes() as f64;
         let size = |id: StepId| match fused.steps[id.0].op {
             StepOp::Literal(_) | StepOp::ScalarArg(_) | StepOp::DimSize(_) => 0.0,

@@ -33,10 +33,13 @@ pub(crate) fn assemble(
         }
 
         let work = match group.sole_result(exprs) {
-            Some(id) if let Kind::Routine(routine) = exprs[id].kind => {
-                let operands = exprs[id].args.iter().map(|&arg| places.view(arg)).collect();
-                Work::Routine(RoutineCall { routine, operands, target: places.view(id) })
-            }
+            Some(id) if let Kind::Routine(routine) = exprs[id].kind => Work::Routine(RoutineCall {
+                routine,
+                operands: exprs[id].loaded_args().iter().map(|&arg| places.view(arg)).collect(),
+                cellwise: (!exprs[id].fused_args().is_empty()).then(|| fuse(group, exprs, places, false)),
+                fault: exprs.routine_faults.get(&id).copied(),
+                target: places.view(id),
+            }),
             Some(id) => {
                 let [left, right, target] =
                     [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
@@ -300,6 +303,7 @@ impl Writer<'_> {
                 Kind::TileSums(form) => {
                     SinkKind::TileSums { step: step(0), side: self.places.view(self.exprs[id].args[1]), form }
                 }
+                Kind::Routine(_) => SinkKind::Store(step(0)),
                 Kind::ExpSums => SinkKind::ExpSums(step(0)),
                 Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
                 Kind::OuterAccumulate => SinkKind::OuterAccumulate(step(0), step(1)),

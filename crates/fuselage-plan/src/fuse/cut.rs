@@ -20,6 +20,7 @@ pub(crate) enum Cut {
     ByLibrary,
     ByRoutine,
     RoutineOperand,
+    BeforeRoutine,
     WideConcat,
     InParts,
     BeforeOverwrite,
@@ -51,6 +52,7 @@ impl Cut {
             Self::AfterLastRow => "it is complete only after the last row",
             Self::ByLibrary => "both sides of the product are wide, so a library computes it",
             Self::ByRoutine => "a routine computes it",
+            Self::BeforeRoutine => "it needs whole rows, and a routine takes only cellwise work with it",
             Self::RoutineOperand => "a routine reads it",
             Self::WideConcat => "it is a wide cbind, which is written part by part",
             Self::InParts => "it is written part by part",
@@ -110,6 +112,8 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
     let mut meets_long_row = vec![false; exprs.len()];
     // Whether a value flows into a Tile operator.
     let mut meets_tiles = vec![false; exprs.len()];
+    // The same for the cellwise work that a routine takes with it.
+    let mut meets_routine = vec![false; exprs.len()];
     let is_long = |id: ExprId| !limits::row_fits(exprs[id].shape.cols, exprs.precision());
     for id in exprs.ids().rev() {
         if !needed[id.index()] {
@@ -130,6 +134,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
             cuts.store(id, exprs, Cut::AnotherPass);
         }
         cut_around_tiles(id, exprs, &mut cuts, &mut meets_tiles);
+        cut_before_routine(id, exprs, &mut cuts, &mut meets_routine);
         if let Some(why) = never_fused(exprs[id].kind) {
             cuts.store(id, exprs, why);
         }
@@ -143,7 +148,7 @@ pub(crate) fn cut(exprs: &Exprs, bindings: &[OutputBinding]) -> Cuts {
             super::in_place::cut_before_overwrite(id, exprs, &mut cuts);
         }
         if !exprs[id].kind.has_parts() && !exprs[id].fused_args().is_empty() {
-            fit(id, exprs, &mut cuts, meets_tiles[id.index()]);
+            fit(id, exprs, &mut cuts, meets_tiles[id.index()] || meets_routine[id.index()]);
         }
     }
     Cuts { needed, ..cuts }
@@ -166,6 +171,18 @@ fn cut_around_tiles(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_tiles: &mu
             meets_tiles[arg.index()] = exprs[arg].kind.is_cellwise();
             if exprs[arg].kind.is_fusable() && !exprs[arg].kind.is_cellwise() {
                 cuts.store(arg, exprs, Cut::BeforeTiles);
+            }
+        }
+    }
+}
+
+fn cut_before_routine(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_routine: &mut [bool]) {
+    let is_fused = meets_routine[id.index()] && cuts.stored[id.index()].is_none();
+    if is_fused || matches!(exprs[id].kind, Kind::Routine(_)) {
+        for &arg in exprs[id].fused_args() {
+            meets_routine[arg.index()] = true;
+            if exprs[arg].kind.is_fusable() && !exprs[arg].kind.is_cellwise() {
+                cuts.store(arg, exprs, Cut::BeforeRoutine);
             }
         }
     }

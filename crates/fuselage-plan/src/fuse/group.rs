@@ -163,7 +163,7 @@ impl Grouping<'_> {
         for id in addition.body.computed.iter().chain(&addition.body.loaded) {
             self.users[id.index()].push(chosen);
         }
-        for id in addition.body.computed.iter().filter(|&&id| exprs[id].shape.rows == rows) {
+        for id in addition.body.computed.iter().filter(|&&id| exprs[id].shape.rows == rows && !is_alone) {
             self.home[id.index()].get_or_insert(chosen);
         }
         if let Destination::Value(id) | Destination::Part(id, ..) = target {

@@ -107,7 +107,7 @@ impl Outcome {
     pub fn operands<'a>(&'a self, exprs: &'a Exprs) -> &'a [ExprId] {
         match self {
             Self::Store(id) => std::slice::from_ref(id),
-            Self::Reduction(id) if exprs[*id].kind.is_tile_sink() => exprs[*id].fused_args(),
+            Self::Reduction(id) if !exprs[*id].fused_args().is_empty() => exprs[*id].fused_args(),
             Self::Reduction(id) => &exprs[*id].args,
         }
     }
@@ -115,7 +115,7 @@ impl Outcome {
     /// The expressions that it reads from memory besides.
     pub fn sides<'a>(self, exprs: &'a Exprs) -> &'a [ExprId] {
         match self {
-            Self::Reduction(id) if exprs[id].kind.is_tile_sink() => exprs[id].loaded_args(),
+            Self::Reduction(id) if !exprs[id].fused_args().is_empty() => exprs[id].loaded_args(),
             _ => &[],
         }
     }

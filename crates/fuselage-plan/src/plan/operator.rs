@@ -1,8 +1,8 @@
 //! The operators of a plan: what each back end has to run.
 
-use fuselage_ir::{Agg, Dim, Func, InputId, Routine};
+use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape};
 
-use crate::{Draw, Entries, EntryId, EntryOp, Side, SparseView, Take, View};
+use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseView, Take, View};
 
 /// One pass over memory.
 #[derive(Clone, Debug)]
@@ -62,13 +62,18 @@ impl Template {
 
 /// `target = routine(operands)`.
 ///
-/// All views are dense, have the plan's precision and may have any strides. `target` overlaps no operand, and no count is 0.
+/// All views but the entries of `EntrySums` are dense. They have the plan's precision and may have any strides. `target` overlaps no operand, and no count is 0.
 #[derive(Clone, Debug)]
 pub struct RoutineCall {
     /// The algorithm.
     pub routine: Routine,
     /// The operands whose cells it reads.
     pub operands: Vec<View>,
+    /// Cellwise work that gives one more operand, which the routine computes as it goes. The work's one sink is a `Store`
+    /// that names the step. Its target is the routine's, and it is not written as such.
+    pub cellwise: Option<Fused>,
+    /// What it raises if it finds an operand unfit.
+    pub fault: Option<FaultId>,
     /// The result.
     pub target: View,
 }
@@ -271,6 +276,18 @@ impl SinkKind {
 }
 
 impl Fused {
+    fn reads(&self) -> impl Iterator<Item = View> {
+        (self.steps.iter())
+            .filter_map(|step| if let StepOp::Load(view) = step.op { Some(view) } else { None })
+            .chain(self.fetches())
+            .chain(self.sparse_reads.iter().copied())
+    }
+
+    /// Its rows, and the width of its widest step.
+    pub fn shape(&self) -> Shape {
+        Shape { rows: self.rows, cols: self.width() }
+    }
+
     /// The dense views that it reads other than one row at a time.
     pub(crate) fn fetches(&self) -> impl Iterator<Item = View> {
         let sides = self.steps.iter().flat_map(|step| {
@@ -363,13 +380,11 @@ impl Operator {
     /// The views that it reads. Of a sparse buffer, that is the whole.
     pub fn reads(&self) -> Vec<View> {
         match &self.work {
-            Work::Fused(fused) => (fused.steps.iter())
-                .filter_map(|step| if let StepOp::Load(view) = step.op { Some(view) } else { None })
-                .chain(fused.fetches())
-                .chain(fused.sparse_reads.iter().copied())
-                .collect(),
+            Work::Fused(fused) => fused.reads().collect(),
             Work::Gemm(product) => vec![product.left, product.right],
-            Work::Routine(call) => call.operands.clone(),
+            Work::Routine(call) => {
+                call.cellwise.iter().flat_map(Fused::reads).chain(call.operands.iter().copied()).collect()
+            }
         }
     }
 

@@ -159,9 +159,9 @@ impl Expr {
         use Kind::*;
         match self.kind {
             View(_) | Gemm | Lookup(_) | Gather | Sddmm | TileMatMul { .. } => 0,
-            Routine(_) => 0,
             Take(_) | Random { .. } => 0,
             Stack | Replace(_) => self.args.len(),
+            Routine(routine) => usize::from(routine == fuselage_ir::Routine::GroupSums),
             RowMatMul | Spmm(_) | TileSums { .. } => 1,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
             Map(_)
@@ -201,6 +201,8 @@ pub(crate) struct Exprs<'a> {
     pub formulas: Vec<Formula>,
     pub positions: Vec<Position>,
     pub draws: Vec<Draw>,
+    /// The fault that each routine may raise.
+    pub routine_faults: HashMap<ExprId, FaultId>,
     /// Whether cellwise work on a column and a row is tiled, once that has come up.
     pub tiles_outer_work: Option<bool>,
     /// Whether rows that fit one tile are aggregated within it, once that has come up.
@@ -226,6 +228,7 @@ impl<'a> Exprs<'a> {
             formulas: Vec::new(),
             positions: Vec::new(),
             draws: Vec::new(),
+            routine_faults: HashMap::new(),
             tiles_outer_work: None,
             reduces_in_tiles: None,
         }

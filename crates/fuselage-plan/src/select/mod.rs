@@ -217,7 +217,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
         Op::Aggregate(agg, axis) => {
             exprs.sparse_aggregate(agg, axis, args[0]).unwrap_or_else(|| exprs.aggregate(agg, axis, args[0]))
         }
-        Op::Routine(routine) => exprs.routine(routine, args, shape),
+        Op::Routine(routine) => exprs.routine(routine, args, node),
         Op::MatMul => exprs.product(args[0], args[1]),
         Op::Transpose => exprs.transpose(args[0]),
         Op::Cbind => exprs.cbind(args, shape),

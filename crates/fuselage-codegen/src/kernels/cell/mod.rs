@@ -105,6 +105,14 @@ fn pack_text(pack: u64, run: u64) -> String {
     }
 }
 
+/// Writes the steps for the `span` that starts at column `first` of `row`, and gives the value that the one sink reads.
+pub(crate) fn write_row_span(builder: &mut KernelBuilder, run: u64) -> Value {
+    let fused = builder.fused;
+    let mut writer = Writer { builder, sweep: Sweep::Across, run, values: Vec::new(), tiles: Vec::new() };
+    (0..fused.steps.len()).for_each(|index| writer.step(StepId(index)));
+    writer.values.swap_remove(fused.sinks[0].kind.steps().next().expect("a sink reads a step").0)
+}
+
 impl Writer<'_, '_> {
     /// The address of the span's first cell in an operand, the distance between its cells, and how many of them
     /// one instruction moves.

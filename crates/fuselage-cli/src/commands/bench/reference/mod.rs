@@ -87,7 +87,7 @@ impl<'a> Reference<'a> {
             this.whole[id] = match (node.op, &node.args[..]) {
                 (Op::Transpose, &[operand]) if read[id] => Some(this.transpose(operand)?),
                 (Op::Transpose, _) => None,
-                (Op::Routine(routine), operands) => Some(this.routine(routine, operands)?),
+                (Op::Routine(routine), operands) => Some(this.routine(NodeId(id), routine, operands)?),
                 (Op::Aggregate(agg, axis @ (Axis::All | Axis::Columns)), &[operand]) => {
                     Some(this.aggregate(agg, axis, operand)?)
                 }
