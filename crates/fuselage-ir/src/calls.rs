@@ -10,6 +10,7 @@ use crate::{Func, NodeId, Op, Span};
 /// arguments in this order, with a literal for each default, flag and word.
 const SIGNATURES: &[(&str, &str)] = &[
     ("log", "x, base?"),
+    ("atan2", "y, x"),
     ("ifelse", "test, yes, no"),
     ("replace", "target, pattern, replacement"),
     ("matrix", "value, rows, cols, byrow=TRUE"),
@@ -121,11 +122,8 @@ impl Callee {
 
     /// The least and the greatest number of operands of the operations with this name.
     fn arity(&self) -> (usize, usize) {
-        match self.name {
-            "min" | "max" => (1, usize::MAX),
-            _ => (self.overloads.iter().map(|op| op.arity()))
-                .fold((usize::MAX, 0), |(min, max), (low, high)| (min.min(low), max.max(high))),
-        }
+        let arities = self.overloads.iter().map(|op| op.arity());
+        arities.fold((usize::MAX, 0), |(min, max), (low, high)| (min.min(low), max.max(high)))
     }
 }
 
@@ -185,12 +183,6 @@ impl<'a> Call<'a> {
         check_arity(self.name, self.callee.arity(), args.len())?;
         let exact =
             self.callee.overloads.iter().find(|op| (op.arity().0..=op.arity().1).contains(&args.len()));
-        Ok(match exact {
-            Some(&op) => self.push(op, args),
-            None => {
-                let pairwise = if self.name == "min" { Func::Min } else { Func::Max };
-                args[1..].iter().fold(args[0], |so_far, &next| self.map(pairwise, &[so_far, next]))
-            }
-        })
+        Ok(self.push(*exact.expect("the overloads leave no gap between their arities"), args))
     }
 }

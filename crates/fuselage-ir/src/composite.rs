@@ -1,7 +1,7 @@
 //! Functions that stand for a few other operations. A call adds those, so no graph holds the function itself.
 
 use crate::calls::Call;
-use crate::{Agg, Axis, Func, NodeId, Op, index, ordering};
+use crate::{Agg, Axis, Func, NodeId, Op, index, ordering, statistics};
 
 /// Functions that share their parameters and the way in which they are built. One that has the spelling of an
 /// operation takes its calls, and can so add options to it.
@@ -55,6 +55,39 @@ const COMPOSITES: &[Composite] = &[
         signature: "x, *, na.rm=FALSE",
         build: ordering::quantile,
     },
+    Composite {
+        spellings: "sum rowSums colSums prod rowProds colProds mean rowMeans colMeans var rowVars colVars rowMins colMins \
+                    rowMaxs colMaxs",
+        stored_names: "",
+        signature: "x, *, na.rm=FALSE",
+        build: statistics::aggregate,
+    },
+    Composite {
+        spellings: "sd rowSds colSds",
+        stored_names: "full_sd row_sd col_sd",
+        signature: "x, *, na.rm=FALSE",
+        build: statistics::deviation,
+    },
+    Composite {
+        spellings: "min max pmin pmax",
+        stored_names: "",
+        signature: "..., na.rm=FALSE",
+        build: statistics::extreme,
+    },
+    Composite { spellings: "crossprod", stored_names: "crossprod", signature: "x, y?", build: cross_product },
+    Composite { spellings: "length", stored_names: "length", signature: "x", build: length },
+    Composite {
+        spellings: "as.matrix",
+        stored_names: "as_matrix",
+        signature: "x",
+        build: |call| Ok(call.value("x")),
+    },
+    Composite {
+        spellings: "is.na",
+        stored_names: "is_na",
+        signature: "x",
+        build: |call| Ok(call.map(Func::IsNan, call.values("x"))),
+    },
 ];
 
 impl Composite {
@@ -65,6 +98,17 @@ impl Composite {
             row.spellings.split_whitespace().map(move |spelling| (spelling, stored_names.next(), row))
         })
     }
+}
+
+fn cross_product(call: &mut Call) -> Result<NodeId, String> {
+    let (x, y) = (call.value("x"), call.optional("y"));
+    let flipped = call.push(Op::Transpose, &[x]);
+    Ok(call.push(Op::MatMul, &[flipped, y.unwrap_or(x)]))
+}
+
+fn length(call: &mut Call) -> Result<NodeId, String> {
+    let counts = [Op::Nrow, Op::Ncol].map(|op| call.push(op, call.values("x")));
+    Ok(call.map(Func::Mul, &counts))
 }
 
 fn grad(call: &mut Call) -> Result<NodeId, String> {

@@ -80,6 +80,7 @@ functions! {
     Xor      "xor"       Call   "xor"     3  "real(($0 != 0) != ($1 != 0))" |a, b| f64::from((a != 0.0) != (b != 0.0));
     IfElse   "ifelse"    Call   "ifelse"  2  "$0 != 0 ? $1 : $2"        |test, yes, no| if test != 0.0 { yes } else { no };
     IsNan    "is_nan"    Call   "is.nan"  2  "real($0 != $0)"           |a| f64::from(a.is_nan());
+    IsFinite "is_finite" Call   "is.finite" 2 "real($0 - $0 == 0)"      |a| f64::from(a.is_finite());
     Abs      "abs"       Call   "abs"     1  "fabs($0)"                 |a| a.abs();
     Sign     "sign"      Call   "sign"    4  "fl::sign($0)"             |a| if a == 0.0 { a } else { a.signum() };
     Sqrt     "sqrt"      Call   "sqrt"    10 "sqrt($0)"                 |a| a.sqrt();
@@ -87,12 +88,17 @@ functions! {
     Expm1    "expm1"     Call   "expm1"   30 "expm1($0)"                |a| a.exp_m1();
     Log      "log"       Call   "log"     30 "log($0)"                  |a| a.ln();
     Log1p    "log1p"     Call   "log1p"   40 "log1p($0)"                |a| a.ln_1p();
+    Log2     "log2"      Call   "log2"    30 "log2($0)"                 |a| a.log2();
+    Log10    "log10"     Call   "log10"   30 "log10($0)"                |a| a.log10();
+    Erf      "erf"       Call   "erf"     50 "erf($0)"                  |a| libm::erf(a);
+    Lgamma   "lgamma"    Call   "lgamma"  200 "lgamma($0)"              |a| libm::lgamma(a);
     Sin      "sin"       Call   "sin"     90 "sin($0)"                  |a| a.sin();
     Cos      "cos"       Call   "cos"     90 "cos($0)"                  |a| a.cos();
     Tan      "tan"       Call   "tan"     90 "tan($0)"                  |a| a.tan();
     Asin     "asin"      Call   "asin"    40 "asin($0)"                 |a| a.asin();
     Acos     "acos"      Call   "acos"    40 "acos($0)"                 |a| a.acos();
     Atan     "atan"      Call   "atan"    40 "atan($0)"                 |a| a.atan();
+    Atan2    "atan2"     Call   "atan2"   70 "atan2($0, $1)"            |y, x| y.atan2(x);
     Sinh     "sinh"      Call   "sinh"    40 "sinh($0)"                 |a| a.sinh();
     Cosh     "cosh"      Call   "cosh"    30 "cosh($0)"                 |a| a.cosh();
     Tanh     "tanh"      Call   "tanh"    30 "tanh($0)"                 |a| a.tanh();

@@ -127,6 +127,10 @@ operations! {
     Columns   "columns"   "["      (3, 3);
     /// `sqDist(x, y)`: the squared distance of each row of `x` to each row of `y`. A typed graph has its steps instead.
     SqDist    "sq_dist"   "sqDist" (2, 2);
+    /// `trace(x)`, for a square `x`. Planning sees `sum(diag(x))` instead.
+    Trace     "trace"     "trace"  (1, 1);
+    /// `as.scalar(x)`: `x`, which must be 1 x 1. Planning sees `x` instead.
+    AsScalar  "as_scalar" "as.scalar" (1, 1);
     /// `grad(y, x)`: the derivative of the scalar `y` by the variable `x`. Planning sees its steps instead.
     Grad      "grad"      "grad"   (2, 2);
     /// `detach(x)`: `x`, with no derivative. Planning sees `x` instead.

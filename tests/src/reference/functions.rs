@@ -41,10 +41,12 @@ fn own_noise(func: Func, [a, b, _]: [Cell; 3], result: f64, format: Format) -> f
     let library = LIBRARY_ULPS * (format.epsilon * result.abs() + format.tiniest);
     match func {
         Min | Max if a.value == b.value && a.value.to_bits() != b.value.to_bits() => format.tiniest,
+        // Its terms cancel near its zeros, here and in the libraries.
+        Lgamma if result.is_finite() => 2.0 * library + 64.0 * format.epsilon,
         _ if result == 0.0 => 0.0,
         // The exponential inside overflows before the result underflows.
         Sigmoid => library + format.least_normal,
-        LogBase | Softplus => 2.0 * library,
+        LogBase | Softplus | Log2 | Log10 | Erf | Atan2 => 2.0 * library,
         Pow | Exp | Expm1 | Log | Log1p | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh => {
             library
         }
@@ -69,6 +71,8 @@ fn straddles_jump(func: Func, [a, b, _]: [Cell; 3]) -> bool {
         Not | IfElse => near(a, 0.0),
         Pow => near(a, 0.0) && b.value <= 0.0,
         Div => near(b, 0.0),
+        Atan2 => near(a, 0.0) && b.value <= b.noise || near(b, 0.0) && a.value.abs() <= a.noise,
+        Lgamma => near(a, a.value.round().min(0.0)),
         LogBase => near(b, 1.0),
         Tan => a.noise > 0.0 && a.value.cos().abs() <= a.noise,
         Mod | IntDiv if a.noise + b.noise > 0.0 => {
@@ -114,6 +118,12 @@ fn evaluate(func: Func, [a, b, c]: [f64; 3]) -> f64 {
         Func::Expm1 => a.exp_m1(),
         Func::Log => a.ln(),
         Func::Log1p => a.ln_1p(),
+        Func::Log2 => a.ln() / std::f64::consts::LN_2,
+        Func::Log10 => a.ln() / std::f64::consts::LN_10,
+        Func::Erf => error_function(a),
+        Func::Lgamma => log_gamma(a),
+        Func::Atan2 => a.atan2(b),
+        Func::IsFinite => number(a.abs() < f64::INFINITY),
         Func::Sin => a.sin(),
         Func::Cos => a.cos(),
         Func::Tan => a.tan(),
@@ -157,5 +167,34 @@ fn divide_floored(a: f64, b: f64) -> (f64, f64) {
         (truncated - 1.0, rest + b)
     } else {
         (truncated, rest.copysign(b))
+    }
+}
+
+/// By the series 2 x exp(-x^2) / sqrt(pi) * sum((2 x^2)^n / (1 * 3 * ... * (2 n + 1))), whose terms are all positive.
+fn error_function(x: f64) -> f64 {
+    if x.abs() > 6.0 {
+        return x.signum();
+    }
+    let series = (1..200).rev().fold(1.0, |rest, n| 1.0 + rest * 2.0 * x * x / f64::from(2 * n + 1));
+    x * (std::f64::consts::FRAC_2_SQRT_PI * (-x * x).exp() * series)
+}
+
+/// By Stirling's series from 12 on, by the recurrence below that, and by reflection for negative arguments.
+fn log_gamma(x: f64) -> f64 {
+    use std::f64::consts::{PI, TAU};
+    if x.is_infinite() || x <= 0.0 && x.fract() == 0.0 {
+        f64::INFINITY
+    } else if x == 1.0 || x == 2.0 {
+        0.0
+    } else if x.abs() < 1e-20 {
+        -x.abs().ln()
+    } else if x < 0.0 {
+        (PI / (PI * (x - x.round())).sin().abs()).ln() - log_gamma(1.0 - x)
+    } else if x < 12.0 {
+        log_gamma(x + 12.0) - (0..12).map(|step| x + f64::from(step)).product::<f64>().ln()
+    } else {
+        let terms = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0, -691.0 / 360_360.0];
+        let series = terms.iter().rev().fold(0.0, |rest, term| term + rest / (x * x)) / x;
+        (x - 0.5) * (x.ln() - 1.0) + (TAU.ln() - 1.0) / 2.0 + series
     }
 }

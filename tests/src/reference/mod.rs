@@ -11,7 +11,7 @@ mod routines;
 mod sparsity;
 mod tangents;
 
-use fuselage_ir::{Axis, Func, Graph, Op, Precision};
+use fuselage_ir::{Agg, Axis, Func, Graph, Op, Precision};
 
 pub use cell::{Cell, Format};
 
@@ -158,6 +158,12 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
         (Op::Diag, [x]) if x.cols == 1 => {
             Value::build(x.rows, x.rows, |row, col| if row == col { x.at(row, 0) } else { Cell::ZERO })
         }
+        (Op::AsScalar, [x]) => Value::scalar(x.only_cell()?),
+        (Op::Trace, [x]) if x.rows == x.cols => Value::scalar(aggregates::apply(
+            Agg::Sum,
+            &Vec::from_iter((0..x.rows).map(|at| x.at(at, at))),
+            format,
+        )),
         (Op::Dense | Op::Detach | Op::Variable, [x]) => (*x).clone(),
         (Op::Fill, [value, rows, cols, ..]) if value.cells.len() == 1 => {
             Value::build(rows.count()?, cols.count()?, |_, _| value.cells[0])

@@ -19,7 +19,7 @@ pub enum Kind {
 pub fn kind(op: Op, args: &[&Value], format: Format) -> Kind {
     let sparse = match (op, args) {
         (Op::Literal(_), _) => return Kind::Literal,
-        (Op::Detach | Op::Variable, [x]) => return x.kind,
+        (Op::Detach | Op::Variable | Op::AsScalar, [x]) => return x.kind,
         (Op::Map(Func::Mul | Func::Chain), [a, b]) => a.is_sparse() || b.is_sparse(),
         (Op::Map(Func::Div) | Op::Transpose | Op::Columns, [first, ..]) => first.is_sparse(),
         (Op::Map(Func::Add | Func::Sub) | Op::Cbind, _) => args.iter().all(|arg| arg.is_sparse()),

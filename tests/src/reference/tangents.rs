@@ -35,7 +35,7 @@ fn linear_operands(op: Op) -> Option<usize> {
     match op {
         Op::Transpose | Op::Dense | Op::Variable | Op::Diag | Op::Fill | Op::Columns => Some(1),
         Op::Aggregate(Agg::Sum | Agg::Mean, _) => Some(1),
-        Op::Rows | Op::Gather | Op::Rev => Some(1),
+        Op::Rows | Op::Gather | Op::Rev | Op::AsScalar | Op::Trace => Some(1),
         Op::Replace => Some(2),
         Op::Philox => Some(0),
         Op::Cbind | Op::Rbind => Some(usize::MAX),
@@ -133,7 +133,7 @@ impl Trace {
         let mut terms = Vec::new();
         match rule {
             Rule::Op(Op::Map(func @ (Func::Min | Func::Max))) => terms = self.extreme(func, id, tangents),
-            Rule::Op(Op::Map(func)) => {
+            Rule::Op(Op::Map(func)) if func != Func::Lgamma => {
                 for (position, tangent) in args.iter().map(|&arg| tangents[arg]).enumerate() {
                     let slope = tangent.and_then(|_| self.slope(func, position, &args, id));
                     terms.extend(
@@ -208,6 +208,11 @@ impl Trace {
             (Log1p, _) => "(a + 1) ^ -1",
             (LogBase, 0) => "1 / (a * log(b))",
             (LogBase, _) => "-log(a) / log(b) ^ 2 / b",
+            (Log2, _) => "1 / (a * log(2))",
+            (Log10, _) => "1 / (a * log(10))",
+            (Erf, _) => "exp(-a ^ 2) / sqrt(atan(1))",
+            (Atan2, 0) => "chain(b, 1 / (a ^ 2 + b ^ 2))",
+            (Atan2, _) => "chain(-a, 1 / (a ^ 2 + b ^ 2))",
             (Sin, _) => "cos(a)",
             (Cos, _) => "-sin(a)",
             (Tan, _) => "cos(a) ^ -2",
@@ -222,8 +227,8 @@ impl Trace {
             (Replace, 0) => "!(a == b | is.nan(a) & is.nan(b))",
             (Replace, 2) => "a == b | is.nan(a) & is.nan(b)",
             (IfElse | Replace | IntDiv | Sign | Floor | Ceil | Trunc | Round | BitAnd, _) => return None,
-            (Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan, _) => return None,
-            (Min | Max, _) => unreachable!("extremes have their own rule"),
+            (Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite, _) => return None,
+            (Min | Max | Lgamma, _) => unreachable!("{func:?} has a rule of its own"),
         };
         let (formula, mut ids) = (fuselage_ir::Graph::parse(formula).expect("a formula"), Vec::new());
         for node in formula.nodes() {

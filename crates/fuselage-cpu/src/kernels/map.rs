@@ -179,6 +179,7 @@ vector_functions! {
     Not     |a| truth(a.eq(V::of(0.0)));
     IfElse  |test, yes, no| V::select(test.ne(V::of(0.0)), yes, no);
     IsNan   |a| truth(a.ne(a));
+    IsFinite |a| truth(abs(a).lt(V::of(f64::INFINITY)));
     Abs     |a| abs(a);
     Sign    |a| V::select(V::of(0.0).lt(abs(a)), a.and(V::of(-0.0)).xor(V::of(1.0)), a);
     Sqrt    |a| a.sqrt();

@@ -21,12 +21,14 @@ mod tape;
 
 use self::adjoint::Adjoint;
 use self::tape::{Tape, Term};
-use crate::{Argument, Error, ErrorKind, Func, Graph, InputId, MAX_NODES, NodeId, Op, Shape, TypedGraph};
+use crate::{
+    Agg, Argument, Axis, Error, ErrorKind, Func, Graph, InputId, MAX_NODES, NodeId, Op, Shape, TypedGraph,
+};
 
 /// The most nodes of a graph with its derivatives. Each level of `grad` within `grad` multiplies their number.
 const MAX_DERIVED_NODES: usize = 10 * MAX_NODES;
 
-/// A graph in which no `grad`, `detach` or `variable` is left.
+/// A graph in which no `grad`, `detach` or `variable` is left, nor `as.scalar` or `trace`, which only add a check of a shape.
 #[derive(Clone, Debug)]
 pub struct Differentiated {
     /// It has the inputs and outputs of the written graph, and all of its other nodes, even those that no output needs
@@ -46,7 +48,11 @@ impl Graph {
         arguments: &[Argument],
         is_sparse: &dyn Fn(InputId) -> bool,
     ) -> Result<Option<Differentiated>, Error> {
-        if !self.nodes.iter().any(|node| matches!(node.op, Op::Grad | Op::Detach | Op::Variable)) {
+        if !self
+            .nodes
+            .iter()
+            .any(|node| matches!(node.op, Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace))
+        {
             return Ok(None);
         }
         let (typed, types) = TypedGraph::as_written(self, arguments, is_sparse)?;
@@ -65,6 +71,8 @@ impl Graph {
                     let message = format!("`grad` cannot pass through `{}`", node.op().spelling());
                     fault(ErrorKind::Script, message, node.origin())
                 })?,
+                Op::AsScalar => args[0],
+                Op::Trace => tape.apply(Op::Diag, &args).aggregate(Agg::Sum, Axis::All),
                 op => tape.written(op, &args, types[index]),
             });
             if tape.len() > MAX_DERIVED_NODES {

@@ -12,7 +12,7 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
     let args = y.args();
     match y.op() {
         Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Detach => {}
-        Op::Grad => unreachable!("a tape has its steps instead"),
+        Op::Grad | Op::AsScalar | Op::Trace => unreachable!("a tape has its steps instead"),
         Op::Variable | Op::Dense => to.send(args[0], || g),
         Op::Map(Func::IfElse) if shift::guards_infinite_peak(y) => to.send(args[2], || g),
         Op::Map(Func::Min | Func::Max) if args[0].op() == y.op() => extreme_of_several(y, g, to),

@@ -1,5 +1,7 @@
 //! The derivative of each cellwise function and of each aggregate, as a list of factors.
 
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
+
 use super::tape::Term;
 use crate::{Agg, Axis, Func, Op};
 
@@ -30,6 +32,12 @@ pub(super) fn of_function(func: Func, y: Term, position: usize) -> Option<Vec<Te
         Log1p => vec![1.0 / (1.0 + a)],
         LogBase if first => vec![1.0 / a, 1.0 / b.map(Log)],
         LogBase => vec![number(-1.0), y, 1.0 / (b * b.map(Log))],
+        Log2 => vec![number(LOG2_E), 1.0 / a],
+        Log10 => vec![number(LOG10_E), 1.0 / a],
+        Erf => vec![number(FRAC_2_SQRT_PI), (a * a).map(Neg).map(Exp)],
+        Lgamma => vec![digamma(a)],
+        Atan2 if first => vec![b, 1.0 / (a * a + b * b)],
+        Atan2 => vec![number(-1.0), a, 1.0 / (a * a + b * b)],
         Sin => vec![a.map(Cos)],
         Cos => vec![number(-1.0), a.map(Sin)],
         Tan => vec![1.0 + y * y],
@@ -54,15 +62,32 @@ pub(super) fn of_function(func: Func, y: Term, position: usize) -> Option<Vec<Te
             };
             vec![if first { matches.map(Not) } else { matches }]
         }
-        Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan => return None,
+        Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite => return None,
         IntDiv | Sign | Floor | Ceil | Trunc | Round | BitAnd => return None,
     })
+}
+
+/// The slope of `lgamma`, in functions that can be differentiated again. The argument is reflected if it is small, and
+/// raised by whole steps to where the asymptotic series has all digits.
+fn digamma(x: Term) -> Term {
+    /// B(2k) / 2k, for the Bernoulli numbers B from k = 7 down to 1.
+    const SERIES: [f64; 7] =
+        [1.0 / 12.0, -691.0 / 32760.0, 1.0 / 132.0, -1.0 / 240.0, 1.0 / 252.0, -1.0 / 120.0, 1.0 / 12.0];
+    const STEPS: u8 = 10;
+    let is_reflected = x.with(Func::Lt, 0.5);
+    let start = is_reflected.choose(1.0 - x, x);
+    let steps = (1..STEPS).fold(1.0 / start, |sum, step| sum + 1.0 / (start + f64::from(step)));
+    let far = start + f64::from(STEPS);
+    let square = 1.0 / (far * far);
+    let series = SERIES[1..].iter().fold(SERIES[0] * square, |sum, &next| (sum + next) * square);
+    let reflection = is_reflected.choose(PI / (PI * (x - x.map(Func::Round))).map(Func::Tan), 0.0);
+    far.map(Func::Log) - 0.5 / far - series - steps - reflection
 }
 
 /// Whether every cell is 0 or 1.
 pub(super) fn is_logical(value: Term) -> bool {
     use Func::*;
-    matches!(value.op(), Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan))
+    matches!(value.op(), Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite))
 }
 
 /// The factors of the slope of `y`, which is an aggregate, by each cell of its operand. `None` if it has none.

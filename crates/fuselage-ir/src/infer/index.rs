@@ -159,7 +159,7 @@ impl Inference<'_> {
             Op::Literal(value) => Some(formula.literal(value)),
             Op::Input(input) => Some(formula.leaf(Quantity::Number(input))),
             Op::Map(func) => Some(formula.map(func, args)),
-            Op::Variable | Op::Detach => Some(args[0]),
+            Op::Variable | Op::Detach | Op::AsScalar => Some(args[0]),
             Op::Nrow => Some(formula.count(shapes[nodes[id.0].args[0].0].rows)),
             Op::Ncol => Some(formula.count(shapes[nodes[id.0].args[0].0].cols)),
             _ => None,

@@ -88,6 +88,14 @@ impl Inference<'_> {
             Op::Routine(routine) => self.routine(routine, args)?,
             Op::Transpose => first.transposed(),
             Op::Dense | Op::Detach | Op::Variable => first,
+            Op::AsScalar if first == Shape::SCALAR => first,
+            Op::AsScalar => {
+                return Err(misfit(format!(
+                    "`as.scalar` takes a 1 x 1 value, not {}",
+                    self.describe(args[0])
+                )));
+            }
+            Op::Trace => self.side(node.op, args[0]).map(|_| Shape::SCALAR)?,
             Op::Grad if first == Shape::SCALAR => self.shapes[args[1].0],
             Op::Grad => {
                 let y = self.describe(args[0]);
@@ -198,6 +206,15 @@ impl Inference<'_> {
             cols = cols.saturating_add(self.counts.pin(shape.cols));
         }
         Ok(Shape { rows, cols: Dim::Fixed(cols) })
+    }
+
+    /// The side of an operand of `op`, which must be square.
+    fn side(&mut self, op: Op, arg: NodeId) -> Result<Dim, Error> {
+        let Shape { rows, cols } = self.shapes[arg.0];
+        let side = self.counts.unify(rows, cols);
+        side.ok_or_else(|| {
+            misfit(format!("`{}` takes a square matrix, not {}", op.spelling(), self.describe(arg)))
+        })
     }
 
     fn diag(&mut self, arg: NodeId) -> Result<Shape, Error> {

@@ -17,7 +17,7 @@ impl Inference<'_> {
                 Argument::Number(value) => Some(value),
                 Argument::Matrix { .. } => None,
             },
-            Op::Detach | Op::Variable => self.numbers[node.args[0].0],
+            Op::Detach | Op::Variable | Op::AsScalar => self.numbers[node.args[0].0],
             Op::Map(func) => {
                 let operands: Option<Vec<_>> = node.args.iter().map(|arg| self.numbers[arg.0]).collect();
                 operands.map(|operands| (func.info().eval)(&operands))

@@ -55,6 +55,7 @@ impl TypedGraph {
             Op::MatMul => Shape { rows: first.rows, cols: self[args[1]].shape.cols },
             Op::Transpose => first.transposed(),
             Op::Dense | Op::Detach | Op::Variable => first,
+            Op::AsScalar | Op::Trace => Shape::SCALAR,
             Op::Grad => self[args[1]].shape,
             Op::Rows | Op::Reshape | Op::Philox => return None,
             Op::Gather => Shape { rows: self[args[1]].shape.rows, ..first },

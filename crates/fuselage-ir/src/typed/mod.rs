@@ -125,7 +125,7 @@ impl TypedGraph {
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
                 Op::Routine(crate::Routine::GroupSums) => (args[..2].to_vec(), Immediate::None),
                 Op::Routine(_) => (args, Immediate::None),
-                Op::Grad | Op::Detach | Op::Variable => (args, Immediate::None),
+                Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => (args, Immediate::None),
                 Op::Philox => (args[2..].to_vec(), Immediate::None),
                 Op::Fill | Op::Columns | Op::Rows | Op::Gather | Op::Replace => (args, Immediate::None),
                 Op::Rbind | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => (args, Immediate::None),
@@ -140,7 +140,7 @@ impl TypedGraph {
             };
             let id = match node.op {
                 Op::SqDist => typed.distances(args[0], args[1], shape),
-                Op::Detach | Op::Variable => args[0],
+                Op::Detach | Op::Variable | Op::AsScalar => args[0],
                 Op::Replace => typed.replace(&args, typing.blocks[&NodeId(ids.len())]),
                 op if op.is_positional() || matches!(op, Op::Columns | Op::Fill) => {
                     typed.indexing(op, &args, shape, constant, node.span)

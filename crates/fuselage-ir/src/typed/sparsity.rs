@@ -13,7 +13,8 @@ impl TypedGraph {
             Op::Map(Func::Div) | Op::Transpose | Op::Columns => self[args[0]].sparse,
             Op::Map(func) => operands.filter(|&sparse| sparse).count() == 1 && self.keeps_zero(func, args),
             Op::Routine(_) => false,
-            Op::Detach | Op::Variable => self[args[0]].sparse,
+            Op::Trace => false,
+            Op::Detach | Op::Variable | Op::AsScalar => self[args[0]].sparse,
             Op::Grad => self[args[1]].sparse,
             Op::Rows | Op::Gather | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => {
                 self[args[0]].sparse

@@ -47,7 +47,7 @@ impl TypedGraph {
             Op::Diag => matches!(shapes[..], [arg] if spreads(arg.cols, arg.rows)),
             Op::Seq => shapes == [Shape::SCALAR; 2] && shape.cols == Dim::ONE,
             Op::Routine(routine) => (1..=routine.arity()).contains(&args.len()),
-            Op::SqDist | Op::Grad | Op::Detach | Op::Variable => false,
+            Op::SqDist | Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => false,
             Op::Rows => matches!(shapes[..], [whole, Shape::SCALAR] if whole.cols == shape.cols),
             Op::Gather => matches!(shapes[..], [_, positions] if positions.cols == Dim::ONE),
             Op::Replace => matches!(shapes[..], [_, _, Shape::SCALAR, Shape::SCALAR]),

@@ -1,6 +1,7 @@
 //! The crate's tests, through its public interface, as one binary.
 
 mod builder;
+mod gradients;
 mod json;
 mod limits;
 mod properties;

@@ -192,7 +192,7 @@ fn faults_are_named_and_pointed_at() {
 
 #[test]
 fn no_function_is_suggested_for_one_that_gives_another_value() {
-    let foreign = "colSds rowSds rowMedians clip log2 log10 log1m exp2 asinh atanh atan2 sinc sqrtm logm expm \
+    let foreign = "rowMedians clip log1m exp2 asinh atanh erfc gamma sinc sqrtm logm expm \
         nansum nanmean fmax amin cov cor cot mad rowMads sqr sort mode sec svd std det tr logit";
     for name in foreign.split_whitespace() {
         let message = Graph::parse(&format!("{name}(X)")).unwrap_err().to_string();
@@ -216,10 +216,10 @@ fn no_function_is_suggested_for_one_that_gives_another_value() {
 #[test]
 fn the_spellings_of_other_languages_get_advice_that_fits() {
     for (script, ending) in [
-        ("colSds(X)", "write `sqrt(colVars(x))`"),
+        ("arctan2(Y, X)", "write `atan2(y, x)`"),
         ("sort(X)", "by their first column"),
         ("clip(X)", "write `min(max(x, low), high)`"),
-        ("np.log10(X)", "write `log(x, 10)`"),
+        ("np.amax(X)", "write `max(x)`"),
         ("np.exp(X)", "no modules or methods; write `exp(...)`"),
         ("X.var()", "all three divide by n - 1"),
         ("sum(X, axis=0)", "`colSums(x)` each column, and `rowSums(x)` each row"),

@@ -135,7 +135,9 @@ impl<'a> Forms<'a> {
         let by_rows = |of: Facts| of.natural == Form::Rows && of.rows == rows;
         let by_columns = |of: Facts| of.natural == Form::Columns && of.cols == cols;
         match node.op {
-            Op::Grad | Op::Detach | Op::Variable => unreachable!("derivatives are written out first"),
+            Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => {
+                unreachable!("these are written out first")
+            }
             Op::Transpose => arg(0).natural.transposed(),
             Op::Map(_) | Op::Dense | Op::Cbind | Op::Columns | Op::Aggregate(_, Axis::Rows)
                 if args().any(by_rows) =>

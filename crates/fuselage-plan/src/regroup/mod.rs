@@ -142,6 +142,8 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             | Op::Grad
             | Op::Detach
             | Op::Variable
+            | Op::AsScalar
+            | Op::Trace
             | Op::Seq => false,
         };
         let operations = 1 + args().map(|(_, arg)| arg.operations).sum::<usize>();

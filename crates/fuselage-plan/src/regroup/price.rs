@@ -72,7 +72,7 @@ impl Regrouper<'_> {
                 Cost { loaded_bytes: bytes / 2.0, ..Cost::of_cells(self.entries(id), 1) }
             }
             Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => Cost::default(),
-            Op::Grad | Op::Detach | Op::Variable => Cost::default(),
+            Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => Cost::default(),
             Op::Rows
             | Op::Gather
             | Op::Replace

@@ -212,7 +212,9 @@ impl Regrouper<'_> {
                 vec![terms]
             }
             Op::Routine(_) => return None,
-            Op::Grad | Op::Detach | Op::Variable => unreachable!("derivatives are written out first"),
+            Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => {
+                unreachable!("these are written out first")
+            }
             Op::Rows
             | Op::Gather
             | Op::Replace

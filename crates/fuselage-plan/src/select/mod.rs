@@ -177,6 +177,8 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Grad
         | Op::Detach
         | Op::Variable
+        | Op::AsScalar
+        | Op::Trace
         | Op::Dense => {
             unreachable!("{:?} computes no sparse value", node.op)
         }
@@ -193,7 +195,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
     let operand = args.first().map_or(Shape::SCALAR, |&arg| exprs[arg].shape);
     match node.op {
         Op::Input(_) => unreachable!("inputs are lowered with their placement"),
-        Op::SqDist | Op::Grad | Op::Detach | Op::Variable => {
+        Op::SqDist | Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => {
             unreachable!("a typed graph has its steps instead")
         }
         Op::Rows

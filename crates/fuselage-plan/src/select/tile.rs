@@ -36,7 +36,9 @@ impl Exprs<'_> {
     /// Whether an expression that is about to be added is tiled.
     pub(super) fn will_be_tiled(&mut self, expr: &Expr) -> bool {
         let args = expr.fused_args();
-        if expr.kind.is_tile_source() || expr.kind.is_cellwise() && args.iter().any(|&arg| self.is_tiled(arg))
+        if expr.kind.is_tile_source()
+            || matches!(expr.kind, Kind::TileReduce(_))
+            || expr.kind.is_cellwise() && args.iter().any(|&arg| self.is_tiled(arg))
         {
             return true;
         }
@@ -70,11 +72,13 @@ impl Exprs<'_> {
     pub(super) fn with_tile_aggregates(&mut self, args: Vec<ExprId>) -> Vec<ExprId> {
         let matrix = args.iter().map(|&arg| self[arg].shape).find(|shape| !shape.is_vector());
         let Some(shape) = matrix.filter(|shape| self.fits_one_tile(shape.cols)) else { return args };
-        args.into_iter().map(|arg| self.repeated(arg, shape, MAX_REPEATED_DEPTH)).collect()
+        let joins = self.reduces_in_tiles == Some(true) && args.iter().any(|&arg| self.is_tiled(arg));
+        args.into_iter().map(|arg| self.repeated(arg, shape, joins, MAX_REPEATED_DEPTH)).collect()
     }
 
     /// A column that comes from aggregates of tiled values of `shape`, repeated in that shape. Any other value stays.
-    fn repeated(&mut self, value: ExprId, shape: Shape, depth: usize) -> ExprId {
+    /// `joins` says that the reader has whole rows in its tiles anyway, so that it can aggregate those of an input too.
+    fn repeated(&mut self, value: ExprId, shape: Shape, joins: bool, depth: usize) -> ExprId {
         let Expr { kind, args, .. } = self[value].clone();
         let id = match kind {
             Kind::Rows(agg) if self.is_tiled(args[0]) && self[args[0]].shape == shape => {
@@ -83,9 +87,12 @@ impl Exprs<'_> {
                 }
                 self.intern(Kind::TileReduce(agg), args, shape)
             }
+            Kind::Reduce(agg) if joins && self[args[0]].shape == shape && self[args[0]].kind.is_given() => {
+                self.intern(Kind::TileReduce(agg), args, shape)
+            }
             Kind::Map(_) if depth > 0 && self[value].shape.cols == Dim::ONE => {
                 let repeated: Vec<ExprId> =
-                    args.iter().map(|&arg| self.repeated(arg, shape, depth - 1)).collect();
+                    args.iter().map(|&arg| self.repeated(arg, shape, joins, depth - 1)).collect();
                 if repeated == args {
                     return value;
                 }

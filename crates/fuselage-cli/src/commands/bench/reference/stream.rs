@@ -228,7 +228,9 @@ impl<'a> Stream<'a> {
                 }
                 sums
             }
-            Op::Grad | Op::Detach | Op::Variable => unreachable!("derivatives are written out first"),
+            Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => {
+                unreachable!("these are written out first")
+            }
             Op::SqDist => {
                 let (points, width) =
                     (whole[node.args[1].0].as_deref().expect("the right side is kept"), shape(0).1);
