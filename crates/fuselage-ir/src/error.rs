@@ -122,14 +122,6 @@ impl Error {
     }
 }
 
-impl crate::Graph {
-    /// Adds the line and column that an error's span has in this graph's script.
-    #[doc(hidden)]
-    pub fn locate(&self, error: Error) -> Error {
-        error.within(self.script.as_deref().unwrap_or_default())
-    }
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line_and_column {

@@ -56,13 +56,20 @@ pub struct Uniform {
     low: f64,
     bits: u32,
     unit: f64,
+    /// Unless it is 0, the numbers are instead whole, from 1 to this.
+    up_to: u32,
 }
 
 impl Uniform {
     /// The numbers of the input `name`.
     pub fn new(name: &str, seed: u64, low: f64, precision: Precision) -> Self {
         let bits = if precision == Precision::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
-        Self { key: key(name, seed), low, bits, unit: 0.5f64.powi(bits as i32) }
+        Self { key: key(name, seed), low, bits, unit: 0.5f64.powi(bits as i32), up_to: 0 }
+    }
+
+    /// Whole numbers from 1 to `up_to` instead.
+    pub fn positions(self, up_to: u32) -> Self {
+        Self { up_to, ..self }
     }
 
     /// The numbers that follow the first `cells` cells.
@@ -72,8 +79,11 @@ impl Uniform {
 
     #[inline]
     pub fn at(self, cell: u64) -> f64 {
-        let drawn = mix(self.key.wrapping_add(cell.wrapping_mul(STEP))) >> (u64::BITS - self.bits);
-        self.low + drawn as i64 as f64 * self.unit
+        let drawn = mix(self.key.wrapping_add(cell.wrapping_mul(STEP)));
+        match self.up_to {
+            0 => self.low + (drawn >> (u64::BITS - self.bits)) as i64 as f64 * self.unit,
+            up_to => (drawn % u64::from(up_to) + 1) as f64,
+        }
     }
 
     /// A matrix of these numbers, row after row, in the engine's precision.

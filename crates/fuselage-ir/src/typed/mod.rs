@@ -149,7 +149,7 @@ impl TypedGraph {
             };
             if typed.nodes[known..].iter().any(|new| new.sparse && new.op.is_positional()) {
                 let message = "this operation takes no sparse matrix; write `dense()` around its operand";
-                return Err(graph.locate(Error::new(ErrorKind::Shape, message).at(node.span)));
+                return Err(graph.located(Error::new(ErrorKind::Shape, message).at(node.span)));
             }
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));
             typed.suggest_span(id, node.span);

@@ -32,7 +32,7 @@ impl Fault {
 
     /// Gives it the line and column that it has in the script of `graph`.
     pub(crate) fn locate(&mut self, graph: &Graph) {
-        self.error = graph.locate(self.error.clone());
+        self.error = graph.located(self.error.clone());
     }
 
     /// The error for this offending value.

@@ -6,10 +6,11 @@
 macro_rules! on_each_device {
     ($($name:ident),* $(,)?) => {
         mod cpu {
-            $(#[test] fn $name() { super::$name(fuselage::Device::Cpu) })*
+            $(#[test] fn $name() -> impl std::process::Termination { super::$name(fuselage::Device::Cpu) })*
         }
         mod gpu {
-            $(#[test] fn $name() { crate::support::gpu().map(super::$name); })*
+            use std::process::{ExitCode, Termination};
+            $(#[test] fn $name() -> ExitCode { crate::support::gpu().map_or(ExitCode::SUCCESS, |gpu| super::$name(gpu).report()) })*
         }
     };
 }
@@ -18,6 +19,7 @@ mod borrowed;
 mod cache;
 mod capture;
 mod explain;
+mod indexing;
 mod libraries;
 mod loops;
 mod matrices;

@@ -6,7 +6,7 @@ use fuselage_io::parallel;
 use fuselage_ir::NodeId;
 
 use super::reference::{Cell, Part, Reference, Sparse};
-use super::suite::{self, Workload};
+use super::suite::Workload;
 use crate::failure::{Failure, Result};
 use crate::inputs::pattern::Pattern;
 use crate::inputs::sparse;
@@ -38,7 +38,7 @@ pub fn results(
     precision: Precision,
     results: &Results,
 ) -> Result<()> {
-    let inputs = workload.graph.inputs().iter().map(|name| suite::values(name, precision)).collect();
+    let inputs = workload.graph.inputs().iter().map(|name| workload.values(name, precision)).collect();
     let sparse = workload.sparse.zip(pattern).map(|((input, _), pattern)| Sparse { input, pattern });
     let is_sparse = |input| sparse.is_some_and(|sparse| sparse.input == input);
     let derived = workload.graph.differentiated(&workload.arguments, &is_sparse)?;
@@ -126,6 +126,7 @@ mod tests {
     use fuselage::{Device, Engine, Format, Graph, Options};
     use fuselage_ir::{Argument, InputId};
 
+    use super::super::suite;
     use super::*;
     use crate::inputs::pattern::Recipe;
 

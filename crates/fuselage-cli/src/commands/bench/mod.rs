@@ -120,7 +120,7 @@ fn make_inputs<'a>(
     dense: impl Fn(Uniform, u64, u64) -> fuselage::Result<Matrix>,
 ) -> Result<Vec<(&'a str, Input)>> {
     let input = |(input, (name, &argument)): (usize, (&'a String, &Argument))| {
-        let values = suite::values(name, engine.precision());
+        let values = workload.values(name, engine.precision());
         let pattern = pattern.filter(|_| workload.sparse.is_some_and(|(sparse, _)| sparse.0 == input));
         let input = match (argument, pattern) {
             (_, Some(pattern)) => Input::Matrix(sparse::generate(pattern, values, engine, format)?),

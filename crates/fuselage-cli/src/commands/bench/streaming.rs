@@ -9,7 +9,7 @@ use fuselage_ir::Argument;
 use serde_json::json;
 
 use super::check::tolerance;
-use super::suite::{self, Workload};
+use super::suite::Workload;
 use super::timing::{per_call_ms, rounded};
 use super::{Session, empty_cache, save};
 use crate::failure::{Failure, Result};
@@ -70,7 +70,7 @@ fn time<T: Element + Into<f64>>(
             Argument::Number(number) => numbers.push((name.as_str(), Value::Number(number))),
             Argument::Matrix { rows, cols } => {
                 let (values, mut cells) =
-                    (suite::values(name, unlimited.precision()), fuselage_io::zeroed(rows, cols)?);
+                    (workload.values(name, unlimited.precision()), fuselage_io::zeroed(rows, cols)?);
                 parallel::fill(&mut cells, |at| narrow(values.at(at as u64)));
                 let matrix = unlimited.matrix(rows, cols, &cells)?;
                 matrices.push((name, cells, matrix));

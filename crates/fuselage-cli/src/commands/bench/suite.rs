@@ -40,10 +40,15 @@ struct Entry {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(untagged, expecting = "an input must be a number or [rows, cols]")]
+#[serde(untagged, expecting = "an input must be a number, [rows, cols] or {\"rows\": m, \"up_to\": k}")]
 enum Declared {
     Number(f64),
     Shape(u64, u64),
+    /// A column of whole numbers from 1.
+    Positions {
+        rows: u64,
+        up_to: u32,
+    },
 }
 
 pub struct Workload {
@@ -55,6 +60,7 @@ pub struct Workload {
     pub arguments: Vec<Argument>,
     /// The sparse input, if there is one.
     pub sparse: Option<(InputId, Recipe)>,
+    declared: BTreeMap<String, Declared>,
     /// The dense cells that must cross memory once.
     traffic: f64,
     /// The operations of its products, if the suite gives them.
@@ -85,6 +91,7 @@ impl Workload {
             }
             Some(&Declared::Number(number)) => Ok(Argument::Number(number)),
             Some(&Declared::Shape(rows, cols)) => Ok(Argument::Matrix { rows, cols }),
+            Some(&Declared::Positions { rows, .. }) => Ok(Argument::Matrix { rows, cols: 1 }),
             None if name == fuselage_ir::SEED_INPUT => Ok(Argument::Number(0.0)),
             None => Err(script.blame_input(
                 &graph,
@@ -102,9 +109,18 @@ impl Workload {
             graph,
             arguments,
             sparse,
+            declared: entry.inputs.clone(),
             traffic,
             flops: entry.flops,
         })
+    }
+
+    /// The cells of one of its inputs.
+    pub fn values(&self, name: &str, precision: Precision) -> Uniform {
+        match self.declared.get(name) {
+            Some(&Declared::Positions { up_to, .. }) => values(name, precision).positions(up_to),
+            _ => values(name, precision),
+        }
     }
 
     pub fn pattern(&self) -> Result<Option<Pattern>> {
