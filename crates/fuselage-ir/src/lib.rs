@@ -56,7 +56,7 @@ pub const MAX_NESTING: usize = 256;
 pub const MAX_NODES: usize = 20_000;
 
 /// The greatest depth of loops, branches and calls within each other.
-pub const MAX_BLOCK_NESTING: usize = 64;
+pub const MAX_BLOCK_NESTING: usize = 32;
 
 /// The greatest number of operations and statements that inlining and unrolling may add to a script.
 pub const MAX_COPIED: usize = 200_000;

@@ -15,6 +15,7 @@ use crate::inputs::script::Script;
 use crate::inputs::{self, binding, sources};
 use crate::output::console::{device_line, tell};
 use crate::output::destinations;
+use crate::output::progress::ProgressLine;
 use crate::output::results::Sink;
 
 pub fn run(run: &Run, common: &Common) -> Result<()> {
@@ -66,15 +67,19 @@ fn compute(program: &Program, inputs: &[(&str, Input)], sinks: &mut [Sink], scri
     let bar = ProgressBar::no_length()
         .with_style(style.map_err(Failure::new)?)
         .with_finish(ProgressFinish::AndClear);
+    let mut line = ProgressLine::new("running");
     let failed = Cell::new(None);
     let is_printing = sinks.iter().any(Sink::prints_at_once) && std::io::stdout().is_terminal();
-    let mut stream = program.stream(inputs).progress(|Progress { pass, passes, rows_done, rows, .. }| {
-        if !is_printing {
-            bar.set_message(format!("pass {pass} of {passes}"));
-            bar.set_length(rows);
-            bar.set_position(rows_done);
-        }
-    });
+    let mut stream =
+        program.stream(inputs).progress(|Progress { pass, passes, rows_done, rows, turns, .. }| {
+            if pass == 0 {
+                line.show(|| format!("turn {turns}"));
+            } else if !is_printing {
+                bar.set_message(format!("pass {pass} of {passes}"));
+                bar.set_length(rows);
+                bar.set_position(rows_done);
+            }
+        });
     for sink in sinks {
         stream = stream.sink(sink.name, |block| {
             sink.take(block.matrix, block.first_row, block.total_rows).map_err(|failure| {

@@ -2,6 +2,7 @@
 
 pub mod console;
 pub mod destinations;
+pub mod progress;
 pub mod results;
 pub mod roofline;
 pub mod signals;

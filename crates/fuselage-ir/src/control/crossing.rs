@@ -64,6 +64,10 @@ impl GraphBuilder {
                 continue;
             }
             match joins.get(&id) {
+                // The loop carries `x` too, and each of its turns starts with variables of its own.
+                Some(&(step, _))
+                    if self.steps.all[step].kind == StepKind::Loop
+                        && joins.get(&x).is_some_and(|of_x| of_x.0 == step) => {}
                 Some(&(step, join)) => {
                     let through = through.or((self.steps.all[step].kind == StepKind::Loop).then_some(step));
                     let paths = (0..2).filter(|&path| arm != Some((step, 1 - path)));

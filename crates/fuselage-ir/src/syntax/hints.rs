@@ -54,16 +54,9 @@ const NONE: &str = "the language has no such function";
 
 /// The message for a name that is no function.
 pub(crate) fn unknown_function(name: &str) -> String {
-    match name {
-        "for" | "parfor" | "while" | "repeat" => {
-            format!("a script has no loops such as `{name}`; loop in the program that runs it")
-        }
-        "if" => "a script has no `if`; choose cell by cell with `ifelse(test, yes, no)`".to_owned(),
-        "function" => "a script cannot define functions".to_owned(),
-        _ => match function_advice(name).or_else(|| dotted_advice(name)) {
-            Some(advice) => format!("unknown function `{name}`; {advice}"),
-            None => format!("unknown function `{name}`"),
-        },
+    match function_advice(name).or_else(|| dotted_advice(name)) {
+        Some(advice) => format!("unknown function `{name}`; {advice}"),
+        None => format!("unknown function `{name}`"),
     }
 }
 

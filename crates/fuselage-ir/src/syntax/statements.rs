@@ -193,7 +193,15 @@ impl<'a> Parser<'a> {
             let is_last = self.depth == 0 && ahead.take(&Token::End, true).is_some();
             return Ok(Statement::Invoke { call: value, target: is_last.then_some(RESULT) });
         } else if self.depth > 0 {
-            return Err(not_used(span));
+            return Err(match &value.root().kind {
+                ExprKind::Name(word) if ["break", "next", "continue"].contains(&&**word) => Error::script(
+                    format!(
+                        "there is no `{word}`; put the condition in the test of a `while`, or in an `if`"
+                    ),
+                    span,
+                ),
+                _ => not_used(span),
+            });
         }
         *bare = Some(span);
         Ok(Statement::Assign { targets: vec![RESULT.into()], value })

@@ -61,7 +61,7 @@ fn faulty_documents_are_told_why() {
     let cases = [
         (with_node(r#"{"op": "rowLogSumExps", "args": [0]}"#), "did you mean `row_log_sum_exp`?"),
         (with_node(r#"{"op": "row_log_sum_exp"}"#), "takes 1 argument, not 0"),
-        (r#"{"version": 2, "blocks": []}"#.to_owned(), "has version 2"),
+        (r#"{"version": 3, "blocks": []}"#.to_owned(), "has version 3"),
         ("{}".to_owned(), "missing field `version`"),
         (good[..40].to_owned(), "EOF"),
         (good.replace(r#""inputs""#, r#""shapes": [], "inputs""#), "unknown field `shapes`"),

@@ -1,5 +1,6 @@
 //! The crate's tests, through its public interface, as one binary.
 
+mod blocks;
 mod builder;
 mod gradients;
 mod json;

@@ -139,21 +139,14 @@ fn an_unknown_output_gets_a_suggestion() {
 #[test]
 fn faults_are_named_and_pointed_at() {
     let cases = [
-        ("for (i in 1:10) { x = x + 1 }", "for", "no loops"),
-        ("while(x > 0) {}", "while", "no loops"),
-        ("if (x) y = 1", "if", "ifelse"),
-        ("f = function(x) x", "function", "cannot define"),
         ("X[1]", "[1]", "has a comma"),
         ("exp('a')", "exp", "no strings"),
         ("seq(1, \"a\" + 1)", "+", "expected `,` or `)`"),
-        ("X[, 1] = 0", "=", "one plain name"),
         ("X[, 1:n-1]", "-", "in brackets"),
         ("X[, j+1:n]", ":", "in brackets"),
         ("X[, 1, 2]", ",", "expected `]`"),
         ("sum(1:10)", ":", "seq(a, b)"),
         ("y = \"a\"", "\"", "no strings"),
-        ("a && b", "&&", "`&` works"),
-        ("a || b", "||", "`|` works"),
         ("a += 1", "+=", "compound"),
         ("a % b", "%", "`%%`"),
         ("a < b < c", "<", "do not chain"),

@@ -38,6 +38,7 @@ pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
     session.show(heading)?;
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
     session.each_case(|workload, pattern, dtype, label| {
+        let check = check && !workload.has_stages;
         // One wrong workload does not cost the figures of the others.
         let Figures { ms, first_call_ms, scratch_bytes, analysis } =
             match time(session, workload, pattern, dtype, check) {

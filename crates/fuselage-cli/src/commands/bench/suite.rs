@@ -1,7 +1,7 @@
 //! A suite file, and its workloads made ready to run.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fuselage::{Graph, Precision};
 use fuselage_ir::{Argument, InputId};
@@ -30,7 +30,9 @@ struct Suite {
 #[derive(Deserialize)]
 struct Entry {
     name: String,
-    script: String,
+    script: Option<String>,
+    /// The script's file, beside the suite's.
+    file: Option<PathBuf>,
     pattern: Option<String>,
     inputs: BTreeMap<String, Declared>,
     traffic: Vec<(u64, u64)>,
@@ -56,6 +58,8 @@ pub struct Workload {
     script: Script,
     outputs: Vec<String>,
     pub graph: Graph,
+    /// Whether it has loops, branches or sizes that depend on cells. The reference cannot check it then.
+    pub has_stages: bool,
     /// One for each input of the graph.
     pub arguments: Vec<Argument>,
     /// The sparse input, if there is one.
@@ -68,8 +72,12 @@ pub struct Workload {
 }
 
 impl Workload {
-    fn new(entry: &Entry, patterns: &BTreeMap<String, Recipe>) -> Result<Self> {
-        let script = Script::new(&entry.name, &entry.script);
+    fn new(entry: &Entry, patterns: &BTreeMap<String, Recipe>, suite: &Path) -> Result<Self> {
+        let script = match (&entry.script, &entry.file) {
+            (Some(text), None) => Script::new(&entry.name, text),
+            (None, Some(file)) => Script::new(&entry.name, &read_text(&suite.with_file_name(file))?),
+            _ => return Err(Failure::new("a workload has either a \"script\" or a \"file\"")),
+        };
         let graph = script.graph(&entry.outputs)?;
         let sparse = entry.pattern.as_ref().map(|name| {
             let input = graph.inputs().iter().position(|input| input == SPARSE_INPUT);
@@ -100,13 +108,18 @@ impl Workload {
             )),
         };
         let arguments: Vec<_> = graph.inputs().iter().enumerate().map(argument).collect::<Result<_>>()?;
-        graph.infer(&arguments).map_err(|error| script.draw(error.message(), error.span()))?;
+        let has_stages = match graph.infer(&arguments) {
+            Ok(_) => false,
+            Err(error) if error.need().is_some() || !graph.steps().is_empty() => true,
+            Err(error) => return Err(script.draw(error.message(), error.span())),
+        };
         let traffic = entry.traffic.iter().map(|&(rows, cols)| rows as f64 * cols as f64).sum();
         Ok(Self {
             name: entry.name.clone(),
             script,
             outputs: entry.outputs.clone(),
             graph,
+            has_stages,
             arguments,
             sparse,
             declared: entry.inputs.clone(),
@@ -159,7 +172,8 @@ pub fn read(path: &Path, names: &[String]) -> Result<Vec<Workload>> {
         return Err(fail(format!("no workload `{name}`; the suite has {}", known.join(", "))));
     }
     let is_picked = |entry: &&Entry| names.is_empty() || names.contains(&entry.name);
-    let workload =
-        |entry: &Entry| Workload::new(entry, &suite.patterns).map_err(|failure| failure.about(&entry.name));
+    let workload = |entry: &Entry| {
+        Workload::new(entry, &suite.patterns, path).map_err(|failure| failure.about(&entry.name))
+    };
     suite.dense.iter().chain(&suite.sparse).filter(is_picked).map(workload).collect()
 }

@@ -22,6 +22,19 @@ const PAIRS_ITERATIONS: u64 = 3;
 const NORMAL: &str = "X = sqrt(-2 * log(1 - U)) * cos(6.283185307179586 * ((U * 4096) %% 1))";
 const DOMINANT: &str = "U + diag(matrix(2 * nrow(U), nrow(U), 1))";
 
+/// CG as a user would write it.
+const CG: &str = "x = 0 * b; r = b; p = b; size = sum(b ^ 2); enough = 1e-10 * size; iterations = 0
+    while (size > enough & iterations < most) {
+      q = A %*% p
+      step = size / sum(p * q)
+      x = x + step * p
+      r = r - step * q
+      before = size
+      size = sum(r ^ 2)
+      p = r + size / before * p
+      iterations = iterations + 1
+    }";
+
 #[derive(Args)]
 pub struct Sizes {
     /// The sides of CG's grids
@@ -71,6 +84,11 @@ pub fn bench(sizes: &Sizes, common: &Common) -> Result<()> {
         })?;
         let remark = format!("{iterations} iterations, residual {residual:.2e}");
         note(format!("cg iteration, laplace {side}"), ms / iterations as f64, remark)?;
+
+        let script = engine.compile_with_outputs(CG, &["x", "iterations"])?;
+        let inputs = [("A", (&a).into()), ("b", (&b).into()), ("most", (CG_ITERATIONS as f64).into())];
+        let (ms, iterations) = warm(engine, || Ok(script.run(&inputs)?.scalar("iterations")?))?;
+        note(format!("cg script, laplace {side}"), ms / iterations, format!("{iterations} iterations"))?;
     }
 
     let (a, b) =

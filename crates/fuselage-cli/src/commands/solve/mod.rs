@@ -2,7 +2,6 @@
 
 mod bench;
 mod pairs;
-mod progress;
 mod system;
 
 use std::time::{Duration, Instant};
@@ -16,6 +15,7 @@ use system::{Given, System};
 use crate::args::Common;
 use crate::failure::Result;
 use crate::output::console::print;
+use crate::output::progress;
 use crate::output::{destinations, roofline};
 
 /// LU has no tolerance, but a residual above this gets a note.

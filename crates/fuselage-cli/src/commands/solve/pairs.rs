@@ -5,12 +5,12 @@ use fuselage::{Engine, Precision};
 use fuselage_io::{Cells, Dense, Order, Staged, Value, write_delimited, zeroed};
 use fuselage_solvers::{Cell, Pairs, Products, Schedule, Tally};
 
-use super::progress;
 use crate::args::{Common, Dtype, Files};
 use crate::failure::{Failure, Result};
 use crate::inputs::{self, Input, binding};
 use crate::output::console::{device_line, print, print_with, tell};
 use crate::output::destinations;
+use crate::output::progress;
 
 #[derive(Args)]
 pub struct AllPairs {
