@@ -24,6 +24,7 @@ mod libraries;
 mod loops;
 mod matrices;
 mod programs;
+mod random_loops;
 mod regroup;
 mod resources;
 mod sparse_calls;
