@@ -2,6 +2,7 @@
 
 mod bench;
 mod crashes;
+mod gallery;
 mod inspect;
 mod manual;
 mod run;

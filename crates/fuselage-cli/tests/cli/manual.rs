@@ -41,7 +41,12 @@ fn inputs() -> Folder {
         r#"{"dense": [{"name": "sum", "script": "sum(X)", "inputs": {"X": [8, 2]}, "traffic": [[8, 2]]}]}"#;
     let folder = Folder::with(&[("sweep.json", suite)]);
     fs::create_dir(folder.path("benchmarks")).unwrap();
-    for name in ["benchmarks/workloads.json", "benchmarks/regroup.json", "benchmarks/wide.json"] {
+    for name in [
+        "benchmarks/workloads.json",
+        "benchmarks/regroup.json",
+        "benchmarks/wide.json",
+        "benchmarks/programs.json",
+    ] {
         fs::write(folder.path(name), suite).unwrap();
     }
     std::os::unix::fs::symlink(shipped("examples"), folder.path("examples")).unwrap();
@@ -65,9 +70,14 @@ fn every_transcript_shows_the_real_output() {
     let binaries = Path::new(env!("CARGO_BIN_EXE_fuselage")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
     for block in blocks(&["console"]) {
-        let folder = Folder::with(&[]);
+        let folder = Folder::with(&[("train.dml", &blocks(&["r train.dml"])[0])]);
+        std::os::unix::fs::symlink(shipped("examples"), folder.path("examples")).unwrap();
         for transcript in format!("\n{block}").split("\n$ ").skip(1) {
-            let (line, shown) = transcript.split_once('\n').unwrap_or((transcript, ""));
+            // A command goes on to the next line inside quotes.
+            let is_end = |&end: &usize| transcript[..end].matches('\'').count() % 2 == 0;
+            let end = transcript.match_indices('\n').map(|(end, _)| end).find(is_end);
+            let (line, shown) =
+                end.map_or((transcript, ""), |end| (&transcript[..end], &transcript[end + 1..]));
             let mut shell = Command::new("sh");
             shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(folder.path("")).env("PATH", &path);
             let output = shell.env("FUSELAGE_CACHE_DIR", "cache").env_remove("RUST_LOG").output().unwrap();

@@ -117,6 +117,9 @@ impl<'a> Scope<'a> {
     }
 
     fn assign(&mut self, name: &'a str, node: NodeId) {
+        if self.builder.nodes[node.0].op != Op::Variable {
+            self.builder.name(node, name);
+        }
         let node = if self.script.by_grad.contains(name) { self.builder.variable(node) } else { node };
         self.builder.name(node, name);
         self.variables.insert(name, Variable { node, is_certain: true, unread_since: None });
