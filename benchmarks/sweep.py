@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write the suite that sweeps widths, side widths and ranks, or plot its figures."""
+"""Write the suites that sweep widths, side widths, ranks and the shapes of wide products, or show their figures."""
 
 import argparse
 import json
@@ -17,6 +17,8 @@ WIDTHS = (1, 2, 3, 7, 16, 17, 31, 64, 101, 127, 128, 129, 257, 511, 513, 1031, 2
 LONG_WIDTHS = (16384, 16411, 40000, 100003, 131072, 131101, 262144, 262147, 1000000)
 SIDE_WIDTHS = (1, 2, 4, 5, 8, 10, 16, 17, 32, 64)
 RANKS = (4, 8, 16, 32, 50, 64, 128, 256)
+INNER_WIDTHS = (2, 5, 17, 64, 129, 200, 512, 1024)
+SIDES = ((8, 100000), (100000, 8), (101, 1001), (1001, 100000), (100000, 1001), (8192, 16384))
 DTYPES = {"f32": 4, "f64": 8}
 TITLES = {
     "row_sum_narrow": "rowSums(X * Y), by width",
@@ -60,6 +62,29 @@ def suite() -> Json:
     return {"dense": list(dense()), "patterns": {"ratings": ratings}, "sparse": list(sparse())}
 
 
+def wide_suite() -> Json:
+    """Each workload is one of wide.json at another size, and is named `WORKLOAD:ROWSxCOLUMNS:INNER`."""
+    base = json.loads(Path(__file__).with_name("wide.json").read_text())
+    scripts = {workload["name"]: workload["script"] for workload in base["dense"]}
+
+    def points(rows: int, cols: int, inner: int) -> Iterator[Json]:
+        left, right = [rows, inner], [cols, inner]
+        for name, inputs in (
+            ("kmeans_assign", {"X": left, "C": right}),
+            ("attention", {"Q": left, "K": right, "V": right}),
+        ):
+            yield {
+                "name": f"{name}:{rows}x{cols}:{inner}",
+                "peer": name,
+                "script": scripts[name],
+                "inputs": inputs,
+                "traffic": list(inputs.values()),
+                "flops": 2 * rows * cols * inner * (len(inputs) - 1),
+            }
+
+    return {"dense": [point for sides in SIDES for inner in INNER_WIDTHS for point in points(*sides, inner)]}
+
+
 def over_floor(name: str, size: int, row: Row) -> float:
     """The time over the floor, with a second read of X where a row is needed twice and leaves the chip."""
     longest, factor = SECOND_READ.get(name, (0, 1))
@@ -99,6 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("suite").add_argument("out", type=Path)
+    commands.add_parser("wide-suite").add_argument("out", type=Path)
     plotting = commands.add_parser("plot")
     plotting.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
     plotting.add_argument("peers", type=Path, help="written by peers.py or parallel_peers.py")
@@ -106,6 +132,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.command == "suite":
         arguments.out.write_text(json.dumps(suite()))
+    elif arguments.command == "wide-suite":
+        arguments.out.write_text(json.dumps(wide_suite()))
     else:
         plot(load(arguments.fuselage), load(arguments.peers), arguments.picture)
 

@@ -6,6 +6,7 @@ from typing import Any
 from dense import Array, Functions
 
 RowFunction = Callable[[Array], Array]
+NEIGHBOURS, QUERY_BLOCK = 10, 4000
 
 
 def wide_functions(xp: Any, softmax: RowFunction, log_sum_exp: RowFunction, nearest: RowFunction) -> Functions:
@@ -42,3 +43,17 @@ def wide_functions(xp: Any, softmax: RowFunction, log_sum_exp: RowFunction, near
         "mlp_forward": mlp_forward,
         "softmax_gradient": softmax_gradient,
     }
+
+
+def neighbours_function(smallest: RowFunction, prepare: Callable[[Any], Any] = lambda function: function) -> Functions:
+    """The workload of neighbours.json, in blocks of queries so that the distances fit the device.
+
+    `smallest` gives the positions of each row's least cells, and `prepare` may compile the work on one block.
+    """
+    block = prepare(lambda queries, X, lengths: smallest(lengths - 2 * (queries @ X.T)))
+
+    def neighbours(Q: Array, X: Array) -> list[Array]:
+        lengths = (X * X).sum(1)
+        return [block(Q[first : first + QUERY_BLOCK], X, lengths) for first in range(0, len(Q), QUERY_BLOCK)]
+
+    return {"neighbours": neighbours}

@@ -23,8 +23,8 @@ struct Doubles {
     }
     static FL_INLINE void set(Left& left, int row, Run run) { FL_FOR(i, 2) left.at[2 * i + row] = run.at[i]; }
     // Fragments that are held come straight from loads, whose registers are in another order. The compiler would copy
-    // them for every product, unless arithmetic writes them once.
-    static FL_INLINE void hold(Left& left) { FL_FOR(i, 4) left.at[i] += 0.0; }
+    // them for every product, unless something writes them once that it cannot repeat. The whole warp must call.
+    static FL_INLINE void hold(Left& left) { FL_FOR(i, 4) left.at[i] = read_lane(left.at[i], threadIdx.x % 32); }
     static FL_INLINE Run* runs(int word) { return (Run*)(shared_memory() + 4 * word); }
     static FL_INLINE void store(int word, int fragment, int lane, Run run) { runs(word)[32 * fragment + lane] = run; }
     static FL_INLINE void release() {}

@@ -16,6 +16,13 @@ template <class S, int PACK_> struct Strided {
     FL_INLINE const S* address(u64 row, int col) const { return cells + row * row_stride + col * col_stride; }
     FL_INLINE Strided from(u64 row) const { return {address(row, 0), row_stride, col_stride}; }
     FL_INLINE S at(int row, int col) const { return *address(row, col); }
+    static constexpr bool CENTRED = false;
+};
+
+// An operand O from whose rows the one row of C is subtracted on the way in.
+template <class O, class C> struct Centred : O {
+    static constexpr bool CENTRED = true;
+    C centre;
 };
 
 // The right-hand fragments that all warps of a band B need: ACROSS of them for each 8 columns of a tile. While one turn's
@@ -36,9 +43,9 @@ template <class B, class M, class S, int ACROSS, bool STAYS> struct Staged {
     static FL_INLINE int group(int j) { return threadIdx.x / WARP % TEAMS * OWN_GROUPS + j; }
     static FL_INLINE int start() { return TEAM == 1 ? 0 : threadIdx.x / WARP / TEAMS * OWN_ACROSS; }
 
-    FL_INLINE void fill() {
+    template <class Runs> FL_INLINE void fill(const Runs& runs) {
         const int buffer = other, own = buffer + (group(0) * ACROSS + start()) * M::WORDS;
-        M::prepare(ahead, [&](int n, typename M::Run run) {
+        M::prepare(runs, [&](int n, typename M::Run run) {
             const int j = n / OWN_ACROSS, i = n % OWN_ACROSS;
             if (ACROSS % TEAM == 0 || start() + i < ACROSS) M::store(own, j * ACROSS + i, threadIdx.x % WARP, run);
         });
@@ -74,12 +81,12 @@ template <class B, class M, int INNER, int STEPS, bool EXCHANGED, class L, class
         if (!STAYS || band.is_first) {
             fetch_right(band.begin, 0);
             if constexpr (!STAYS) fetch_left(0);
-            stage.fill();
+            fill_right(0);
         }
         if constexpr (STAYS) fetch_left(0);
         else fetch_right(band.begin, 1);
         if (STAYS && left.col_stride == 1) band.prefetch_rows(left.cells, left.row_stride, INNER);
-        if constexpr (CHUNKS == 1) hold_left();
+        if constexpr (CHUNKS == 1) hold_left(0);
     }
 
     // The lane's runs of a row for COUNT steps from `step`, with zeros past the row's end.
@@ -96,8 +103,26 @@ template <class B, class M, int INNER, int STEPS, bool EXCHANGED, class L, class
             FL_FOR(i, O::PACK) runs[s].at[p * O::PACK + i] = pack.at[i];
         }
     }
-    FL_INLINE void hold_left() {
-        prepare_left<M>(held, ahead);
+    // Calls `use` with the runs that were fetched for COUNT steps from `step` of some rows, less the operand's centre.
+    template <int COUNT, class O, class S, int N, class F>
+    static FL_INLINE void centre(const Pack<S, M::RUN> (&runs)[N], O operand, int step, F use) {
+        if constexpr (O::CENTRED) {
+            Pack<typename decltype(operand.centre)::Cell, M::RUN> centre[COUNT];
+            fetch<COUNT>(centre, operand.centre, 0, step);
+            Pack<T, M::RUN> moved[N];
+            FL_FOR(n, N) FL_FOR(i, M::RUN) moved[n].at[i] = convert<T>(runs[n].at[i]) - convert<T>(centre[n % COUNT].at[i]);
+            use(moved);
+        } else {
+            use(runs);
+        }
+    }
+    FL_INLINE void fill_right(int chunk) {
+        const int step = chunk * STEPS + Stage::start();
+        centre<Stage::OWN_ACROSS>(stage.ahead, right, step, [&](const auto& runs) { stage.fill(runs); });
+    }
+    FL_INLINE void hold_left(int chunk) {
+        centre<STEPS>(ahead, left, chunk * STEPS, [&](const auto& runs) { prepare_left<M>(held, runs); });
+        if constexpr (CHUNKS > 1 || B::WHOLE_ROWS) return;
         FL_FOR(m, B::ROWS / 2) FL_FOR(s, STEPS) M::hold(held[m][s]);
     }
     FL_INLINE void fetch_left(int chunk) {
@@ -121,13 +146,13 @@ template <class B, class M, int INNER, int STEPS, bool EXCHANGED, class L, class
 #pragma unroll 1
         for (int chunk = 0; chunk < CHUNKS; ++chunk) {
             if constexpr (CHUNKS > 1) {
-                hold_left();
+                hold_left(chunk);
                 fetch_left((chunk + 1) % CHUNKS);
                 if (chunk > 0) sync_block();
             }
             M::template multiply<1, STEPS, EXCHANGED>(cells, held, stage.filled, [&] {
                 if constexpr (STAYS) return;
-                stage.fill();
+                fill_right((chunk + 1) % CHUNKS);
                 fetch_right(first, chunk + 2);
             });
         }
@@ -141,7 +166,12 @@ template <class B, int INNER, class L, class R> struct PlainProduct {
     T held[B::ROWS][INNER];
 
     FL_INLINE PlainProduct(const B& band, L left, R right) : right(right) {
-        FL_FOR(r, B::ROWS) FL_FOR(k, INNER) held[r][k] = convert<T>(*left.address(band.row(r), k));
+        FL_FOR(r, B::ROWS) FL_FOR(k, INNER) held[r][k] = centred(left, convert<T>(*left.address(band.row(r), k)), k);
+    }
+
+    template <class O> static FL_INLINE T centred(O operand, T cell, int k) {
+        if constexpr (O::CENTRED) cell -= convert<T>(operand.centre.at(0, k));
+        return cell;
     }
 
     template <class Layout> FL_INLINE void compute(T (&cells)[B::ROWS][B::COUNT], Layout layout, u64 first) const {
@@ -149,6 +179,7 @@ template <class B, int INNER, class L, class R> struct PlainProduct {
             T column[INNER];
             const auto* const from = right.address(first, 0) + layout.column(i) * right.row_stride;
             load<R::PACK>(column, Row<INNER, 1, R::PACK>(0), from, right.col_stride);
+            FL_FOR(k, INNER) column[k] = centred(right, column[k], k);
             FL_FOR(r, B::ROWS) cells[r][i] = 0;
             FL_FOR(k, INNER) FL_FOR(r, B::ROWS) cells[r][i] = fma(held[r][k], column[k], cells[r][i]);
         }
@@ -168,7 +199,7 @@ template <class B, class M, int N, class V> struct TensorSums {
     FL_INLINE TensorSums(const B& band, V side, int offset) : band(band), side(side), stage(offset) {
         if (B::WHOLE_ROWS && !band.is_first) return;
         fetch(band.begin);
-        stage.fill();
+        stage.fill(stage.ahead);
         if constexpr (!B::WHOLE_ROWS) fetch(band.after(band.begin, 1));
     }
 
@@ -194,7 +225,7 @@ template <class B, class M, int N, class V> struct TensorSums {
         prepare_left<M>(left, pairs);
         M::template multiply<GROUPS, 1, false>(sums, left, stage.filled, [&] {
             if constexpr (B::WHOLE_ROWS) return;
-            stage.fill();
+            stage.fill(stage.ahead);
             fetch(band.after(first, 2));
         });
     }

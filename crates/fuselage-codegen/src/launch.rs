@@ -143,6 +143,8 @@ pub(crate) enum Items {
     ClusterRows { blocks: u64 },
     /// A part of one row: every `parts`-th span of this width.
     RowParts { span: u64 },
+    /// One row, for which a block has so much scratch memory of its own.
+    WholeRows { scratch_bytes: u64 },
     /// A part of a strip of this width: every `parts`-th row.
     StripParts { span: u64 },
     /// A rectangle.
@@ -231,6 +233,9 @@ impl Kernel {
                 let parts = cols.div_ceil(span).min(enough).min(max_parts);
                 (rows * parts, parts, WAVES * full)
             }
+            Items::WholeRows { scratch_bytes } => {
+                (rows, 1, (SCRATCH_BYTES / scratch_bytes.max(1)).clamp(1, WAVES * full))
+            }
             Items::StripParts { span } => {
                 let strips = cols.div_ceil(span);
                 let multiple = filling_parts(strips, rows, full);
@@ -264,7 +269,8 @@ impl Kernel {
             }
             None => ([blocks, finishers, 0], 0),
         };
-        let scratch_bytes = scratch_bytes + piece_bytes;
+        let own_bytes = if let Items::WholeRows { scratch_bytes } = grid.items { scratch_bytes } else { 0 };
+        let scratch_bytes = scratch_bytes + piece_bytes + blocks * own_bytes;
         Launch { blocks: passes.map(|blocks| blocks as u32), scratch_bytes, main_blocks: blocks, parts }
     }
 

@@ -27,6 +27,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod top;
 mod workers;
 
 use std::ops::Range;

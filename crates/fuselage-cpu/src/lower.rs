@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use fuselage_ir::{Agg, Dim, Func, Precision};
+use fuselage_ir::{Agg, Dim, Func, Precision, Top};
 use fuselage_plan::{
     Entries, EntryId, Fused, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, View,
 };
@@ -11,7 +11,8 @@ use crate::aggregate::{column_planes, takes_factors};
 use crate::costs;
 use crate::program::{Aggregate, Instruction, Op, Program, Reach, Register, Store, Value, Width};
 use crate::sparse::{Scatter, Total, Walk};
-use crate::tile::Sums;
+use crate::tile::{Rule, Running, Sums};
+use crate::top::Best;
 
 pub(crate) fn lower(fused: &Fused, precision: Precision) -> Program {
     lower_sinks(fused, precision, true)
@@ -121,7 +122,7 @@ struct Lowering<'a> {
     instructions: Vec<Instruction>,
     stores: Vec<Store>,
     aggregates: Vec<Aggregate>,
-    sums: Vec<Sums>,
+    sums: Vec<Running>,
     /// For each value `S` that has shifted sums, `exp(S - rowMaxs(S))` and `rowMaxs(S)` within the tile.
     softmaxes: HashMap<Value, (Value, Value)>,
     walks: Vec<Walk>,
@@ -241,9 +242,19 @@ impl Lowering<'_> {
             StepOp::Slice(start) => Op::Copy(start as usize),
             StepOp::Concat => Op::Concat,
             StepOp::Reduce(agg) => Op::Reduce(agg),
-            StepOp::TileMatMul { left, right, .. } => {
-                let rows = self.push(Op::LeftRows(left), vec![], Width::Fixed(fixed(left.shape.cols)), true);
-                args = vec![rows, self.pack(Op::RightRows(right), right)];
+            StepOp::TileMatMul { left, right, centres, .. } => {
+                let inner = fixed(left.shape.cols);
+                let width = Width::Fixed(inner);
+                let [left_centre, right_centre] = centres.map(|centre| {
+                    Some(self.push(Op::Pack { view: centre?, inner: 1, cols: inner }, vec![], width, false))
+                });
+                let mut rows = self.push(Op::LeftRows(left), vec![], width, true);
+                if let Some(centre) = left_centre {
+                    rows = self.push(Op::Map(Func::Sub), vec![rows, centre], width, true);
+                }
+                let packed = self.pack(Op::RightRows(right), right);
+                self.instructions[packed].args.extend(right_centre);
+                args = vec![rows, packed];
                 Op::TileMatMul
             }
             StepOp::RowMatMul(view) => {
@@ -293,10 +304,8 @@ impl Lowering<'_> {
     }
 
     /// Adds a sink that sums `cells` along each row, times a side if there is one.
-    fn tile_sums(&mut self, mut cells: Value, side: Option<View>, shifted: bool, target: View) {
-        if !self.size(cells).per_row {
-            cells = self.push(Op::Copy(0), vec![cells], Width::Tile, true);
-        }
+    fn tile_sums(&mut self, cells: Value, side: Option<View>, shifted: bool, target: View) {
+        let cells = self.whole_tile(cells);
         let (terms, peak) = if shifted { self.softmax(cells) } else { (cells, cells) };
         let width = fixed(target.shape.cols);
         let sums = match side {
@@ -308,7 +317,25 @@ impl Lowering<'_> {
         };
         let args = if shifted { vec![sums, peak] } else { vec![sums] };
         self.push(Op::AddSums(self.sums.len()), args, Width::ONE, true);
-        self.sums.push(Sums { width, shifted, target });
+        self.sums.push(Running { rule: Rule::Sums(Sums { width, shifted }), target });
+    }
+
+    /// Adds a top-k sink. A vector pass finds each row's best cell in the tile, by which most rows can skip the tile.
+    fn top(&mut self, top: Top, cells: Value, target: View) {
+        let cells = self.whole_tile(cells);
+        let extreme = self.push(
+            Op::Reduce(if top.largest { Agg::Max } else { Agg::Min }),
+            vec![cells],
+            Width::ONE,
+            true,
+        );
+        self.push(Op::AddSums(self.sums.len()), vec![cells, extreme], Width::ONE, true);
+        self.sums.push(Running { rule: Rule::Best(Best { top, k: fixed(target.shape.cols) }), target });
+    }
+
+    /// A value of the tile's width, with a row for each row of a block.
+    fn whole_tile(&mut self, cells: Value) -> Value {
+        if self.size(cells).per_row { cells } else { self.push(Op::Copy(0), vec![cells], Width::Tile, true) }
     }
 
     fn softmax(&mut self, scores: Value) -> (Value, Value) {
@@ -340,6 +367,7 @@ impl Lowering<'_> {
                 return self.tile_sums(first, Some(side), form == SumsForm::Softmax, target);
             }
             SinkKind::ExpSums(_) => return self.tile_sums(first, None, true, target),
+            SinkKind::Top(top, _) => return self.top(top, first, target),
             SinkKind::Store(_) => return self.store(first, target),
             SinkKind::Rows(agg, _) if width != Width::Tile => {
                 let value = self.push_reader(

@@ -4,7 +4,7 @@ use fuselage_ir::{Agg, Dim, Func, InputId};
 use fuselage_plan::{Draw, SparseView, Take, View};
 
 use crate::sparse::Walk;
-use crate::tile::Sums;
+use crate::tile::Running;
 
 /// The number of columns of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,13 +103,13 @@ pub(crate) enum Op {
     RowMatMul,
     /// The block's rows of a view, whatever the tile.
     LeftRows(View),
-    /// The rows of a view for the tile's columns, laid out for `TileMatMul`.
+    /// The rows of a view for the tile's columns, laid out for `TileMatMul`. An operand is subtracted from each.
     RightRows(View),
     /// The first operand, a `LeftRows`, times the transpose of the second, a `RightRows`.
     TileMatMul,
     /// The rows of a view for the tile's columns, laid out for `RowMatMul`.
     SideRows(View),
-    /// Adds the first operand to the sums at this position. If they are shifted, the second is each row's peak.
+    /// Takes the first operand into the running result at this position. The second, if any, is each row's extreme.
     AddSums(usize),
     /// Takes the operands into the aggregate at this position, as `Reduce` does unless it is a `OuterAccumulate`. The
     /// register holds its running values.
@@ -165,7 +165,7 @@ pub(crate) struct Program {
     /// The position of the store whose value is computed last, cell by cell, and so may be computed in its target.
     pub direct: Option<usize>,
     pub aggregates: Vec<Aggregate>,
-    pub sums: Vec<Sums>,
+    pub sums: Vec<Running>,
     /// The programs over stored entries, all of one pattern.
     pub walks: Vec<Walk>,
     pub takes: Vec<Take>,

@@ -162,7 +162,7 @@ impl<T: Real> Task<'_, T> {
         }
     }
 
-    /// Takes a block's sums into the states of the program's sums at this position.
+    /// Takes a block into the states of the running result at this position.
     ///
     /// # Safety
     ///
@@ -170,12 +170,13 @@ impl<T: Real> Task<'_, T> {
     pub unsafe fn add_sums(&mut self, index: usize, args: &[Value], window: &Window) {
         let Some((sums, states)) = self.call.split.sums(self.call.program).nth(index) else { return };
         let (more, peaks) = (self.value(args[0]), args.get(1).map(|&peaks| self.value(peaks)));
+        let width = self.width(args[0], window);
         let states = self.scratch.sums[states].chunks_mut(sums.words()).skip(window.row - self.group_start);
         for (row, state) in states.take(window.rows).enumerate() {
             // SAFETY: the operands are valid for the window's rows, and packed.
             unsafe {
                 let peak = peaks.map_or(0.0, |peaks| (*peaks.row(row)).wide());
-                sums.add(state, peak, std::slice::from_raw_parts(more.row(row), sums.width));
+                sums.add(state, peak, std::slice::from_raw_parts(more.row(row), width), window.col);
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::aggregate::Partial;
 use crate::program::{Aggregate, Program, Reach};
 use crate::sinks::RUNNING_BLOCKS;
 use crate::sparse::Indices;
-use crate::tile::Sums;
+use crate::tile::Running;
 
 /// The size of one value's block: enough to pay for a kernel's call, while two fit the first-level cache.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -106,7 +106,10 @@ impl Split {
         block = block.min(rows);
 
         let group = match (cols == tile, profile.hoists_work) {
-            _ if !program.sums.is_empty() => block * HOISTED_BLOCKS,
+            _ if !program.sums.is_empty() => {
+                let words: usize = program.sums.iter().map(Running::words).sum();
+                block * (STATE_BYTES / size_of::<f64>() / (block * words)).clamp(1, HOISTED_BLOCKS)
+            }
             (true, _) => rows,
             // The running values of a tile's columns go into their states when the group ends, which is slow.
             _ if program.aggregates.iter().any(|sink| matches!(sink.reach, Reach::Columns(_))) => {
@@ -242,7 +245,10 @@ impl Split {
     }
 
     /// Where a task keeps the states of each of a program's sums, for one group.
-    pub fn sums<'a>(&self, program: &'a Program) -> impl Iterator<Item = (&'a Sums, Range<usize>)> + use<'a> {
+    pub fn sums<'a>(
+        &self,
+        program: &'a Program,
+    ) -> impl Iterator<Item = (&'a Running, Range<usize>)> + use<'a> {
         let (rows, mut end) = (self.group.min(self.rows), 0);
         program.sums.iter().map(move |sums| {
             let start = end;

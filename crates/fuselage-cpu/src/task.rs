@@ -279,7 +279,12 @@ impl<'a, T: Real> Task<'a, T> {
                     block::load((view, frame), (0, 0), self.packing(out.start, inner, cols), inner, cols);
                 }
                 Op::LeftRows(ref view) => block::load((view, frame), (window.row, 0), out, rows, cols),
-                Op::RightRows(ref view) => tile::pack(view, frame, window.col..window.col + cols, out.start),
+                Op::RightRows(ref view) => {
+                    let centre = args.first().map_or(&[][..], |&centre| {
+                        std::slice::from_raw_parts(self.value(centre).start, size.planes)
+                    });
+                    tile::pack(view, frame, window.col..window.col + cols, centre, out.start);
+                }
                 Op::TileMatMul => {
                     let operands = (self.value(args[0]), self.value(args[1]).start, out);
                     tile::multiply(kernels, operands, [rows, self.width(args[0], window), cols]);

@@ -9,6 +9,10 @@ use crate::{Func, NodeId, Op, Span};
 /// The [signatures](crate::signature) of the operations whose arguments have names. An operation's operands are its
 /// arguments in this order, with a literal for each default, flag and word.
 const SIGNATURES: &[(&str, &str)] = &[
+    ("rowSmallest", "x, k"),
+    ("rowLargest", "x, k"),
+    ("rowIndexSmallest", "x, k"),
+    ("rowIndexLargest", "x, k"),
     ("log", "x, base?"),
     ("atan2", "y, x"),
     ("ifelse", "test, yes, no"),

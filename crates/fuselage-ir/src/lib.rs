@@ -24,6 +24,7 @@ mod routine;
 mod signature;
 mod statistics;
 mod syntax;
+mod top;
 mod typed;
 mod types;
 
@@ -43,6 +44,7 @@ pub use routine::{Routine, Selection};
 pub use syntax::hints::input_advice;
 #[doc(hidden)]
 pub use syntax::number as number_text;
+pub use top::Top;
 pub use typed::{Immediate, TypedGraph, TypedInput, TypedNode, columns_text};
 pub use types::{Argument, Dim, Guard, Precision, Shape, Storage, Typing};
 

@@ -1,6 +1,6 @@
 //! The operation table: one row for each operation that is no cellwise function, aggregate or routine.
 
-use crate::{Agg, Axis, Func, InputId, Routine};
+use crate::{Agg, Axis, Func, InputId, Routine, Top};
 
 macro_rules! operations {
     ($($(#[$doc:meta])* $variant:ident $name:literal $spelling:literal $arity:expr;)+) => {
@@ -17,6 +17,8 @@ macro_rules! operations {
             Aggregate(Agg, Axis),
             /// An operation with an algorithm of its own.
             Routine(Routine),
+            /// The k best cells of each row, with the operands `x` and `k`.
+            Top(Top),
             $($(#[$doc])* $variant,)+
         }
 
@@ -28,6 +30,7 @@ macro_rules! operations {
             Map(Func),
             Aggregate(Agg, Axis),
             Routine(Routine),
+            Top(Top),
             $($variant,)+
         }
 
@@ -41,6 +44,7 @@ macro_rules! operations {
                     Self::Map(func) => OpKey::Map(func),
                     Self::Aggregate(agg, axis) => OpKey::Aggregate(agg, axis),
                     Self::Routine(routine) => OpKey::Routine(routine),
+                    Self::Top(top) => OpKey::Top(top),
                     $(Self::$variant => OpKey::$variant,)+
                 }
             }
@@ -54,6 +58,7 @@ macro_rules! operations {
                     Self::Map(func) => func.info().spelling,
                     Self::Aggregate(agg, axis) => agg.spelling(axis).unwrap_or("aggregate"),
                     Self::Routine(routine) => routine.spelling(),
+                    Self::Top(top) => top.spelling(),
                     $(Self::$variant => $spelling,)+
                 }
             }
@@ -65,6 +70,7 @@ macro_rules! operations {
                     Self::Map(func) => func.info().name.to_owned(),
                     Self::Aggregate(agg, axis) => agg.stored_name(axis),
                     Self::Routine(routine) => routine.stored_name().to_owned(),
+                    Self::Top(top) => top.stored_name().to_owned(),
                     $(Self::$variant => $name.to_owned(),)+
                 }
             }
@@ -76,6 +82,7 @@ macro_rules! operations {
                     Self::Map(func) => (func.info().arity, func.info().arity),
                     Self::Aggregate(..) => (1, 1),
                     Self::Routine(routine) => (routine.arity(), routine.arity()),
+                    Self::Top(_) => (2, 2),
                     $(Self::$variant => $arity,)+
                 }
             }
@@ -152,6 +159,7 @@ impl Op {
         let routines = Routine::ALL.iter().map(|&routine| Self::Routine(routine));
         maps.chain(aggregates)
             .chain(routines)
+            .chain(Top::all().map(Self::Top))
             .chain(Self::TABLE.iter().copied().filter(|&op| op != Self::Reshape))
     }
 

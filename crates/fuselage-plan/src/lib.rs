@@ -4,6 +4,7 @@
 //!
 //! [`Plan::new`] orders the passes.
 
+mod blocks;
 mod buffers;
 mod cost;
 mod fuse;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use fuselage_ir::{Error, Graph, TypedGraph};
 
+pub use blocks::{Blocked, Phase, Turn};
 pub use cost::{Cost, Rates, Sizes};
 pub use fuse::limits::NARROW;
 pub use plan::Plan;
@@ -33,7 +35,9 @@ pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId,
 pub use plan::source::{Draw, FormulaId, Ingredient, Position, Take, Taking, philox_key};
 pub use regroup::{Check, Regroup};
 pub use signature::{Layout, Placement, Signature};
-pub use target::{Arch, Limits, MAX_HELD_INNER, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, ROW_BYTES, Residence, Target};
+pub use target::{
+    Arch, Limits, MAX_HELD_INNER, MAX_HELD_TOP, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, ROW_BYTES, Residence, Target,
+};
 
 use crate::buffers::BufferAssignment;
 use crate::regroup::{Choice, Regrouped};

@@ -75,3 +75,12 @@ pub(crate) fn row_class(rows: u64) -> u64 {
         _ => 1 << 21,
     }
 }
+
+/// The count that stands for `rows` when memory is judged: the greatest of its class, where the class has one.
+pub(crate) fn large_in_class(rows: u64) -> u64 {
+    match rows {
+        0..1024 => 1023,
+        1024..131_072 => 131_071,
+        _ => row_class(rows),
+    }
+}

@@ -20,6 +20,8 @@ const RESERVED_SHARED_BYTES: u64 = 1024;
 pub const MAX_PLAIN_SIDE: u64 = 4;
 /// The most inner columns, over all products that make tiles, for which a block keeps its rows in registers.
 pub const MAX_HELD_INNER: u64 = 128;
+/// The largest k for which a GPU keeps the k best cells of each row in registers.
+pub const MAX_HELD_TOP: u64 = 64;
 /// The widest rows that fit one tile.
 pub const MAX_WHOLE_ROW: u64 = 64;
 

@@ -137,7 +137,7 @@ fn verify_sinks(fused: &Fused) -> Verdict {
             SinkKind::Full(..) => (Dim::ONE, Dim::ONE),
             SinkKind::OuterAccumulate(left, right) => (width(left), width(right)),
             SinkKind::SpmmAtomic(_, step) => (target.shape.rows, width(step)),
-            SinkKind::Entries(_) => (fused.rows, target.shape.cols),
+            SinkKind::Entries(_) | SinkKind::Top(..) => (fused.rows, target.shape.cols),
         };
         let suits = match kind {
             SinkKind::Store(_) | SinkKind::Rows(..) | SinkKind::Full(..) => true,
@@ -145,6 +145,7 @@ fn verify_sinks(fused: &Fused) -> Verdict {
                 has_tiles && side.shape.rows == fused.rows
             }
             SinkKind::TileSums { step, side, .. } => has_tiles && side.shape.rows == width(step),
+            SinkKind::Top(..) => has_tiles || fused.template == Template::Cell,
             SinkKind::ExpSums(_) => has_tiles,
             _ => !has_tiles,
         };

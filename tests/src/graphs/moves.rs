@@ -1,6 +1,6 @@
 //! The ways in which a random script grows. A move gives its last statement, or nothing if it came to no good.
 
-use fuselage_ir::{Agg, Axis, Func, Notation, Op};
+use fuselage_ir::{Agg, Axis, Func, Notation, Op, Top};
 
 use super::{Grower, MAX_CELLS, Origin, TermId, shapes};
 use crate::data::Input;
@@ -30,7 +30,8 @@ impl Grower {
             61..=69 => self.project(x),
             70..=77 => self.cross(x),
             78..=83 => self.transpose(x),
-            84..=88 => self.columns(x),
+            84..=86 => self.columns(x),
+            87..=88 => self.top(x),
             89..=93 => self.cbind(x),
             _ => self.construct(x),
         }
@@ -123,6 +124,14 @@ impl Grower {
         let along: Vec<Agg> = Agg::all().filter(|entry| entry.2 == axis).map(|entry| entry.1).collect();
         let agg = if self.random.percent(30) { Agg::Sum } else { self.random.pick(&along) };
         self.statement(Op::Aggregate(agg, axis), &format!("{}(@)", agg.spelling(axis)?), &[x])
+    }
+
+    fn top(&mut self, x: TermId) -> Option<TermId> {
+        let (cols, top) = (self.shape(x).1, self.random.pick(&Vec::from_iter(Top::all())));
+        let most = if self.random.percent(70) { cols.min(12) } else { cols };
+        let k = self.random.within(most.min(1)..=most);
+        let k = self.literal(k as f64);
+        self.statement(Op::Top(top), &format!("{}(@, @)", top.spelling()), &[x, k])
     }
 
     pub(super) fn transpose(&mut self, x: TermId) -> Option<TermId> {

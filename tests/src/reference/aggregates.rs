@@ -1,6 +1,6 @@
 //! The aggregates and the dot product, with noise that covers every order of their operations.
 
-use fuselage_ir::Agg;
+use fuselage_ir::{Agg, Top};
 
 use super::{Cell, Format};
 
@@ -156,4 +156,29 @@ fn position(cells: &[Cell], sign: f64, last: bool, format: Format) -> Cell {
     let contested =
         cells.iter().enumerate().any(|(other, cell)| other != place && cell.is_near(cells[place]));
     if contested { Cell::unsettled((place + 1) as f64) } else { format.exact((place + 1) as f64) }
+}
+
+/// The best `k` cells of a row, or their positions. Each is what the extreme or its position would be without the cells
+/// before it.
+pub fn best(top: Top, cells: &[Cell], k: usize, format: Format) -> Vec<Cell> {
+    let sign = if top.largest { 1.0 } else { -1.0 };
+    let (nans, mut numbers): (Vec<usize>, Vec<usize>) =
+        (0..cells.len()).partition(|&at| cells[at].value.is_nan());
+    // Adding 0 makes -0 and 0 a tie, and the sort is stable.
+    numbers.sort_by(|&a, &b| (sign * cells[b].value + 0.0).total_cmp(&(sign * cells[a].value + 0.0)));
+    let noisy: Vec<usize> = (0..cells.len()).filter(|&at| cells[at].noise != 0.0).collect();
+    let ranked = |place: usize| {
+        let (own, position) = (cells[place], (place + 1) as f64);
+        let others = if own.noise == 0.0 { noisy.clone() } else { (0..cells.len()).collect() };
+        let rivals = others
+            .into_iter()
+            .filter(|&at| at != place && (cells[at].is_unsettled() || cells[at].is_near(own)));
+        match rivals.map(|at| cells[at].noise).reduce(f64::max) {
+            None if top.positions => format.exact(position),
+            None => own,
+            Some(_) if top.positions => Cell::unsettled(position),
+            Some(noise) => Cell { value: own.value, noise: noise.max(own.noise) },
+        }
+    };
+    nans.into_iter().chain(numbers).take(k).map(ranked).collect()
 }

@@ -143,6 +143,11 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
                 }),
             }
         }
+        (Op::Top(top), [x, k]) if k.count()? <= x.cols => {
+            let k = k.count()?;
+            let rows = x.cells.chunks(x.cols.max(1)).map(|row| aggregates::best(top, row, k, format));
+            Value { rows: x.rows, cols: k, cells: rows.flatten().collect(), kind: Kind::Dense }
+        }
         (Op::MatMul, [a, b]) if a.cols == b.rows => Value::build(a.rows, b.cols, |row, col| {
             let pairs = (0..a.cols).map(|inner| (a.at(row, inner), b.at(inner, col)));
             aggregates::dot(pairs.filter(|&(left, right)| !absorbs(a, left) && !absorbs(b, right)), format)

@@ -4,7 +4,7 @@
 //! Tangents are steps like any other, so they carry noise, and can be differentiated again. An operation that has no rule
 //! here is differentiated numerically.
 
-use fuselage_ir::{Agg, Axis, Func, Op, Precision};
+use fuselage_ir::{Agg, Axis, Func, Op, Precision, Top};
 
 use super::sparsity::Kind;
 use super::{Cell, Format, Value};
@@ -17,6 +17,8 @@ enum Rule {
     Op(Op),
     /// The mean of the second operand's cells where the first has its extreme.
     AtExtreme(Agg, Axis),
+    /// The second operand's cells of each row, at the positions in the first.
+    AtPositions,
     /// A matrix like the first operand, whose cells are the other operands.
     Assemble,
     /// The numerical derivative of a rule. Its operands are followed by their tangents.
@@ -38,6 +40,7 @@ fn linear_operands(op: Op) -> Option<usize> {
         Op::Rows | Op::Gather | Op::Rev | Op::AsScalar | Op::Trace => Some(1),
         Op::Replace => Some(2),
         Op::Philox => Some(0),
+        Op::Top(top) if top.positions => Some(0),
         Op::Cbind | Op::Rbind => Some(usize::MAX),
         Op::Nrow | Op::Ncol | Op::Detach => Some(0),
         Op::Aggregate(agg, _) if agg.is_index() => Some(0),
@@ -117,7 +120,7 @@ impl Trace {
         let (rule, args) = self.steps[id].clone();
         let linear = match rule {
             Rule::Op(op) => linear_operands(op).map(|count| 0..count.min(args.len())),
-            Rule::AtExtreme(..) | Rule::Assemble => Some(1..args.len()),
+            Rule::AtExtreme(..) | Rule::AtPositions | Rule::Assemble => Some(1..args.len()),
             Rule::Given | Rule::Along(_) => None,
         };
         if args[linear.clone().unwrap_or(0..args.len())].iter().all(|&arg| tangents[arg].is_none()) {
@@ -150,6 +153,10 @@ impl Trace {
             }
             Rule::Op(Op::Aggregate(agg @ (Agg::Min | Agg::Max), axis)) => {
                 terms.push(self.step(Rule::AtExtreme(agg, axis), &[args[0], moved[0]])?);
+            }
+            Rule::Op(Op::Top(top)) => {
+                let positions = self.run(Op::Top(Top { positions: true, ..top }), &args)?;
+                terms.push(self.step(Rule::AtPositions, &[positions, moved[0]])?);
             }
             Rule::Op(Op::Aggregate(Agg::Var, axis)) => {
                 let (x, result) = (&self.values[args[0]], &self.values[id]);
@@ -252,6 +259,12 @@ fn evaluate(rule: &Rule, args: &[&Value], format: Format) -> Result<Value> {
         Rule::Given => unreachable!("a given value is not computed"),
         Rule::Op(op) => super::apply(op, args, format),
         Rule::AtExtreme(agg, axis) => at_extreme(agg, axis, args[0], args[1], format),
+        Rule::AtPositions => {
+            Ok(Value::build(args[0].rows, args[0].cols, |row, col| match args[0].at(row, col) {
+                position if position.is_unsettled() => Cell::unsettled(0.0),
+                position => args[1].at(row, position.value as usize - 1),
+            }))
+        }
         Rule::Along(ref rule) => along(rule, args.split_at(args.len() / 2), format),
         Rule::Assemble => {
             let like = args[0];

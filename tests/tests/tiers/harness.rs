@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fuselage_codegen::{Arch, Pass};
-use fuselage_ir::{Agg, Func, Op, Storage};
+use fuselage_ir::{Agg, Func, Op, Storage, Top};
 use fuselage_tests::case::Case;
 use fuselage_tests::data::{Cells, Data, Output};
 use fuselage_tests::host::build::{Workshop, device_program};
@@ -141,6 +141,7 @@ fn assert_use_every_operation(cases: &[Case]) {
     let missing: Vec<Op> = functions
         .chain(aggregates)
         .chain(structure)
+        .chain(Top::all().map(Op::Top))
         .chain([
             Op::Rows,
             Op::Gather,
@@ -168,7 +169,7 @@ fn random_graphs_use_every_operation() {
 
 #[test]
 fn sparse_random_graphs_use_every_operation_and_kind_of_input() {
-    let cases = graphs::cases(Half::Sparse, 0..1000);
+    let cases = graphs::cases(Half::Sparse, 0..2000);
     assert_use_every_operation(&cases);
     let inputs = cases.iter().flat_map(|case| &case.calls[0].inputs);
     let text: String =

@@ -97,7 +97,7 @@ fn explain_tells_the_arithmetic_and_the_peak_memory() {
     assert_eq!((&tiled["flops"], &tiled["peak_bytes"]), (&60_000_000_000u64.into(), &4_800_000.into()));
     assert_eq!(
         (&written["flops"], &written["peak_bytes"]),
-        (&6_020_000_000_000u64.into(), &80_481_600_000u64.into())
+        (&6_020_000_000_000u64.into(), &584_000_000u64.into())
     );
     assert_eq!((&regrouped["flops"], &regrouped["peak_bytes"]), (&800_000.into(), &4_800_016.into()));
     assert_eq!(regrouped["operators"][0]["flops"], 400_000);

@@ -46,6 +46,7 @@ fn inputs() -> Folder {
         "benchmarks/regroup.json",
         "benchmarks/wide.json",
         "benchmarks/programs.json",
+        "benchmarks/neighbours.json",
     ] {
         fs::write(folder.path(name), suite).unwrap();
     }

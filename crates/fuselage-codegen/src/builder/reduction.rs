@@ -1,6 +1,6 @@
 //! Reductions across blocks. Each block leaves partial results in scratch memory, and a second pass merges them.
 
-use fuselage_ir::Agg;
+use fuselage_ir::{Agg, Top};
 use fuselage_plan::View;
 
 use super::{KernelBuilder, Section, State, Value, text};
@@ -69,6 +69,24 @@ impl KernelBuilder<'_> {
         self.reductions.finishes.push(format!("{name}.finish({index});"));
         let values = (target.shape.rows, inner);
         self.reductions.partials.push(Partials { values, state_bytes, per_block });
+        name
+    }
+
+    /// Declares a top-k result in both passes, and gives its name.
+    pub fn top(&mut self, Top { largest, positions }: Top, target: View) -> String {
+        let index = self.reductions.partials.len();
+        let (result, scratch) = (self.operand(target, true), self.scratch());
+        let name = text::identifier(Some(&self.plan.buffers[target.buffer.0].name), format!("parts{index}"));
+        let k = target.shape.cols.fixed().expect("k is fixed");
+        self.headers.insert("top.cuh");
+        self.reductions.declarations.push(format!(
+            "const fl::GatherBest<real, {k}, {largest}, {positions}> {name}({scratch}, parts, rows, {}, {}, {});",
+            result.pointer, result.row_stride, result.col_stride
+        ));
+        self.reductions.finishes.push(format!("{name}.finish();"));
+        // A part's list has a value and a position for each cell, and one more pair for the second pass.
+        let values = (target.shape.rows, k + 1);
+        self.reductions.partials.push(Partials { values, state_bytes: 16, per_block: false });
         name
     }
 

@@ -103,7 +103,7 @@ impl State {
                 Some(Self::ShiftedSum)
             }
             SinkKind::TileSums { .. } => Some(Self::PlainSum),
-            SinkKind::Store(_) | SinkKind::Entries(_) => None,
+            SinkKind::Store(_) | SinkKind::Entries(_) | SinkKind::Top(..) => None,
         }
     }
 

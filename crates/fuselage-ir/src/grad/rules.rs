@@ -3,7 +3,10 @@
 use super::adjoint::Adjoint;
 use super::tape::Term;
 use super::{Backward, index, shift, slopes};
-use crate::{Agg, Axis, Dim, Func, Op, Shape};
+use crate::{Agg, Axis, Dim, Func, Op, Shape, Top};
+
+/// The largest k of a top-k that has a derivative. It takes a cellwise term for each of the k cells.
+const MAX_TOP_TERMS: u64 = 256;
 
 /// Sends the operands of `y` their shares of its adjoint `g`.
 ///
@@ -34,6 +37,11 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
             to.send(args[1], || transpose_times(args[0], g, args[1].op() == Op::Transpose));
         }
         Op::Routine(_) => to.refuse(y),
+        Op::Top(top) if top.positions || y.shape().is_empty() => {}
+        Op::Top(top) if y.shape().cols.fixed() <= Some(MAX_TOP_TERMS) => {
+            to.send(args[0], || at_best_cells(top, y, g))
+        }
+        Op::Top(_) => to.refuse(y),
         Op::SqDist => distances(y, g, to),
         Op::Cbind => cbind(y, g, to),
         Op::Rows | Op::Gather | Op::Replace | Op::Rbind | Op::Rev | Op::Reshape => index::pull_back(y, g, to),
@@ -144,6 +152,23 @@ fn columns(matrix: Term, first: u64, width: u64) -> Term {
         &[matrix, tape.literal((first + 1) as f64), tape.literal((first + width) as f64)],
         shape,
     )
+}
+
+/// Each cell of `g` in the place from which the top-k `y` took its cell, and zeros elsewhere.
+fn at_best_cells<'t>(top: Top, y: Term<'t>, g: Adjoint<'t>) -> Adjoint<'t> {
+    let (tape, x) = (y.tape, y.arg(0));
+    let positions = tape.push(Op::Top(Top { positions: true, ..top }), &y.args(), y.shape());
+    let shape = Shape { rows: x.shape().cols, cols: Dim::ONE };
+    let own = tape.push(Op::Seq, &[tape.literal(1.0), x.count(Axis::Rows), tape.literal(1.0)], shape).t();
+    g.through_all(y, |g| {
+        let (g, ranks) = (
+            if g.is_sparse() { tape.apply(Op::Dense, &[g]) } else { g },
+            0..y.shape().cols.fixed().expect("inference fixes k"),
+        );
+        ranks.fold(tape.literal(0.0), |rest, rank| {
+            own.with(Func::Eq, columns(positions, rank, 1)).choose(columns(g, rank, 1), rest)
+        })
+    })
 }
 
 fn cbind<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) {

@@ -86,6 +86,7 @@ impl Inference<'_> {
             Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
             Op::Aggregate(_, axis) => first.reduced(axis),
             Op::Routine(routine) => self.routine(routine, args)?,
+            Op::Top(top) => self.top(top.spelling(), args[0], args[1])?,
             Op::Transpose => first.transposed(),
             Op::Dense | Op::Detach | Op::Variable => first,
             Op::AsScalar if first == Shape::SCALAR => first,

@@ -114,6 +114,17 @@ impl Inference<'_> {
         })
     }
 
+    pub(super) fn top(&mut self, name: &str, matrix: NodeId, k: NodeId) -> Result<Shape, Error> {
+        let (shape, k) = (self.shapes[matrix.0], self.rely_on(k, &format!("the `k` of `{name}`"))?);
+        if k.fract() != 0.0 || k < 0.0 || k > self.counts.pin(shape.cols) as f64 {
+            return Err(misfit(format!(
+                "the `k` of `{name}` must be a whole number from 0 to the column count of {}, not {k}",
+                self.describe(matrix)
+            )));
+        }
+        Ok(Shape { cols: Dim::Fixed(k as u64), ..shape })
+    }
+
     pub(super) fn seq(
         &mut self,
         id: NodeId,

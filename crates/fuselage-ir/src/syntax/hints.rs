@@ -37,6 +37,10 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("amax", "write `max(x)`"),
     ("argmin which.min", "`rowIndexMin(x)` gives the position in each row, counted from 1"),
     ("argmax which.max", "`rowIndexMax(x)` gives the position in each row, counted from 1"),
+    (
+        "topk top_k",
+        "`rowLargest(x, k)` gives the k greatest cells of each row, and `rowIndexLargest(x, k)` their positions",
+    ),
     ("dim shape", "the counts are `nrow(x)` and `ncol(x)`"),
     ("zeros ones", "`matrix(value, rows, cols)` fills a matrix with one value"),
     ("eye identity", "write `diag(matrix(1, n, 1))`"),

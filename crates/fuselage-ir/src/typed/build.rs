@@ -51,6 +51,7 @@ impl TypedGraph {
             Op::Literal(_) | Op::Nrow | Op::Ncol => Shape::SCALAR,
             Op::Routine(_) => return None,
             Op::Aggregate(_, axis) => first.reduced(axis),
+            Op::Top(_) => return None,
             Op::Map(_) => Shape::broadcast(shapes()),
             Op::MatMul => Shape { rows: first.rows, cols: self[args[1]].shape.cols },
             Op::Transpose => first.transposed(),

@@ -126,6 +126,7 @@ impl TypedGraph {
                 Op::Routine(crate::Routine::GroupSums) => (args[..2].to_vec(), Immediate::None),
                 Op::Routine(_) => (args, Immediate::None),
                 Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => (args, Immediate::None),
+                Op::Top(_) => (vec![args[0]], Immediate::None),
                 Op::Philox => (args[2..].to_vec(), Immediate::None),
                 Op::Fill | Op::Columns | Op::Rows | Op::Gather | Op::Replace => (args, Immediate::None),
                 Op::Rbind | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => (args, Immediate::None),

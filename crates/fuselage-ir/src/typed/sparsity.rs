@@ -7,6 +7,7 @@ impl TypedGraph {
     pub(super) fn is_sparse(&self, op: Op, args: &[NodeId]) -> bool {
         let mut operands = args.iter().map(|&arg| self[arg].sparse);
         match op {
+            Op::Top(_) => false,
             Op::Input(input) => self.inputs[input.0].sparse,
             Op::Map(Func::Mul | Func::Chain) => operands.any(|sparse| sparse),
             Op::Map(Func::Add | Func::Sub) | Op::Cbind => operands.all(|sparse| sparse),

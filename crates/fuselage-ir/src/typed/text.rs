@@ -99,6 +99,9 @@ impl TypedGraph {
                 if op == Op::Routine(crate::Routine::GroupSums) {
                     text.push_str(&format!(", {}", self.size_text(node.shape.rows)));
                 }
+                if let Op::Top(_) = op {
+                    text.push_str(&format!(", {}", self.size_text(node.shape.cols)));
+                }
                 if matches!(op, Op::Fill | Op::Reshape) {
                     let (rows, cols) = (self.size_text(node.shape.rows), self.size_text(node.shape.cols));
                     text.push_str(&format!(", {rows}, {cols}"));

@@ -55,6 +55,9 @@ impl TypedGraph {
             Op::Rev | Op::Reshape => args.len() == 1,
             Op::LowerTri | Op::UpperTri => shapes == [*shape; 2],
             Op::Philox => args.len() >= 2 && args.iter().all(|&arg| self.formula(arg).is_some()),
+            Op::Top(_) => {
+                matches!(shapes[..], [arg] if arg.rows == shape.rows && shape.cols.fixed() <= arg.cols.fixed())
+            }
             Op::Fill => shapes == [Shape::SCALAR],
             Op::Columns => matches!(
                 (&shapes[..], *immediate, shape.cols),

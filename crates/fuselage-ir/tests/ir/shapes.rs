@@ -105,6 +105,13 @@ fn misfits_give_the_shapes_and_point_at_the_operator() {
         ("X %*% y", &[x, matrix(5, 1)], "%*%", "did you mean `t(X)`?"),
         ("E = exp(X); E %*% 2", &[x], "%*%", "`E` (5 x 3) by a 1 x 1 value"),
         ("cbind(X, colSums(X))", &[x], "cbind", "`X` (5 x 3) and a 1 x 3 value"),
+        (
+            "rowSmallest(X, 99)",
+            &[x],
+            "rowSmallest",
+            "must be a whole number from 0 to the column count of `X`",
+        ),
+        ("rowIndexLargest(X, 1.5)", &[x], "rowIndexLargest", "not 1.5"),
         ("sqDist(X, Y)", &[x, matrix(3, 9)], "sqDist", "column counts differ; did you mean `t(Y)`?"),
         ("trace(v)", &[matrix(3, 1)], "trace", "square matrix, not `v` (3 x 1)"),
         ("as.scalar(X)", &[x], "as.scalar", "not `X` (5 x 3)"),

@@ -12,8 +12,8 @@ use fuselage_ir::{Argument, Dim, Func, InputId, Precision};
 
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{
-    Buffer, EntryOp, Format, Fused, NARROW, Operator, Origin, Plan, Role, Side, SinkKind, StepId, StepOp,
-    Template, View, Work,
+    Blocked, Buffer, EntryOp, Format, Fused, MAX_HELD_TOP, NARROW, Operator, Origin, Plan, Role, Side,
+    SinkKind, StepId, StepOp, Template, View, Work,
 };
 
 /// The instructions for one cell of an aggregate's operand, with its share of the merges.
@@ -30,6 +30,8 @@ const MERGE_CODE_SIZE: u64 = 18;
 const ACCUMULATE_CODE_SIZE: u64 = 90;
 /// The code of a product that makes or consumes tiles.
 const TILE_CODE_SIZE: u64 = 200;
+/// The code for each cell of a top-k result.
+const TOP_CODE_SIZE: u64 = 3;
 
 /// How fast a kind of device is, next to its memory. It does not depend on the model or on the thread count, so
 /// neither do plans.
@@ -45,6 +47,10 @@ pub struct Rates {
     pub wait_bytes: u64,
     /// The fewest operations for which a sum of products is regrouped.
     pub min_regrouped_flops: u64,
+    /// The memory for a call's temporaries, beyond which products are computed in blocks of rows.
+    pub block_bytes: u64,
+    /// The fewest rows of such a block. With fewer, a product would mostly wait for its other operand.
+    pub min_block_rows: u64,
 }
 
 impl Rates {
@@ -55,6 +61,9 @@ impl Rates {
         launch_bytes: 4_000_000,
         wait_bytes: 40_000_000,
         min_regrouped_flops: 10_000_000,
+        // In tiles of 128 x 128 cells, that is a whole number of waves on 132 multiprocessors.
+        block_bytes: 99 << 20,
+        min_block_rows: 64,
     };
     /// A CPU.
     pub const CPU: Self = Self {
@@ -64,13 +73,15 @@ impl Rates {
         wait_bytes: 0,
         ..Self::GPU
     };
-    /// A device with no overheads and slow arithmetic, on which tests have small graphs regrouped.
+    /// A device with no overheads and slow arithmetic, on which tests have small graphs regrouped and run in blocks.
     pub const EAGER: Self = Self {
         flops_per_byte: 1,
         instructions_per_byte: 1,
         launch_bytes: 0,
         wait_bytes: 0,
         min_regrouped_flops: 0,
+        block_bytes: 0,
+        min_block_rows: 8,
     };
 
     /// The time of some work.
@@ -160,7 +171,7 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
-        TileSums { .. } | ExpSums | Routine(_) => 0,
+        TileSums { .. } | ExpSums | Top(_) | SortedTop(_) | Routine(_) => 0,
     }
 }
 
@@ -173,9 +184,12 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
             MERGE_CODE_SIZE * agg.state_numbers(Precision::F64).pow(2)
         }
         TileMatMul { .. } | TileSums { .. } => TILE_CODE_SIZE,
-        ExpSums => ACCUMULATE_CODE_SIZE,
         RowMatMul | Take(_) | Random { .. } => 2 * instructions(id, exprs),
         Stack | Replace(_) => 0,
+        Top(_) => {
+            TILE_CODE_SIZE + TOP_CODE_SIZE * exprs[id].shape.cols.fixed().unwrap_or(0).min(MAX_HELD_TOP)
+        }
+        ExpSums | SortedTop(_) => ACCUMULATE_CODE_SIZE,
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
         Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
@@ -294,6 +308,16 @@ impl<'a> Sizes<'a> {
 
     /// The most memory that the call holds at once: its inputs, results, temporaries and patterns.
     pub fn peak_bytes(&self) -> f64 {
+        match Blocked::if_wanted(self.plan, self.arguments) {
+            Some((blocked, arguments)) => {
+                Sizes { plan: &blocked.layout, arguments: &arguments, entries: self.entries.clone() }
+                    .held_bytes()
+            }
+            None => self.held_bytes(),
+        }
+    }
+
+    fn held_bytes(&self) -> f64 {
         let slots: Vec<u64> = self.plan.slot_bytes(|id| match self.plan.reused_output(id, self.arguments) {
             Some(_) => 0,
             None => self.value_bytes(&View::whole(id, self.plan.buffers[id.0].shape)) as u64,
@@ -408,9 +432,10 @@ impl<'a> Sizes<'a> {
             }
         });
         let sinks = fused.sinks.iter().map(|sink| match sink.kind {
-            SinkKind::Rows(_, step) | SinkKind::Columns(_, step) | SinkKind::Full(_, step) => {
-                Cost::of_cells(rows * width(step), 1)
-            }
+            SinkKind::Rows(_, step)
+            | SinkKind::Columns(_, step)
+            | SinkKind::Full(_, step)
+            | SinkKind::Top(_, step) => Cost::of_cells(rows * width(step), 1),
             SinkKind::OuterAccumulate(left, right) => self.row_cross(rows, width(left), width(right)),
             SinkKind::SpmmAtomic(_, step) => Cost::of_product(entries * width(step)),
             SinkKind::TileSums { side, form, .. } => self.tile_sums(fused, side, form),

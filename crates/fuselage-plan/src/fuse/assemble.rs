@@ -223,9 +223,15 @@ impl Writer<'_> {
             }
             Kind::Reduce(agg) | Kind::TileReduce(agg) => StepOp::Reduce(agg),
             Kind::RowMatMul => StepOp::RowMatMul(self.places.view(expr.args[1])),
-            Kind::TileMatMul { exchanged } => {
+            Kind::TileMatMul { exchanged, centred } => {
                 let [left, right] = [0, 1].map(|arg| self.places.view(expr.args[arg]));
-                StepOp::TileMatMul { left, right, exchanged }
+                let mut rows = expr.args[2..].iter().map(|&row| self.places.view(row));
+                StepOp::TileMatMul {
+                    left,
+                    right,
+                    exchanged,
+                    centres: centred.map(|has| has.then(|| rows.next())?),
+                }
             }
             Kind::Slice(first) => StepOp::Slice(first),
             Kind::Concat => StepOp::Concat,
@@ -304,6 +310,7 @@ impl Writer<'_> {
                     SinkKind::TileSums { step: step(0), side: self.places.view(self.exprs[id].args[1]), form }
                 }
                 Kind::Routine(_) => SinkKind::Store(step(0)),
+                Kind::Top(top) | Kind::SortedTop(top) => SinkKind::Top(top, step(0)),
                 Kind::ExpSums => SinkKind::ExpSums(step(0)),
                 Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
                 Kind::OuterAccumulate => SinkKind::OuterAccumulate(step(0), step(1)),

@@ -41,6 +41,7 @@ pub(crate) enum Cut {
     BeforeTiles,
     AfterTiles,
     TooManyProducts,
+    Sorted,
 }
 
 impl Cut {
@@ -73,6 +74,7 @@ impl Cut {
             Self::TileOperand => "a tile operator multiplies by it",
             Self::BeforeTiles => "it needs whole rows, and its reader works in tiles",
             Self::AfterTiles => "it is computed in tiles, and its reader needs whole rows",
+            Self::Sorted => "a kernel that sorts its rows does only cellwise work besides",
             Self::TooManyProducts => "one tile operator takes only so many products",
         }
     }
@@ -192,9 +194,9 @@ fn cut_before_routine(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_routine:
 pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
     use Kind::*;
     match kind {
-        Rows(_) => Some(Cut::AnotherPass),
+        Rows(_) | SortedTop(_) => Some(Cut::AnotherPass),
         Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
-        TileSums { .. } | ExpSums => Some(Cut::AfterLastTile),
+        TileSums { .. } | ExpSums | Top(_) => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),
         Routine(_) => Some(Cut::ByRoutine),
         WideConcat => Some(Cut::WideConcat),

@@ -253,12 +253,25 @@ impl Writer<'_> {
             Kind::EntryReduce { agg, .. } => aggregate(agg, Axis::Rows),
             Kind::Lookup(probe) => self.lookup(probe, expr.args[0], &args[0], expr.shape),
             Kind::Gather => args[0].clone(),
-            Kind::Sddmm | Kind::TileMatMul { .. } => {
-                compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text)))
+            Kind::TileMatMul { centred, .. } => {
+                let mut centres = args[2..].iter();
+                let [left, right] =
+                    [0, 1].map(|side| match centred[side].then(|| centres.next()).flatten() {
+                        Some(centre) => compound(format!("{} - {}", args[side].operand(), centre.operand())),
+                        None => args[side].clone(),
+                    });
+                compound(format!("{} %*% {}", left.operand(), transpose(&right.text)))
             }
+            Kind::Sddmm => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
+            Kind::Top(top) | Kind::SortedTop(top) => Text::plain(format!(
+                "{}({}, {})",
+                top.spelling(),
+                args[0].text,
+                self.graph.size_text(expr.shape.cols)
+            )),
             Kind::ExpSums => Text::plain(format!("rowSums({})", shifted_exp(&args[0]))),
             Kind::TileSums(SumsForm::Cross) => {
                 compound(format!("{} %*% {}", transpose(&args[1].text), args[0].operand()))

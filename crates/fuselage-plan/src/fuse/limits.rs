@@ -196,6 +196,21 @@ impl Body {
             && self.outcomes.iter().filter(is_staged).count() <= 1
     }
 
+    /// Whether a `SortedTop`, if it has one, is cellwise work whose only other result comes from the same sort.
+    fn sorts_alone(&self, exprs: &Exprs) -> bool {
+        let sort = |outcome: &Outcome| match *outcome {
+            Outcome::Reduction(id) if let Kind::SortedTop(top) = exprs[id].kind => {
+                Some((top.largest, exprs[id].args[0], exprs[id].shape))
+            }
+            _ => None,
+        };
+        self.outcomes.iter().find_map(sort).is_none_or(|first| {
+            self.outcomes.iter().all(|outcome| sort(outcome) == Some(first))
+                && self.is_cellwise(exprs)
+                && !self.has_tiles(exprs)
+        })
+    }
+
     /// Whether it reads dense rows that one block cannot hold.
     pub fn has_long_rows(&self, exprs: &Exprs) -> bool {
         let operands = self.outcomes.iter().flat_map(|outcome| outcome.operands(exprs));
@@ -260,6 +275,8 @@ impl Body {
             Some(Cut::TooManyMatrices)
         } else if self.patterns(exprs).min() != self.patterns(exprs).max() {
             Some(Cut::TwoPatterns)
+        } else if !self.sorts_alone(exprs) {
+            Some(Cut::Sorted)
         } else if self.has_tiles(exprs) && !self.fits_tiles(exprs) {
             Some(Cut::TooManyProducts)
         } else if !self.is_cellwise(exprs) && !self.stays_on_chip(exprs) && self.as_cell(exprs).is_none() {

@@ -147,6 +147,8 @@ impl<'a> Forms<'a> {
             Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
                 Form::Columns
             }
+            Op::Top(_) if by_rows(arg(0)) => Form::Rows,
+            Op::Top(_) => Form::Whole,
             Op::MatMul | Op::SqDist if by_rows(arg(0)) => Form::Rows,
             Op::SqDist if arg(1).natural == Form::Rows => Form::Columns,
             Op::MatMul if by_columns(arg(1)) => Form::Columns,
@@ -233,7 +235,9 @@ impl<'a> Forms<'a> {
                 Recipe::Apply(args.iter().copied().map(along).collect())
             }
             (Op::Columns, Form::Rows, _) => Recipe::Apply([vec![along(args[0])], whole(&args[1..])].concat()),
-            (Op::SqDist, Form::Rows, _) => Recipe::Apply(vec![(args[0], Form::Rows), (args[1], Form::Whole)]),
+            (Op::SqDist | Op::Top(_), Form::Rows, _) => {
+                Recipe::Apply(vec![(args[0], Form::Rows), (args[1], Form::Whole)])
+            }
             (Op::SqDist, Form::Columns, _) => {
                 Recipe::Apply(vec![(args[0], Form::Whole), (args[1], Form::Rows)])
             }

@@ -89,6 +89,16 @@ impl Plan {
         !self.faults.is_empty()
     }
 
+    /// A plan with other buffers and operators, for a part of this one that works in blocks. After its inputs it has the
+    /// arguments of a [`Blocked`](crate::Blocked) with runs of these row counts. No temporary reuses an output.
+    pub(crate) fn derived(&self, buffers: Vec<Buffer>, operators: Vec<Operator>, runs: &[Dim]) -> Self {
+        let block = |&rows: &Dim| {
+            self.is_few(rows).then_some((Placement::packed(self.precision.storage()), row_class(0)))
+        };
+        let matrices = self.matrices.iter().copied().chain([None]).chain(runs.iter().map(block)).collect();
+        Self { reusable_outputs: vec![None; buffers.len()], buffers, operators, matrices, ..self.clone() }
+    }
+
     /// Whether planning for this call would give this very plan.
     pub fn admits(&self, signature: &Signature) -> bool {
         // Another way to regroup matters only if it leads to another choice.

@@ -1,6 +1,6 @@
 //! The operators of a plan: what each back end has to run.
 
-use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape};
+use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape, Top};
 
 use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseView, Take, View};
 
@@ -106,7 +106,7 @@ impl Gemm {
 /// [`ROW_BYTES`](crate::ROW_BYTES) wide has only cellwise and `Reduce` steps, and `Store` and `Full` sinks.
 ///
 /// A Tile operator is a Cell operator of width over 1 with no `Columns` sink. It may also have two `TileMatMul` steps,
-/// and `TileSums` and `ExpSums` sinks. At most one side is too wide for plain arithmetic. On tensor cores, one that is at
+/// and `TileSums`, `ExpSums` and `Top` sinks. At most one side is too wide for plain arithmetic. On tensor cores, one that is at
 /// most [`MAX_WHOLE_ROW`](crate::MAX_WHOLE_ROW) wide may also work on whole rows: it may have a `Cross` sink, and
 /// `Reduce` steps whose result is repeated across its width. It then has at most one `TileMatMul`.
 ///
@@ -193,6 +193,8 @@ pub enum StepOp {
         right: View,
         /// Whether the script's product is the transpose of this one. The cells of the two must have the same bits.
         exchanged: bool,
+        /// For each of the two, a row that is subtracted from its rows as they are read.
+        centres: [Option<View>; 2],
     },
     /// The part of the operand's vector that starts at this column, from 0.
     Slice(u64),
@@ -241,6 +243,9 @@ pub enum SinkKind {
     },
     /// `rowSums(exp(S - rowMaxs(S)))` of a step `S`. Tile only.
     ExpSums(StepId),
+    /// The best cells of each row, as many as the target has columns. Tile only, but for a GPU and more than
+    /// [`MAX_HELD_TOP`](crate::MAX_HELD_TOP) cells. It is then in a Cell operator, whose other sink can only differ in `positions`.
+    Top(Top, StepId),
     /// An entry step for each stored entry. The target is the whole of a sparse buffer of the walked pattern.
     Entries(EntryId),
     /// `t(A) %*% B`, for a sparse `A` given by an entry step and a narrow `B`, by atomics. An entry whose step is 0
@@ -266,7 +271,7 @@ impl SinkKind {
             Self::Store(step) | Self::Rows(_, step) | Self::Columns(_, step) | Self::Full(_, step) => {
                 (Some(step), None)
             }
-            Self::TileSums { step, .. } | Self::ExpSums(step) => (Some(step), None),
+            Self::TileSums { step, .. } | Self::ExpSums(step) | Self::Top(_, step) => (Some(step), None),
             Self::OuterAccumulate(left, right) => (Some(left), Some(right)),
             Self::Entries(_) => (None, None),
             Self::SpmmAtomic(_, step) => (Some(step), None),
@@ -294,9 +299,11 @@ impl Fused {
             use StepOp::*;
             match step.op {
                 RowMatMul(view) | Spmm(_, Side::Dense(view)) => vec![view],
-                TileMatMul { left, right, .. } => vec![left, right],
                 Take(take) => [&[self.takes[take].source], &self.takes[take].columns[..]].concat(),
                 Random { .. } => Vec::new(),
+                TileMatMul { left, right, centres, .. } => {
+                    [left, right].into_iter().chain(centres.into_iter().flatten()).collect()
+                }
                 Literal(_) | ScalarArg(_) | DimSize(_) | Load(_) | RowIndex | ColumnIndex | Lookup(_) => {
                     Vec::new()
                 }

@@ -114,6 +114,7 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
         let is_linear = match node.op {
             _ if node.shape.is_empty() || args().any(|(arg, _)| arg.shape.is_empty()) => false,
             Op::MatMul => true,
+            Op::Top(_) => false,
             Op::Fill | Op::Cbind => !node.sparse && node.shape != Shape::SCALAR,
             Op::Diag => continues || node.sparse && node.shape != Shape::SCALAR,
             Op::Map(Func::Add | Func::Sub) | Op::Dense => continues || densifies,

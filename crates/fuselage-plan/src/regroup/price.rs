@@ -55,7 +55,7 @@ impl Regrouper<'_> {
                 let terms = self.cells(left) * self.count(node.shape.cols) * density;
                 Cost { loaded_bytes: bytes, stored_bytes: bytes, ..Cost::of_product(terms) }
             }
-            Op::Aggregate(..) | Op::Routine(_) => {
+            Op::Aggregate(..) | Op::Routine(_) | Op::Top(_) => {
                 Cost { stored_bytes: bytes, ..Cost::of_cells(self.entries(node.args[0]), 1) }
             }
             // A dense operand's cell is fetched for each entry.

@@ -202,6 +202,7 @@ impl Regrouper<'_> {
             Op::Map(Func::Mul) => {
                 vec![self.operand(args[0], at, policy)?, self.operand(args[1], at, policy)?]
             }
+            Op::Top(_) => return None,
             Op::Map(Func::Div) => {
                 vec![self.operand(args[0], at, policy)?, self.reciprocal(self.current[args[1].0], at)]
             }

@@ -197,11 +197,15 @@ impl Exprs<'_> {
                 Kind::Lookup(probe) => {
                     self.intern(Kind::Lookup(probe.through(subview, shape)), expr.args, shape)
                 }
-                Kind::TileMatMul { exchanged } if transposing => self.intern(
-                    Kind::TileMatMul { exchanged: !exchanged },
-                    vec![expr.args[1], expr.args[0]],
-                    shape,
-                ),
+                Kind::TileMatMul { exchanged, centred: [left, right] } if transposing => {
+                    let (operands, centres) = expr.args.split_at(2);
+                    let args = operands.iter().rev().chain(centres.iter().rev()).copied().collect();
+                    self.intern(
+                        Kind::TileMatMul { exchanged: !exchanged, centred: [right, left] },
+                        args,
+                        shape,
+                    )
+                }
                 Kind::Take(_) if let Some(take) = self.take_through(id, subview, shape) => take,
                 Kind::Random { draw, transposed } if transposing => {
                     self.intern(Kind::Random { draw, transposed: !transposed }, Vec::new(), shape)

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Index;
 
-use fuselage_ir::{Agg, Argument, Dim, Formula, Func, InputId, Precision, Routine, Shape, Storage};
+use fuselage_ir::{Agg, Argument, Dim, Formula, Func, InputId, Precision, Routine, Shape, Storage, Top};
 
 use crate::fuse::cut::never_fused;
 use crate::plan::memory::Subview;
@@ -39,9 +39,10 @@ pub(crate) enum Kind {
     /// The rows of the first operand times the whole of the second.
     RowMatMul,
     /// Each cell is a row of the first operand times a row of the second. `exchanged` says that the script has them in
-    /// the other order.
+    /// the other order. Each that is `centred` has a further operand: a row that is subtracted from its rows.
     TileMatMul {
         exchanged: bool,
+        centred: [bool; 2],
     },
     /// An aggregate of each row of a value whose rows fit one tile, repeated in all their columns.
     TileReduce(Agg),
@@ -80,6 +81,9 @@ pub(crate) enum Kind {
     SpmmAtomic,
     TileSums(SumsForm),
     ExpSums,
+    Top(Top),
+    /// The same in a Cell operator, where k is too large for a GPU's tiles.
+    SortedTop(Top),
     /// A product by a library.
     Gemm,
     Routine(Routine),
@@ -114,7 +118,7 @@ impl Kind {
 
     /// Whether it is a result that only a Tile operator computes.
     pub fn is_tile_sink(self) -> bool {
-        matches!(self, Self::TileSums { .. } | Self::ExpSums)
+        matches!(self, Self::TileSums { .. } | Self::ExpSums | Self::Top(_))
     }
 
     /// Whether each cell depends only on its own place and the operands' cells there, or on its own tile.
@@ -162,7 +166,7 @@ impl Expr {
             Take(_) | Random { .. } => 0,
             Stack | Replace(_) => self.args.len(),
             Routine(routine) => usize::from(routine == fuselage_ir::Routine::GroupSums),
-            RowMatMul | Spmm(_) | TileSums { .. } => 1,
+            RowMatMul | Spmm(_) | TileSums { .. } | Top(_) | SortedTop(_) => 1,
             Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position | Input(_) => 0,
             Map(_)
             | Broadcast

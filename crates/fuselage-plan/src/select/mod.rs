@@ -172,6 +172,7 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Fill
         | Op::Aggregate(..)
         | Op::Routine(_)
+        | Op::Top(_)
         | Op::MatMul
         | Op::SqDist
         | Op::Grad
@@ -220,6 +221,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
             exprs.sparse_aggregate(agg, axis, args[0]).unwrap_or_else(|| exprs.aggregate(agg, axis, args[0]))
         }
         Op::Routine(routine) => exprs.routine(routine, args, node),
+        Op::Top(top) => exprs.top(top, args[0], shape),
         Op::MatMul => exprs.product(args[0], args[1]),
         Op::Transpose => exprs.transpose(args[0]),
         Op::Cbind => exprs.cbind(args, shape),

@@ -2,12 +2,15 @@
 
 use fuselage_ir::Argument;
 
-use crate::signature::row_class;
-use crate::{Plan, Signature, Sizes};
+use crate::signature::{large_in_class, row_class};
+use crate::{Blocked, Plan, Signature, Sizes};
 
 /// The most plans that are tried beyond the first two, so that planning takes linear time.
 const MAX_TRIALS: usize = 12;
-/// A plan with a larger temporary is likely to run out of memory, so any leaner one is better.
+/// A plan whose temporaries take more than this, even in blocks, gives way to one that is up to so many times slower.
+const LEAN_TEMPORARY_BYTES: f64 = (128 << 20) as f64;
+const LEAN_SLOWDOWN: f64 = 2.0;
+/// A plan with larger temporaries is likely to run out of memory, so any leaner one is better.
 const MAX_TEMPORARY_BYTES: f64 = (256u64 << 30) as f64;
 
 /// The choices of one selection, in the order in which they come up. Each has some ways with tiles, the likeliest first,
@@ -36,15 +39,22 @@ pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -
     if signature.target.eager_tiles || tiled.counts.iter().all(|&count| count == 1) {
         return plan;
     }
-    let classes = signature.arguments.iter().map(|&argument| match argument {
-        Argument::Matrix { rows, cols } => Argument::Matrix { rows: row_class(rows), cols },
-        number => number,
-    });
-    let arguments: Vec<Argument> = classes.collect();
+    let with_rows = |count: fn(u64) -> u64| -> Vec<Argument> {
+        let argument = |&argument: &Argument| match argument {
+            Argument::Matrix { rows, cols } => Argument::Matrix { rows: count(rows), cols },
+            number => number,
+        };
+        signature.arguments.iter().map(argument).collect()
+    };
+    let (typical, large) = (with_rows(row_class), with_rows(large_in_class));
     let price = |plan: &Plan| {
-        let sizes = Sizes::estimated(plan, &arguments, |_| None);
-        let temporaries = sizes.buffers(|role| role.slot().is_some()).map(|view| sizes.value_bytes(&view));
-        (temporaries.fold(MAX_TEMPORARY_BYTES, f64::max), signature.target.rates.time(sizes.total()))
+        let time = signature.target.rates.time(Sizes::estimated(plan, &typical, |_| None).total());
+        let held = match Blocked::if_wanted(plan, &large) {
+            Some((blocked, arguments)) => blocked.layout.dense_bytes(&arguments),
+            None => plan.dense_bytes(&large),
+        } as f64;
+        let factor = if held > LEAN_TEMPORARY_BYTES { LEAN_SLOWDOWN } else { 1.0 };
+        (held.max(MAX_TEMPORARY_BYTES), time * factor)
     };
     let try_picks = |picks: Vec<usize>| {
         let mut choices = Choices { picks, counts: Vec::new() };

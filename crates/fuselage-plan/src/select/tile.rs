@@ -5,10 +5,10 @@
 //! each row fits one tile. Cellwise work on a long column and a long row can be tiled too, which saves reading the row
 //! again for each row.
 
-use fuselage_ir::{Agg, Dim, Func, Shape};
+use fuselage_ir::{Agg, Dim, Func, Shape, Top};
 
 use crate::select::expr::{Expr, ExprId, Exprs, Kind};
-use crate::{MAX_PLAIN_SIDE, MAX_WHOLE_ROW, NARROW, SumsForm};
+use crate::{MAX_HELD_TOP, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, NARROW, SumsForm};
 
 /// A side that is too wide for one operator is cut into strips, each of which computes the tiles again.
 const MAX_STRIPS: u64 = 8;
@@ -16,6 +16,8 @@ const MAX_STRIPS: u64 = 8;
 const MIN_OUTER_COUNTS: (f64, f64) = (64.0, 1024.0);
 /// The most cellwise functions between an aggregate of whole rows and its reader in the same tile.
 const MAX_REPEATED_DEPTH: usize = 4;
+/// A smaller right operand is centred once and stored, which saves each band from doing it again.
+const MAX_CENTRED_COPY_BYTES: f64 = (32 << 20) as f64;
 
 /// A product's part in a Tile operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,8 +143,13 @@ impl Exprs<'_> {
 
         Some(match *parts.get(self.choices.pick(parts.len() + 1))? {
             Part::Source => {
-                let args = vec![left, self.transpose(right)];
-                self.intern(Kind::TileMatMul { exchanged: false }, args, Shape { rows, cols })
+                let (operands, centres): (Vec<_>, Vec<_>) = [left, self.transpose(right)]
+                    .into_iter()
+                    .map(|operand| self.split_centre(operand))
+                    .unzip();
+                let centred = [centres[0].is_some(), centres[1].is_some()];
+                let args = operands.into_iter().chain(centres.into_iter().flatten()).collect();
+                self.intern(Kind::TileMatMul { exchanged: false, centred }, args, Shape { rows, cols })
             }
             Part::RightCross => {
                 let args = vec![right, self.transpose(left)];
@@ -161,6 +168,26 @@ impl Exprs<'_> {
                 self.transpose(sums)
             }
         })
+    }
+
+    /// `X` and `m`, if an operand is `X - m` for a row `m` and an `X` that is in memory anyway, and may be large.
+    fn split_centre(&mut self, operand: ExprId) -> (ExprId, Option<ExprId>) {
+        let shape = self[operand].shape;
+        if shape.rows.fixed().is_some() && self.bytes(operand) <= MAX_CENTRED_COPY_BYTES {
+            return (operand, None);
+        }
+        let settled = self.settle(operand);
+        match self[settled].args[..] {
+            [points, centre]
+                if self[settled].kind == Kind::Map(Func::Sub)
+                    && !self[points].kind.is_fusable()
+                    && self[points].shape == shape
+                    && self[centre].shape == Shape { rows: Dim::ONE, ..shape } =>
+            {
+                (points, Some(centre))
+            }
+            _ => (operand, None),
+        }
     }
 
     /// `tiles %*% side`. A softmax takes one pass, and is divided by its row sums afterwards.
@@ -198,6 +225,16 @@ impl Exprs<'_> {
             Some(scores) => self.intern(Kind::ExpSums, vec![scores], shape),
             None => self.intern(Kind::Rows(agg), vec![value], shape),
         }
+    }
+
+    /// The best cells of each row, for a result that has cells.
+    pub fn top(&mut self, top: Top, value: ExprId, shape: Shape) -> ExprId {
+        if self[value].shape.cols == Dim::ONE {
+            return if top.positions { self.constant(1.0, shape) } else { value };
+        }
+        let value = self.settle(value);
+        let is_held = self.signature.target.arch.is_none() || shape.cols.fixed() <= Some(MAX_HELD_TOP);
+        self.intern(if is_held { Kind::Top(top) } else { Kind::SortedTop(top) }, vec![value], shape)
     }
 
     /// `S`, if it is tiled and `value` is `exp(S - rowMaxs(S))`.

@@ -1,6 +1,6 @@
 //! The memory that a graph needs, estimated from its plan.
 
-use fuselage_plan::{Operator, Origin, Role, Target, Work};
+use fuselage_plan::{Blocked, Operator, Origin, Role, Target, Work};
 use fuselage_runtime::Pool;
 
 use crate::tools::description;
@@ -26,6 +26,12 @@ impl Footprint {
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
+        let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
+        let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
+        let (plan, arguments) = match Blocked::if_wanted(&plan, &arguments) {
+            Some((blocked, arguments)) => (blocked.layout, arguments),
+            None => (plan, arguments),
+        };
         let mut outputs = description::outputs(&plan, &arguments);
         outputs.truncate(graph.outputs().len());
         let mut sizes = vec![0; plan.buffers.len()];
@@ -48,8 +54,6 @@ impl Footprint {
             |id: usize| plan.buffers[id].role.slot().is_some() && plan.buffers[id].pattern.is_none();
         let slots: Vec<u64> = plan.slot_bytes(|id| if in_slot(id.0) { sizes[id.0] } else { 0 });
         let sizes = (0..sizes.len()).filter(|&id| !in_slot(id)).map(|id| sizes[id]).chain(slots);
-        let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
-        let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
         Ok(Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact })
     }
 

@@ -11,6 +11,7 @@ use crate::backend::Core;
 use crate::matrix::allocation::{Access, Allocation, Uses};
 use crate::matrix::geometry::Geometry;
 use crate::matrix::sparse::SparseBindings;
+use crate::program::blocks::{self, Place, Turns};
 use crate::program::faults::Reporter;
 use crate::program::plans::Prepared;
 use crate::tools::profile;
@@ -27,6 +28,15 @@ pub(crate) enum Outputs<'a> {
     Given(&'a [Matrix]),
 }
 
+impl Outputs<'_> {
+    fn overlap(self, inputs: &[&Value]) -> bool {
+        let Self::Given(outputs) = self else { return false };
+        inputs
+            .iter()
+            .any(|input| matches!(input, Value::Matrix(read) if outputs.iter().any(|out| read.overlaps(out))))
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Call {
     pub prepared: Arc<Prepared>,
@@ -35,6 +45,8 @@ pub(crate) struct Call {
     memory: InlineVec<Memory>,
     bindings: SparseBindings,
     pub schedule: Schedule,
+    /// Its launches, if it runs in blocks. Its arguments and memory are then those of the blocks' layout.
+    turns: Option<Turns>,
     scratch: u64,
     pub reporter: Reporter,
     /// The output that the plan's check reads, if it has one.
@@ -46,12 +58,19 @@ impl Call {
     pub fn new(
         core: &Arc<Core>,
         prepared: Arc<Prepared>,
-        arguments: InlineVec<Argument>,
+        mut arguments: InlineVec<Argument>,
         mut bindings: SparseBindings,
         inputs: &[&Value],
         outputs: Outputs,
     ) -> Result<Self> {
-        let (plan, buffers) = (&prepared.plan, &prepared.plan.buffers);
+        // Blocks change the order of reads and writes, which an update in place relies on.
+        let in_blocks = prepared.plan.wants_blocks(&arguments) && !outputs.overlap(inputs);
+        let code = if in_blocks { prepared.blocked(core, &arguments)? } else { None };
+        if let Some(code) = &code {
+            arguments = code.blocked.arguments(&arguments).into();
+        }
+        let plan = code.as_ref().map_or(&prepared.plan, |code| &code.blocked.layout);
+        let buffers = &plan.buffers;
         let (mut memory, mut uses, exact) = (InlineVec::new(), InlineVec::new(), core.pool.is_exact());
         let reuses_outputs = matches!(outputs, Outputs::New(_)) && !exact;
         let (Outputs::New(outputs) | Outputs::Given(outputs)) = outputs;
@@ -111,7 +130,12 @@ impl Call {
             patterns,
             faults,
         };
-        let schedule = core.backend.schedule(&prepared.code, &frame)?;
+        let (turns, schedule) = match &code {
+            Some(code) => {
+                Turns::new(core, code.clone(), &frame).map(|(turns, total)| (Some(turns), total))?
+            }
+            None => (None, core.backend.schedule(&prepared.code, &frame)?),
+        };
         // The temporaries and then the scratch memory share one block, unless each needs its exact size for a memory checker.
         let shared_bytes = if exact { 0 } else { temporary_bytes };
         let (bytes, mut scratch) = (shared_bytes.saturating_add(schedule.scratch_bytes), 0);
@@ -135,6 +159,7 @@ impl Call {
             memory,
             bindings,
             schedule,
+            turns,
             scratch,
             reporter,
             magnitudes,
@@ -165,9 +190,22 @@ impl Call {
         }
     }
 
-    /// The call as its device takes it. The plan admits it, and its buffers overlap only as the plan allows. They stay
-    /// valid while the call lives, and after that are reused or freed only in the order of the device's work.
-    pub fn as_launch(&self) -> Launch<'_> {
+    /// What [`Self::launches`] borrow beside the call.
+    pub fn places(&self) -> Vec<Place> {
+        self.turns.as_ref().map_or_else(Vec::new, |turns| turns.places(&self.frame()))
+    }
+
+    /// The call as its device takes it. Each launch comes with the positions of its operators in the plan, unless it is
+    /// the whole plan. Their plans admit them, and their buffers overlap only as those allow. The buffers stay valid
+    /// while the call lives, and after that are reused or freed only in the order of the device's work.
+    pub fn launches<'a>(&'a self, places: &'a [Place]) -> Vec<(Launch<'a>, &'a [usize])> {
+        match &self.turns {
+            Some(turns) => turns.launches(self.as_launch(), places),
+            None => vec![(self.as_launch(), &[])],
+        }
+    }
+
+    fn as_launch(&self) -> Launch<'_> {
         Launch {
             code: &self.prepared.code,
             frame: self.frame(),
@@ -182,8 +220,16 @@ impl Call {
             return Ok(());
         } else if core.profiles.is_set() {
             profile::launch(core, self)?;
+        } else if self.turns.is_some() {
+            let places = self.places();
+            blocks::as_one(core, &self.uses, |uses| {
+                // SAFETY: as below.
+                self.launches(&places)
+                    .iter()
+                    .try_for_each(|(launch, _)| unsafe { core.backend.launch(launch, uses, lifetime) })
+            })?;
         } else {
-            // SAFETY: see `as_launch`. The streams are those of live borrowed matrices.
+            // SAFETY: see `launches`. The streams are those of live borrowed matrices.
             unsafe { core.backend.launch(&self.as_launch(), &self.uses, lifetime) }?;
         }
         core.totals.launches.add(self.schedule.launches);

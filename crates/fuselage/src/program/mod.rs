@@ -1,5 +1,6 @@
 //! A compiled script, and the checks between a caller's names and matrices and a call of its plan.
 
+pub(crate) mod blocks;
 pub(crate) mod bound;
 pub(crate) mod call;
 pub(crate) mod faults;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use fuselage_ir::{Argument, Graph};
 use fuselage_plan::{PatternId, Placement, Plan, Role, Signature, Sizes, Target};
@@ -11,6 +11,7 @@ use fuselage_runtime::Opaque;
 use crate::Result;
 use crate::backend::Core;
 use crate::matrix::sparse::Derivations;
+use crate::program::blocks::BlockedCode;
 
 /// The plans that one program keeps.
 const CAPACITY: usize = 64;
@@ -25,6 +26,8 @@ pub(crate) struct Prepared {
     pub has_objected: AtomicBool,
     /// The number of its first fault, or 0 if it has none.
     pub first_fault: u64,
+    /// The plan in blocks, once a call has wanted that.
+    blocked: OnceLock<Option<Arc<BlockedCode>>>,
     target: Target,
     inputs: Vec<Placement>,
     outputs: Vec<Placement>,
@@ -37,6 +40,15 @@ impl Prepared {
     pub fn output_pattern(&self, output: usize) -> Option<PatternId> {
         self.plan.patterns.first()?;
         self.plan.buffers.iter().find(|buffer| buffer.role == Role::Output(output))?.pattern
+    }
+
+    /// The plan in blocks, if it can run so.
+    pub fn blocked(&self, core: &Core, arguments: &[Argument]) -> Result<Option<Arc<BlockedCode>>> {
+        if let Some(known) = self.blocked.get() {
+            return Ok(known.clone());
+        }
+        let made = BlockedCode::new(core, &self.plan, arguments)?;
+        Ok(self.blocked.get_or_init(|| made).clone())
     }
 
     /// Whether the plan holds for other arguments, in matrices that are placed as before.
@@ -106,6 +118,7 @@ impl Plans {
             code,
             sourceless: Derivations::default(),
             has_objected: AtomicBool::new(false),
+            blocked: OnceLock::new(),
             target: signature.target,
             inputs: signature.inputs.to_vec(),
             outputs: signature.outputs.to_vec(),

@@ -42,10 +42,12 @@ impl Recording {
         let (outcome, calls) = core.recordings.scoped(Some(Vec::new()), work);
         let calls = outcome.map(|()| calls.unwrap_or_default())?;
         let launches = calls.iter().map(|call| call.schedule.launches).sum();
+        let places: Vec<_> = calls.iter().map(Call::places).collect();
+        let all = calls.iter().zip(&places).flat_map(|(call, places)| call.launches(places));
         let graph = match launches {
             0 => None,
-            // SAFETY: see `Call::as_launch`. The recording keeps the calls for as long as the graph.
-            _ => unsafe { core.backend.capture(&Vec::from_iter(calls.iter().map(Call::as_launch))) }?,
+            // SAFETY: see `Call::launches`. The recording keeps the calls for as long as the graph.
+            _ => unsafe { core.backend.capture(&Vec::from_iter(all.map(|(launch, _)| launch))) }?,
         };
         let mut streams: Vec<_> = calls.iter().flat_map(|call| call.uses.streams()).collect();
         streams.sort_unstable();

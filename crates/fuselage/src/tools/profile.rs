@@ -8,6 +8,7 @@ use fuselage_plan::Sizes;
 use fuselage_runtime::Timer;
 
 use crate::backend::Core;
+use crate::program::blocks;
 use crate::program::call::Call;
 use crate::program::plans::Prepared;
 use crate::{Engine, Error, Result};
@@ -56,11 +57,18 @@ pub fn profile<R>(engine: &Engine, work: impl FnOnce() -> R) -> Result<(R, Vec<M
 
 /// Runs or queues a call with a timer for each operator, for this thread's profile.
 pub(crate) fn launch(core: &Core, call: &Call) -> Result<()> {
-    // SAFETY: as in `Call::launch`.
-    let timers = unsafe { core.backend.launch_timed(&call.as_launch(), &call.uses) }?;
+    let (places, mut timers) = (call.places(), Vec::new());
+    blocks::as_one(core, &call.uses, |uses| {
+        for (launch, origins) in call.launches(&places) {
+            // SAFETY: as in `Call::launch`.
+            let own = unsafe { core.backend.launch_timed(&launch, uses) }?.into_iter().enumerate();
+            timers.extend(own.map(|(index, timer)| (origins.get(index).copied().unwrap_or(index), timer)));
+        }
+        Ok(())
+    })?;
     core.profiles.with(|profile| {
         let first = profile.count(call);
-        profile.pending.extend((first..).zip(timers));
+        profile.pending.extend(timers.into_iter().map(|(index, timer)| (first + index, timer)));
     });
     settle(core, MAX_PENDING)
 }

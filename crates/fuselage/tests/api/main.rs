@@ -15,6 +15,7 @@ macro_rules! on_each_device {
     };
 }
 
+mod blocks;
 mod borrowed;
 mod cache;
 mod capture;

@@ -155,6 +155,7 @@ mod tests {
             "X[ceil(seq(1, 3001) / 2), ] * rev(X) + rbind(X[2:3001, ], 1) - lower.tri(X, TRUE, TRUE)",
             "matrix(X, 7, 3001) * rand(7, 3001, seed=3) + t(X[, seq(7, 1)])",
             "`[<-`(X, X[1:2, 1:3], 5, 6, 2, 4)",
+            "cbind(rowSmallest(X, 3), rowIndexLargest(X, 2))",
             "log(X - 1) + (X - 1) ^ 2 + 1 / (X > 1)",
         ] {
             for precision in [Precision::F32, Precision::F64] {

@@ -1,11 +1,13 @@
 //! Kernels for cellwise operators that take their width at run time: flat runs of cells, and rows too wide for
 //! the chip. Narrower operators that broadcast or aggregate along an axis run as `row` kernels.
 
+mod shortlist;
 mod sweep;
 
 use fuselage_ir::{Dim, Shape};
 use fuselage_plan::{Sink, SinkKind, StepId, StepOp};
 
+use self::shortlist::Shortlist;
 pub(super) use self::sweep::Sweep;
 use crate::builder::Section::{After, Fetches, Inner, Once, Outer};
 use crate::builder::{
@@ -50,6 +52,7 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
     let rounds = 1 << (cells / run).max(1).ilog2();
     let rounds = match (sweep, fused.width().fixed()) {
         (Sweep::Tiles { cols, .. }, _) => cols / WARP,
+        _ if Shortlist::is_in(fused) => rounds.min(shortlist::THREAD_CELLS / run),
         // A part-filled span takes as long as a full one, so the row is divided evenly among its spans.
         (Sweep::Across | Sweep::Down, Some(width @ 1..)) => {
             let in_all = width.div_ceil(THREADS * run);
@@ -61,14 +64,19 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
     let (tiles, tile_bytes) = sweep.shared_layout(builder);
     let states = fused.sinks.iter().filter_map(|sink| State::of_sink(sink.kind));
     let state_bytes = states.map(|state| 8 * state.numbers(builder.plan.precision)).max().unwrap_or(0);
-    let shared_bytes = tile_bytes.max(THREADS / WARP * state_bytes);
+    let span = THREADS * run * rounds;
+    let shortlist = Shortlist::of(fused, span);
+    let shared_bytes =
+        shortlist.map_or(tile_bytes.max(THREADS / WARP * state_bytes), Shortlist::shared_bytes);
 
     let mut writer = Writer { builder, sweep, run, values: Vec::new(), tiles };
     (0..fused.steps.len()).for_each(|index| writer.step(StepId(index)));
     let accumulators: u64 = (0..fused.sinks.len()).map(|index| writer.sink(index, run * rounds)).sum();
 
-    let span = THREADS * run * rounds;
     let (template, items, summary) = match sweep {
+        _ if let Some(list) = shortlist => {
+            ("cell.cu", list.items(), "A block sweeps along a row, and sorts its best cells.")
+        }
         Sweep::Flat => ("cell.cu", Items::Flat { cells: span }, "The cells are one long run."),
         Sweep::Across => ("cell.cu", Items::RowParts { span }, "Blocks sweep along the rows."),
         Sweep::Down => {
@@ -89,7 +97,8 @@ pub(super) fn write(builder: &mut KernelBuilder, sweep: Sweep) -> KernelConfig {
         threads: THREADS,
         shared_bytes,
         resident: builder.limits.resident_blocks(THREADS, registers, shared_bytes),
-        persistent: builder.reductions.partials.iter().any(|partials| partials.per_block),
+        persistent: shortlist.is_some()
+            || builder.reductions.partials.iter().any(|partials| partials.per_block),
         items,
         pieces: None,
         numbers: vec![("run", run), ("rounds", rounds), ("flat", flat.into()), ("tile_rows", tile_rows)],
@@ -234,6 +243,12 @@ impl Writer<'_, '_> {
                 self.builder.line(After, format!("FL_FOR(i, span.COUNT) if (span.holds(i)) {put}"));
                 let step = format!("FL_FOR(i, span.COUNT) {name}_columns[i].step({}, 0);", value.cell());
                 (step, count * state.numbers(precision))
+            }
+            SinkKind::Top(top, _) => {
+                let list = Shortlist::of(self.builder.fused, THREADS * count).filter(|_| index == 0);
+                list.into_iter().for_each(|list| list.write(self.builder, &array));
+                Shortlist::put(self.builder, top, target);
+                return count;
             }
             SinkKind::OuterAccumulate(..)
             | SinkKind::TileSums { .. }

@@ -3,7 +3,7 @@
 use fuselage_ir::Dim;
 use fuselage_plan::{SinkKind, StepId, StepOp};
 
-use super::THREADS;
+use super::{Shortlist, THREADS};
 use crate::builder::{Facts, KernelBuilder, MAX_ACCESS_BYTES, WARP};
 use crate::kernels::row;
 
@@ -31,7 +31,9 @@ impl Sweep {
         let has = |wanted: fn(SinkKind) -> bool| fused.sinks.iter().any(|sink| wanted(sink.kind));
         let by_columns = has(|kind| matches!(kind, SinkKind::Columns(..)));
         let by_axis = by_columns || has(|kind| matches!(kind, SinkKind::Rows(..)));
-        if !by_axis && is_flat(builder) {
+        if Shortlist::is_in(fused) {
+            Some(Self::Across)
+        } else if !by_axis && is_flat(builder) {
             Some(Self::Flat)
         } else if row::suits_cellwise(builder) {
             None

@@ -96,7 +96,9 @@ impl LaneLoad {
                 SinkKind::Columns(agg, _) => cells * agg.state_numbers(builder.plan.precision),
                 SinkKind::OuterAccumulate(..) => cells,
                 SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => 0,
-                SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
+                SinkKind::TileSums { .. } | SinkKind::ExpSums(_) | SinkKind::Top(..) => {
+                    unreachable!("only tiles have these")
+                }
             };
         }
         load

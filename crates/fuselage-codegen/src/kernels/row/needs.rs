@@ -178,7 +178,9 @@ impl<'a> Needs<'a> {
             | SinkKind::Columns(_, step)
             | SinkKind::Full(_, step) => vec![(step, self.natural(step))],
             SinkKind::Entries(_) => Vec::new(),
-            SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
+            SinkKind::TileSums { .. } | SinkKind::ExpSums(_) | SinkKind::Top(..) => {
+                unreachable!("only tiles have these")
+            }
         }
     }
 }

@@ -92,7 +92,9 @@ impl SharedLayout {
                 SinkKind::SpmmAtomic(..) => {
                     sink.target.shape.rows.fixed().expect("a scattered result fits the chip") * forms[0].width
                 }
-                SinkKind::TileSums { .. } | SinkKind::ExpSums(_) => unreachable!("only tiles have these"),
+                SinkKind::TileSums { .. } | SinkKind::ExpSums(_) | SinkKind::Top(..) => {
+                    unreachable!("only tiles have these")
+                }
                 // One widened state for each warp.
                 SinkKind::Full(..) => config.threads / WARP * 8 / real_bytes,
                 SinkKind::Store(_) | SinkKind::Rows(..) | SinkKind::Entries(_) => 0,

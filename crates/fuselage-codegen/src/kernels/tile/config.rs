@@ -1,5 +1,7 @@
 //! Chooses how a Tile kernel multiplies, and the size of its tiles and blocks.
 
+use std::collections::HashSet;
+
 use fuselage_ir::{Dim, Precision, Storage};
 use fuselage_plan::{
     Limits, MAX_HELD_INNER, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, SinkKind, StepOp, SumsForm, View,
@@ -35,10 +37,15 @@ impl Method {
 
     /// The method for a product that makes tiles, or none for plain arithmetic. It depends only on the operands, so
     /// that all kernels which compute this product agree in every bit.
-    pub fn of_source(builder: &KernelBuilder, left: View, right: View) -> Option<Self> {
+    pub fn of_source(
+        builder: &KernelBuilder,
+        [left, right]: [View; 2],
+        centres: [Option<View>; 2],
+    ) -> Option<Self> {
         let storages = [left, right].map(|view| builder.plan.buffers[view.buffer.0].storage);
         (builder.limits.tensor_cores && width(left) > MAX_PLAIN_INNER).then(|| {
             match (builder.plan.precision, storages) {
+                (precision, _) if centres != [None; 2] => Self::of_precision(precision),
                 (Precision::F32, [Storage::F16, Storage::F16]) => Self::F16,
                 (Precision::F32, [Storage::Bf16, Storage::Bf16]) => Self::BF16,
                 (precision, _) => Self::of_precision(precision),
@@ -178,9 +185,9 @@ impl Shape {
         let ahead = |words: u64| if self.whole_rows && !self.chunked { 0 } else { words / self.warps };
         for step in &fused.steps {
             match step.op {
-                StepOp::TileMatMul { left, right, .. } => {
+                StepOp::TileMatMul { left, right, centres, .. } => {
                     tiles += 1;
-                    let Some(method) = Method::of_source(builder, left, right) else {
+                    let Some(method) = Method::of_source(builder, [left, right], centres) else {
                         lasting += self.rows * width(left) * words;
                         continue;
                     };
@@ -196,8 +203,13 @@ impl Shape {
                 _ => {}
             }
         }
+        // The values and the positions of the same best cells share a list.
+        let mut lists = HashSet::new();
         for sink in &fused.sinks {
             match sink.kind {
+                SinkKind::Top(top, step) if lists.insert((top.largest, step, width(sink.target))) => {
+                    lasting += self.rows * (width(sink.target).div_ceil(4) * (words + 1) + words);
+                }
                 SinkKind::TileSums { side, form: SumsForm::Cross, .. } => {
                     lasting += width(side).div_ceil(self.height()) * tile;
                     shared_bytes += self.cross_bytes(Method::of_precision(builder.plan.precision));

@@ -6,8 +6,8 @@ mod config;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fuselage_ir::{Agg, Dim};
-use fuselage_plan::{Sink, SinkKind, StepId, StepOp, SumsForm, View};
+use fuselage_ir::{Agg, Dim, Func, Precision};
+use fuselage_plan::{Operator, Plan, Sink, SinkKind, StepId, StepOp, SumsForm, Template, View, Work};
 
 use self::config::{Method, Shape, width};
 use crate::TILE_HEADER;
@@ -24,7 +24,7 @@ struct Writer<'a, 'b> {
     shape: Shape,
     /// Each step's value. Its array is that of row `r`.
     values: Vec<Value>,
-    /// The names of the running aggregates so far.
+    /// The names of the running aggregates and tables that are declared so far.
     running: BTreeSet<String>,
     shared_bytes: u64,
 }
@@ -82,6 +82,17 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
     }
 }
 
+/// Whether some operator stores tiles that another reads back. Other templates may then repeat the work on it, and
+/// their `exp` differs from that of tiles in the last bit.
+fn stores_tiles(plan: &Plan) -> bool {
+    let read: BTreeSet<_> = plan.operators.iter().flat_map(Operator::reads).map(|view| view.buffer).collect();
+    let is_read_back =
+        |sink: &Sink| matches!(sink.kind, SinkKind::Store(_)) && read.contains(&sink.target.buffer);
+    plan.operators.iter().any(|operator| {
+        matches!(&operator.work, Work::Fused(fused) if fused.template == Template::Tile && fused.sinks.iter().any(is_read_back))
+    })
+}
+
 impl Writer<'_, '_> {
     /// The template argument that says how many of an operand's cells one instruction moves in a tile.
     fn pack(&self, operand: &Operand) -> String {
@@ -123,8 +134,15 @@ impl Writer<'_, '_> {
         let (step, name) = (&self.builder.fused.steps[id.0], self.builder.step_name(id));
         let is_array = step.width != Dim::ONE;
         let cell = match step.op {
-            StepOp::TileMatMul { left, right, exchanged } => {
-                let value = self.source(&name, left, right, exchanged);
+            StepOp::TileMatMul { left, right, exchanged, centres } => {
+                let value = self.source(&name, [left, right], centres, exchanged);
+                return self.values.push(value);
+            }
+            StepOp::Map(func)
+                if is_array
+                    && step.per_row
+                    && let Some(value) = self.by_rows(func, id, &name) =>
+            {
                 return self.values.push(value);
             }
             StepOp::Reduce(agg) => {
@@ -169,6 +187,56 @@ impl Writer<'_, '_> {
         self.values.push(value);
     }
 
+    /// A function of doubles for which `tile_math.cuh` has a faster way over a lane's cells in a row, if it has.
+    fn by_rows(&mut self, func: Func, id: StepId, name: &str) -> Option<Value> {
+        let steps = &self.builder.fused.steps;
+        let args = &steps[id.0].args;
+        match func {
+            _ if self.builder.plan.precision != Precision::F64 => None,
+            Func::Exp if self.has_product(id) && !stores_tiles(self.builder.plan) => {
+                let negated = steps[args[0].0].op == StepOp::Map(Func::Neg);
+                let cells = self.cells(if negated { steps[args[0].0].args[0] } else { args[0] }, name);
+                Some(self.exponentials(name, &cells, negated))
+            }
+            // The compiler does better with a literal.
+            Func::Div
+                if let Value::Number(divisor) = self.values[args[1].0].clone()
+                    && !matches!(steps[args[1].0].op, StepOp::Literal(_)) =>
+            {
+                let cells = self.cells(args[0], name);
+                Some(self.fill(
+                    Section::Inner,
+                    name,
+                    format!("{EACH_ROW} fl::divide({name}[r], {cells}[r], {divisor});"),
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a step depends on a product that makes tiles.
+    fn has_product(&self, id: StepId) -> bool {
+        let mut found = Vec::new();
+        for step in &self.builder.fused.steps[..=id.0] {
+            found.push(
+                matches!(step.op, StepOp::TileMatMul { .. }) || step.args.iter().any(|arg| found[arg.0]),
+            );
+        }
+        found[id.0]
+    }
+
+    /// Defines `exp` of an array of doubles, or of their negatives.
+    fn exponentials(&mut self, name: &str, cells: &str, negated: bool) -> Value {
+        if self.running.insert("exponential".to_owned()) {
+            self.builder.line(Section::Once, "const fl::Exponential exponential;");
+        }
+        self.fill(
+            Section::Inner,
+            name,
+            format!("{EACH_ROW} exponential.apply<{negated}>({name}[r], {cells}[r]);"),
+        )
+    }
+
     /// Loads a row vector or a matrix, before the tile's barrier so that the products hide the wait. Whole rows leave no
     /// registers for that.
     fn load(&mut self, name: &str, view: View, per_row: bool) -> Value {
@@ -193,10 +261,18 @@ impl Writer<'_, '_> {
     }
 
     /// The product that makes a tile.
-    fn source(&mut self, name: &str, left: View, right: View, exchanged: bool) -> Value {
-        let (method, inner) = (Method::of_source(self.builder, left, right), width(left));
+    fn source(&mut self, name: &str, views: [View; 2], centres: [Option<View>; 2], exchanged: bool) -> Value {
+        let (method, inner) = (Method::of_source(self.builder, views, centres), width(views[0]));
         let run = method.map_or(MAX_ACCESS_BYTES / self.builder.real_bytes(), |method| method.run);
-        let [(left_type, left), (right_type, right)] = [left, right].map(|view| self.strided(view, run));
+        let [(left_type, left), (right_type, right)] = [0, 1].map(|side| {
+            let (own_type, own) = self.strided(views[side], run);
+            match centres[side].map(|centre| self.strided(centre, run)) {
+                Some((row_type, row)) => {
+                    (format!("fl::Centred<{own_type}, {row_type}>"), format!("{{{own}, {row}}}"))
+                }
+                None => (own_type, own),
+            }
+        });
         let declaration = match method {
             None => format!(
                 "fl::PlainProduct<Band, {inner}, {left_type}, {right_type}> {name}_product(band, {left}, {right});"
@@ -291,11 +367,21 @@ impl Writer<'_, '_> {
             ),
         );
         let terms = format!("{name}_terms");
-        self.fill(
-            Section::Inner,
-            &terms,
-            format!("{EACH_CELL} {terms}[r][i] = exp({cells}[r][i] - {shift}.shift);"),
-        );
+        if self.builder.plan.precision == Precision::F64 {
+            let gaps = format!("{name}_gaps");
+            self.fill(
+                Section::Inner,
+                &gaps,
+                format!("{EACH_CELL} {gaps}[r][i] = {cells}[r][i] - {shift}.shift;"),
+            );
+            self.exponentials(&terms, &gaps, false);
+        } else {
+            self.fill(
+                Section::Inner,
+                &terms,
+                format!("{EACH_CELL} {terms}[r][i] = exp({cells}[r][i] - {shift}.shift);"),
+            );
+        }
         sums.iter()
             .for_each(|sums| self.builder.line(Section::Inner, format!("{sums}.add({terms}, span, first);")));
     }
@@ -330,6 +416,21 @@ impl Writer<'_, '_> {
         name
     }
 
+    /// The name of the lists of the best `k` cells in a step's rows, which are declared at the first call.
+    fn best(&mut self, largest: bool, k: u64, step: StepId) -> String {
+        let name =
+            format!("{}_{}{k}", self.builder.step_name(step), if largest { "largest" } else { "smallest" });
+        if self.running.insert(name.clone()) {
+            let cells = self.cells(step, &name);
+            self.builder.line(Section::Outer, format!("fl::Best<real, {k}, {largest}> {name}[ROWS];"));
+            self.builder.line(
+                Section::Inner,
+                format!("fl::update_best({name}, {cells}, span, int(first - band.begin));"),
+            );
+        }
+        name
+    }
+
     /// Writes any other sink.
     fn sink(&mut self, sink: &Sink, tag: &str, has_shift: impl Fn(StepId) -> bool) {
         let statement = match sink.kind {
@@ -346,6 +447,13 @@ impl Writer<'_, '_> {
                 return self
                     .builder
                     .line(Section::After, format!("{EACH_ROW} fl::put_row(band, {gather}, r, {state});"));
+            }
+            SinkKind::Top(top, step) => {
+                let (best, gather) =
+                    (self.best(top.largest, width(sink.target), step), self.builder.top(top, sink.target));
+                return self
+                    .builder
+                    .line(Section::After, format!("{EACH_ROW} {gather}.put(band, r, {best}[r]);"));
             }
             SinkKind::TileSums { step, side, form: SumsForm::Cross } => {
                 let (cells, sums) = (self.cells(step, tag), self.cross(side, sink.target));

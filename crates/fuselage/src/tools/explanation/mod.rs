@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fuselage_codegen::Resources;
 use fuselage_ir::{NodeId, Op, Shape};
-use fuselage_plan::{BufferId, Plan, Role, Sizes, Target, View};
+use fuselage_plan::{Blocked, BufferId, Plan, Role, Sizes, Target, View};
 use serde::Serialize;
 
 pub(crate) use self::text::size;
@@ -64,6 +64,9 @@ pub struct ExplainedOperator {
     pub template: &'static str,
     /// The template file from which its GPU kernel is made, such as `row.cu`. None for a library, and on the CPU.
     pub kernel: Option<&'static str>,
+    /// The rows that it takes at a time, if it runs in blocks so that a product is never in memory whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_rows: Option<u64>,
     /// What it computes, one assignment to a line.
     pub text: String,
     /// Why its results go to memory instead of being fused into their readers.
@@ -199,12 +202,13 @@ impl Explanation {
         };
         let described = Names::inputs(graph).arrange(inputs)?;
         let sizes = Sizes::estimated(&plan, &arguments, |input| described[input.0].stored_entries());
-        let operators: Vec<_> = (plan.operators.iter())
+        let mut operators: Vec<_> = (plan.operators.iter())
             .map(|operator| (operator, Resources::of(&plan, operator)))
             .map(|(operator, kernel)| ExplainedOperator {
                 kernel: kernel.map(|kernel| kernel.template),
                 shared_bytes: kernel.map_or(0, |kernel| kernel.shared_bytes),
                 template: operator.template().name(),
+                block_rows: None,
                 text: operator.text.clone(),
                 cuts: operator.cuts.clone(),
                 reads: operands(operator.reads()),
@@ -214,6 +218,11 @@ impl Explanation {
                 flops: sizes.cost(operator).flops() as u64,
             })
             .collect();
+        if let Some((blocked, arguments)) = Blocked::if_wanted(&plan, &arguments) {
+            for (members, rows) in blocked.runs(&arguments) {
+                members.iter().for_each(|&member| operators[member].block_rows = Some(rows));
+            }
+        }
         let total =
             |count: fn(&ExplainedOperator) -> u64| operators.iter().map(count).fold(0, u64::saturating_add);
         let result = |(output, &shape)| {

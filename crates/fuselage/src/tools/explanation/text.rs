@@ -40,7 +40,8 @@ impl fmt::Display for Explanation {
                 .filter(|stage| stage.operators.start == number - 1 && !stage.operators.is_empty());
             starting.try_for_each(|stage| writeln!(f, "=== {}", stage.when))?;
             self.heading(number - 1).iter().try_for_each(|heading| writeln!(f, "== {heading}"))?;
-            writeln!(f, "{number}. {}", operator.template)?;
+            let blocks = operator.block_rows.map(|rows| format!(", in blocks of {rows} rows"));
+            writeln!(f, "{number}. {}{}", operator.template, blocks.unwrap_or_default())?;
             operator.text.lines().try_for_each(|line| writeln!(f, "     {line}"))?;
             writeln!(f, "   reads  {}", list(&operator.reads))?;
             writeln!(f, "   writes {}", list(&operator.writes))?;

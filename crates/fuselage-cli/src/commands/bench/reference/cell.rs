@@ -1,6 +1,6 @@
 //! Arithmetic on numbers that know how large an error they may carry.
 
-use fuselage_ir::{Agg, AggDefinition, AggResult, Func};
+use fuselage_ir::{Agg, AggDefinition, AggResult, Func, Top};
 
 /// A value, and the magnitude that its tolerance is relative to: for a sum, the sum of its terms' magnitudes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -163,7 +163,24 @@ pub fn index_of(agg: Agg, row: &[Cell], tolerance: f64) -> Cell {
         row.iter().position(|cell| cell.value == best.value)
     };
     let Some(found) = found else { return Cell::exact(f64::NAN) };
-    // Rounding may hand the place to any cell that is as good as tied.
+    position(row, found, tolerance)
+}
+
+/// The `k` best cells of one row, or their positions.
+pub fn best_of(top: Top, row: &[Cell], k: usize, tolerance: f64) -> Vec<Cell> {
+    let order = |a: &usize, b: &usize| top.compare(row[*a].value, row[*b].value).then(a.cmp(b));
+    let mut places: Vec<usize> = (0..row.len()).collect();
+    if k < places.len() {
+        places.select_nth_unstable_by(k, order);
+        places.truncate(k);
+    }
+    places.sort_unstable_by(order);
+    places.into_iter().map(|at| if top.positions { position(row, at, tolerance) } else { row[at] }).collect()
+}
+
+/// The position of a cell that was picked by its value. Rounding may hand the place to any cell that is as good as tied.
+fn position(row: &[Cell], found: usize, tolerance: f64) -> Cell {
+    let best = row[found];
     let is_tied =
         |&at: &usize| (row[at].value - best.value).abs() <= tolerance * (row[at].scale + best.scale);
     let reach = (0..row.len()).filter(is_tied).map(|at| at.abs_diff(found)).max().unwrap_or(0);

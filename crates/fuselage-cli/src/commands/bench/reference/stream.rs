@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fuselage_ir::{Argument, Func, NodeId, Op};
 
-use super::cell::{Cell, Partial, index_of};
+use super::cell::{Cell, Partial, best_of, index_of};
 use super::{MAX_ARITY, Reference, add_multiple};
 use crate::failure::{Failure, Result};
 
@@ -93,6 +93,7 @@ impl Reference<'_> {
             _ if self.is_positional(part.node) => Vec::new(),
             _ if self.fill[part.node.0].is_some() => vec![self.term(part.node)],
             Op::Nrow | Op::Ncol => Vec::new(),
+            Op::Top(_) => vec![Part::rows(node.args[0])],
             Op::MatMul => vec![self.factor(node.args[0])],
             Op::Aggregate(agg, _) if !agg.is_index() => vec![self.term(node.args[0])],
             Op::Columns | Op::Seq | Op::Fill | Op::SqDist => vec![Part::rows(node.args[0])],
@@ -209,6 +210,9 @@ impl<'a> Stream<'a> {
             Op::Map(func) => {
                 let operands: Vec<_> = (0..node.args.len()).map(operand).collect();
                 map(func, &operands, (rows, cols), *tolerance)
+            }
+            Op::Top(top) => {
+                (0..rows).flat_map(|row| best_of(top, row_of(0, row), cols, *tolerance)).collect()
             }
             Op::Aggregate(agg, _) if agg.is_index() => {
                 (0..rows).map(|row| index_of(agg, row_of(0, row), *tolerance)).collect()

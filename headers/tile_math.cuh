@@ -1,0 +1,98 @@
+// Functions of doubles for all of a lane's cells in a row at once. The tensor cores share their pipeline with all other
+// work on doubles, so these save operations there. One test of the cells' high words, which does not use that pipeline,
+// sends a row with extreme cells down a slower path.
+#pragma once
+#include "reduce.cuh"
+
+namespace fl {
+
+union DoubleWords {
+    double value;
+    struct { unsigned low, high; } words;
+};
+
+// The high word of `abs(x)`, read as a float. It grows with `x`, and is NaN from 2^1017 on and for NaN.
+FL_INLINE float rough_size(double x) { return fabs(float_from_bits(DoubleWords{x}.words.high)); }
+
+// `x` times 2^exponent, where both that and `x` are normal numbers.
+FL_INLINE double scaled(double x, unsigned exponent) {
+    DoubleWords bits{x};
+    bits.words.high += exponent << 20;
+    return bits.value;
+}
+
+// Whether it is certain that no cell is NaN. For floats the test would save nothing.
+template <class T, int COUNT> FL_INLINE bool surely_numbers(const T (&cells)[COUNT]) {
+    if constexpr (sizeof(T) == 4) return false;
+    bool sure = true;
+    FL_FOR(i, COUNT) sure &= rough_size(cells[i]) == rough_size(cells[i]);
+    return sure;
+}
+
+// `exp` in 11 operations, where the library takes 16, with an error of about one unit in the last place. For
+// x = (32 n + j) ln 2 / 32 + r it is 2^n 2^(j / 32) e^r (Tang, 1989). Lane j of each warp holds 2^(j / 32).
+struct Exponential {
+    double power;
+
+    FL_INLINE Exponential() {
+        static constexpr double POWERS[WARP] = {
+            0x1.0000000000000p0, 0x1.059b0d3158574p0, 0x1.0b5586cf9890fp0, 0x1.11301d0125b51p0,
+            0x1.172b83c7d517bp0, 0x1.1d4873168b9aap0, 0x1.2387a6e756238p0, 0x1.29e9df51fdee1p0,
+            0x1.306fe0a31b715p0, 0x1.371a7373aa9cbp0, 0x1.3dea64c123422p0, 0x1.44e086061892dp0,
+            0x1.4bfdad5362a27p0, 0x1.5342b569d4f82p0, 0x1.5ab07dd485429p0, 0x1.6247eb03a5585p0,
+            0x1.6a09e667f3bcdp0, 0x1.71f75e8ec5f74p0, 0x1.7a11473eb0187p0, 0x1.82589994cce13p0,
+            0x1.8ace5422aa0dbp0, 0x1.93737b0cdc5e5p0, 0x1.9c49182a3f090p0, 0x1.a5503b23e255dp0,
+            0x1.ae89f995ad3adp0, 0x1.b7f76f2fb5e47p0, 0x1.c199bdd85529cp0, 0x1.cb720dcef9069p0,
+            0x1.d5818dcfba487p0, 0x1.dfc97337b9b5fp0, 0x1.ea4afa2a490dap0, 0x1.f50765b6e4540p0};
+        power = POWERS[threadIdx.x % WARP];
+    }
+
+    // `exp(x)` times 2^-shift, which must be a normal number.
+    FL_INLINE double shifted(double x, int shift) const {
+        // This addition rounds to a whole number, and leaves it in the low word.
+        const double rounded = fma(x, 0x1.71547652b82fep5, 0x1.8p52);
+        const int steps = int(DoubleWords{rounded}.words.low);
+        const double whole = rounded - 0x1.8p52;
+        const double r = fma(whole, -0x1.abc9e3b39803fp-61, fma(whole, -0x1.62e42fefa39efp-6, x));
+        const double series = fma(fma(fma(fma(fma(1.0 / 720, r, 1.0 / 120), r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1.0);
+        const double base = read_lane(power, steps & (WARP - 1));
+        return scaled(fma(base * r, series, base), (steps >> 5) - shift);
+    }
+
+    // The exponentials of some cells, or of their NEGATED values. The whole warp must call.
+    template <bool NEGATED, int COUNT> FL_INLINE void apply(double (&results)[COUNT], const double (&cells)[COUNT]) const {
+        bool extreme = false;
+        FL_FOR(i, COUNT) extreme |= !(rough_size(cells[i]) < rough_size(704));
+        if (!any_lane(extreme)) {
+            FL_FOR(i, COUNT) results[i] = shifted(NEGATED ? -cells[i] : cells[i], 0);
+            return;
+        }
+        // The last product rounds to 0, Inf or a subnormal number. Other cells get the same bits as above.
+        FL_FOR(i, COUNT) {
+            const double x = NEGATED ? -cells[i] : cells[i];
+            const bool negative = (int(DoubleWords{cells[i]}.words.high) < 0) != NEGATED;
+            const double near = rough_size(cells[i]) < rough_size(1024) ? x : negative ? -1024 : 1024;
+            const double result = shifted(near, negative ? -600 : 600) * (negative ? 0x1p-600 : 0x1p600);
+            results[i] = x == x ? result : x;
+        }
+    }
+};
+
+// The correctly rounded quotients of cells by one divisor, in three operations each. With the correctly rounded
+// reciprocal, one step of correction is enough (Brisebarre, Muller and Raina, 2004) if nothing leaves the normal range.
+template <int COUNT> FL_INLINE void divide(double (&results)[COUNT], const double (&cells)[COUNT], double divisor) {
+    const auto is_moderate = [](double x) { return (rough_size(x) > rough_size(0x1p-500)) & (rough_size(x) < rough_size(0x1p500)); };
+    bool moderate = is_moderate(divisor);
+    FL_FOR(i, COUNT) moderate &= is_moderate(cells[i]);
+    if (!moderate) {
+        FL_FOR(i, COUNT) results[i] = cells[i] / divisor;
+        return;
+    }
+    const double reciprocal = 1 / divisor;
+    FL_FOR(i, COUNT) {
+        const double guess = cells[i] * reciprocal;
+        results[i] = fma(fma(-divisor, guess, cells[i]), reciprocal, guess);
+    }
+}
+
+}  // namespace fl
