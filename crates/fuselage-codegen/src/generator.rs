@@ -24,7 +24,7 @@ macro_rules! embedded {
 }
 
 const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu",
-    "fill.cu", "scan.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu"
+    "fill.cu", "scan.cu", "positions.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
     "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",

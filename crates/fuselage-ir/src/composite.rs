@@ -44,6 +44,12 @@ const COMPOSITES: &[Composite] = &[
         build: ordering::order,
     },
     Composite {
+        spellings: "removeEmpty",
+        stored_names: "",
+        signature: r#"target, margin:"rows"/"cols", select?"#,
+        build: ordering::remove_empty,
+    },
+    Composite {
         spellings: "quantile",
         stored_names: "",
         signature: "x, p/probs, na.rm=FALSE",

@@ -51,6 +51,9 @@ routines! {
     Cummax  "cummax"  "cummax"  1;
     /// The positions, from 1, that sort a column: ascending, stable, and with NaN last.
     Order   "order"   "order.index" 1;
+    /// Of a row or column of `n` cells, the first `count` positions: of those that are not 0, and then of the others. The
+    /// operands are the cells, `n` and `count`, of which a typed graph has only the first.
+    Kept    "kept"    "removeEmpty.index" 3;
     /// `quantile(x, p)` of all cells, for a column `p`; NaN if a cell is.
     Quantile            "quantile"          "quantile"         2;
     /// The same of the cells that are not NaN.

@@ -120,6 +120,10 @@ fn flatten(program: &Program, split: &Split, widths: &[u64]) -> Vec<String> {
             pairs(pass.map_or(&[], |pass| &pass.cuts)).chain(pairs(pass.map_or(&[], |pass| &pass.states))),
         );
         words.push(pass.and_then(|pass| pass.merge.as_ref()).map(Graph::to_json).unwrap_or_default());
+        let carry = pass.and_then(|pass| pass.carry.as_ref());
+        words.extend(pairs(carry.map_or(&[], |carry| &carry.totals)));
+        words.push(carry.map(|carry| carry.merge.to_json()).unwrap_or_default());
+        words.push(pass.is_some_and(|pass| pass.is_seed).to_string());
         in_blocks.extend(pass.into_iter().flat_map(|pass| &pass.results));
     }
     words.extend(pairs(&split.numbers));

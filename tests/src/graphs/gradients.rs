@@ -26,13 +26,6 @@ pub fn gradients(half: Half, seeds: Range<u64>) -> Vec<Case> {
 }
 
 fn with_gradient(mut case: Case, random: &mut Random) -> Option<Case> {
-    let is_gather = |node: &fuselage_ir::Node| {
-        node.op == fuselage_ir::Op::Gather
-            || node.op == fuselage_ir::Op::Columns && node.args[1] == node.args[2]
-    };
-    if case.graph().ok()?.nodes().iter().any(is_gather) {
-        return None;
-    }
     case.calls.truncate(1);
     let graph = case.graph().ok()?;
     let outputs = reference::run(&graph, &case.calls[0], case.precision).ok()?;

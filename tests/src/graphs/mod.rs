@@ -7,6 +7,7 @@ mod chains;
 mod gradients;
 mod index_moves;
 mod moves;
+mod routine_moves;
 mod shapes;
 mod sparse_moves;
 pub mod wide;

@@ -19,6 +19,9 @@ impl Grower {
         if self.random.percent(12) {
             return self.index(x);
         }
+        if self.random.percent(8) {
+            return self.routine(x);
+        }
         match self.random.within(0..=99) {
             0..=31 => self.map(x),
             32..=34 => self.totals(x),

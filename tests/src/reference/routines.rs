@@ -12,6 +12,14 @@ pub fn apply(routine: Routine, args: &[&Value], format: Format) -> Result<Value>
         (Routine::Cummin, [x]) => down_columns(x, |cells| running_extremes(cells, -1.0, format)),
         (Routine::Cummax, [x]) => down_columns(x, |cells| running_extremes(cells, 1.0, format)),
         (Routine::Order, [x]) if x.cols == 1 => order(&x.cells, format),
+        (Routine::Kept, [mask, _, _]) => {
+            if mask.cells.iter().any(|cell| cell.is_near(Cell::ZERO)) {
+                return Err("rounding decides what `removeEmpty` keeps".into());
+            }
+            // The script's count is exact on the host, and not in this precision.
+            let kept = Vec::from_iter((0..mask.cells.len()).filter(|&at| mask.cells[at].value != 0.0));
+            Value::build(kept.len(), 1, |place, _| format.exact(kept[place] as f64 + 1.0))
+        }
         (Routine::Quantile | Routine::QuantileOfNumbers, [x, p]) if p.cols == 1 => {
             if let Some(bad) = p.cells.iter().find(|p| !(0.0..=1.0).contains(&p.value) && !x.cells.is_empty())
             {
@@ -50,15 +58,15 @@ fn down_columns(x: &Value, totals: impl Fn(&[Cell]) -> Vec<Cell>) -> Value {
     Value::build(x.rows, x.cols, |row, col| columns[col][row])
 }
 
-/// Back ends add in f64 whatever the precision, and round each total once.
+/// A stream adds the total of the earlier blocks in the program's precision, so the noise is that of any sum.
 fn running_sums(cells: &[Cell], format: Format) -> Vec<Cell> {
     let (mut sum, mut magnitude, mut inherited, mut is_whole) = (0.0, 0.0, 0.0, true);
     let step = |(count, cell): (usize, &Cell)| {
         sum += cell.value;
         magnitude += if cell.value.is_finite() { cell.value.abs() } else { 0.0 };
         inherited += cell.noise;
-        is_whole &= cell.value.fract() == 0.0 && magnitude * f64::EPSILON < 1.0 && inherited == 0.0;
-        let rounding = 2.0 * (count + 1) as f64 * f64::EPSILON * magnitude + format.epsilon * sum.abs();
+        is_whole &= cell.value.fract() == 0.0 && magnitude * format.epsilon <= 2.0 && inherited == 0.0;
+        let rounding = format.error_of(count + 1) * magnitude;
         match magnitude > format.greatest {
             true => Cell::unsettled(format.round(sum)),
             false if is_whole => format.exact(sum),

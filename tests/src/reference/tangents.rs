@@ -4,7 +4,7 @@
 //! Tangents are steps like any other, so they carry noise, and can be differentiated again. An operation that has no rule
 //! here is differentiated numerically.
 
-use fuselage_ir::{Agg, Axis, Func, Op, Precision, Top};
+use fuselage_ir::{Agg, Axis, Func, Op, Precision, Routine, Top};
 
 use super::sparsity::Kind;
 use super::{Cell, Format, Value};
@@ -38,6 +38,8 @@ fn linear_operands(op: Op) -> Option<usize> {
         Op::Transpose | Op::Dense | Op::Variable | Op::Diag | Op::Fill | Op::Columns => Some(1),
         Op::Aggregate(Agg::Sum | Agg::Mean, _) => Some(1),
         Op::Rows | Op::Gather | Op::Rev | Op::AsScalar | Op::Trace => Some(1),
+        Op::Routine(Routine::Cumsum | Routine::GroupSums) => Some(1),
+        Op::Routine(Routine::Order | Routine::Kept) => Some(0),
         Op::Replace => Some(2),
         Op::Philox => Some(0),
         Op::Top(top) if top.positions => Some(0),

@@ -90,6 +90,7 @@ pub(crate) fn write(plan: &Plan, operator: &Operator) -> Option<(Source, Launche
         Routine::Grouping(count) => groups::grouping(&mut source, plan, call, count),
         Routine::GroupSums => groups::sums(&mut source, plan, call)?,
         Routine::EntrySums => groups::entry_sums(&mut source, plan, call)?,
+        Routine::Kept => scan::kept(&mut source, plan, call),
         Routine::Order => sort::order(&mut source, plan, call),
         Routine::Cumsum | Routine::Cumprod | Routine::Cummin | Routine::Cummax => {
             scan::cumulate(&mut source, call)

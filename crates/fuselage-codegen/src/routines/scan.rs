@@ -1,9 +1,11 @@
 //! The scan of `scan.cuh`: running totals down columns.
 
 use fuselage_ir::Routine;
-use fuselage_plan::{RoutineCall, Strided};
+use fuselage_plan::{Plan, RoutineCall, Strided};
 
+use super::sort::MAX_KEYS;
 use super::{Launches, Sequence, Source, Unsigned};
+use crate::builder::text;
 
 const THREADS: u64 = 256;
 const REGISTERS: u64 = 40;
@@ -94,5 +96,32 @@ pub(super) fn cumulate(source: &mut Source, call: &RoutineCall) -> Launches {
     Launches::new(move |frame, sequence| {
         let shape = (frame.count(from.shape.rows), frame.count(from.shape.cols));
         scan.launch(sequence, [frame.locate(&from), frame.locate(&to)], shape, false);
+    })
+}
+
+/// The positions that `removeEmpty` keeps. A scan of the mask gives each its place.
+pub(super) fn kept(source: &mut Source, plan: &Plan, call: &RoutineCall) -> Launches {
+    let (mask, target) = (call.operands[0], call.target);
+    Scan::write_unsigned(source, Unsigned::U32);
+    source.set("position", text::storage(plan.buffers[target.buffer.0].storage));
+    source.part("positions.cu", "numbers.cuh");
+    source.entry("fuselage_mark", THREADS, 32, 0);
+    source.entry("fuselage_positions", THREADS, 32, 0);
+    Launches::new(move |frame, sequence| {
+        let ([from, to], cells) =
+            ([mask, target].map(|view| frame.locate(&view)), frame.count(mask.shape.rows));
+        if cells > MAX_KEYS {
+            return sequence.refuse(format!(
+                "`removeEmpty` on a GPU takes at most {MAX_KEYS} rows or columns, not {cells}"
+            ));
+        }
+        let (places, blocks) = (sequence.reserve(4 * (cells + 1)), (cells + 1).div_ceil(THREADS));
+        sequence.push("fuselage_mark", blocks, &[from.address, from.row_stride, cells, places]);
+        sequence.exclusive_scan(Unsigned::U32, [places; 2], cells + 1);
+        sequence.push(
+            "fuselage_positions",
+            blocks,
+            &[places, cells, to.address, to.row_stride, frame.count(target.shape.rows)],
+        );
     })
 }

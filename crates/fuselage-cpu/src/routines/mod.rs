@@ -49,7 +49,11 @@ pub(crate) unsafe fn run<T: Real>(
     // SAFETY: the caller vouches for the views, and a routine's target overlaps no operand.
     unsafe {
         match call.routine {
-            Routine::Order => sort::order(operand(0), target.cells, workers),
+            // Positions are f64 where f32 could not hold them.
+            Routine::Order | Routine::Kept if frame.buffers[call.target.buffer.0].storage != T::STORAGE => {
+                positions::<T, f64>(call.routine, operand(0), Matrix::of(&call.target, frame), workers)
+            }
+            Routine::Order | Routine::Kept => positions(call.routine, operand(0), target, workers),
             any_quantile!() => match Selection::of(call.routine) {
                 Selection { of_columns: true, skips_nan } => {
                     select::column_medians(operand(0), target.cells, skips_nan, workers)
@@ -98,6 +102,30 @@ pub(crate) unsafe fn run<T: Real>(
             Routine::Cummax => scan::run::<T, scan::Extreme<true>>(operand(0), target.cells, workers),
         }
     }
+}
+
+/// # Safety
+///
+/// Both columns must be valid, and `to` no longer than `column`.
+unsafe fn positions<T: Real, P: Real>(
+    routine: Routine,
+    column: Matrix<T>,
+    to: Matrix<P>,
+    workers: &Workers,
+) -> Result<(), Error> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if routine == Routine::Order {
+            return sort::order(column, to.cells, workers);
+        }
+        let with = |kept: bool| {
+            (0..column.rows).filter(move |&row| ((*column.cells.row(row)).wide() != 0.0) == kept)
+        };
+        for (place, row) in with(true).chain(with(false)).take(to.rows).enumerate() {
+            *to.cells.row(place) = P::of(row as f64 + 1.0);
+        }
+    }
+    Ok(())
 }
 
 /// Runs `work` on each number below `count`. All routines share this one copy of the threads' generic code.

@@ -2,6 +2,7 @@
 
 use super::Backward;
 use super::adjoint::Adjoint;
+use super::routines::scatter;
 use super::tape::Term;
 use crate::{Axis, Dim, Op, Shape};
 
@@ -23,7 +24,8 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
                 if y.op() == Op::Columns { [one, rows, first, last] } else { [first, last, one, cols] };
             to.send(x, || moved(&|g| replaced(zero.spread(x), g, &ends)));
         }
-        Op::Gather | Op::Columns if to.depends(x) => to.refuse(y),
+        Op::Gather => to.send(x, || moved(&|g| scatter(g, args[1], x))),
+        Op::Columns => to.send(x, || moved(&|g| scatter(g.t(), args[1], x.t()).t())),
         Op::Replace => {
             to.send(x, || moved(&|g| replaced(g, zero, &args[2..])));
             to.send(args[1], || match args[1].shape() {

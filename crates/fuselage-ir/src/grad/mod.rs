@@ -10,10 +10,12 @@
 //! | `slopes` | the derivative of each cellwise function and aggregate |
 //! | `index` | the derivative of each way of indexing |
 //! | `rules` | the derivative of each other operation |
+//! | `routines` | those of running totals, quantiles and sums by group |
 //! | `shift` | finds the maxima that only keep a softmax from overflowing |
 
 mod adjoint;
 mod index;
+mod routines;
 mod rules;
 mod shift;
 mod slopes;
@@ -56,7 +58,7 @@ impl Graph {
             return Ok(None);
         }
         let (typed, types) = TypedGraph::as_written(self, arguments, is_sparse)?;
-        let tape = Tape::new(typed);
+        let tape = Tape::new(typed, arguments);
         let fault = |kind, message: String, node: NodeId| {
             Error::new(kind, message)
                 .at(self.nodes[node.0].span)

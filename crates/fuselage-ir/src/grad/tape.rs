@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use super::Differentiated;
 use crate::graph::post_order;
 use crate::op::OpKey;
-use crate::{Agg, Axis, Dim, Func, Graph, Immediate, Node, NodeId, Op, Shape, TypedGraph};
+use crate::{Agg, Argument, Axis, Dim, Func, Graph, Immediate, Node, NodeId, Op, Shape, TypedGraph};
 
 /// Operations have the operands that a script gives them, sizes included. Equal ones are one node, but for variables.
 pub(super) struct Tape {
@@ -16,6 +16,7 @@ pub(super) struct Tape {
     /// Used only for its shapes and its rules of sparsity.
     types: RefCell<TypedGraph>,
     origin: Cell<NodeId>,
+    arguments: Vec<Argument>,
 }
 
 struct Entry {
@@ -42,9 +43,20 @@ impl PartialEq for Term<'_> {
 }
 
 impl Tape {
-    pub fn new(types: TypedGraph) -> Self {
+    pub fn new(types: TypedGraph, arguments: &[Argument]) -> Self {
         let (entries, known) = Default::default();
-        Self { entries, known, types: RefCell::new(types), origin: Cell::new(NodeId(0)) }
+        Self {
+            entries,
+            known,
+            types: RefCell::new(types),
+            origin: Cell::new(NodeId(0)),
+            arguments: arguments.to_vec(),
+        }
+    }
+
+    /// A count in this call.
+    pub fn count(&self, dim: Dim) -> u64 {
+        dim.of(&self.arguments)
     }
 
     pub fn len(&self) -> usize {

@@ -12,6 +12,7 @@ impl Inference<'_> {
             Routine::Quantile | Routine::QuantileOfNumbers => {
                 self.column(args[1], "`quantile` takes a probability or a column of them")?
             }
+            Routine::Kept => self.kept(args[0], args[1], args[2])?,
             Routine::Median | Routine::MedianOfNumbers => Shape::SCALAR,
             Routine::ColMedians | Routine::ColMediansOfNumbers => first.reduced(Axis::Columns),
             Routine::GroupSums => self.group_sums(args[0], args[1], args[2])?,
@@ -27,6 +28,25 @@ impl Inference<'_> {
         }
         let advice = if shape.rows == Dim::ONE { self.suggest_transpose(id, "right") } else { String::new() };
         Err(misfit(format!("{rule}, not {}{advice}", self.describe(id))))
+    }
+
+    fn kept(&mut self, mask: NodeId, length: NodeId, count: NodeId) -> Result<Shape, Error> {
+        let (Shape { rows, cols }, length) =
+            (self.shapes[mask.0], self.dimension(length, "the length of `select`")?);
+        let cells = self.counts.of(length);
+        if rows != Dim::ONE && cols != Dim::ONE
+            || self.counts.unify(if cols == Dim::ONE { rows } else { cols }, length).is_none()
+        {
+            let given = self.describe(mask);
+            return Err(misfit(format!(
+                "`select` of `removeEmpty` must be a row or a column of {cells} cells, not {given}"
+            )));
+        }
+        let rows = self.dimension(count, "the count of what `removeEmpty` keeps")?;
+        if self.counts.of(rows) > self.counts.pin(length) {
+            return Err(misfit(format!("`removeEmpty` cannot keep {} of {cells}", self.counts.of(rows))));
+        }
+        Ok(Shape { rows, cols: Dim::ONE })
     }
 
     fn group_sums(&mut self, x: NodeId, groups: NodeId, count: NodeId) -> Result<Shape, Error> {

@@ -124,6 +124,7 @@ impl TypedGraph {
                 Op::Nrow => (Vec::new(), Immediate::Size(typed[args[0]].shape.rows)),
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
                 Op::Routine(crate::Routine::GroupSums) => (args[..2].to_vec(), Immediate::None),
+                Op::Routine(crate::Routine::Kept) => (vec![args[0]], Immediate::None),
                 Op::Routine(_) => (args, Immediate::None),
                 Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => (args, Immediate::None),
                 Op::Top(_) => (vec![args[0]], Immediate::None),

@@ -23,6 +23,9 @@ impl Sizes<'_> {
             Routine::Cumsum | Routine::Cumprod | Routine::Cummin | Routine::Cummax => {
                 Cost::of_cells(cells, 1)
             }
+            Routine::Kept => {
+                Cost { loaded_bytes: 8.0 * cells, stored_bytes: 8.0 * cells, ..Cost::of_cells(cells, 1) }
+            }
             Routine::Order => sort(cells, cell_bytes, 8.0 * cell_bytes),
             // One pass for each byte of the keys.
             any_quantile!() => Cost {

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use fuselage_ir::{Argument, Axis, Error, Graph, Node, NodeId, Op, TypedNode};
+use fuselage_ir::{Agg, Argument, Axis, Error, Graph, Node, NodeId, Op, Routine, TypedNode};
 
 use super::Request;
 
@@ -27,6 +27,23 @@ impl Form {
             other => other,
         }
     }
+}
+
+/// The aggregate that a running total carries from block to block, if the operation is one that can. A product could
+/// overflow within a block although the running product does not.
+pub(super) fn carried(op: Op) -> Option<Agg> {
+    match op {
+        Op::Routine(Routine::Cumsum) => Some(Agg::Sum),
+        Op::Routine(Routine::Cummin) => Some(Agg::Min),
+        Op::Routine(Routine::Cummax) => Some(Agg::Max),
+        _ => None,
+    }
+}
+
+/// Whether it is a routine that works on each column apart.
+fn is_by_columns(op: Op) -> bool {
+    use Routine::*;
+    matches!(op, Op::Routine(Cumsum | Cumprod | Cummin | Cummax | ColMedians | ColMediansOfNumbers))
 }
 
 pub(super) type Need = (NodeId, Form);
@@ -158,6 +175,8 @@ impl<'a> Forms<'a> {
             {
                 Form::Columns
             }
+            op if carried(op).is_some() && by_rows(arg(0)) => Form::Rows,
+            op if is_by_columns(op) && by_columns(arg(0)) => Form::Columns,
             Op::Routine(_) => Form::Whole,
             Op::Rows
             | Op::Gather
@@ -168,6 +187,7 @@ impl<'a> Forms<'a> {
             | Op::LowerTri
             | Op::UpperTri
             | Op::Philox => Form::Whole,
+            Op::Fill if self.is_reshape(node) => Form::Whole,
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
             Op::Seq if args().any(|arg| arg.follows == Some(rows)) => Form::Rows,
@@ -182,6 +202,11 @@ impl<'a> Forms<'a> {
             | Op::MatMul
             | Op::SqDist => Form::Whole,
         }
+    }
+
+    /// Whether a call of `matrix` is given more than a number to repeat.
+    fn is_reshape(&self, node: &Node) -> bool {
+        (self[node.args[0]].rows, self[node.args[0]].cols) != (1, 1)
     }
 
     /// The column `v`, if the node is `diag(v)`.
@@ -211,6 +236,13 @@ impl<'a> Forms<'a> {
             Op::MatMul if natural(0) == Form::Columns || natural(1) == Form::Rows => {
                 Some(vec![(node.args[0], Form::Columns), (node.args[1], Form::Rows)])
             }
+            Op::Routine(Routine::GroupSums) if natural(0) == Form::Rows || natural(1) == Form::Rows => {
+                Some(vec![
+                    (node.args[0], Form::Rows),
+                    (node.args[1], Form::Rows),
+                    (node.args[2], Form::Whole),
+                ])
+            }
             _ => None,
         }
     }
@@ -234,6 +266,7 @@ impl<'a> Forms<'a> {
             | (Op::Aggregate(_, Axis::Columns), Form::Columns, _) => {
                 Recipe::Apply(args.iter().copied().map(along).collect())
             }
+            (Op::Routine(_), ..) if form == facts.natural => Recipe::Apply(vec![(args[0], form)]),
             (Op::Columns, Form::Rows, _) => Recipe::Apply([vec![along(args[0])], whole(&args[1..])].concat()),
             (Op::SqDist | Op::Top(_), Form::Rows, _) => {
                 Recipe::Apply(vec![(args[0], Form::Rows), (args[1], Form::Whole)])
@@ -250,6 +283,7 @@ impl<'a> Forms<'a> {
                 }
                 Recipe::Apply(operands)
             }
+            (Op::Fill, ..) if self.is_reshape(node) => Recipe::Cut((id, Form::Whole)),
             (Op::Fill, Form::Rows, _) => Recipe::Generate(whole(&[args[0], args[2]])),
             (Op::Fill, Form::Columns, _) => Recipe::Generate(whole(&args[..2])),
             (Op::Seq, Form::Rows, _) => Recipe::Generate(whole(&[&args[..1], &args[2..]].concat())),

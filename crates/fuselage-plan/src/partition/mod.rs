@@ -4,6 +4,7 @@
 //! `forms` decides which values exist only in blocks, `states` makes aggregates mergeable, and `write` writes the
 //! graphs.
 
+mod carry;
 mod forms;
 mod states;
 mod write;
@@ -32,7 +33,8 @@ pub struct Request<'a> {
     pub split: &'a [bool],
     /// How each output is taken.
     pub outputs: &'a [Taken],
-    /// Whether the outputs that come in blocks wait for last passes of their own, which have no states.
+    /// Whether the outputs that come in blocks wait for last passes of their own, which have no states, and each pass
+    /// that carries totals comes after its seeds.
     pub results_last: bool,
 }
 
@@ -75,10 +77,25 @@ pub struct Pass {
     pub states: Vec<(String, String)>,
     /// Joins the states of the rows before a block with those of the block. It should run in f64.
     pub merge: Option<Graph>,
+    /// The running totals that each block takes over from the rows before it.
+    pub carry: Option<Carry>,
+    /// Whether its states are totals that a later pass carries. A caller that starts in the middle of the rows needs
+    /// them for the rows before each start.
+    pub is_seed: bool,
     /// The outputs whose blocks are stacked into whole values.
     pub gathered: Vec<String>,
     /// The outputs that are blocks of the program's results.
     pub results: Vec<String>,
+}
+
+/// What running totals hand from one block to the next.
+#[derive(Clone, Debug)]
+pub struct Carry {
+    /// The inputs of the block that are totals of the earlier rows, each with the output that is the block's own total.
+    /// Before the first row they are among the split's numbers.
+    pub totals: Vec<(String, String)>,
+    /// Joins each pair, under the first name. It should run in f64.
+    pub merge: Graph,
 }
 
 impl Split {

@@ -3,7 +3,7 @@
 //!
 //! | Aggregate | Further matrices |
 //! |---|---|
-//! | matrix product, product, minimum, maximum | none |
+//! | matrix product, `groupSums`, product, minimum, maximum | none |
 //! | sum | in f64, the remainder that rounding took from it |
 //! | mean | in f64, the sum and its remainder |
 //! | variance | one of the cells as a centre, and the mean's distance from the centre |
@@ -48,7 +48,7 @@ impl State {
         let ((agg, axis), x) = (self.agg(), operands[0]);
         let over = |agg: Agg, cells: Expr| b.call(Op::Aggregate(agg, axis).spelling(), &[cells]);
         match agg {
-            _ if self.op == Op::MatMul => vec![b.matmul(x, operands[1])],
+            _ if !matches!(self.op, Op::Aggregate(..)) => vec![b.call(self.op.spelling(), operands)],
             Agg::Sum if self.compensated => vec![over(agg, x), over(Agg::SumRemainder, x)],
             Agg::Mean if self.compensated => {
                 vec![over(agg, x), over(Agg::Sum, x), over(Agg::SumRemainder, x)]

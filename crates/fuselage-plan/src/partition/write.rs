@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fuselage_ir::{Axis, Builder, Error, Expr, NodeId, Op, Precision};
 
+use super::carry::{self, Total};
 use super::forms::{Form, Forms, Need, Recipe};
 use super::states::State;
-use super::{Pass, Request, Split, Stage, Taken};
+use super::{Carry, Pass, Request, Split, Stage, Taken};
 
 /// The work of one pass.
 #[derive(Default)]
@@ -15,6 +16,16 @@ struct Scan {
     wholes: Vec<(Need, Recipe)>,
     /// Positions of outputs.
     results: Vec<usize>,
+}
+
+impl Scan {
+    /// The blocks that it computes.
+    fn roots(&self, forms: &Forms) -> Vec<Need> {
+        let operands = self.wholes.iter().flat_map(|(_, recipe)| recipe.operands()).copied();
+        operands
+            .chain(self.results.iter().map(|&output| (forms.graph.outputs()[output].1, Form::Rows)))
+            .collect()
+    }
 }
 
 /// A whole value that a step gives to later ones, and whether it is stored transposed, for cutting by columns.
@@ -44,15 +55,25 @@ pub(super) fn write(forms: &Forms, request: &Request) -> Result<Split, Error> {
     let needs = forms.walk(&roots, |_, _| true);
     let mut writer = Writer::new(forms, request.signature.precision, reasons(forms, &roots, &needs));
     writer.split.outputs = graph.outputs().iter().map(|(name, _)| writer.fresh(name)).collect();
+    let mut starts = Vec::new();
     for ((_, rows), scan) in scans(forms, &roots, needs, request.results_last) {
-        let pass = writer.pass(rows, &scan)?;
+        let mut totals = carry::totals(forms, &scan.roots(forms));
+        for total in &mut totals {
+            total.names = (writer.name(total.id, "before"), writer.name(total.id, "here"));
+            starts.push((total.names.0.clone(), total.agg.over_nothing()));
+        }
+        let depths = totals.iter().filter(|_| request.results_last).map(|total| total.depth + 1).max();
+        let seeds = (0..depths.unwrap_or(0)).map(|depth| writer.seed(rows, &totals, depth));
+        let mut passes = seeds.collect::<Result<Vec<_>, _>>()?;
+        passes.push(writer.pass(rows, &scan, &totals)?);
         writer.export_pending()?;
-        writer.split.steps.push(Stage::Pass(Box::new(pass)));
+        writer.split.steps.extend(passes.into_iter().map(|pass| Stage::Pass(Box::new(pass))));
     }
     let last = roots.iter().zip(writer.split.outputs.clone()).filter(|((_, form), _)| *form == Form::Whole);
     let last: Vec<_> = last.map(|(&(id, _), name)| ((id, false), name)).collect();
     writer.split.reasons.extend(last.iter().map(|((id, _), name)| (name.clone(), *id)));
     writer.whole(&last)?;
+    writer.split.numbers.append(&mut starts);
     Ok(writer.split)
 }
 
@@ -124,7 +145,7 @@ impl<'a> Writer<'a> {
             (_, Op::Input(input)) => self.forms.graph.inputs()[input.0].clone(),
             (Some(name), _) => name.clone(),
             (_, Op::MatMul) => "product".to_owned(),
-            (_, op @ Op::Aggregate(..)) => op.spelling().to_owned(),
+            (_, op @ (Op::Aggregate(..) | Op::Routine(_))) => op.spelling().to_owned(),
             _ => format!("value{}", id.0),
         };
         self.fresh(&format!("{own}.{part}"))
@@ -178,7 +199,7 @@ impl<'a> Writer<'a> {
             op,
             width,
             sparse: facts.sparse,
-            compensated: self.precision == Precision::F64 && op != Op::MatMul,
+            compensated: self.precision == Precision::F64 && matches!(op, Op::Aggregate(..)),
         }
     }
 
@@ -222,12 +243,22 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn pass(&mut self, rows: u64, scan: &Scan) -> Result<Pass, Error> {
+    /// The pass whose states are the totals at one depth.
+    fn seed(&mut self, rows: u64, totals: &[Total], depth: usize) -> Result<Pass, Error> {
+        let (b, own) = (Builder::new(), Vec::from_iter(totals.iter().filter(|total| total.depth == depth)));
+        let roots = Vec::from_iter(own.iter().map(|total| (self.forms.node(total.id).args[0], Form::Rows)));
+        let Block { made, cuts, carry, .. } = self.block(&b, &roots, totals)?;
+        own.iter().zip(&roots).for_each(|(total, root)| b.output(&total.names.0, total.of(&b, made[root])));
+        let (states, merge) = (own.iter().map(|total| total.names.clone()).collect(), carry::merge(&own)?);
+        let (gathered, results) = Default::default();
+        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, carry, is_seed: true, gathered, results })
+    }
+
+    fn pass(&mut self, rows: u64, scan: &Scan, totals: &[Total]) -> Result<Pass, Error> {
         let (b, merger, outputs) = (Builder::new(), Builder::new(), self.forms.graph.outputs());
         let result = |output: usize| (outputs[output].1, Form::Rows);
-        let operands = scan.wholes.iter().flat_map(|(_, recipe)| recipe.operands()).copied();
-        let roots: Vec<Need> = operands.chain(scan.results.iter().copied().map(result)).collect();
-        let Block { made, cuts, rows: block_rows } = self.block(&b, &roots);
+        let Block { made, cuts, rows: block_rows, carry } =
+            self.block(&b, &scan.roots(self.forms), totals)?;
 
         let (mut states, mut gathered, mut results) = (Vec::new(), Vec::new(), Vec::new());
         let (before, here) = (merger.input(&self.split.offset), merger.input(&self.split.block_rows));
@@ -259,11 +290,11 @@ impl<'a> Writer<'a> {
             b.output(results.push_mut(self.split.outputs[output].clone()), made[&result(output)]);
         }
         let merge = (!states.is_empty()).then(|| merger.finish()).transpose()?;
-        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, gathered, results })
+        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, carry, is_seed: false, gathered, results })
     }
 
     /// Writes the work on one block.
-    fn block(&mut self, b: &Builder, roots: &[Need]) -> Block {
+    fn block(&mut self, b: &Builder, roots: &[Need], totals: &[Total]) -> Result<Block, Error> {
         let forms = self.forms;
         // Sizes need numbers as numbers, and a transpose is free inside a product. Other whole values are made once.
         let is_local = |(id, form): Need| {
@@ -283,6 +314,7 @@ impl<'a> Writer<'a> {
             Some((block, _)) => b.call("nrow", &[b.input(block)]),
             None => b.input(&self.split.block_rows),
         };
+        let mut carried = Vec::new();
         for (need @ (id, form), recipe) in needs {
             let expr = match recipe {
                 Recipe::Cut(_) => continue,
@@ -298,11 +330,17 @@ impl<'a> Writer<'a> {
                         b.add(numbers[0], b.mul(steps, by.unwrap_or_else(|| b.literal(forms[id].step))))
                     }
                 },
+                _ if let Some(total) = totals.iter().find(|total| (total.id, Form::Rows) == need) => {
+                    let operands = lookup(&made, &recipe);
+                    b.output(&total.names.1, total.of(b, operands[0]));
+                    carried.push_mut(total).after(b, self.apply(b, id, &operands))
+                }
                 _ => self.apply(b, id, &lookup(&made, &recipe)),
             };
             made.insert(need, expr);
         }
-        Block { made, cuts, rows }
+        let totals = carried.iter().map(|total| total.names.clone()).collect();
+        Ok(Block { made, cuts, rows, carry: carry::merge(&carried)?.map(|merge| Carry { totals, merge }) })
     }
 }
 
@@ -310,6 +348,7 @@ struct Block {
     made: HashMap<Need, Expr>,
     cuts: Vec<(String, String)>,
     rows: Expr,
+    carry: Option<Carry>,
 }
 
 fn lookup(made: &HashMap<Need, Expr>, recipe: &Recipe) -> Vec<Expr> {

@@ -15,6 +15,10 @@ impl Exprs<'_> {
         match routine {
             Routine::GroupSums if is_empty => self.constant(0.0, shape),
             Routine::GroupSums => self.group_sums(args[0], args[1], shape, node.span),
+            Routine::Kept if self[args[0]].shape.cols != Dim::ONE => {
+                let column = self.transpose(args[0]);
+                self.call(routine, &[column], shape, None)
+            }
             _ if is_empty => self.constant(f64::NAN, shape),
             Routine::Quantile | Routine::QuantileOfNumbers => {
                 let fault = Fault::new("`quantile` takes probabilities from 0 to 1, not {}", node.span);

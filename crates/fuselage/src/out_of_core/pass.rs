@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
-use fuselage_plan::partition::{Pass, Split};
+use fuselage_plan::partition::{Carry, Pass, Split};
 use fuselage_runtime::interrupt;
 
 use super::Source;
@@ -41,6 +41,7 @@ impl Scan<'_> {
         let (engine, pass) = (values.engine, self.pass);
         let block = values.part(&pass.block, engine.precision());
         let merge = pass.merge.as_ref().map(|graph| values.part(graph, Precision::F64));
+        let carry = pass.carry.as_ref().map(|carry| values.part(&carry.merge, Precision::F64));
         values.load(&block)?;
         let mut copies = HashMap::new();
         for (_, whole) in pass.cuts.iter().filter(|(_, whole)| !values.sources.contains_key(whole.as_str())) {
@@ -58,7 +59,7 @@ impl Scan<'_> {
             }
             deliver(rows, &results)
         };
-        let (programs, bound) = ((&block, merge.as_ref()), values.bound.clone());
+        let (programs, bound) = ((&block, merge.as_ref(), carry.as_ref()), values.bound.clone());
         // A stage that fails drops its ends of the channels, which stops the others.
         let mut bound = thread::scope(|scope| {
             let (mut readers, mut queues, (to_take, outputs)) = (Vec::new(), Vec::new(), sync_channel(0));
@@ -137,7 +138,7 @@ impl Scan<'_> {
     /// Gives `bound` back, with the merged states.
     fn compute(
         self,
-        (block, merge): (&Program, Option<&Program>),
+        (block, merge, carry): (&Program, Option<&Program>, Option<&Program>),
         mut bound: Bindings,
         blocks: impl Iterator<Item = Blocks>,
         pass_on: &mut dyn FnMut(Range<u64>, Results) -> Result<()>,
@@ -156,6 +157,13 @@ impl Scan<'_> {
             if let Some(merge) = merge.filter(|_| rows.start > 0) {
                 bound.keep(&bound.run(merge)?);
                 pass.states.iter().for_each(|(_, next)| _ = bound.matrices.remove(next));
+            }
+            if let Some((program, Carry { totals, .. })) = carry.zip(pass.carry.as_ref()) {
+                for (_, own) in totals {
+                    bound.matrices.insert(own.clone(), results.get(own)?.clone());
+                }
+                bound.keep(&bound.run(program)?);
+                totals.iter().for_each(|(before, _)| _ = bound.numbers.remove(before));
             }
             pass_on(rows, results)?;
         }

@@ -28,6 +28,7 @@ mod programs;
 mod random_loops;
 mod regroup;
 mod resources;
+mod routines;
 mod sparse_calls;
 mod sparse_matrices;
 mod streams;

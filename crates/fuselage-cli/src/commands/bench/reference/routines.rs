@@ -13,6 +13,17 @@ impl Reference<'_> {
             Routine::Cummin => self.cumulate(Func::Min, args[0]),
             Routine::Cummax => self.cumulate(Func::Max, args[0]),
             Routine::Order => self.order(args[0]),
+            Routine::Kept => {
+                let mut pairs = Vec::from_iter(
+                    self.materialize(args[0])?.iter().map(|cell| cell.value == 0.0).zip(1u32..),
+                );
+                pairs.sort_unstable();
+                Ok(pairs
+                    .iter()
+                    .take(self.shape(id).0)
+                    .map(|&(_, position)| Cell::new(position.into(), 0.0))
+                    .collect())
+            }
             any_quantile!() => self.quantiles(Selection::of(routine), args),
             Routine::GroupSums => self.group_sums(args[0], args[1], self.shape(id)),
             Routine::Grouping(_) | Routine::EntrySums => unreachable!("only plans have {routine:?}"),

@@ -34,9 +34,14 @@ public record Split(List<Step> steps, Map<String, Double> numbers, String offset
      *     of the rows that come next
      * @param merge a graph that joins the states of two runs of rows, best in f64; empty if there are none. It is
      *     told the rows of the first run as the offset, and those of the second as the block's
+     * @param carried the inputs that are totals of all earlier rows, each with the output that is a block's own total.
+     *     Before the first row they are among the numbers
+     * @param carry a graph that joins each such pair under its first name, best in f64; empty if there are none
+     * @param isSeed whether its states are totals that a later pass carries
      */
     public record Step(String graph, List<String> inputs, boolean isPass, Map<String, String> cuts,
-            Map<String, String> states, String merge) implements Serializable {}
+            Map<String, String> states, String merge, Map<String, String> carried, String carry, boolean isSeed)
+            implements Serializable {}
 
     /**
      * An output of the program.
@@ -53,7 +58,8 @@ public record Split(List<Step> steps, Map<String, Double> numbers, String offset
         List<Step> steps = new ArrayList<>();
         for (long left = count(words); left > 0; left--) {
             steps.add(new Step(words.next(), Stream.generate(words::next).limit(count(words)).toList(),
-                    Boolean.parseBoolean(words.next()), map(words), map(words), words.next()));
+                    Boolean.parseBoolean(words.next()), map(words), map(words), words.next(), map(words), words.next(),
+                    Boolean.parseBoolean(words.next())));
         }
         Map<String, Double> numbers = new LinkedHashMap<>();
         map(words).forEach((name, number) -> numbers.put(name, Double.valueOf(number)));

@@ -69,6 +69,26 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
         }
     }
 
+    /** Gives each total of a seed, for the rows before each partition. {@code none} has those of no rows. */
+    Map<String, Scan.Starts> starts(Frame frame, Map<String, Object> none) {
+        try {
+            Map<String, Scan.Starts> starts = new HashMap<>();
+            PartialAggregate before = new PartialAggregate();
+            for (PartialAggregate next : frame.blocks
+                    .mapPartitionsWithIndex((index, blocks) -> List.of(reduce(index, blocks)).iterator(), true)
+                    .collect()) {
+                for (String name : step.states().keySet()) {
+                    starts.computeIfAbsent(name, any -> new Scan.Starts(new ArrayList<>())).byPartition()
+                            .add(before.states == null ? none.get(name) : before.states.get(name));
+                }
+                before.append(split, step, settings.threads(), next.rows, next.states);
+            }
+            return starts;
+        } finally {
+            values.destroy();
+        }
+    }
+
     private PartialAggregate reduce(int partition, Iterator<Block> blocks) {
         if (layout.parts().get(partition).rows() == 0) {
             return new PartialAggregate();

@@ -3,7 +3,9 @@ package io.fuselage.spark;
 import io.fuselage.Matrix;
 import io.fuselage.OutOfMemoryException;
 import io.fuselage.Precision;
+import io.fuselage.Regroup;
 import io.fuselage.Split;
+import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.Iterator;
@@ -17,6 +19,9 @@ import java.util.stream.Stream;
 final class Scan implements AutoCloseable {
     /** A pass, the frame's layout, and the broadcast numbers and tiles that the pass reads. */
     record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values) {}
+
+    /** A running total of the rows before each partition: a number while there are none, and else a tile. */
+    record Starts(List<Object> byPartition) implements Serializable {}
 
     private final Job job;
     private final Layout.Part part;
@@ -35,6 +40,7 @@ final class Scan implements AutoCloseable {
         this.task = task;
         device = Device.of(job.settings, task.gpu());
         inputs = new HashMap<>(job.values);
+        inputs.replaceAll((name, value) -> value instanceof Starts all ? all.byPartition().get(part.index()) : value);
         nextRow = part.firstRow();
     }
 
@@ -105,7 +111,8 @@ final class Scan implements AutoCloseable {
     private HashMap<String, Tile> run(Device.DeviceBlock block) {
         task.checkKilled().run();
         for (String name : job.pass.inputs()) {
-            if (inputs.get(name) instanceof Tile tile && !job.pass.cuts().containsKey(name)) {
+            if (inputs.get(name) instanceof Tile tile && !job.pass.cuts().containsKey(name)
+                    && !job.pass.carried().containsKey(name)) {
                 uploads.add(tile.upload(device.engine));
                 inputs.put(name, uploads.get(uploads.size() - 1));
             }
@@ -115,7 +122,22 @@ final class Scan implements AutoCloseable {
         inputs.put(job.split.offset(), nextRow);
         inputs.put(job.split.blockRows(), block.rows());
         nextRow += block.rows();
-        return device.run(job.pass.graph(), inputs);
+        HashMap<String, Tile> outputs = device.run(job.pass.graph(), inputs);
+        if (!job.pass.carried().isEmpty()) {
+            carry(outputs);
+        }
+        return outputs;
+    }
+
+    /** Takes a block's own totals out of its outputs, and joins them to those that the next block starts from. */
+    private void carry(Map<String, Tile> outputs) {
+        Map<String, Object> totals = new HashMap<>();
+        job.pass.carried().forEach((before, own) -> {
+            totals.put(before, inputs.get(before));
+            totals.put(own, outputs.remove(own));
+        });
+        Device cpu = Device.named("cpu", Precision.F64, Regroup.CHECKED, job.settings.threads());
+        inputs.putAll(cpu.run(job.pass.carry(), totals));
     }
 
     @Override

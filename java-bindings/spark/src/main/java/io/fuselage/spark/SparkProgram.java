@@ -55,6 +55,8 @@ public final class SparkProgram {
         for (Split.Step step : split.steps()) {
             if (!step.isPass()) {
                 values.putAll(driver.run(step.graph(), values));
+            } else if (step.isSeed()) {
+                values.putAll(new Pass(frame, split, step, values).starts(frame, values));
             } else if (step.states().isEmpty()) {
                 rows = new Pass(frame, split, step, values).rows(frame);
             } else {

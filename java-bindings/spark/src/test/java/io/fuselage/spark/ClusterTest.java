@@ -157,6 +157,24 @@ class ClusterTest {
     }
 
     @Test
+    void runningTotalsAndGroupsGoOnAcrossPartitions() {
+        String script = "c = cumsum(cumsum(y)) + cummax(y); s = groupSums(y, cumsum(y == 0), 18)";
+        double[] totals = new double[ROWS];
+        for (int row = 0, once = 0, twice = 0; row < ROWS; row++) {
+            once += row % 5;
+            twice += once;
+            totals[row] = twice + Math.min(row, 4);
+        }
+        try (Frame frame = builder(partitioned(ClusterTest::denseRow, ENDS)).build()) {
+            SparkResults found = SparkProgram.compile(script).run(frame, Map.of());
+            assertArrayEquals(totals, column(found.rows().collectAsList(), "c"));
+            assertArrayEquals(IntStream.range(0, 18).mapToDouble(group -> 10).toArray(), found.vector("s").toArray());
+            assertFails(LimitException.class, "`median` prevents a split",
+                    () -> SparkProgram.compile("median(X)").run(frame, Map.of()));
+        }
+    }
+
+    @Test
     void columnsStandSideBySideAndAnEmptyFrameHasTheAggregatesOfNothing() {
         SparkProgram program = SparkProgram.compile("s = colSums(X); m = max(X); R = -X");
         Dataset<Row> data = spark.createDataFrame(partitioned(
