@@ -7,9 +7,10 @@
 
 namespace fl {
 
-// A group's number from 0.
+// A group's number from 0. In f32, 2^24 may stand for the next group too.
 template <class T> FL_INLINE unsigned checked_group(T group, u64 groups, FaultRecord* faults, u64 fault) {
-    if (group >= 1 && double(group) <= double(groups) && group == floor(group)) return unsigned(group) - 1;
+    const u64 last = sizeof(T) == 4 && groups > 1 << 24 ? (1 << 24) - 1 : groups;
+    if (group >= 1 && double(group) <= double(last) && group == floor(group)) return unsigned(group) - 1;
     raise(faults, fault, group);
     return 0;
 }

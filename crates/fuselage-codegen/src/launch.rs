@@ -41,8 +41,8 @@ pub struct Kernel {
 pub(crate) enum Recipe {
     /// Those of a fused operator.
     Grid(Grid),
-    /// Those of a routine.
-    Sequence(Launches),
+    /// Those of a routine, with the keys that a block of its sort takes.
+    Sequence { launches: Launches, sort_tile: u64 },
 }
 
 /// One `extern "C"` entry point of a kernel. Grids and blocks have one dimension.
@@ -199,8 +199,8 @@ impl Kernel {
 
     /// The launches of a routine for a call, on a device with so many multiprocessors. None for a fused operator.
     pub fn sequence(&self, frame: &Frame, multiprocessors: u32, scratch: u64) -> Option<Sequence> {
-        let Recipe::Sequence(Launches(add)) = &self.recipe else { return None };
-        let mut sequence = Sequence::new(multiprocessors, scratch);
+        let Recipe::Sequence { launches: Launches(add), .. } = &self.recipe else { return None };
+        let mut sequence = Sequence::new(self, multiprocessors, scratch);
         add(frame, &mut sequence);
         Some(sequence)
     }

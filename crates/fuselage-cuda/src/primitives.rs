@@ -19,6 +19,7 @@ use crate::{Error, Gpu, Result, StreamRef};
 /// # }
 /// ```
 pub struct Primitive {
+    kernel: Kernel,
     entries: EntryPoints,
     multiprocessors: u32,
 }
@@ -38,13 +39,13 @@ impl Gpu {
         let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
         let key = self.toolchain.key(&kernel);
         let entries = EntryPoints::new(&kernel, &self.load([(key, &kernel)].into_iter())?[&key])?;
-        Ok(Primitive { entries, multiprocessors: self.info().multiprocessors })
+        Ok(Primitive { kernel, entries, multiprocessors: self.info().multiprocessors })
     }
 }
 
 impl Primitive {
     fn sequence(&self, scratch: u64, work: impl FnOnce(&mut Sequence)) -> Sequence {
-        let mut sequence = Sequence::new(self.multiprocessors, scratch);
+        let mut sequence = Sequence::new(&self.kernel, self.multiprocessors, scratch);
         work(&mut sequence);
         sequence
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fuselage_codegen::{Arch, Pass};
-use fuselage_ir::{Agg, Func, Op, Storage, Top};
+use fuselage_ir::{Agg, Func, Op, Routine, Storage, Top};
 use fuselage_tests::case::Case;
 use fuselage_tests::data::{Cells, Data, Output};
 use fuselage_tests::host::build::{Workshop, device_program};
@@ -138,8 +138,11 @@ fn assert_use_every_operation(cases: &[Case]) {
         [Op::MatMul, Op::Transpose, Op::Cbind, Op::Nrow, Op::Ncol, Op::Seq, Op::Diag, Op::Fill, Op::Columns];
     let functions = Func::ALL.iter().map(|&func| Op::Map(func));
     let aggregates = Agg::all().map(|(_, agg, axis)| Op::Aggregate(agg, axis));
+    // The size of `removeEmpty` depends on cells, so a graph with it is more than one plan.
+    let routines = Routine::ALL.iter().filter(|&&routine| routine != Routine::Kept);
     let missing: Vec<Op> = functions
         .chain(aggregates)
+        .chain(routines.map(|&routine| Op::Routine(routine)))
         .chain(structure)
         .chain(Top::all().map(Op::Top))
         .chain([

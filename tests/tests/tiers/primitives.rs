@@ -58,7 +58,7 @@ fn the_sort_is_stable_and_goes_by_its_range_of_bits() {
                 sorted_payload: Some(carried),
             };
             let sequence = |scratch| {
-                let mut sequence = Sequence::new(2, scratch);
+                let mut sequence = Sequence::new(&kernel, 2, scratch);
                 sequence.sort(key, &sort);
                 sequence
             };
@@ -84,7 +84,7 @@ fn the_exclusive_scan_works_in_place() {
             let before = numbers.iter().scan(0, |sum, number| Some(std::mem::replace(sum, *sum + number)));
             let address = upload(&mut device, &numbers, cell);
             let sequence = |scratch| {
-                let mut sequence = Sequence::new(2, scratch);
+                let mut sequence = Sequence::new(&kernel, 2, scratch);
                 sequence.exclusive_scan(cell, [address; 2], count);
                 sequence
             };

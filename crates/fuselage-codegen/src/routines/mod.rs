@@ -79,6 +79,8 @@ pub(crate) struct Source {
     variables: Context,
     /// The size of the parameters that generated statements need.
     parameter_bytes: u64,
+    /// The keys that a block of its sort takes; 0 if it has none.
+    sort_tile: u64,
 }
 
 /// The source and launches of an operator, if it is a routine that runs as kernels.
@@ -121,7 +123,7 @@ impl Source {
 
     fn new(real: Storage, limits: Limits) -> Self {
         let (parts, headers, passes, variables) = Default::default();
-        Self { real, limits, parts, headers, passes, variables, parameter_bytes: 0 }
+        Self { real, limits, parts, headers, passes, variables, parameter_bytes: 0, sort_tile: 0 }
     }
 
     /// Adds a template, and the header that it needs.
@@ -191,7 +193,7 @@ impl Source {
             source: texts.collect::<Result<Vec<_>, _>>()?.join("\n"),
             passes: self.passes,
             parameters: Vec::new(),
-            recipe: Recipe::Sequence(launches),
+            recipe: Recipe::Sequence { launches, sort_tile: self.sort_tile },
         })
     }
 }

@@ -1,5 +1,8 @@
 //! The launches of one call, as plain data.
 
+use crate::Kernel;
+use crate::launch::Recipe;
+
 /// Each piece of scratch memory starts at a multiple of this.
 const ALIGNMENT: u64 = 256;
 
@@ -27,14 +30,16 @@ pub struct Sequence {
     pub refusal: Option<String>,
     /// The multiprocessors of the device.
     pub multiprocessors: u64,
+    pub(super) sort_tile: u64,
     scratch: u64,
 }
 
 impl Sequence {
-    /// An empty sequence for a device, with its scratch memory at an address that is aligned to 16.
-    pub fn new(multiprocessors: u32, scratch: u64) -> Self {
+    /// An empty sequence of a kernel's entry points, with its scratch memory at an address that is aligned to 16.
+    pub fn new(kernel: &Kernel, multiprocessors: u32, scratch: u64) -> Self {
+        let sort_tile = if let Recipe::Sequence { sort_tile, .. } = kernel.recipe { sort_tile } else { 0 };
         let multiprocessors = multiprocessors.into();
-        Self { dispatches: Vec::new(), scratch_bytes: 0, refusal: None, multiprocessors, scratch }
+        Self { dispatches: Vec::new(), scratch_bytes: 0, refusal: None, multiprocessors, sort_tile, scratch }
     }
 
     /// The address of so many more bytes of scratch memory.

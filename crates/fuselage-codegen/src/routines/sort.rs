@@ -43,16 +43,8 @@ pub(super) struct Ends {
     pub positions: Option<(u64, u64)>,
 }
 
-impl Unsigned {
-    fn threads(self) -> u64 {
-        256
-    }
-
-    /// The keys that a thread holds.
-    fn items(self) -> u64 {
-        if self == Self::U32 { 16 } else { 12 }
-    }
-}
+/// The threads of a block, and the keys that each holds. A larger tile writes longer runs, so the first that fits is taken.
+const TILES: [(u64, u64); 3] = [(512, 16), (256, 16), (256, 12)];
 
 /// Whether a row count is at most [`FEW`] in every call of the plan.
 pub(super) fn is_few(plan: &Plan, rows: Dim) -> bool {
@@ -64,12 +56,15 @@ pub(super) fn write(source: &mut Source, key: Unsigned, few: bool) {
     source.set("key", key.c_type());
     source.entry("fuselage_sort_few", FEW_THREADS, 32, 0);
     if !few {
-        let (threads, items) = (key.threads(), key.items());
+        let shared_bytes =
+            |(threads, items): (u64, u64)| threads / 4 + 4 * DIGITS + threads * items * (key.bytes() + 4);
+        let fitting = TILES.into_iter().find(|&tile| shared_bytes(tile) <= source.limits.block_shared_bytes);
+        let (threads, items) = fitting.expect("every GPU holds the smallest tile");
+        source.sort_tile = threads * items;
         Scan::write_unsigned(source, Unsigned::U32);
         source.set("sort_items", items);
         source.entry("fuselage_sort_count", threads, 16 + items * key.bytes() / 4, 4 * DIGITS);
-        let shared_bytes = threads / 4 + 4 * DIGITS + threads * items * (key.bytes() + 4);
-        source.entry("fuselage_sort", threads, 64, shared_bytes);
+        source.entry("fuselage_sort", threads, 64, shared_bytes((threads, items)));
     }
     source.part("sort.cu", "sort.cuh");
 }
@@ -102,7 +97,7 @@ impl Sequence {
             return self.push("fuselage_sort_few", count.div_ceil(FEW_THREADS / 32), &parameters);
         }
 
-        let (passes, tiles) = (bits.div_ceil(DIGIT_BITS).max(1), count.div_ceil(key.threads() * key.items()));
+        let (passes, tiles) = (bits.div_ceil(DIGIT_BITS).max(1), count.div_ceil(self.sort_tile));
         let counts = self.reserve(4 * tiles * DIGITS);
         // The passes write to two pairs of arrays in turn. The results serve as one of them where they can.
         let spares = [1, 2].map(|from_end: u32| {

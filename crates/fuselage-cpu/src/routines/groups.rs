@@ -33,7 +33,9 @@ pub(super) unsafe fn check<T: Real>(
     if u32::try_from(count).is_err() {
         return Err(Error::Argument(format!("`groupSums` takes at most {} groups, not {count}", u32::MAX)));
     }
-    let to = Block::packed(to, 1);
+    // In f32, 2^24 may stand for the next group too.
+    let (to, whole) = (Block::packed(to, 1), 2 << T::FRACTION_BITS);
+    let count = if count > whole { whole - 1 } else { count };
     let bad = map(workers, groups.rows.div_ceil(TASK_CELLS), &|task| {
         let mut bad = None;
         for row in task * TASK_CELLS..groups.rows.min((task + 1) * TASK_CELLS) {

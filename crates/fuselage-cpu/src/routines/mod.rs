@@ -63,6 +63,16 @@ pub(crate) unsafe fn run<T: Real>(
                     select::write_quantiles(operand(0), probabilities, target, skips_nan, workers)
                 }
             },
+            Routine::Grouping(count) if frame.buffers[call.operands[0].buffer.0].storage != T::STORAGE => {
+                let exact = Matrix::<f64>::of(&call.operands[0], frame);
+                groups::check(
+                    exact,
+                    frame.count(count),
+                    target.cells.start.cast(),
+                    (frame, call.fault),
+                    workers,
+                )
+            }
             Routine::Grouping(count) => groups::check(
                 operand(0),
                 frame.count(count),

@@ -1,6 +1,6 @@
 //! Selects the routines, and folds away those of empty operands.
 
-use fuselage_ir::{Dim, Routine, Shape, Span, TypedNode};
+use fuselage_ir::{Dim, Precision, Routine, Shape, Span, Storage, TypedNode};
 
 use crate::Fault;
 use crate::select::expr::{ExprId, Exprs, Kind};
@@ -30,7 +30,12 @@ impl Exprs<'_> {
 
     /// A routine that reads its operands from memory, and may raise a fault.
     fn call(&mut self, routine: Routine, args: &[ExprId], shape: Shape, fault: Option<Fault>) -> ExprId {
-        let args = args.iter().map(|&arg| self.widened(arg)).collect();
+        // Groups in f64 stay so, since f32 would round them.
+        let is_grouping = matches!(routine, Routine::Grouping(_));
+        let stored = |&arg: &ExprId| {
+            if is_grouping && self.storage(arg) == Storage::F64 { arg } else { self.widened(arg) }
+        };
+        let args = args.iter().map(stored).collect();
         let id = self.intern(Kind::Routine(routine), args, shape);
         if let Some(fault) = fault.filter(|_| !self.routine_faults.contains_key(&id)) {
             let fault = self.fault(fault);
@@ -42,7 +47,13 @@ impl Exprs<'_> {
     /// Sums over the same groups share their grouping.
     fn group_sums(&mut self, value: ExprId, groups: ExprId, shape: Shape, span: Option<Span>) -> ExprId {
         let last = shape.rows.fixed().map_or("the number of groups".to_owned(), |count| count.to_string());
-        let message = format!("`groupSums` has no group {{}}; groups are whole numbers from 1 to {last}");
+        let mut message = format!("`groupSums` has no group {{}}; groups are whole numbers from 1 to {last}");
+        if self.storage(groups) != Storage::F64
+            && self.precision() == Precision::F32
+            && self.estimate(shape.rows) > 1e6
+        {
+            message += ", and in f32 they end below 2^24";
+        }
         let fault = Some(Fault::new(&message, span));
         if let Some(&pattern) = self.supports.get(&value) {
             let entries = self.walk(value, pattern);
