@@ -22,8 +22,8 @@ pub fn check(engines: &Engines, cases: &[Case]) {
         let check = |index: usize, call: &Call| {
             let random = Random::new((position * case.calls.len() + index) as u64);
             let inputs = Uploaded::new(engine, &program, call)?;
-            let results = run(&program, &inputs.values(), case.precision.storage(), random)?;
-            compare::check(case, program.graph(), call, &results)
+            let results = run(&program, &inputs.values(), case.precision.storage(), random);
+            compare::check_outcome(case, program.graph(), call, results)
         };
         case.each_call(check).map(drop)
     });

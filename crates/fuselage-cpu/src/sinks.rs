@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use fuselage_ir::Storage;
+
 use crate::Error;
 use crate::aggregate::{Partial, max_running_rows, reduce_columns, reduce_rows};
 use crate::block::Block;
@@ -97,7 +99,12 @@ unsafe fn finish<T: Real>(call: &Call<T>, sink: &Aggregate, states: &mut [Partia
             }
         };
         // SAFETY: the caller vouches for these results.
-        unsafe { *target.at(row, col) = T::of(state.finish(sink.agg)) };
+        unsafe {
+            match call.frame.buffers[sink.target.buffer.0].storage {
+                Storage::F64 => *target.cast::<f64>().at(row, col) = state.finish(sink.agg),
+                _ => *target.at(row, col) = T::of(state.finish(sink.agg)),
+            }
+        }
         *state = Partial::EMPTY;
     }
 }

@@ -78,7 +78,7 @@ impl<'a> BufferAssignment<'a> {
         for (index, &OutputBinding { output, value, transposed }) in bindings.iter().enumerate() {
             let view = if transposed { outputs[output].transposed() } else { outputs[output] };
             places.outputs.push(view);
-            if exprs[value].kind.is_given() || places.values.contains_key(&value) {
+            if exprs[value].kind.is_given() || exprs[value].is_exact || places.values.contains_key(&value) {
                 places.copies.push(index);
             } else {
                 places.values.insert(value, view);

@@ -62,8 +62,9 @@ impl KernelBuilder<'_> {
         let inner = target.shape.cols.fixed().expect("the runs of a result are narrow");
         let count = if inner == 1 { count.to_owned() } else { format!("{count} * {inner}") };
         let (state, state_bytes) = (state.wide(), 8 * state.numbers(self.plan.precision));
+        let cell_type = if result.facts.cell_bytes == self.real_bytes() { "real" } else { result.cell_type };
         self.reductions.declarations.push(format!(
-            "const fl::Gather<{state}, real, {inner}> {name}({scratch}, {parts}, {count}, {cells}, {}, {}, {});",
+            "const fl::Gather<{state}, {cell_type}, {inner}> {name}({scratch}, {parts}, {count}, {cells}, {}, {}, {});",
             result.pointer, result.row_stride, result.col_stride
         ));
         self.reductions.finishes.push(format!("{name}.finish({index});"));

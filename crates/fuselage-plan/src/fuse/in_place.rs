@@ -45,7 +45,10 @@ pub(crate) fn share_memory(
             && body.loaded.iter().filter(|load| is_old(load)).all(|&load| exprs.is_replaced_block(load, id));
         let is_copy =
             groups[copy].body.loaded.contains(&old) && groups[copy].body.outcomes == [Outcome::Store(old)];
-        let is_free = !exprs[old].kind.is_given() && !has_memory(old) && !owners.contains_key(&old);
+        let is_free = !exprs[old].kind.is_given()
+            && !exprs[old].is_exact
+            && !has_memory(old)
+            && !owners.contains_key(&old);
         if is_copy && is_free && reads_in_step && readers[&old].iter().all(|&reader| reader <= block) {
             owners.insert(old, owners.get(&id).copied().unwrap_or(id));
             is_dropped[copy] = true;

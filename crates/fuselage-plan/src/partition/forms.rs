@@ -20,7 +20,7 @@ pub(super) enum Form {
 }
 
 impl Form {
-    fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         match self {
             Self::Rows => Self::Columns,
             Self::Columns => Self::Rows,
@@ -48,6 +48,9 @@ fn is_by_columns(op: Op) -> bool {
 
 pub(super) type Need = (NodeId, Form);
 
+/// A need, and the rows by which its block lies beyond that of the pass.
+pub(super) type Placed = (Need, u64);
+
 /// How a need is met.
 #[derive(Clone, Debug)]
 pub(super) enum Recipe {
@@ -55,10 +58,12 @@ pub(super) enum Recipe {
     Count(u64),
     /// The node's own operation, on these forms of its operands.
     Apply(Vec<Need>),
-    /// A block of a `matrix` or a `seq`, which is made from its place and these numbers.
+    /// A block of a `matrix`, a `seq`, a draw or a replacement, which is made from its place and these operands.
     Generate(Vec<Need>),
     /// A block that is cut from the whole value.
     Cut(Need),
+    /// The block of the operand that lies so many rows further on.
+    Window(Need, u64),
     /// An aggregate or a product that runs across the blocks, by way of a state.
     Reduce(Vec<Need>),
     /// A whole value that is put together from its blocks.
@@ -66,11 +71,19 @@ pub(super) enum Recipe {
 }
 
 impl Recipe {
+    /// The operands of a block that lies `skipped` rows beyond that of the pass.
+    pub fn placed_operands(&self, skipped: u64) -> impl DoubleEndedIterator<Item = Placed> {
+        let skipped = skipped + if let Self::Window(_, more) = *self { more } else { 0 };
+        self.operands().iter().map(move |&need| (need, if need.1 == Form::Whole { 0 } else { skipped }))
+    }
+
     pub fn operands(&self) -> &[Need] {
         match self {
             Self::Count(_) => &[],
             Self::Apply(operands) | Self::Generate(operands) | Self::Reduce(operands) => operands,
-            Self::Cut(operand) | Self::Collect(operand) => std::slice::from_ref(operand),
+            Self::Cut(operand) | Self::Window(operand, _) | Self::Collect(operand) => {
+                std::slice::from_ref(operand)
+            }
         }
     }
 }
@@ -87,14 +100,20 @@ pub(super) struct Facts {
     /// Whether it depends on no matrix's cells.
     pub is_number: bool,
     /// For a number, the count of split rows that it is made from.
-    follows: Option<u64>,
+    pub follows: Option<u64>,
+    /// For the end of a range, its value.
+    pub value: f64,
+    /// Whether its blocks depend on the rows before them, by a running total.
+    pub carries: bool,
     /// Whether its blocks are made from those of an input.
-    is_read: bool,
+    pub is_read: bool,
 }
 
 pub(super) struct Forms<'a> {
     pub graph: &'a Graph,
     facts: Vec<Facts>,
+    /// Whether a pass may start at any row of an input.
+    pub can_skip: bool,
 }
 
 impl std::ops::Index<NodeId> for Forms<'_> {
@@ -109,7 +128,7 @@ impl<'a> Forms<'a> {
     pub fn new(graph: &'a Graph, request: &Request) -> Result<Self, Error> {
         let arguments = request.signature.arguments;
         let (typed, ids) = request.signature.infer(graph)?;
-        let mut forms = Self { graph, facts: Vec::new() };
+        let mut forms = Self { graph, facts: Vec::new(), can_skip: !request.results_last };
         for (node, &id) in graph.nodes().iter().zip(&ids) {
             let TypedNode { shape, sparse, args: ref operands, .. } = typed[id];
             let (rows, cols) = (shape.rows.of(arguments), shape.cols.of(arguments));
@@ -128,6 +147,8 @@ impl<'a> Forms<'a> {
                 Op::Input(input) if request.split[input.0] && !is_number => Form::Rows,
                 _ => forms.natural(node, rows, cols),
             };
+            let carries =
+                natural != Form::Whole && (carried(node.op).is_some() || args.clone().any(|arg| arg.carries));
             let is_read = natural != Form::Whole && (node.args.is_empty() || args.any(|arg| arg.is_read));
             let step = if node.op == Op::Seq
                 && let Op::Literal(step) = typed[operands[1]].op
@@ -136,7 +157,25 @@ impl<'a> Forms<'a> {
             } else {
                 0.0
             };
-            forms.facts.push(Facts { rows, cols, sparse, step, natural, is_number, follows, is_read });
+            let value = match node.op {
+                Op::Map(func) if is_number => {
+                    (func.info().eval)(&Vec::from_iter(node.args.iter().map(|&arg| forms[arg].value)))
+                }
+                _ if is_number => typed.formula(id).map_or(f64::NAN, |number| number.value(arguments)),
+                _ => f64::NAN,
+            };
+            forms.facts.push(Facts {
+                rows,
+                cols,
+                sparse,
+                step,
+                natural,
+                is_number,
+                follows,
+                value,
+                carries,
+                is_read,
+            });
         }
         Ok(forms)
     }
@@ -155,10 +194,9 @@ impl<'a> Forms<'a> {
             Op::Grad | Op::Detach | Op::Variable | Op::AsScalar | Op::Trace => {
                 unreachable!("these are written out first")
             }
+            _ if self.is_indexing(node) => self.natural_index(node, rows, cols),
             Op::Transpose => arg(0).natural.transposed(),
-            Op::Map(_) | Op::Dense | Op::Cbind | Op::Columns | Op::Aggregate(_, Axis::Rows)
-                if args().any(by_rows) =>
-            {
+            Op::Map(_) | Op::Dense | Op::Cbind | Op::Aggregate(_, Axis::Rows) if args().any(by_rows) => {
                 Form::Rows
             }
             Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
@@ -186,7 +224,7 @@ impl<'a> Forms<'a> {
             | Op::Reshape
             | Op::LowerTri
             | Op::UpperTri
-            | Op::Philox => Form::Whole,
+            | Op::Philox => unreachable!("these are indexing"),
             Op::Fill if self.is_reshape(node) => Form::Whole,
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
@@ -221,7 +259,7 @@ impl<'a> Forms<'a> {
     }
 
     /// An operand in the form that goes with blocks of `length` positions in all, unless it broadcasts.
-    fn along(&self, id: NodeId, form: Form, length: u64) -> Need {
+    pub fn along(&self, id: NodeId, form: Form, length: u64) -> Need {
         let is_cut = self.length((id, form)) == length && (length != 1 || self[id].natural == form);
         (id, if is_cut { form } else { Form::Whole })
     }
@@ -243,7 +281,7 @@ impl<'a> Forms<'a> {
                     (node.args[2], Form::Whole),
                 ])
             }
-            _ => None,
+            _ => self.picked(id),
         }
     }
 
@@ -267,7 +305,9 @@ impl<'a> Forms<'a> {
                 Recipe::Apply(args.iter().copied().map(along).collect())
             }
             (Op::Routine(_), ..) if form == facts.natural => Recipe::Apply(vec![(args[0], form)]),
-            (Op::Columns, Form::Rows, _) => Recipe::Apply([vec![along(args[0])], whole(&args[1..])].concat()),
+            _ if self.is_indexing(node) => {
+                self.index_recipe((id, form)).unwrap_or(Recipe::Cut((id, Form::Whole)))
+            }
             (Op::SqDist | Op::Top(_), Form::Rows, _) => {
                 Recipe::Apply(vec![(args[0], Form::Rows), (args[1], Form::Whole)])
             }
@@ -293,16 +333,32 @@ impl<'a> Forms<'a> {
 
     /// What `roots` need, operands first. The operands of a need are left out unless `enters` holds for it.
     pub fn walk(&self, roots: &[Need], enters: impl Fn(Need, &Recipe) -> bool) -> Vec<(Need, Recipe)> {
+        let needs = self.walk_placed(roots, enters, false);
+        needs.into_iter().map(|((need, _), recipe)| (need, recipe)).collect()
+    }
+
+    /// The same. If it `tells_places`, a block that windows need at several distances is a need at each.
+    pub fn walk_placed(
+        &self,
+        roots: &[Need],
+        enters: impl Fn(Need, &Recipe) -> bool,
+        tells_places: bool,
+    ) -> Vec<(Placed, Recipe)> {
         let (mut order, mut seen) = (Vec::new(), HashSet::new());
-        let mut stack: Vec<(Need, Option<Recipe>)> = roots.iter().rev().map(|&need| (need, None)).collect();
-        while let Some((need, entered)) = stack.pop() {
+        let mut stack: Vec<(Placed, Option<Recipe>)> =
+            roots.iter().rev().map(|&need| ((need, 0), None)).collect();
+        while let Some((placed @ (need, skipped), entered)) = stack.pop() {
             if let Some(recipe) = entered {
-                order.push((need, recipe));
-            } else if seen.insert(need) {
+                order.push((placed, recipe));
+            } else if seen.insert(placed) {
                 let recipe = self.recipe(need);
-                stack.push((need, Some(recipe.clone())));
+                stack.push((placed, Some(recipe.clone())));
                 if enters(need, &recipe) {
-                    stack.extend(recipe.operands().iter().rev().map(|&operand| (operand, None)));
+                    let operands = recipe.placed_operands(skipped).rev();
+                    stack.extend(
+                        operands
+                            .map(|(need, skipped)| ((need, if tells_places { skipped } else { 0 }), None)),
+                    );
                 }
             }
         }

@@ -6,6 +6,7 @@
 
 mod carry;
 mod forms;
+mod index;
 mod states;
 mod write;
 
@@ -73,6 +74,8 @@ pub struct Pass {
     pub block: Graph,
     /// The inputs of `block` that are blocks of rows, each with the value that it is cut from.
     pub cuts: Vec<(String, String)>,
+    /// For each cut, the rows of its value that come before the pass's first. All are 0 if the results come last.
+    pub skipped: Vec<u64>,
     /// The outputs that are partial states, each with the name under which `merge` reads the next block's.
     pub states: Vec<(String, String)>,
     /// Joins the states of the rows before a block with those of the block. It should run in f64.

@@ -7,6 +7,7 @@
 //! | sum | in f64, the remainder that rounding took from it |
 //! | mean | in f64, the sum and its remainder |
 //! | variance | one of the cells as a centre, and the mean's distance from the centre |
+//! | some rows, by their positions | whether each has been met |
 //! | position of an extreme, counted from the first block | the extreme |
 
 use fuselage_ir::{Agg, Axis, Builder, Expr, Op};
@@ -27,9 +28,15 @@ impl State {
         if let Op::Aggregate(agg, axis) = self.op { (agg, axis) } else { (Agg::Sum, Axis::All) }
     }
 
+    /// Whether it is some of the rows.
+    pub fn picks(self) -> bool {
+        matches!(self.op, Op::Rows | Op::Gather)
+    }
+
     /// A name for each of its matrices.
     pub fn parts(self) -> &'static [&'static str] {
         match self.agg().0 {
+            _ if self.picks() => &["state", "met"],
             Agg::Sum if self.compensated => &["state", "remainder"],
             Agg::Mean if self.compensated => &["state", "sum", "remainder"],
             Agg::SumRemainder if self.compensated => &["state", "sum"],
@@ -85,6 +92,9 @@ impl State {
         };
         let joined = |function: &str| vec![b.call(function, &[old[0], new[0]])];
         match self.agg().0 {
+            _ if self.picks() => {
+                vec![b.call("ifelse", &[new[1], new[0], old[0]]), b.call("max", &[old[1], new[1]])]
+            }
             Agg::Sum if self.compensated => add(b, [old[0], old[1]], [new[0], new[1]]).into(),
             Agg::SumRemainder if self.compensated => {
                 add(b, [old[1], old[0]], [new[1], new[0]]).into_iter().rev().collect()

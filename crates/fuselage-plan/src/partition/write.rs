@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use fuselage_ir::{Axis, Builder, Error, Expr, NodeId, Op, Precision};
 
 use super::carry::{self, Total};
-use super::forms::{Form, Forms, Need, Recipe};
+use super::forms::{Form, Forms, Need, Placed, Recipe};
 use super::states::State;
 use super::{Carry, Pass, Request, Split, Stage, Taken};
 
@@ -247,17 +247,28 @@ impl<'a> Writer<'a> {
     fn seed(&mut self, rows: u64, totals: &[Total], depth: usize) -> Result<Pass, Error> {
         let (b, own) = (Builder::new(), Vec::from_iter(totals.iter().filter(|total| total.depth == depth)));
         let roots = Vec::from_iter(own.iter().map(|total| (self.forms.node(total.id).args[0], Form::Rows)));
-        let Block { made, cuts, carry, .. } = self.block(&b, &roots, totals)?;
+        let Block { made, cuts, skipped, carry, .. } = self.block(&b, &roots, totals)?;
         own.iter().zip(&roots).for_each(|(total, root)| b.output(&total.names.0, total.of(&b, made[root])));
         let (states, merge) = (own.iter().map(|total| total.names.clone()).collect(), carry::merge(&own)?);
         let (gathered, results) = Default::default();
-        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, carry, is_seed: true, gathered, results })
+        Ok(Pass {
+            rows,
+            block: b.finish()?,
+            cuts,
+            skipped,
+            states,
+            merge,
+            carry,
+            is_seed: true,
+            gathered,
+            results,
+        })
     }
 
     fn pass(&mut self, rows: u64, scan: &Scan, totals: &[Total]) -> Result<Pass, Error> {
         let (b, merger, outputs) = (Builder::new(), Builder::new(), self.forms.graph.outputs());
         let result = |output: usize| (outputs[output].1, Form::Rows);
-        let Block { made, cuts, rows: block_rows, carry } =
+        let Block { made, cuts, skipped, rows: block_rows, carry } =
             self.block(&b, &scan.roots(self.forms), totals)?;
 
         let (mut states, mut gathered, mut results) = (Vec::new(), Vec::new(), Vec::new());
@@ -271,7 +282,17 @@ impl<'a> Writer<'a> {
                 gathered.push_mut(name).clone()
             } else {
                 let (state, earlier) = (self.state(id, first), states.len());
-                for (part, expr) in state.parts().iter().zip(state.start(&b, &operands, block_rows)) {
+                let start = match state.picks() {
+                    true => self.forms.pick(
+                        &b,
+                        id,
+                        &operands,
+                        [b.input(&self.split.offset), block_rows],
+                        self.precision,
+                    ),
+                    false => state.start(&b, &operands, block_rows),
+                };
+                for (part, expr) in state.parts().iter().zip(start) {
                     let name = self.name(id, part);
                     b.output(&name, expr);
                     self.split.reasons.push((name.clone(), id));
@@ -290,7 +311,18 @@ impl<'a> Writer<'a> {
             b.output(results.push_mut(self.split.outputs[output].clone()), made[&result(output)]);
         }
         let merge = (!states.is_empty()).then(|| merger.finish()).transpose()?;
-        Ok(Pass { rows, block: b.finish()?, cuts, states, merge, carry, is_seed: false, gathered, results })
+        Ok(Pass {
+            rows,
+            block: b.finish()?,
+            cuts,
+            skipped,
+            states,
+            merge,
+            carry,
+            is_seed: false,
+            gathered,
+            results,
+        })
     }
 
     /// Writes the work on one block.
@@ -300,14 +332,21 @@ impl<'a> Writer<'a> {
         let is_local = |(id, form): Need| {
             form != Form::Whole || forms[id].is_number || forms.node(id).op == Op::Transpose
         };
-        let needs = forms.walk(roots, |need, recipe| is_local(need) && !matches!(recipe, Recipe::Cut(_)));
-        let (mut made, mut cuts) = (HashMap::<Need, Expr>::new(), Vec::new());
-        for &((id, form), _) in needs.iter().filter(|(_, recipe)| matches!(recipe, Recipe::Cut(_))) {
+        let needs = forms.walk_placed(
+            roots,
+            |need, recipe| is_local(need) && !matches!(recipe, Recipe::Cut(_)),
+            true,
+        );
+        let (mut made, mut cuts, mut skips) = (HashMap::<Placed, Expr>::new(), Vec::new(), Vec::new());
+        for &(placed @ ((id, form), skipped), _) in
+            needs.iter().filter(|(_, recipe)| matches!(recipe, Recipe::Cut(_)))
+        {
             // Only a matrix can be cut, and the transpose of a number is one.
             let transposed = form == Form::Columns || forms[id].is_number;
             let (block, whole) = (self.name(id, "block"), self.export((id, transposed)));
-            made.insert((id, form), turned(b, b.input(&block), form));
+            made.insert(placed, turned(b, b.input(&block), form));
             cuts.push((block, whole));
+            skips.push(skipped);
         }
         // Unlike a number, the row count of an input lets one plan serve blocks of many sizes.
         let rows = match cuts.first() {
@@ -315,38 +354,62 @@ impl<'a> Writer<'a> {
             None => b.input(&self.split.block_rows),
         };
         let mut carried = Vec::new();
-        for (need @ (id, form), recipe) in needs {
+        for (placed @ (need @ (id, form), skipped), recipe) in needs {
+            let operands = || Vec::from_iter(recipe.placed_operands(skipped).map(|operand| made[&operand]));
             let expr = match recipe {
                 Recipe::Cut(_) => continue,
                 _ if !is_local(need) => b.input(&self.export((id, false))),
                 Recipe::Count(count) => self.count(b, count),
-                Recipe::Generate(_) => match (forms.node(id).op, form, &lookup(&made, &recipe)[..]) {
-                    (Op::Fill, Form::Rows, &[value, cols]) => b.call("matrix", &[value, rows, cols]),
-                    (Op::Fill, _, &[value, height]) => b.call("matrix", &[value, height, rows]),
-                    (_, _, numbers) => {
-                        let (one, by) = (b.literal(1.0), numbers.get(1).copied());
-                        let steps =
-                            b.add(b.sub(b.call("seq", &[one, rows]), one), b.input(&self.split.offset));
-                        b.add(numbers[0], b.mul(steps, by.unwrap_or_else(|| b.literal(forms[id].step))))
+                Recipe::Window(..) => operands()[0],
+                Recipe::Generate(_) => {
+                    let (mut before, one) = (b.input(&self.split.offset), b.literal(1.0));
+                    if skipped > 0 {
+                        before = b.add(before, self.count(b, skipped));
                     }
-                },
+                    match (forms.node(id).op, form, &operands()[..]) {
+                        (Op::Fill, Form::Rows, &[value, cols]) => b.call("matrix", &[value, rows, cols]),
+                        (Op::Fill, _, &[value, height]) => b.call("matrix", &[value, height, rows]),
+                        (Op::Replace, _, &[x, value, first, last]) => {
+                            b.call("[<-", &[x, value, one, rows, first, last])
+                        }
+                        (Op::Philox, _, &[cols, first, ref key @ ..]) => {
+                            b.call("philox", &[&[rows, cols, b.add(first, before)], key].concat())
+                        }
+                        (_, _, numbers) => {
+                            let (steps, by) =
+                                (b.add(b.sub(b.call("seq", &[one, rows]), one), before), numbers.get(1));
+                            b.add(
+                                numbers[0],
+                                b.mul(steps, by.copied().unwrap_or_else(|| b.literal(forms[id].step))),
+                            )
+                        }
+                    }
+                }
                 _ if let Some(total) = totals.iter().find(|total| (total.id, Form::Rows) == need) => {
-                    let operands = lookup(&made, &recipe);
+                    let operands = operands();
                     b.output(&total.names.1, total.of(b, operands[0]));
                     carried.push_mut(total).after(b, self.apply(b, id, &operands))
                 }
-                _ => self.apply(b, id, &lookup(&made, &recipe)),
+                _ => self.apply(b, id, &operands()),
             };
-            made.insert(need, expr);
+            made.insert(placed, expr);
         }
+        let made = roots.iter().map(|&root| (root, made[&(root, 0)])).collect();
         let totals = carried.iter().map(|total| total.names.clone()).collect();
-        Ok(Block { made, cuts, rows, carry: carry::merge(&carried)?.map(|merge| Carry { totals, merge }) })
+        Ok(Block {
+            made,
+            cuts,
+            skipped: skips,
+            rows,
+            carry: carry::merge(&carried)?.map(|merge| Carry { totals, merge }),
+        })
     }
 }
 
 struct Block {
     made: HashMap<Need, Expr>,
     cuts: Vec<(String, String)>,
+    skipped: Vec<u64>,
     rows: Expr,
     carry: Option<Carry>,
 }

@@ -215,7 +215,8 @@ pub enum StepOp {
 pub struct Sink {
     /// How the result is made from the steps.
     pub kind: SinkKind,
-    /// Where it goes. The view has the result's shape and the plan's precision, and may have any strides.
+    /// Where it goes. The view has the result's shape and the plan's precision, and may have any strides. Only the
+    /// positions in rows of at least 2^17 cells may go to f64 in an f32 plan.
     pub target: View,
 }
 

@@ -146,6 +146,8 @@ pub(crate) struct Expr {
     pub shape: Shape,
     /// If it has a value only at the stored entries of a pattern, that pattern.
     pub entries: Option<PatternId>,
+    /// Whether it is stored in f64 although the plan computes in f32. Only positions are.
+    pub is_exact: bool,
 }
 
 impl Expr {
@@ -239,11 +241,22 @@ impl<'a> Exprs<'a> {
     }
 
     pub fn intern(&mut self, kind: Kind, args: Vec<ExprId>, shape: Shape) -> ExprId {
-        self.add(Expr { kind, args, shape, entries: None })
+        self.add(Expr { kind, args, shape, entries: None, is_exact: false })
     }
 
     pub fn intern_entries(&mut self, kind: Kind, args: Vec<ExprId>, pattern: PatternId) -> ExprId {
-        self.add(Expr { kind, args, shape: self.patterns[pattern].shape, entries: Some(pattern) })
+        self.add(Expr {
+            kind,
+            args,
+            shape: self.patterns[pattern].shape,
+            entries: Some(pattern),
+            is_exact: false,
+        })
+    }
+
+    /// The same result, stored in f64.
+    pub fn in_f64(&mut self, id: ExprId) -> ExprId {
+        self.add(Expr { is_exact: true, ..self[id].clone() })
     }
 
     /// Whether the expression has a support, or is cellwise work on one that has.
@@ -313,6 +326,7 @@ impl<'a> Exprs<'a> {
     pub fn storage(&self, id: ExprId) -> Storage {
         match self[self.base(id).0].kind {
             Kind::Input(input) => self.signature.inputs[input.0].storage,
+            _ if self[self.base(id).0].is_exact => Storage::F64,
             _ => self.precision().storage(),
         }
     }

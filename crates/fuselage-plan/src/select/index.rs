@@ -1,11 +1,12 @@
 //! Selects indexing and random draws. A range is a view, a gather is a load, and a replaced block or a stack is
 //! written part by part.
 
-use fuselage_ir::{Dim, Formula, Func, NodeId, Op, Shape, Storage, TypedGraph, TypedNode};
+use fuselage_ir::{Dim, Formula, Func, NodeId, Op, Routine, Shape, Storage, Term, TypedGraph, TypedNode};
 
 use crate::plan::memory::{Orientation, Subview};
+use crate::select::exact::MAX_WHOLE_F32;
 use crate::select::expr::{Expr, ExprId, Exprs, Kind};
-use crate::{Draw, Fault, FormulaId, Ingredient, Position, Taking};
+use crate::{Draw, Fault, FaultId, FormulaId, Ingredient, Position, Taking};
 
 /// A position with more terms, or with more numbers and columns, is computed like any other value.
 const MAX_POSITION_TERMS: usize = 32;
@@ -40,7 +41,13 @@ impl Exprs<'_> {
             Op::Rows => self.block(x, [Some(number(1)), None], shape),
             Op::Gather => {
                 let (mut position, columns) = self.gathered(graph, node.args[1], lowered, args[1]);
-                position.fault = Some(self.bad_position(graph, node, position.limit));
+                // A sort's own positions cannot be wrong.
+                let positions = &graph[node.args[1]];
+                let is_sorted =
+                    positions.op == Op::Routine(Routine::Order) && shape.rows == self[x].shape.rows;
+                if !is_sorted || position.limit < u64::MAX {
+                    position.fault = Some(self.bad_position(graph, node, position.limit));
+                }
                 self.take_rows(x, position, columns, shape)
             }
             Op::Rev if shape.rows == Dim::ONE => x,
@@ -200,7 +207,7 @@ impl Exprs<'_> {
         }
         let (column, mut formula) = (self.settle(cells), Formula::default());
         formula.leaf(Ingredient::Cell(0));
-        let limit = if self.storage(column) == Storage::F64 { u64::MAX } else { 1 << f32::MANTISSA_DIGITS };
+        let limit = if self.storage(column) == Storage::F64 { u64::MAX } else { MAX_WHOLE_F32 };
         (Position { formula, fault: None, limit }, vec![column])
     }
 
@@ -235,16 +242,11 @@ impl Exprs<'_> {
                 }
             }),
         })?;
-        let leaves = formula.terms().iter().filter(|term| matches!(term, fuselage_ir::Term::Leaf(_)));
+        let leaves = formula.terms().iter().filter(|term| matches!(term, Term::Leaf(_)));
         (leaves.count() <= MAX_INGREDIENTS).then_some((formula, columns))
     }
 
-    /// A column that holds the results of an index aggregate or of a sort without rounding, if the node is one.
-    fn exact_indices(&mut self, _graph: &TypedGraph, _id: NodeId, _lowered: &[ExprId]) -> Option<ExprId> {
-        None
-    }
-
-    fn bad_position(&mut self, graph: &TypedGraph, node: &TypedNode, limit: u64) -> crate::FaultId {
+    fn bad_position(&mut self, graph: &TypedGraph, node: &TypedNode, limit: u64) -> FaultId {
         let source = &graph[node.args[0]];
         let (noun, matrix) = match source.op {
             Op::Transpose if source.name.is_none() => ("column", source.args[0]),
@@ -252,9 +254,7 @@ impl Exprs<'_> {
         };
         let mut message =
             format!("`{}` has no {noun} {{}}; positions are whole numbers from 1", graph.label(matrix));
-        if source.shape.rows.fixed().map_or(self.estimate(source.shape.rows) > 1e6, |rows| rows > limit)
-            && limit < u64::MAX
-        {
+        if limit < u64::MAX && self.may_round(source.shape.rows) {
             message += ", and in f32 those that come from cells end at 2^24";
         }
         self.fault(Fault::new(&message, node.span))

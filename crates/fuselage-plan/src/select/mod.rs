@@ -1,6 +1,7 @@
 //! Instruction selection: turns the typed graph into expressions that say how each product and aggregate runs.
 
 pub(crate) mod dense;
+mod exact;
 pub(crate) mod expr;
 pub(crate) mod index;
 mod product;
@@ -59,7 +60,7 @@ pub(crate) fn select<'a>(
     exprs.choices = std::mem::take(choices);
     let mut input_patterns = vec![None; graph.inputs.len()];
     let mut lowered: Vec<ExprId> = Vec::with_capacity(graph.nodes().len());
-    for node in graph.nodes() {
+    for ((own, node), is_position) in graph.ids().zip(graph.nodes()).zip(exact::position_nodes(graph)) {
         let operands: Vec<(ExprId, bool)> =
             node.args.iter().map(|&arg| (lowered[arg.0], graph[arg].sparse)).collect();
         let id = match node.op {
@@ -80,6 +81,7 @@ pub(crate) fn select<'a>(
                 }
             }
         };
+        let id = if is_position { exprs.kept_exact(graph, own, id) } else { id };
         if let Some(name) = &node.name {
             exprs.suggest_name(id, name);
         }

@@ -107,9 +107,17 @@ impl Scan<'_> {
             let rows = self.block_from(start, sources)?;
             start = rows.end;
             if reader == turn {
-                let read =
-                    |((_, whole), &source): (&(String, String), _)| read(engine, whole, source, rows.clone());
-                let blocks = self.pass.cuts.iter().zip(sources).map(read).collect::<Result<_>>()?;
+                let read = |(((_, whole), skipped), &source): ((&(String, String), &u64), _)| {
+                    read(engine, whole, source, skipped + rows.start..skipped + rows.end)
+                };
+                let blocks = self
+                    .pass
+                    .cuts
+                    .iter()
+                    .zip(&self.pass.skipped)
+                    .zip(sources)
+                    .map(read)
+                    .collect::<Result<_>>()?;
                 if outlet.send((rows, blocks)).is_err() {
                     break;
                 }
@@ -123,12 +131,13 @@ impl Scan<'_> {
 
     fn block_from(self, start: u64, sources: &[&dyn Source]) -> Result<Range<u64>> {
         let mut count = self.block_rows.min(self.pass.rows - start);
-        for source in sources {
-            let Some(entries) = source.description().stored_entries() else { continue };
+        for (source, skipped) in sources.iter().zip(&self.pass.skipped) {
+            let (described, first) = (source.description(), skipped + start);
+            let Some(entries) = described.stored_entries() else { continue };
             let most = MAX_ENTRIES_RATIO
-                * (entries as f64 / self.pass.rows as f64).max(1.0)
+                * (entries as f64 / described.shape().0 as f64).max(1.0)
                 * self.block_rows as f64;
-            while count > 1 && source.entries(start..start + count)? as f64 > most {
+            while count > 1 && source.entries(first..first + count)? as f64 > most {
                 count = count.div_ceil(2);
             }
         }

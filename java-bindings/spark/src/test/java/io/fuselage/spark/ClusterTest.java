@@ -175,6 +175,24 @@ class ClusterTest {
     }
 
     @Test
+    void rowsArePickedAndDrawnByTheirPlaceInTheWholeFrame() {
+        String script = "p = y[seq(9, 1, -4) * 9, ]; q = y[33:47, ]; r = E[y + 1, ] * rand(nrow(y), 1)";
+        double[] table = {2, 3, 5, 7, 11};
+        try (Engine engine = Engine.open(Options.defaults().device("cpu"));
+                Frame frame = builder(partitioned(ClusterTest::denseRow, ENDS)).build()) {
+            double[] y = IntStream.range(0, ROWS).mapToDouble(row -> row % 5).toArray();
+            Results expected = engine.compile(script)
+                    .run(Map.of("y", engine.matrix(ROWS, 1, y), "E", engine.matrix(5, 1, table)));
+            SparkResults found = SparkProgram.compile(script).run(frame, Map.of("E", table));
+            assertArrayEquals(new double[] {0, 4, 3}, found.vector("p").toArray());
+            assertArrayEquals(Arrays.copyOfRange(y, 32, 47), found.vector("q").toArray());
+            assertArrayEquals(expected.get("r").toDoubleArray(), column(found.rows().collectAsList(), "r"));
+            assertFails(LimitException.class, "`rev` prevents a split",
+                    () -> SparkProgram.compile("rev(y)").run(frame, Map.of()));
+        }
+    }
+
+    @Test
     void columnsStandSideBySideAndAnEmptyFrameHasTheAggregatesOfNothing() {
         SparkProgram program = SparkProgram.compile("s = colSums(X); m = max(X); R = -X");
         Dataset<Row> data = spark.createDataFrame(partitioned(
