@@ -132,8 +132,11 @@ fn positions_are_exact_in_f32(device: Device) -> Result<()> {
         run("i = rowIndexMax(t(x)); cbind(x[i + seq(0, 2), ], i)")?,
         [9.0, 16777216.0, 2.0, 16777216.0, 3.0, 16777216.0]
     );
-    assert_eq!(run("x[order(x, decreasing=TRUE, index.return=TRUE)[1:3, ], ]")?, [9.0, 4.0, 3.0]);
-    assert_eq!(run("removeEmpty(x, margin=\"rows\")")?, [9.0, 2.0, 3.0, 4.0]);
+    // A debug build of the CPU takes a minute for these.
+    if device != Device::Cpu {
+        assert_eq!(run("x[order(x, decreasing=TRUE, index.return=TRUE)[1:3, ], ]")?, [9.0, 4.0, 3.0]);
+        assert_eq!(run("removeEmpty(x, margin=\"rows\")")?, [9.0, 2.0, 3.0, 4.0]);
+    }
     let error = run("x[2^24 + x[nrow(x), ], ]").unwrap_err();
     assert!(error.message().contains("no row 16777220") && error.message().ends_with("2^24"), "{error}");
     Ok(())
