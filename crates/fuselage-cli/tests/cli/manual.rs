@@ -45,6 +45,7 @@ fn inputs() -> Folder {
         "benchmarks/workloads.json",
         "benchmarks/regroup.json",
         "benchmarks/wide.json",
+        "benchmarks/index.json",
         "benchmarks/programs.json",
         "benchmarks/neighbours.json",
     ] {

@@ -9,6 +9,9 @@ use std::collections::HashMap;
 use super::{Immediate, TypedGraph};
 use crate::{Axis, Condition, Dim, Formula, Func, Guard, NodeId, Op, Quantity, Shape, Span};
 
+/// Work that several ranges read is done for each on its own, if they have no more rows than this in all.
+const FEW_ROWS: u64 = 16;
+
 impl TypedGraph {
     /// The formula of a node, if it depends on no matrix's cells.
     pub fn formula(&self, id: NodeId) -> Option<Formula> {
@@ -109,9 +112,9 @@ impl TypedGraph {
 
     /// Takes a range of rows before the work that only it reads: `exp(A %*% B)[a:b, ]` becomes `exp(A[a:b, ] %*% B)`.
     pub(super) fn with_early_rows(self) -> Self {
-        let readers = self.reader_counts();
-        let passes =
-            |id: NodeId, turned: bool| if readers[id.0] == 1 { self.row_sources(id, turned) } else { None };
+        let (readers, taken) = (self.reader_counts(), self.taken_rows());
+        let is_free = |id: NodeId| readers[id.0] == 1 || taken[id.0].is_some_and(|rows| rows <= FEW_ROWS);
+        let passes = |id: NodeId, turned: bool| self.row_sources(id, turned).filter(|_| is_free(id));
         let moves = |id: NodeId| {
             let node = &self[id];
             node.op == Op::Rows && node.shape.rows.fixed().is_some() && passes(node.args[0], false).is_some()
@@ -161,6 +164,23 @@ impl TypedGraph {
         }
         graph.outputs = self.outputs.iter().map(|(name, node)| (name.clone(), ids[node.0])).collect();
         graph.pruned()
+    }
+
+    /// For each node that is read only by ranges, directly or transposed, the sum of their lengths.
+    fn taken_rows(&self) -> Vec<Option<u64>> {
+        let mut taken = vec![Some(0u64); self.nodes.len()];
+        self.outputs.iter().for_each(|(_, node)| taken[node.0] = None);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            for (position, arg) in node.args.iter().enumerate() {
+                let more = match node.op {
+                    Op::Rows if position == 0 => node.shape.rows.fixed(),
+                    Op::Transpose => taken[id],
+                    _ => None,
+                };
+                taken[arg.0] = taken[arg.0].zip(more).map(|(so_far, more)| so_far.saturating_add(more));
+            }
+        }
+        taken
     }
 
     /// If some rows of a node, or if `turned` some columns, follow from parts of its operands: for each operand that
