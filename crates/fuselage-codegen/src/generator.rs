@@ -24,12 +24,12 @@ macro_rules! embedded {
 }
 
 const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu",
-    "fill.cu", "scan.cu", "positions.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu"
+    "fill.cu", "scan.cu", "positions.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu", "factors.cu", "factors_library.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
     "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
     "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh", "tile_math.cuh", "top.cuh", "shortlist.cuh",
-    "grid.cuh", "scan.cuh", "keys.cuh", "sort.cuh", "select.cuh", "groups.cuh"
+    "grid.cuh", "scan.cuh", "keys.cuh", "sort.cuh", "select.cuh", "groups.cuh", "factors.cuh"
 );
 
 /// Why no kernel was generated.

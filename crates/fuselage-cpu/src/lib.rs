@@ -8,6 +8,7 @@
 mod aggregate;
 mod block;
 mod costs;
+pub mod dense;
 mod device;
 mod fused;
 mod kernels;

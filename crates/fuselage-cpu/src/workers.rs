@@ -1,7 +1,7 @@
 //! The threads. They only decide who runs a task, never what a task is, so they cannot change a result.
 
 use std::num::NonZero;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -13,6 +13,8 @@ const MAX_THREADS: usize = 4096;
 /// A pool of threads that work beside the calling one.
 pub(crate) struct Workers {
     pool: Option<ThreadPool>,
+    /// For work that the calling thread hands over whole. It is started at the first.
+    full_pool: OnceLock<Result<ThreadPool, String>>,
 }
 
 impl Workers {
@@ -28,12 +30,23 @@ impl Workers {
             ThreadPoolBuilder::new().num_threads(count - 1).thread_name(|n| format!("fuselage-{n}"));
         let pool = (count > 1).then(|| builder.build()).transpose();
         Ok(Self {
+            full_pool: OnceLock::new(),
             pool: pool.map_err(|error| Error::Device(format!("cannot start {count} threads: {error}")))?,
         })
     }
 
     pub fn count(&self) -> usize {
         1 + self.pool.as_ref().map_or(0, ThreadPool::current_num_threads)
+    }
+
+    /// Runs recursive work, whose joins then use all threads.
+    pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> Result<R, Error> {
+        let builder =
+            ThreadPoolBuilder::new().num_threads(self.count()).thread_name(|n| format!("fuselage-join-{n}"));
+        match self.full_pool.get_or_init(|| builder.build().map_err(|error| error.to_string())) {
+            Ok(pool) => Ok(fuselage_runtime::parallel::install(pool, work)),
+            Err(error) => Err(Error::Device(format!("cannot start {} threads: {error}", self.count()))),
+        }
     }
 
     /// Runs `work` on each task, in any order. A single task stays on the calling thread.

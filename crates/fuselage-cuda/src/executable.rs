@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::driver::module::Function;
 use crate::libraries::multiplier::{Multiplication, Multiplier};
-use crate::sequence::{EntryPoints, accepted};
+use crate::sequence::EntryPoints;
 use crate::{Result, StreamRef};
 
 /// Kernels with no more parameters than this are launched without a heap allocation.
@@ -80,8 +80,8 @@ impl Executable {
                         launch.blocks.iter().take(functions.len()).filter(|&&blocks| blocks > 0).count();
                     (launch.scratch_bytes, passes as u64, Sizes::Kernel(launch))
                 }
-                Code::Routine { kernel, .. } => {
-                    let sequence = accepted(self.sequence(kernel, frame, 0))?;
+                Code::Routine { kernel, entries } => {
+                    let (sequence, _) = entries.complete(self.sequence(kernel, frame, 0))?;
                     (sequence.scratch_bytes, sequence.dispatches.len() as u64, Sizes::Nothing)
                 }
                 Code::Gemm(multiplier) => match multiplier.schedule(frame)? {

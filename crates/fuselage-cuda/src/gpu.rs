@@ -19,6 +19,7 @@ use crate::driver::module::Module;
 use crate::driver::stream::{Event, Stream, not_capturable};
 use crate::executable::{Code, Executable};
 use crate::libraries::blas::Blas;
+use crate::libraries::factors::LibraryRoutine;
 use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
 use crate::memory::copy_stream::CopyStream;
@@ -186,11 +187,12 @@ impl Device for Gpu {
         let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
         let mut codes = products;
         for (position, key, kernel) in kernels {
-            if let Work::Routine(_) = plan.operators[position].work {
-                codes.push((
-                    position,
-                    Code::Routine { entries: EntryPoints::new(&kernel, &modules[&key])?, kernel },
-                ));
+            if let Work::Routine(call) = &plan.operators[position].work {
+                let library = call
+                    .library_side()
+                    .map(|side| LibraryRoutine::new(self, call.routine, side, plan.precision));
+                let entries = EntryPoints::new(&kernel, &modules[&key])?.with_library(library.transpose()?);
+                codes.push((position, Code::Routine { entries, kernel }));
                 continue;
             }
             let functions =

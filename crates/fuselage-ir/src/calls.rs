@@ -4,7 +4,7 @@ use crate::composite::Composite;
 use crate::graph_builder::{GraphBuilder, check_arity};
 use crate::signature::{Filled, Given, Named, Signature, no_names, no_words};
 use crate::syntax::hints::unknown_function;
-use crate::{Func, NodeId, Op, Span};
+use crate::{Func, NodeId, Op, Routine, Span};
 
 /// The [signatures](crate::signature) of the operations whose arguments have names. An operation's operands are its
 /// arguments in this order, with a literal for each default, flag and word.
@@ -23,6 +23,10 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("groupSums", "x, g, k"),
     ("seq", "from, to, by/incr?"),
 ];
+
+/// The functions that have several results, and the operation on their arguments that gives each.
+const RESULTS: &[(&str, &[Op])] =
+    &[("eigen", &[Op::Routine(Routine::EigenValues), Op::Routine(Routine::EigenVectors)])];
 
 impl Op {
     /// Its parameters, if they have names.
@@ -62,6 +66,11 @@ impl Callee {
     /// Its spelling.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// The operations that give its results, if it has several.
+    pub fn results(&self) -> Option<&'static [Op]> {
+        RESULTS.iter().find(|(name, _)| *name == self.name).map(|&(_, ops)| ops)
     }
 
     /// Checks a call, and adds its nodes.

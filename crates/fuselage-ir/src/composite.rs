@@ -1,7 +1,7 @@
 //! Functions that stand for a few other operations. A call adds those, so no graph holds the function itself.
 
 use crate::calls::Call;
-use crate::{Agg, Axis, Func, NodeId, Op, index, ordering, statistics};
+use crate::{Agg, Axis, Func, NodeId, Op, Routine, index, ordering, statistics};
 
 /// Functions that share their parameters and the way in which they are built. One that has the spelling of an
 /// operation takes its calls, and can so add options to it.
@@ -81,6 +81,28 @@ const COMPOSITES: &[Composite] = &[
         build: statistics::extreme,
     },
     Composite { spellings: "crossprod", stored_names: "crossprod", signature: "x, y?", build: cross_product },
+    Composite {
+        spellings: "solve",
+        stored_names: "",
+        signature: "a, b?",
+        build: |call| {
+            let operands = [call.values("a"), call.values("b")].concat();
+            Ok(call.push(
+                Op::Routine(if operands.len() == 1 { Routine::Inverse } else { Routine::Solve }),
+                &operands,
+            ))
+        },
+    },
+    Composite {
+        spellings: "eigen",
+        stored_names: "",
+        signature: "x",
+        build: |_| {
+            Err("`eigen` has 2 results; take them as in `[values, vectors] = eigen(A)`, or call `eigen.values` or \
+                 `eigen.vectors`"
+                .to_owned())
+        },
+    },
     Composite { spellings: "length", stored_names: "length", signature: "x", build: length },
     Composite {
         spellings: "as.matrix",

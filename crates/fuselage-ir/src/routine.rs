@@ -15,6 +15,16 @@ macro_rules! routines {
             Grouping(Dim),
             /// [`Routine::GroupSums`] of a sparse matrix's entries. Only plans have it.
             EntrySums,
+            /// The LU factors of a square matrix, transposed, and below them a row that says where each row of the factors came
+            /// from, counted from 0. Only plans have it.
+            Lu,
+            /// [`Routine::Solve`] with the result of [`Routine::Lu`] for the matrix. Only plans have it.
+            LuSolve {
+                /// Whether the factors are those of the transpose.
+                transposed: bool,
+            },
+            /// A column of eigenvalues, and beside it their vectors. Only plans have it.
+            Eigen,
         }
 
         impl Routine {
@@ -23,17 +33,29 @@ macro_rules! routines {
 
             /// Its name in graph JSON.
             pub(crate) fn stored_name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)+ Self::Grouping(_) | Self::EntrySums => self.spelling() }
+                match self { $(Self::$variant => $name,)+ _ => self.spelling() }
             }
 
             /// Its name in a script.
             pub fn spelling(self) -> &'static str {
-                match self { $(Self::$variant => $spelling,)+ Self::Grouping(_) => "grouping", Self::EntrySums => "groupSums" }
+                match self {
+                    $(Self::$variant => $spelling,)+
+                    Self::Grouping(_) => "grouping",
+                    Self::EntrySums => "groupSums",
+                    Self::Lu => "lu",
+                    Self::LuSolve { transposed: false } => "lu.solve",
+                    Self::LuSolve { transposed: true } => "lu.solve.t",
+                    Self::Eigen => "eigen",
+                }
             }
 
             /// The number of its operands.
             pub(crate) fn arity(self) -> usize {
-                match self { $(Self::$variant => $arity,)+ Self::Grouping(_) => 1, Self::EntrySums => 2 }
+                match self {
+                    $(Self::$variant => $arity,)+
+                    Self::Grouping(_) | Self::Lu | Self::Eigen => 1,
+                    Self::EntrySums | Self::LuSolve { .. } => 2,
+                }
             }
         }
     };
@@ -68,6 +90,18 @@ routines! {
     ColMediansOfNumbers "col_median_na_rm"  "colMedians.na.rm" 1;
     /// `groupSums(x, g, k)`. A typed graph has `k` as its row count, and not as an operand.
     GroupSums "group_sums" "groupSums" 3;
+    /// `solve(a, b)`.
+    Solve        "solve"         "solve"         2;
+    /// The inverse.
+    Inverse      "inv"           "inv"           1;
+    /// The logarithm of the size of the determinant.
+    LogDet       "logdet"        "logdet"        1;
+    /// The lower Cholesky factor.
+    Cholesky     "cholesky"      "cholesky"      1;
+    /// The eigenvalues of a symmetric matrix, ascending.
+    EigenValues  "eigen_values"  "eigen.values"  1;
+    /// Their vectors, as columns.
+    EigenVectors "eigen_vectors" "eigen.vectors" 1;
 }
 
 /// Which cells a quantile or a median is of.
@@ -100,5 +134,18 @@ macro_rules! any_quantile {
             | $crate::Routine::MedianOfNumbers
             | $crate::Routine::ColMedians
             | $crate::Routine::ColMediansOfNumbers
+    };
+}
+
+/// The pattern of the routines of linear algebra that the language has. Plans have their steps instead, but for `Cholesky`.
+#[macro_export]
+macro_rules! any_factorisation {
+    () => {
+        $crate::Routine::Solve
+            | $crate::Routine::Inverse
+            | $crate::Routine::LogDet
+            | $crate::Routine::Cholesky
+            | $crate::Routine::EigenValues
+            | $crate::Routine::EigenVectors
     };
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use fuselage_ir::{Op, any_factorisation};
 use rayon::prelude::*;
 
 use super::{Mix, case};
@@ -62,7 +63,10 @@ fn with_gradient(mut case: Case, random: &mut Random) -> Option<Case> {
         matrices.get(random.within(0..=matrices.len().max(1) - 1))?.clone();
     let sizes = matrices.iter().map(|(_, data)| data.rows * data.cols);
     let mut passes = MAX_WORK / sizes.chain(outputs.iter().map(|value| value.cells.len())).max()?.max(20);
-    let is_second_order = random.percent(25);
+    // The reference takes differences of these, which is slow, and too coarse to do twice.
+    let is_numerical = graph.nodes().iter().any(|node| matches!(node.op, Op::Routine(any_factorisation!())));
+    let is_second_order = random.percent(25) && !is_numerical;
+    passes /= if is_numerical { 8 } else { 1 };
     passes = if is_second_order { passes.isqrt() / 2 } else { passes };
     let mut shape = (rows, cols);
     if rows * cols > passes {

@@ -1,6 +1,6 @@
 //! The moves that run as routines.
 
-use fuselage_ir::{Op, Routine};
+use fuselage_ir::{Func, Op, Routine};
 
 use super::{Grower, MAX_CELLS, TermId, shapes};
 use crate::data::{Cells, Data, Input};
@@ -9,6 +9,9 @@ impl Grower {
     pub(super) fn routine(&mut self, x: TermId) -> Option<TermId> {
         use Routine::*;
         let (rows, cols) = self.shape(x);
+        if self.random.percent(30) {
+            return self.factorisation(x);
+        }
         let routine = match self.random.within(0..=9) {
             0..=2 => self.random.pick(&[Cumsum, Cumsum, Cumprod, Cummin, Cummax]),
             3 => self.random.pick(&[Median, MedianOfNumbers, ColMedians, ColMediansOfNumbers]),
@@ -40,6 +43,25 @@ impl Grower {
                 self.statement(op, "groupSums(@, @, @)", &[x, groups, count])
             }
             _ => self.statement(op, &format!("{spelling}(@)"), &[x]),
+        }
+    }
+
+    /// A solve or a factorisation, of a matrix that is made from the columns of `x` and has a heavy diagonal.
+    fn factorisation(&mut self, x: TermId) -> Option<TermId> {
+        use Routine::*;
+        let side = Some(self.shape(x).1).filter(|&side| side <= 20)?;
+        let routine = self.random.pick(&[Solve, Solve, Inverse, LogDet, Cholesky, EigenValues, EigenVectors]);
+        let flipped = self.transpose(x)?;
+        let square = match routine {
+            Solve | Inverse | LogDet => self.partner(|shape| shape == (side, side), (side, side))?,
+            _ => self.multiply(flipped, x)?,
+        };
+        let weights = self.column(side, |seed| Cells::Uniform(seed, 10.0, 40.0));
+        let diagonal = self.statement(Op::Diag, "diag(@)", &[weights])?;
+        let matrix = self.call(Func::Add, &[square, diagonal])?;
+        match routine {
+            Solve => self.statement(Op::Routine(Solve), "solve(@, @)", &[matrix, flipped]),
+            _ => self.statement(Op::Routine(routine), &format!("{}(@)", routine.spelling()), &[matrix]),
         }
     }
 

@@ -111,7 +111,8 @@ impl Device {
         sequence: impl Fn(u64) -> Sequence,
     ) -> Result {
         let scratch = self.allocate(sequence(0).scratch_bytes as usize)?;
-        let Sequence { dispatches, refusal, .. } = sequence(scratch);
+        let Sequence { dispatches, refusal, library, .. } = sequence(scratch);
+        assert!(library.is_none(), "the simulated device has no cuSOLVER; make the case `large`");
         refusal.map_or(Ok(()), Err)?;
         for dispatch in dispatches {
             let pass = kernel.passes.iter().find(|pass| pass.entry == dispatch.entry);

@@ -5,6 +5,7 @@
 
 mod aggregates;
 mod cell;
+mod factors;
 mod functions;
 mod index;
 mod routines;
@@ -153,6 +154,9 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
             aggregates::dot(pairs.filter(|&(left, right)| !absorbs(a, left) && !absorbs(b, right)), format)
         }),
         (Op::SqDist, [x, y]) if x.cols == y.cols => distances(x, y, format),
+        (Op::Routine(routine @ fuselage_ir::any_factorisation!()), _) => {
+            factors::apply(routine, args, format)?
+        }
         (Op::Routine(routine), _) => routines::apply(routine, args, format)?,
         (Op::Transpose, [x]) => Value::build(x.cols, x.rows, |row, col| x.at(col, row)),
         (Op::Cbind, _) => cbind(args)?,

@@ -170,6 +170,13 @@ impl Trace {
                 let moves = self.map(Func::Chain, &[slopes, moved[0]]);
                 terms.push(self.run(Op::Aggregate(Agg::Sum, axis), &[moves])?);
             }
+            // The matrix has to stay symmetric.
+            Rule::Op(Op::Routine(Routine::Cholesky | Routine::EigenValues | Routine::EigenVectors)) => {
+                let (mirror, half) = (self.run(Op::Transpose, &moved)?, self.number(0.5));
+                let twice = self.map(Func::Add, &[moved[0], mirror]);
+                let tangent = self.map(Func::Mul, &[twice, half]);
+                terms.push(self.step(Rule::Along(Box::new(rule)), &[args[0], tangent])?);
+            }
             rule => terms.push(self.step(Rule::Along(Box::new(rule)), &[args, moved].concat())?),
         }
         let zeros = (!terms.is_empty()).then(|| self.zeros_like(id));

@@ -1,6 +1,7 @@
 //! The kernels of routines. A routine's source is a few templates in a row, each with some entry points.
 //! Its launches are a [`Sequence`], which follows from the sizes of a call.
 
+mod factors;
 mod groups;
 mod scan;
 mod select;
@@ -11,11 +12,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use fuselage_ir::{Routine, Selection, Storage, any_quantile};
+use fuselage_ir::{Routine, Selection, Storage, any_factorisation, any_quantile};
 use fuselage_plan::{FaultId, Frame, Limits, Operator, Plan, Work};
 use tera::{Context, Tera};
 
-pub use self::sequence::{Dispatch, Sequence};
+pub use self::sequence::{Dispatch, LibraryCall, Sequence};
 pub use self::sort::Sort;
 use crate::builder::text;
 use crate::launch::Recipe;
@@ -93,6 +94,9 @@ pub(crate) fn write(plan: &Plan, operator: &Operator) -> Option<(Source, Launche
         Routine::GroupSums => groups::sums(&mut source, plan, call)?,
         Routine::EntrySums => groups::entry_sums(&mut source, plan, call)?,
         Routine::Kept => scan::kept(&mut source, plan, call),
+        Routine::Lu | Routine::LuSolve { .. } | Routine::Eigen | any_factorisation!() => {
+            factors::write(&mut source, call)
+        }
         Routine::Order => sort::order(&mut source, plan, call),
         Routine::Cumsum | Routine::Cumprod | Routine::Cummin | Routine::Cummax => {
             scan::cumulate(&mut source, call)

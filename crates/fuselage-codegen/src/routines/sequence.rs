@@ -17,6 +17,21 @@ pub struct Dispatch {
     pub parameters: Vec<u64>,
 }
 
+/// A call of cuSOLVER or cuBLAS on a routine's square matrix, in place. Matrices lie column after column, `pitch` cells apart or
+/// else packed. A status is an int.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum LibraryCall {
+    /// Leaves an i64 for each row at `pivots`: the row, from 1, that it was exchanged with.
+    Lu { matrix: u64, pitch: u64, pivots: u64, status: u64 },
+    /// Divides `cols` columns by both factors of LU, or by their transposes.
+    Solve { factors: u64, pitch: u64, transposed: bool, columns: u64, cols: u64 },
+    /// Leaves the factor in the lower triangle.
+    Cholesky { matrix: u64, status: u64 },
+    /// Leaves the vectors in the matrix.
+    Eigen { matrix: u64, values: u64, status: u64 },
+}
+
 /// Launches that run one after the other, and the scratch memory that they share.
 ///
 /// Its size depends on no address. So a sequence is first made with any, to learn how much scratch to allocate.
@@ -24,6 +39,8 @@ pub struct Dispatch {
 pub struct Sequence {
     /// The launches.
     pub dispatches: Vec<Dispatch>,
+    /// A call of a library, and the position of the launch that follows it.
+    pub library: Option<(usize, LibraryCall)>,
     /// The scratch memory that they use. Its content on entry does not matter.
     pub scratch_bytes: u64,
     /// Why the launches cannot do their work, if they cannot.
@@ -39,7 +56,15 @@ impl Sequence {
     pub fn new(kernel: &Kernel, multiprocessors: u32, scratch: u64) -> Self {
         let sort_tile = if let Recipe::Sequence { sort_tile, .. } = kernel.recipe { sort_tile } else { 0 };
         let multiprocessors = multiprocessors.into();
-        Self { dispatches: Vec::new(), scratch_bytes: 0, refusal: None, multiprocessors, sort_tile, scratch }
+        Self {
+            dispatches: Vec::new(),
+            library: None,
+            scratch_bytes: 0,
+            refusal: None,
+            multiprocessors,
+            sort_tile,
+            scratch,
+        }
     }
 
     /// The address of so many more bytes of scratch memory.
@@ -62,6 +87,11 @@ impl Sequence {
                 self.refuse(format!("{entry} needs {blocks} blocks, which is more than a grid can have"))
             }
         }
+    }
+
+    /// Adds the one call of a library. A launch must follow it.
+    pub(crate) fn call(&mut self, call: LibraryCall) {
+        self.library = Some((self.dispatches.len(), call));
     }
 
     pub(crate) fn refuse(&mut self, why: String) {

@@ -1,5 +1,7 @@
 //! The routines. As in fused operators, their tasks follow from the shapes alone, so threads change no bit.
 
+mod eigen;
+mod factors;
 mod groups;
 mod scan;
 mod select;
@@ -8,7 +10,7 @@ mod sort;
 use std::sync::OnceLock;
 
 use fuselage_ir::{Routine, Selection, any_quantile};
-use fuselage_plan::{Frame, Pattern, RoutineCall, View};
+use fuselage_plan::{FaultId, Frame, Pattern, RoutineCall, View};
 
 use crate::kernels::Kernels;
 use crate::program::Program;
@@ -46,6 +48,12 @@ pub(crate) unsafe fn run<T: Real>(
 ) -> Result<(), Error> {
     let operand = |position: usize| Matrix::<T>::of(&call.operands[position], frame);
     let target = Matrix::<T>::of(&call.target, frame);
+    let report = |unfit: Option<factors::Unfit>| {
+        if let Some(((position, value), first)) = unfit.zip(call.fault) {
+            // SAFETY: the caller vouches for the frame's record.
+            unsafe { frame.raise(FaultId(first.0 + position), value) }
+        }
+    };
     // SAFETY: the caller vouches for the views, and a routine's target overlaps no operand.
     unsafe {
         match call.routine {
@@ -54,6 +62,19 @@ pub(crate) unsafe fn run<T: Real>(
                 positions::<T, f64>(call.routine, operand(0), Matrix::of(&call.target, frame), workers)
             }
             Routine::Order | Routine::Kept => positions(call.routine, operand(0), target, workers),
+            Routine::Lu => factors::lu(operand(0), target.cells, workers).map(report),
+            Routine::LuSolve { transposed } => {
+                factors::solve(operand(0).cells, transposed, operand(1), target.cells, workers)
+            }
+            Routine::Cholesky => factors::cholesky(operand(0), target.cells, workers).map(report),
+            Routine::Eigen => eigen::run(operand(0), target.cells, workers).map(report),
+            Routine::Solve
+            | Routine::Inverse
+            | Routine::LogDet
+            | Routine::EigenValues
+            | Routine::EigenVectors => {
+                unreachable!("a plan has the steps of {:?} instead", call.routine)
+            }
             any_quantile!() => match Selection::of(call.routine) {
                 Selection { of_columns: true, skips_nan } => {
                     select::column_medians(operand(0), target.cells, skips_nan, workers)

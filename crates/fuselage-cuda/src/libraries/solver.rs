@@ -22,6 +22,8 @@ const WANTED: Wanted = Wanted {
 
 // The values of cuBLAS's enums.
 const PLAIN: c_int = 0;
+const TRANSPOSED: c_int = 1;
+const WITH_VECTORS: c_int = 1;
 const LEFT: c_int = 0;
 const RIGHT: c_int = 1;
 const LOWER: c_int = 0;
@@ -41,6 +43,20 @@ type Measure =
 #[rustfmt::skip]
 type Factor = unsafe extern "C" fn(
     Raw, Raw, i64, i64, Type, Raw, i64, Raw, Type, Raw, usize, Raw, usize, Raw,
+) -> c_int;
+/// As for LU, with a triangle and a side in place of the counts, and no pivots.
+type MeasureCholesky =
+    unsafe extern "C" fn(Raw, Raw, c_int, i64, Type, Raw, i64, Type, *mut usize, *mut usize) -> c_int;
+type Cholesky =
+    unsafe extern "C" fn(Raw, Raw, c_int, i64, Type, Raw, i64, Type, Raw, usize, Raw, usize, Raw) -> c_int;
+/// The same, with whether vectors are wanted before the triangle, and the eigenvalues and their type after the pitch.
+#[rustfmt::skip]
+type MeasureEigen = unsafe extern "C" fn(
+    Raw, Raw, c_int, c_int, i64, Type, Raw, i64, Type, Raw, Type, *mut usize, *mut usize,
+) -> c_int;
+#[rustfmt::skip]
+type Eigen = unsafe extern "C" fn(
+    Raw, Raw, c_int, c_int, i64, Type, Raw, i64, Type, Raw, Type, Raw, usize, Raw, usize, Raw,
 ) -> c_int;
 /// The handle; side, triangle, transposition and diagonal; the target's counts; a scale; then the triangle and
 /// the target, each with its pitch.
@@ -75,6 +91,10 @@ pub struct SolverLibrary {
     set_solver_stream: SetStream,
     measure: Measure,
     factor: Factor,
+    measure_cholesky: MeasureCholesky,
+    cholesky: Cholesky,
+    measure_eigen: MeasureEigen,
+    eigen: Eigen,
     create_blas: Create,
     set_blas_stream: SetStream,
     /// For f64 and for f32.
@@ -100,6 +120,10 @@ impl SolverLibrary {
                 set_solver_stream: library.function("cusolverDnSetStream")?,
                 measure: library.function("cusolverDnXgetrf_bufferSize")?,
                 factor: library.function("cusolverDnXgetrf")?,
+                measure_cholesky: library.function("cusolverDnXpotrf_bufferSize")?,
+                cholesky: library.function("cusolverDnXpotrf")?,
+                measure_eigen: library.function("cusolverDnXsyevd_bufferSize")?,
+                eigen: library.function("cusolverDnXsyevd")?,
                 create_blas: library.function("cublasCreate_v2")?,
                 set_blas_stream: library.function("cublasSetStream_v2")?,
                 divide: [library.function("cublasDtrsm_v2")?, library.function("cublasStrsm_v2")?],
@@ -236,6 +260,93 @@ impl Factorizer {
             ))
         }
     }
+
+    /// The same as [`Self::measure`], for [`Self::cholesky`].
+    pub fn measure_cholesky(&self, matrix: Panel) -> Result<(usize, usize)> {
+        let (handle, options, side, cell) = self.packed(matrix);
+        let (measure, mut device, mut host) = (self.library.measure_cholesky, 0, 0);
+        // SAFETY: the library writes two sizes, and does not follow the address.
+        check_solver(unsafe {
+            measure(handle, options, LOWER, side, cell, ptr::null_mut(), side, cell, &mut device, &mut host)
+        })?;
+        Ok((device, host))
+    }
+
+    /// # Safety
+    /// The packed matrix, an int at `status`, and both workspaces must stay valid until the work is done.
+    pub unsafe fn cholesky(
+        &self,
+        stream: StreamRef,
+        matrix: Panel,
+        status: u64,
+        (device, bytes): (u64, usize),
+        host: &mut [u8],
+    ) -> Result<()> {
+        let ((handle, options, side, cell), factor) = (self.packed(matrix), self.library.cholesky);
+        let ([a, device, status], room) = ([matrix.address, device, status].map(|at| at as Raw), host.len());
+        let host = host.as_mut_ptr().cast();
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            check_solver((self.library.set_solver_stream)(handle, stream.raw.cast()))?;
+            check_solver(factor(
+                handle, options, LOWER, side, cell, a, side, cell, device, bytes, host, room, status,
+            ))
+        }
+    }
+
+    /// The same as [`Self::measure`], for [`Self::eigen`].
+    pub fn measure_eigen(&self, matrix: Panel) -> Result<(usize, usize)> {
+        let ((handle, options, side, cell), none) = (self.packed(matrix), ptr::null_mut());
+        let (measure, mut device, mut host) = (self.library.measure_eigen, 0, 0);
+        // SAFETY: the library writes two sizes, and does not follow the addresses.
+        check_solver(unsafe {
+            measure(
+                handle,
+                options,
+                WITH_VECTORS,
+                LOWER,
+                side,
+                cell,
+                none,
+                side,
+                cell,
+                none,
+                cell,
+                &mut device,
+                &mut host,
+            )
+        })?;
+        Ok((device, host))
+    }
+
+    /// # Safety
+    /// As for [`Self::cholesky`], and there must be a cell for each row at `values`.
+    pub unsafe fn eigen(
+        &self,
+        stream: StreamRef,
+        matrix: Panel,
+        [values, status]: [u64; 2],
+        (device, bytes): (u64, usize),
+        host: &mut [u8],
+    ) -> Result<()> {
+        let ((handle, options, side, cell), eigen) = (self.packed(matrix), self.library.eigen);
+        let [a, values, device, status] = [matrix.address, values, device, status].map(|at| at as Raw);
+        let (room, host) = (host.len(), host.as_mut_ptr().cast());
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            check_solver((self.library.set_solver_stream)(handle, stream.raw.cast()))?;
+            #[rustfmt::skip]
+            let outcome = eigen(
+                handle, options, WITH_VECTORS, LOWER, side, cell, a, side, cell, values, cell, device, bytes, host, room, status,
+            );
+            check_solver(outcome)
+        }
+    }
+
+    /// The arguments that all calls on a square matrix share.
+    fn packed(&self, matrix: Panel) -> (Raw, Raw, i64, Type) {
+        (self.handle.0, self.options.0, matrix.rows as i64, matrix.cell())
+    }
 }
 
 /// A handle of cuBLAS on one stream, which gives that stream a workspace of its own. It is never destroyed either.
@@ -273,6 +384,44 @@ impl TileBlas {
         check_blas(unsafe {
             divide(handle, side, half, PLAIN, diagonal, rows, cols, one, a, factor_pitch, b, pitch)
         })
+    }
+
+    /// Moves the handle to a stream, and there divides `target` by both factors of a packed LU, or by their transposes.
+    ///
+    /// # Safety
+    /// As for `divide`.
+    pub unsafe fn solve(
+        &self,
+        stream: StreamRef,
+        factors: Panel,
+        transposed: bool,
+        target: Panel,
+    ) -> Result<()> {
+        let ([rows, cols, pitch], [.., factor_pitch]) = (target.counts()?, factors.counts()?);
+        let ((form, [one, _]), mut steps) = (target.arithmetic(), [(LOWER, UNIT), (UPPER, NON_UNIT)]);
+        let (handle, a, b) = (self.handle.0, factors.address as Raw, target.address as Raw);
+        let (divide, way) = (self.library.divide[form], if transposed { TRANSPOSED } else { PLAIN });
+        steps.rotate_left(transposed.into());
+        // SAFETY: the caller vouches for the panels, and the function is that of their type.
+        unsafe {
+            check_blas((self.library.set_blas_stream)(handle, stream.raw.cast()))?;
+            steps.into_iter().try_for_each(|(half, diagonal)| {
+                check_blas(divide(
+                    handle,
+                    LEFT,
+                    half,
+                    way,
+                    diagonal,
+                    rows,
+                    cols,
+                    one,
+                    a,
+                    factor_pitch,
+                    b,
+                    pitch,
+                ))
+            })
+        }
     }
 
     /// # Safety

@@ -14,6 +14,7 @@
 //! | `shift` | finds the maxima that only keep a softmax from overflowing |
 
 mod adjoint;
+mod factors;
 mod index;
 mod routines;
 mod rules;

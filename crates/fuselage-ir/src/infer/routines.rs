@@ -1,7 +1,7 @@
 //! The shapes of routines.
 
 use super::{Inference, misfit};
-use crate::{Axis, Dim, Error, NodeId, Routine, Shape};
+use crate::{Axis, Dim, Error, NodeId, Op, Routine, Shape, any_factorisation};
 
 impl Inference<'_> {
     pub(super) fn routine(&mut self, routine: Routine, args: &[NodeId]) -> Result<Shape, Error> {
@@ -16,7 +16,12 @@ impl Inference<'_> {
             Routine::Median | Routine::MedianOfNumbers => Shape::SCALAR,
             Routine::ColMedians | Routine::ColMediansOfNumbers => first.reduced(Axis::Columns),
             Routine::GroupSums => self.group_sums(args[0], args[1], args[2])?,
-            Routine::Grouping(_) | Routine::EntrySums => unreachable!("only plans have {routine:?}"),
+            any_factorisation!() => self.factorisation(routine, args)?,
+            Routine::Grouping(_)
+            | Routine::EntrySums
+            | Routine::Lu
+            | Routine::LuSolve { .. }
+            | Routine::Eigen => unreachable!("only plans have {routine:?}"),
         })
     }
 
@@ -47,6 +52,28 @@ impl Inference<'_> {
             return Err(misfit(format!("`removeEmpty` cannot keep {} of {cells}", self.counts.of(rows))));
         }
         Ok(Shape { rows, cols: Dim::ONE })
+    }
+
+    fn factorisation(&mut self, routine: Routine, args: &[NodeId]) -> Result<Shape, Error> {
+        let side = self.side(Op::Routine(routine), args[0])?;
+        self.counts.pin(side);
+        Ok(match (routine, args) {
+            (Routine::Solve, &[_, b]) if self.counts.unify(side, self.shapes[b.0].rows).is_some() => {
+                self.shapes[b.0]
+            }
+            (Routine::Solve, &[a, b]) => {
+                let advice = if self.size(b).1 == self.size(a).0 {
+                    self.suggest_transpose(b, "right")
+                } else {
+                    String::new()
+                };
+                let (a, b) = (self.describe(a), self.describe(b));
+                return Err(misfit(format!("`solve` needs as many rows in {b} as in {a}{advice}")));
+            }
+            (Routine::LogDet, _) => Shape::SCALAR,
+            (Routine::EigenValues, _) => Shape { rows: side, cols: Dim::ONE },
+            _ => Shape { rows: side, cols: side },
+        })
     }
 
     fn group_sums(&mut self, x: NodeId, groups: NodeId, count: NodeId) -> Result<Shape, Error> {

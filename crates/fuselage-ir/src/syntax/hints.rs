@@ -33,6 +33,10 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("sgn", "write `sign(x)`"),
     ("arctan2", "write `atan2(y, x)`"),
     ("gammaln", "write `lgamma(x)`"),
+    ("chol", "`cholesky(x)` is the lower factor, and R's `chol` its transpose"),
+    ("det determinant slogdet", "`logdet(x)` is the logarithm of the determinant's size"),
+    ("inverse", "write `inv(x)`"),
+    ("eig eigh eigvalsh", "for a symmetric matrix, write `[values, vectors] = eigen(x)`"),
     ("amin", "write `min(x)`"),
     ("amax", "write `max(x)`"),
     ("argmin which.min", "`rowIndexMin(x)` gives the position in each row, counted from 1"),
@@ -50,7 +54,7 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("argsort", "write `order(x, index.return=TRUE)`"),
     ("aggregate rowsum bincount", "`groupSums(x, g, k)` sums the rows of each of the groups 1 to `k`"),
     (
-        "acot cor cot coth col colMads rowMads mad map mid mix lag prob sec sem set sub svd svm tab val xnor",
+        "acot cor cot coth col colMads rowMads mad map int mid mix lag prob sec sem set sub svd svm tab val xnor",
         NONE,
     ),
 ];

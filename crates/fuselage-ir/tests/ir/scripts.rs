@@ -209,6 +209,9 @@ fn no_function_is_suggested_for_one_that_gives_another_value() {
 #[test]
 fn the_spellings_of_other_languages_get_advice_that_fits() {
     for (script, ending) in [
+        ("chol(X)", "R's `chol` its transpose"),
+        ("e = eigen(X)", "or call `eigen.values` or `eigen.vectors`"),
+        ("[a, b, c] = eigen(X)", "has 2 results, not 3"),
         ("arctan2(Y, X)", "write `atan2(y, x)`"),
         ("sort(X)", "by their first column"),
         ("clip(X)", "write `min(max(x, low), high)`"),

@@ -26,6 +26,14 @@ impl Sizes<'_> {
             Routine::Kept => {
                 Cost { loaded_bytes: 8.0 * cells, stored_bytes: 8.0 * cells, ..Cost::of_cells(cells, 1) }
             }
+            Routine::Lu | Routine::Inverse | Routine::LogDet => Cost::of_product(cells.powf(1.5) / 3.0),
+            Routine::Cholesky => Cost::of_product(cells.powf(1.5) / 6.0),
+            Routine::LuSolve { .. } | Routine::Solve => {
+                Cost::of_product(cells.sqrt() * self.cells(&call.target))
+            }
+            Routine::Eigen | Routine::EigenValues | Routine::EigenVectors => {
+                Cost::of_product(4.0 * cells.powf(1.5))
+            }
             Routine::Order => sort(cells, cell_bytes, 8.0 * cell_bytes),
             // One pass for each byte of the keys.
             any_quantile!() => Cost {

@@ -215,6 +215,7 @@ impl<'a> Forms<'a> {
             }
             op if carried(op).is_some() && by_rows(arg(0)) => Form::Rows,
             op if is_by_columns(op) && by_columns(arg(0)) => Form::Columns,
+            Op::Routine(Routine::Solve) if by_columns(arg(1)) => Form::Columns,
             Op::Routine(_) => Form::Whole,
             Op::Rows
             | Op::Gather
@@ -303,6 +304,9 @@ impl<'a> Forms<'a> {
             | (Op::Cbind | Op::Aggregate(_, Axis::Rows), Form::Rows, _)
             | (Op::Aggregate(_, Axis::Columns), Form::Columns, _) => {
                 Recipe::Apply(args.iter().copied().map(along).collect())
+            }
+            (Op::Routine(Routine::Solve), Form::Columns, _) => {
+                Recipe::Apply(vec![(args[0], Form::Whole), (args[1], form)])
             }
             (Op::Routine(_), ..) if form == facts.natural => Recipe::Apply(vec![(args[0], form)]),
             _ if self.is_indexing(node) => {

@@ -84,6 +84,12 @@ impl Plan {
         }
     }
 
+    /// Whether a call can be captured in a CUDA graph. cuSOLVER may wait for the device, so its calls cannot.
+    pub fn is_capturable(&self) -> bool {
+        let calls_solver = |operator: &Operator| matches!(&operator.work, Work::Routine(call) if call.library_side().is_some());
+        !self.operators.iter().any(calls_solver)
+    }
+
     /// Whether a call can fail on the device, as for a bad index. A GPU reports that at the next wait.
     pub fn can_fail(&self) -> bool {
         !self.faults.is_empty()

@@ -4,6 +4,10 @@ use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape, Top};
 
 use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseView, Take, View};
 
+/// The greatest sides of the matrices that one block of a GPU factorises, and finds the eigenvalues of.
+const MAX_BLOCK_FACTORS: u64 = 256;
+const MAX_BLOCK_EIGEN: u64 = 112;
+
 /// One pass over memory.
 #[derive(Clone, Debug)]
 pub struct Operator {
@@ -76,6 +80,18 @@ pub struct RoutineCall {
     pub fault: Option<FaultId>,
     /// The result.
     pub target: View,
+}
+
+impl RoutineCall {
+    /// The side of its matrix, if it is a factorisation or a solve that is too large for one block of a GPU. cuSOLVER does those.
+    pub fn library_side(&self) -> Option<u64> {
+        let most = match self.routine {
+            Routine::Lu | Routine::LuSolve { .. } | Routine::Cholesky => MAX_BLOCK_FACTORS,
+            Routine::Eigen => MAX_BLOCK_EIGEN,
+            _ => return None,
+        };
+        self.operands[0].shape.cols.fixed().filter(|&side| side > most)
+    }
 }
 
 /// `target = left %*% right`.

@@ -3,6 +3,7 @@
 pub(crate) mod dense;
 mod exact;
 pub(crate) mod expr;
+mod factors;
 pub(crate) mod index;
 mod product;
 mod routine;
@@ -11,7 +12,8 @@ pub(crate) mod sparse;
 mod tile;
 
 use fuselage_ir::{
-    Agg, Argument, Axis, Dim, Func, Guard, Immediate, InputId, Op, Precision, Shape, TypedGraph, TypedNode,
+    Agg, Argument, Axis, Dim, Func, Guard, Immediate, InputId, NodeId, Op, Precision, Routine, Shape,
+    TypedGraph, TypedNode,
 };
 
 use crate::plan::memory::Subview;
@@ -67,6 +69,17 @@ pub(crate) fn select<'a>(
             Op::Input(input) => lower_input(&mut exprs, input, node.shape, &mut input_patterns[input.0]),
             _ if node.shape.is_empty() => empty(&mut exprs, node.shape, node.sparse),
             _ if node.sparse => lower_sparse(&mut exprs, node, &operands),
+            Op::MatMul
+                if graph[node.args[0]].op == Op::Routine(Routine::Inverse)
+                    && !graph[node.args[0]].shape.is_empty() =>
+            {
+                let inverse = &graph[node.args[0]];
+                let unsigned = |arg: NodeId| {
+                    if graph[arg].sparse { exprs.unsigned(lowered[arg.0]) } else { lowered[arg.0] }
+                };
+                let [matrix, right] = [inverse.args[0], node.args[1]].map(unsigned);
+                exprs.solve(matrix, right, inverse)
+            }
             Op::MatMul if operands.iter().any(|&(_, sparse)| sparse) => {
                 exprs.sparse_product(operands[0], operands[1])
             }

@@ -1,6 +1,6 @@
 //! Selects the routines, and folds away those of empty operands.
 
-use fuselage_ir::{Dim, Precision, Routine, Shape, Span, Storage, TypedNode};
+use fuselage_ir::{Dim, Precision, Routine, Shape, Span, Storage, TypedNode, any_factorisation};
 
 use crate::Fault;
 use crate::select::expr::{ExprId, Exprs, Kind};
@@ -13,6 +13,7 @@ impl Exprs<'_> {
     pub fn routine(&mut self, routine: Routine, args: &[ExprId], node: &TypedNode) -> ExprId {
         let (shape, is_empty) = (node.shape, self[args[0]].shape.is_empty());
         match routine {
+            any_factorisation!() => self.factorisation(routine, args, node),
             Routine::GroupSums if is_empty => self.constant(0.0, shape),
             Routine::GroupSums => self.group_sums(args[0], args[1], shape, node.span),
             Routine::Kept if self[args[0]].shape.cols != Dim::ONE => {
@@ -29,7 +30,13 @@ impl Exprs<'_> {
     }
 
     /// A routine that reads its operands from memory, and may raise a fault.
-    fn call(&mut self, routine: Routine, args: &[ExprId], shape: Shape, fault: Option<Fault>) -> ExprId {
+    pub(super) fn call(
+        &mut self,
+        routine: Routine,
+        args: &[ExprId],
+        shape: Shape,
+        fault: Option<Fault>,
+    ) -> ExprId {
         // Groups in f64 stay so, since f32 would round them.
         let is_grouping = matches!(routine, Routine::Grouping(_));
         let stored = |&arg: &ExprId| {

@@ -5,17 +5,15 @@ use std::time::Duration;
 
 use fuselage::{Engine, Precision};
 use fuselage_cpu::Real;
+use fuselage_cpu::dense::{PANEL, Triangle, View};
 use fuselage_runtime::parallel;
 use fuselage_runtime::{Panel, interrupt};
 
 use super::condition::Transpose;
-use super::dense::{Triangle, View};
 use super::queue::Queue;
 use super::tasks::{Task, TaskKind, Tasks, Tiling};
 use crate::{Result, host};
 
-/// The columns that are factorised between two reports.
-const PANEL: usize = 256;
 /// How often the calling thread polls the workers' progress.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -36,8 +34,8 @@ pub(super) unsafe fn pivoted(
         // SAFETY: the caller vouches for the cells, and the type is theirs.
         let factored = parallel::install(&pool, || unsafe {
             match matrix.precision {
-                Precision::F64 => factor_panel::<f64>(View::new(matrix, true), first, rows),
-                Precision::F32 => factor_panel::<f32>(View::new(matrix, true), first, rows),
+                Precision::F64 => View::<f64>::new(matrix, true).factor_panel(first, rows),
+                Precision::F32 => View::<f32>::new(matrix, true).factor_panel(first, rows),
             }
         });
         if !factored {
@@ -45,27 +43,6 @@ pub(super) unsafe fn pivoted(
         }
     }
     Ok(())
-}
-
-/// Factorises the panel that starts at column `first`, and applies it to the rest of the matrix. Returns whether the
-/// factorisation can go on.
-///
-/// # Safety
-/// As for [`pivoted`].
-unsafe fn factor_panel<T: Real>(matrix: View<T>, first: usize, rows: &mut [u64]) -> bool {
-    let mut pivots = vec![0; PANEL.min(rows.len() - first)];
-    let (left, rest) = matrix.split_rows(first).1.split_cols(first);
-    let (panel, right) = rest.split_cols(pivots.len());
-    // SAFETY: the three are disjoint parts of the caller's matrix, and the pivots are rows of theirs.
-    unsafe {
-        if !panel.factor(Some(&mut pivots)) {
-            return false;
-        }
-        left.exchange_rows(&pivots);
-        right.eliminate(panel, &pivots);
-    }
-    pivots.iter().enumerate().for_each(|(row, other)| rows.swap(first + row, first + other));
-    true
 }
 
 /// Returns whether the factorisation can go on.
@@ -198,25 +175,12 @@ pub(super) unsafe fn substitute(
     transpose: Transpose,
     target: Panel,
 ) -> Result<()> {
-    fn steps<T: Real>(factors: View<T>, transpose: Transpose) -> [(View<T>, Triangle); 2] {
-        match transpose {
-            Transpose::No => [Triangle::L, Triangle::U].map(|triangle| (factors, triangle)),
-            Transpose::Yes => {
-                [Triangle::U, Triangle::L].map(|triangle| (factors.transposed(), triangle.transposed()))
-            }
-        }
-    }
-    unsafe fn solve<T: Real>(factors: Panel, transpose: Transpose, target: Panel) {
-        for (factors, triangle) in steps::<T>(View::new(factors, true), transpose) {
-            // SAFETY: the caller vouches for the cells.
-            unsafe { View::new(target, true).solve(factors, triangle) };
-        }
-    }
+    let transposed = matches!(transpose, Transpose::Yes);
     // SAFETY: the caller vouches for the cells, and the type is theirs.
     parallel::install(&host::threads(engine)?, || unsafe {
         match factors.precision {
-            Precision::F64 => solve::<f64>(factors, transpose, target),
-            Precision::F32 => solve::<f32>(factors, transpose, target),
+            Precision::F64 => View::<f64>::new(target, true).solve_lu(View::new(factors, true), transposed),
+            Precision::F32 => View::<f32>::new(target, true).solve_lu(View::new(factors, true), transposed),
         }
     });
     Ok(())

@@ -3,7 +3,6 @@
 
 mod condition;
 mod cpu;
-mod dense;
 mod gpu;
 mod queue;
 mod tasks;

@@ -180,7 +180,10 @@ impl<'a> Tape<'a> {
         if self.used < self.entries.len() {
             self.entries.truncate(self.used);
             self.recording = None;
-        } else if !self.has_changed && self.recording.is_none() {
+        } else if !self.has_changed
+            && self.recording.is_none()
+            && self.entries.iter().all(|entry| entry.call.prepared.plan.is_capturable())
+        {
             let launch = || self.entries.iter().try_for_each(|entry| entry.call.launch(core, Lifetime::Call));
             self.recording = Some(Recording::capture(core, launch)?);
         }

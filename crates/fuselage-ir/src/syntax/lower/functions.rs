@@ -27,6 +27,16 @@ impl<'a> Scope<'a> {
                 let args = self.operands(value, operands)?;
                 self.invoke(name, parameters, &args, count, *span)
             }
+            Expr { kind: ExprKind::Call(callee), operands, span } if let Some(ops) = callee.results() => {
+                if ops.len() != count {
+                    return Err(Error::script(
+                        format!("`{}` has {} results, not {count}", callee.name(), ops.len()),
+                        *span,
+                    ));
+                }
+                let args = self.operands(value, operands)?;
+                Ok(ops.iter().map(|&op| self.builder.push(op, args.clone(), Some(*span))).collect())
+            }
             root => Err(Error::script(format!("this gives 1 value, not {count}"), root.span)),
         }
     }

@@ -6,6 +6,7 @@
 
 mod cell;
 mod entries;
+mod factors;
 mod index;
 mod routines;
 mod stream;

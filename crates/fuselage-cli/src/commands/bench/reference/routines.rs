@@ -1,8 +1,8 @@
 //! The routines, which are worked out whole from whole operands.
 
-use fuselage_ir::{Func, NodeId, Routine, Selection, any_quantile};
+use fuselage_ir::{Func, NodeId, Routine, Selection, any_factorisation, any_quantile};
 
-use super::{Cell, Line, Part, Reference};
+use super::{Cell, Line, Part, Reference, factors};
 use crate::failure::Result;
 
 impl Reference<'_> {
@@ -26,7 +26,15 @@ impl Reference<'_> {
             }
             any_quantile!() => self.quantiles(Selection::of(routine), args),
             Routine::GroupSums => self.group_sums(args[0], args[1], self.shape(id)),
-            Routine::Grouping(_) | Routine::EntrySums => unreachable!("only plans have {routine:?}"),
+            any_factorisation!() => {
+                let right = args.get(1).map_or(Ok(Vec::new()), |&right| self.materialize(right))?;
+                Ok(factors::result(routine, self.shape(args[0]).0, &self.materialize(args[0])?, &right))
+            }
+            Routine::Grouping(_)
+            | Routine::EntrySums
+            | Routine::Lu
+            | Routine::LuSolve { .. }
+            | Routine::Eigen => unreachable!("only plans have {routine:?}"),
         }
     }
 

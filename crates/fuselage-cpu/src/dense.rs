@@ -1,12 +1,16 @@
-//! The dense kernels of LU on the CPU. Each halves its matrix recursively, so that nearly all arithmetic is in matrix
+//! The dense kernels of LU and Cholesky, for plans and for the solvers. Each halves its matrix recursively, so that nearly all arithmetic is in matrix
 //! products.
 //!
 //! All unsafe functions here require that their views are live, that no other thread writes them or reads the one that
 //! is changed, and that this one overlaps no other.
+#![allow(clippy::missing_safety_doc)]
 
-use fuselage_cpu::{Block, GemmJob, Real, gemm};
 use fuselage_runtime::Panel;
 
+use crate::{Block, GemmJob, Real, gemm};
+
+/// The columns that are factorised between two looks for an interrupt.
+pub const PANEL: usize = 256;
 /// The side of the triangles that are solved by substitution, and the columns that are solved at a time.
 const BASE: usize = 8;
 /// Work with fewer multiplications than this is not worth a second thread.
@@ -18,44 +22,53 @@ const SOLVE_COLS: usize = 96;
 
 /// A matrix on the host, with the choice whether work on it may use the current rayon pool.
 #[derive(Clone, Copy)]
-pub(super) struct View<T> {
-    cells: Block<T>,
-    pub rows: usize,
-    pub cols: usize,
+pub struct View<T> {
+    pub(crate) cells: Block<T>,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
     parallel: bool,
 }
 
 /// Which triangle of a square matrix is meant, and whether its diagonal counts as 1.
 #[derive(Clone, Copy)]
-pub(super) struct Triangle {
+pub struct Triangle {
     lower: bool,
     unit: bool,
 }
 
 impl Triangle {
+    /// The lower factor of LU.
     pub const L: Self = Self { lower: true, unit: true };
+    /// The upper factor.
     pub const U: Self = Self { lower: false, unit: false };
 
+    /// The same cells of the transposed matrix.
     pub fn transposed(self) -> Self {
         Self { lower: !self.lower, ..self }
     }
 }
 
 impl<T: Real> View<T> {
+    /// The view of a panel.
     pub fn new(Panel { address, rows, cols, pitch, .. }: Panel, parallel: bool) -> Self {
         let cells = Block::packed(address as *mut T, pitch as usize).transposed();
         Self { cells, rows: rows as usize, cols: cols as usize, parallel }
     }
 
+    pub(crate) fn over(cells: Block<T>, rows: usize, cols: usize, parallel: bool) -> Self {
+        Self { cells, rows, cols, parallel }
+    }
+
+    /// The transpose, in the same memory.
     pub fn transposed(self) -> Self {
         Self { cells: self.cells.transposed(), rows: self.cols, cols: self.rows, ..self }
     }
 
-    pub fn split_rows(self, at: usize) -> (Self, Self) {
+    pub(crate) fn split_rows(self, at: usize) -> (Self, Self) {
         (Self { rows: at, ..self }, Self { cells: self.cells.from(at, 0), rows: self.rows - at, ..self })
     }
 
-    pub fn split_cols(self, at: usize) -> (Self, Self) {
+    pub(crate) fn split_cols(self, at: usize) -> (Self, Self) {
         (Self { cols: at, ..self }, Self { cells: self.cells.from(0, at), cols: self.cols - at, ..self })
     }
 
@@ -92,6 +105,33 @@ impl<T: Real> View<T> {
                 });
             }
         }
+    }
+
+    /// `self -= left %*% t(left)`, in the lower triangle and perhaps some more.
+    pub(crate) unsafe fn subtract_square(self, left: Self) {
+        // SAFETY: the caller's promises hold for each part, and the parts of the target are disjoint.
+        unsafe {
+            if self.rows <= SOLVE_COLS {
+                return self.subtract(left, left.transposed());
+            }
+            let half = self.rows / 2;
+            let ((top, bottom), (first, second)) = (self.split_rows(half), left.split_rows(half));
+            let (corner, (below, last)) = (top.split_cols(half).0, bottom.split_cols(half));
+            let triangles = || {
+                self.join(left.cols / 4, &|| corner.subtract_square(first), &|| last.subtract_square(second))
+            };
+            self.join(left.cols / 2, &triangles, &|| below.subtract(second, first.transposed()));
+        }
+    }
+
+    /// Overwrites `self` with `inverse(L %*% U) %*% self`, or the same with the transpose of that product.
+    pub unsafe fn solve_lu(self, factors: Self, transposed: bool) {
+        let steps = match transposed {
+            false => [Triangle::L, Triangle::U].map(|triangle| (factors, triangle)),
+            true => [Triangle::U, Triangle::L].map(|triangle| (factors.transposed(), triangle.transposed())),
+        };
+        // SAFETY: the caller's promises are passed on.
+        steps.into_iter().for_each(|(factors, triangle)| unsafe { self.solve(factors, triangle) });
     }
 
     /// Overwrites `self` with `inverse(triangle of factors) %*% self`.
@@ -149,7 +189,7 @@ impl<T: Real> View<T> {
     }
 
     /// For each `row` in turn, exchanges it with the row `pivots[row]`.
-    pub unsafe fn exchange_rows(self, pivots: &[usize]) {
+    unsafe fn exchange_rows(self, pivots: &[usize]) {
         // SAFETY: the caller vouches for the view and the rows, and the two halves are disjoint.
         unsafe {
             if self.parallel && self.cols > SOLVE_COLS {
@@ -196,8 +236,26 @@ impl<T: Real> View<T> {
         }
     }
 
+    /// Factorises the panel that starts at column `first`, and applies it to the rest of the square matrix, and its exchanges to
+    /// `rows`. Returns whether the factorisation can go on.
+    pub unsafe fn factor_panel(self, first: usize, rows: &mut [u64]) -> bool {
+        let mut pivots = vec![0; PANEL.min(rows.len() - first)];
+        let (left, rest) = self.split_rows(first).1.split_cols(first);
+        let (panel, right) = rest.split_cols(pivots.len());
+        // SAFETY: the three are disjoint parts of the caller's matrix, and the pivots are rows of theirs.
+        unsafe {
+            if !panel.factor(Some(&mut pivots)) {
+                return false;
+            }
+            left.exchange_rows(&pivots);
+            right.eliminate(panel, &pivots);
+        }
+        pivots.iter().enumerate().for_each(|(row, other)| rows.swap(first + row, first + other));
+        true
+    }
+
     /// Applies a factorised panel, with its exchanges of rows, to the columns on its right.
-    pub unsafe fn eliminate(self, panel: Self, pivots: &[usize]) {
+    unsafe fn eliminate(self, panel: Self, pivots: &[usize]) {
         let ((corner, below), (beside, trailing)) =
             (panel.split_rows(panel.cols), self.split_rows(panel.cols));
         // SAFETY: the caller's promises hold for each part.
