@@ -10,6 +10,12 @@ FL_INLINE unsigned long long count_atomically(unsigned long long* at, unsigned l
 
 FL_INLINE void maximize_atomically(unsigned long long* at, unsigned long long value) { atomicMax(at, value); }
 
+FL_INLINE void raise_atomically(unsigned long long* at, unsigned long long value) { atomicMax(at, value); }
+FL_INLINE void set_bits_atomically(unsigned* at, unsigned bits) { atomicOr(at, bits); }
+
+// Writes to a word that is 0, and gives what was there.
+FL_INLINE unsigned long long claim_atomically(unsigned long long* at, unsigned long long value) { return atomicCAS(at, 0ull, value); }
+
 // A word that no block has published yet.
 constexpr unsigned long long UNPUBLISHED = ~0ull;
 

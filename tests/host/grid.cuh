@@ -12,6 +12,15 @@ inline host::Word count_atomically(host::Word* at, host::Word more) { return (*a
 
 inline void maximize_atomically(host::Word* at, host::Word value) { *at = value > *at ? value : *at; }
 
+inline void raise_atomically(host::Word* at, host::Word value) { *at = value > *at ? value : *at; }
+inline void set_bits_atomically(unsigned* at, unsigned bits) { *at |= bits; }
+
+inline host::Word claim_atomically(host::Word* at, host::Word value) {
+    const host::Word old = *at;
+    if (old == 0) *at = value;
+    return old;
+}
+
 constexpr host::Word UNPUBLISHED = ~0ull;
 
 inline void publish_word(host::Word* at, host::Word word) { *at = word; }

@@ -7,8 +7,8 @@ use fuselage_plan::{Limits, Operator, Plan};
 use tera::Tera;
 
 use crate::builder::KernelBuilder;
-use crate::routines::{Launches, Source};
-use crate::{Arch, Kernel, Resources, Unsigned, kernels, routines};
+use crate::routines::Launches;
+use crate::{Arch, Kernel, Module, Resources, kernels, routines};
 
 /// The options that NVRTC needs besides the architecture. Without `--fmad=false` it would round `a * b + c` once.
 pub const COMPILE_OPTIONS: &[&str] =
@@ -24,11 +24,13 @@ macro_rules! embedded {
 }
 
 const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu", "cell.cu", "cell_columns.cu", "cell_tiles.cu", "row.cu", "row_clusters.cu", "entries.cu", "tile.cu",
+    "patterns.cu", "formats.cu", "product_pattern.cu", "product.cu",
     "fill.cu", "scan.cu", "positions.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu", "factors.cu", "factors_library.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
     "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
     "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh", "tile_math.cuh", "top.cuh", "shortlist.cuh",
+    "sparse_products.cuh", "analysis.cuh",
     "grid.cuh", "scan.cuh", "keys.cuh", "sort.cuh", "select.cuh", "groups.cuh", "factors.cuh"
 );
 
@@ -109,18 +111,9 @@ impl Generator {
         &self.headers
     }
 
-    /// The kernel that [`Sequence::sort`](crate::Sequence::sort) launches for such keys.
-    pub fn sort(&self, key: Unsigned, arch: Arch) -> Result<Kernel, Error> {
-        self.primitive(Source::of_sort(key, Limits::of(arch)), "A stable radix sort")
-    }
-
-    /// The kernel that [`Sequence::exclusive_scan`](crate::Sequence::exclusive_scan) launches for such numbers.
-    pub fn scan(&self, cell: Unsigned, arch: Arch) -> Result<Kernel, Error> {
-        self.primitive(Source::of_scan(cell, Limits::of(arch)), "An exclusive scan")
-    }
-
-    /// A kernel whose caller makes the sequence.
-    fn primitive(&self, source: Source, title: &str) -> Result<Kernel, Error> {
+    /// The kernel of a module, whose caller makes the sequence.
+    pub fn module(&self, module: Module, arch: Arch) -> Result<Kernel, Error> {
+        let (source, title) = module.source(Limits::of(arch));
         source.resources().check(source.limits)?;
         Ok(source.render(&self.templates, title, Launches::new(|_, _| {}))?)
     }

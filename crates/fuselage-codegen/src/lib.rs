@@ -16,4 +16,4 @@ mod routines;
 pub use fuselage_plan::Arch;
 pub use generator::{COMPILE_OPTIONS, Error, Generator, TILE_HEADER};
 pub use launch::{Kernel, Launch, Pass, Resources};
-pub use routines::{Dispatch, LibraryCall, Sequence, Sort, Unsigned};
+pub use routines::{ANALYSIS_THREADS, Dispatch, LibraryCall, MAX_KEYS, Module, Sequence, Sort, Unsigned};

@@ -34,7 +34,7 @@ mod workers;
 use std::ops::Range;
 
 use fuselage_ir::Precision;
-use fuselage_plan::{Frame, Gemm, Pattern, Plan, RoutineCall, View, Work};
+use fuselage_plan::{Frame, Gemm, Pattern, Plan, RoutineCall, SparseProduct, View, Work};
 
 pub use block::Block;
 use fuselage_runtime::Error;
@@ -70,6 +70,7 @@ enum Stage {
     Gemm(Gemm),
     /// With the program of its cellwise work.
     Routine(Box<(RoutineCall, Option<Program>)>),
+    SparseProduct(SparseProduct),
 }
 
 impl Cpu {
@@ -97,6 +98,7 @@ impl Cpu {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
             Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused, plan.precision))),
             Work::Gemm(product) => Stage::Gemm(product.clone()),
+            Work::SparseProduct(product, _) => Stage::SparseProduct(*product),
             Work::Routine(call) => {
                 let cellwise =
                     call.cellwise.as_ref().map(|fused| lower::lower_operand(fused, plan.precision));
@@ -159,6 +161,9 @@ impl Cpu {
             match &executable.stages[position] {
                 Stage::Fused(program) => {
                     fused::run(program, &executable.patterns, frame, kernels, &self.workers)
+                }
+                Stage::SparseProduct(product) => {
+                    sparse::product::run::<T>(product, &executable.patterns, frame, &self.workers)
                 }
                 Stage::Routine(routine) => routines::run(
                     &routine.0,

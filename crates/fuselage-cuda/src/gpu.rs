@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{self, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CUresult};
 use fuselage_codegen::{Generator, Kernel};
-use fuselage_plan::{FaultRecord, Frame, Plan, Work};
+use fuselage_plan::{FaultRecord, Frame, Plan, Template, Work};
 use fuselage_runtime::{Device, FAULT_RECORDS, Launch, MemoryUse, Opaque, Schedule, Timer};
 
 use crate::compile::disk::Key;
@@ -25,6 +25,7 @@ use crate::memory::DeviceMemory;
 use crate::memory::copy_stream::CopyStream;
 use crate::memory::faults::PinnedRecords;
 use crate::memory::staging::{STAGE_BYTES, Staging};
+use crate::primitives::Primitives;
 use crate::sequence::EntryPoints;
 use crate::{DeviceInfo, Error, Result, StreamRef, Toolchain, in_parallel};
 use fuselage_runtime::{Lifetime, Region, Source};
@@ -39,6 +40,7 @@ pub struct Gpu {
     pub(crate) generator: Generator,
     pub(crate) toolchain: Toolchain,
     pub(crate) registry: Registry<Module>,
+    pub(crate) primitives: Primitives,
     staging: Staging,
     copies: CopyStream,
     faults: OnceLock<PinnedRecords>,
@@ -61,6 +63,7 @@ impl Gpu {
             generator,
             toolchain,
             registry,
+            primitives: Primitives::default(),
             staging,
             copies: CopyStream::default(),
             faults: OnceLock::new(),
@@ -173,7 +176,7 @@ impl Device for Gpu {
         let (mut kernels, mut products) = (Vec::new(), Vec::new());
         for (position, operator) in plan.operators.iter().enumerate() {
             match &operator.work {
-                Work::Fused(_) | Work::Routine(_) => {
+                Work::Fused(_) | Work::Routine(_) | Work::SparseProduct(..) => {
                     let kernel = self.generator.kernel(plan, operator);
                     let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
                     kernels.push((position, self.toolchain.key(&kernel), kernel));
@@ -187,10 +190,14 @@ impl Device for Gpu {
         let modules = self.load(kernels.iter().map(|(_, key, kernel)| (*key, kernel)))?;
         let mut codes = products;
         for (position, key, kernel) in kernels {
-            if let Work::Routine(call) = &plan.operators[position].work {
-                let library = call
-                    .library_side()
-                    .map(|side| LibraryRoutine::new(self, call.routine, side, plan.precision));
+            let operator = &plan.operators[position];
+            if operator.template() == Template::Routine {
+                let library = match &operator.work {
+                    Work::Routine(call) => call
+                        .library_side()
+                        .map(|side| LibraryRoutine::new(self, call.routine, side, plan.precision)),
+                    _ => None,
+                };
                 let entries = EntryPoints::new(&kernel, &modules[&key])?.with_library(library.transpose()?);
                 codes.push((position, Code::Routine { entries, kernel }));
                 continue;

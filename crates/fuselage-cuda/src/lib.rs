@@ -13,6 +13,7 @@ mod libraries;
 mod memory;
 mod primitives;
 mod sequence;
+pub mod sparse;
 
 pub use compile::disk::{DiskCache, Usage};
 pub use compile::nvrtc::{Compiled, Nvrtc};

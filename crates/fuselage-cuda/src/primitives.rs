@@ -1,45 +1,36 @@
-//! The sort and the scan, for arrays that belong to no plan.
+//! The kernels that belong to no plan, such as the sort and the scan on raw arrays.
 
-use fuselage_codegen::{Kernel, Sequence, Unsigned};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fuselage_codegen::{Module, Sequence};
 
 use crate::sequence::EntryPoints;
 use crate::{Error, Gpu, Result, StreamRef};
 
-/// A loaded sort or scan. Making one renders and hashes its source, so keep it for further calls.
-///
-/// ```no_run
-/// # use fuselage_codegen::{Sequence, Sort, Unsigned};
-/// # fn example(gpu: &fuselage_cuda::Gpu, keys: u64, order: u64, allocate: fn(u64) -> u64) -> fuselage_runtime::Result<()> {
-/// let sorter = gpu.sorter(Unsigned::U32)?;
-/// let sort = Sort { keys, count: 1_000_000, bits: 0..20, sorted_payload: Some(order), ..Sort::default() };
-/// let work = |sequence: &mut Sequence| sequence.sort(Unsigned::U32, &sort);
-/// let scratch = allocate(sorter.scratch_bytes(work));
-/// // SAFETY: the arrays and the scratch memory have the sizes that the sort needs.
-/// unsafe { gpu.queue(&[], fuselage_runtime::Lifetime::Call, |stream| sorter.launch(stream, scratch, work)) }
-/// # }
-/// ```
+/// A loaded module.
 pub struct Primitive {
     kernel: Kernel,
     entries: EntryPoints,
     multiprocessors: u32,
 }
 
+/// The modules that a GPU has used so far.
+pub(crate) type Primitives = Mutex<HashMap<Module, Arc<Primitive>>>;
+
 impl Gpu {
-    /// What runs [`Sequence::sort`] of such keys, and also [`Sequence::exclusive_scan`] of u32.
-    pub fn sorter(&self, key: Unsigned) -> Result<Primitive> {
-        self.primitive(self.generator.sort(key, self.toolchain.arch()))
-    }
-
-    /// What runs [`Sequence::exclusive_scan`] of such numbers.
-    pub fn scanner(&self, cell: Unsigned) -> Result<Primitive> {
-        self.primitive(self.generator.scan(cell, self.toolchain.arch()))
-    }
-
-    fn primitive(&self, kernel: std::result::Result<Kernel, fuselage_codegen::Error>) -> Result<Primitive> {
+    /// A module, which is compiled or read from the disk at its first use.
+    pub fn module(&self, module: Module) -> Result<Arc<Primitive>> {
+        let loaded = || self.primitives.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(primitive) = loaded().get(&module) {
+            return Ok(primitive.clone());
+        }
+        let kernel = self.generator.module(module, self.toolchain.arch());
         let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
         let key = self.toolchain.key(&kernel);
         let entries = EntryPoints::new(&kernel, &self.load([(key, &kernel)].into_iter())?[&key])?;
-        Ok(Primitive { kernel, entries, multiprocessors: self.info().multiprocessors })
+        let primitive = Arc::new(Primitive { entries, multiprocessors: self.info().multiprocessors });
+        Ok(loaded().entry(module).or_insert(primitive).clone())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::plan::memory::{Buffer, BufferId, Role, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::{OutputBinding, Selection};
 use crate::signature::{Layout, Placement};
-use crate::{Operator, Origin, Pattern, PatternId};
+use crate::{Operator, Origin, Pattern, PatternId, SparseBuffer};
 
 /// The buffers of a plan and the place of each stored value in them.
 pub(crate) struct BufferAssignment<'a> {
@@ -133,6 +133,12 @@ impl<'a> BufferAssignment<'a> {
     /// The buffer of an expression's entries, in CSR order or in its pattern's second format.
     pub fn entry_values(&self, id: ExprId, formatted: bool) -> BufferId {
         if formatted { self.rearranged[&(id, true)].buffer } else { self.view(id).buffer }
+    }
+
+    /// An expression's entries, in CSR order.
+    pub fn sparse_buffer(&self, id: ExprId) -> SparseBuffer {
+        let pattern = self.exprs[id].entries.expect("the expression has entries");
+        SparseBuffer { pattern: self.numbers[&pattern], values: self.entry_values(id, false) }
     }
 
     /// Asks for a sparse input's values in the order in which `id` reads them, if that is not their own.

@@ -25,7 +25,9 @@ pub use blocks::{Blocked, Phase, Turn};
 pub use cost::{Cost, Rates, Sizes};
 pub use fuse::limits::NARROW;
 pub use plan::Plan;
-pub use plan::entries::{Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseView};
+pub use plan::entries::{
+    Entries, EntryId, EntryOp, EntryStep, MAX_GATHERED_WIDTH, Side, SparseBuffer, SparseProduct, SparseView,
+};
 pub use plan::fault::{Fault, FaultId, FaultMemory, FaultRecord};
 pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Start, Strided, View};
 pub use plan::operator::{

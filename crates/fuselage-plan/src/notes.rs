@@ -37,7 +37,7 @@ impl Sizes<'_> {
             Work::Fused(fused) => {
                 (0..fused.steps.len()).map(|step| self.step_cells(fused, StepId(step))).fold(0.0, f64::max)
             }
-            Work::Gemm(_) | Work::Routine(_) => 0.0,
+            Work::Gemm(_) | Work::Routine(_) | Work::SparseProduct(..) => 0.0,
         };
         let (verb, cells) = if stored >= visited { ("stores", stored) } else { ("visits", visited) };
         let text = operator.text.replace('\n', "; ");

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use fuselage_ir::{Argument, Dim, Shape};
 
 use crate::{
-    Fused, Gemm, MAX_WHOLE_ROW, Operator, Orientation, Plan, Role, Sink, SinkKind, Step, StepId, StepOp,
-    SumsForm, Template, View, Work,
+    Fused, Gemm, MAX_WHOLE_ROW, Operator, Orientation, Origin, Plan, Role, Sink, SinkKind, SparseProduct,
+    Step, StepId, StepOp, SumsForm, Template, View, Work,
 };
 
 type Verdict = Result<(), &'static str>;
@@ -62,6 +62,10 @@ impl Plan {
         require(writes.iter().all(is_writable), "it writes an input")?;
         match &operator.work {
             Work::Fused(fused) => verify_steps(fused).and_then(|()| verify_sinks(fused)),
+            Work::SparseProduct(SparseProduct { left, right, target }, _) => require(
+                self.patterns[target.pattern.0].origin == Origin::Product(left.pattern, right.pattern),
+                "the result does not have the product's pattern",
+            ),
             Work::Routine(call) => {
                 let is_apart = reads.iter().all(|view| view.buffer != call.target.buffer);
                 require(is_apart, "the routine overwrites an operand")?;

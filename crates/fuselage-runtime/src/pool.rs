@@ -232,6 +232,29 @@ impl Pool {
         ledger.classes.entry(block.bytes).or_default().spare.push((block.address, now));
     }
 
+    /// Counts memory that comes from elsewhere towards the limit, until it is [refunded](Self::refund).
+    pub fn charge(&self, bytes: u64) -> Result<()> {
+        let mut ledger = self.ledger();
+        let (live, limit) = (ledger.live_bytes, self.limit);
+        if bytes > limit - live {
+            let why = format!("cannot allocate {bytes} bytes with {live} in use: the limit is {limit}");
+            return Err(Error::OutOfMemory(why));
+        }
+        ledger.live_bytes += bytes;
+        ledger.peaks[1] = ledger.peaks[1].max(ledger.live_bytes);
+        let crowded = ledger.spare_bytes > limit - ledger.live_bytes;
+        drop(ledger);
+        if crowded {
+            self.release();
+        }
+        Ok(())
+    }
+
+    /// Ends a [charge](Self::charge).
+    pub fn refund(&self, bytes: u64) {
+        self.ledger().live_bytes -= bytes;
+    }
+
     /// Returns the spare blocks to the source.
     pub fn release(&self) {
         let mut ledger = self.ledger();

@@ -6,8 +6,10 @@ use fuselage_plan::{Format, PIECE};
 
 use crate::formats::{banded, sell};
 use crate::segments::runs;
-use crate::{CsrPattern, Scheme};
+use crate::{CsrPattern, Extent, Result, Scheme};
 
+/// With fewer entries, a product takes hardly longer than its launch, so no conversion could be repaid.
+const MIN_ENTRIES: u64 = if cfg!(test) { 1 } else { 1 << 20 };
 /// The most cells for each entry that a format may have.
 const MAX_CELLS_PER_ENTRY: f64 = 1.25;
 /// SELL gives each row one thread, which suits rows up to this mean length.
@@ -27,31 +29,45 @@ impl Scheme {
     }
 
     /// The scheme in which a GPU should multiply fastest: banded if the diagonals are nearly full, else SELL if rows
-    /// are short or many, and need little padding, else CSR.
-    pub fn choose(csr: &CsrPattern) -> Self {
-        if csr.entries() == 0 {
-            return Self::default();
-        }
-        let budget = |entries: u64| (entries as f64 * MAX_CELLS_PER_ENTRY) as u64;
-        // The transpose has the same diagonals, each as long as there are columns.
-        let most_diagonals = budget(csr.entries()) / csr.rows().max(csr.cols());
-        if csr.longest_row() <= most_diagonals && banded::offsets(csr, most_diagonals).is_some() {
-            return Self { format: Format::Banded, sigma: 1 };
-        }
-        let fills_device = csr.rows() >= MANY_ROWS && csr.longest_row() <= PIECE;
-        if csr.entries().div_ceil(csr.rows()) > MAX_MEAN_ROW && !fills_device {
-            return Self::default();
-        }
+    /// are short or many, and need little padding, else CSR. A small matrix stays CSR.
+    pub fn choose(csr: &CsrPattern) -> Result<Self> {
         let short = |rows: Range<usize>| {
             rows.map(|row| csr.row(row).len() as u64).filter(|&length| length <= PIECE).sum::<u64>()
         };
-        let most_cells = budget(runs(csr.rows() as usize, short).sum());
-        let countable = if csr.is_wide() { u64::MAX } else { u32::MAX.into() };
-        let pads_little = |&sigma: &u32| {
-            let cells = sell::order::<u64>(csr, sigma).map(|order| sell::cells(csr, &order, CHUNK));
-            cells.is_ok_and(|cells| cells <= most_cells.min(countable).into())
+        let padding = |chunk, sigma| {
+            let cells = sell::cells(csr, &sell::order::<u64>(csr, sigma)?, chunk);
+            Ok((cells, runs(csr.rows() as usize, short).sum()))
         };
-        let sigma = SIGMAS.into_iter().find(pads_little);
-        sigma.map_or_else(Self::default, |sigma| Self { format: Format::Sell { chunk: CHUNK }, sigma })
+        Self::choose_by(csr.extent(), &|most| Ok(banded::offsets(csr, most).is_some()), &padding)
+    }
+
+    /// The same for a pattern that can tell whether it has at most so many diagonals; and for a chunk and a sigma, how
+    /// many cells SELL needs, and how many entries it holds in them.
+    pub fn choose_by(
+        Extent { rows, cols, entries, longest_row, wide }: Extent,
+        has_few_diagonals: &dyn Fn(u64) -> Result<bool>,
+        padding: &dyn Fn(u32, u32) -> Result<(u128, u64)>,
+    ) -> Result<Self> {
+        if entries < MIN_ENTRIES {
+            return Ok(Self::default());
+        }
+        let budget = |entries: u64| (entries as f64 * MAX_CELLS_PER_ENTRY) as u64;
+        // The transpose has the same diagonals, each as long as there are columns.
+        let most_diagonals = budget(entries) / rows.max(cols);
+        if longest_row <= most_diagonals && has_few_diagonals(most_diagonals)? {
+            return Ok(Self { format: Format::Banded, sigma: 1 });
+        }
+        let fills_device = rows >= MANY_ROWS && longest_row <= PIECE;
+        if entries.div_ceil(rows) > MAX_MEAN_ROW && !fills_device {
+            return Ok(Self::default());
+        }
+        let countable = if wide { u64::MAX } else { u32::MAX.into() };
+        for sigma in SIGMAS {
+            let (cells, held) = padding(CHUNK, sigma)?;
+            if cells <= budget(held).min(countable).into() {
+                return Ok(Self { format: Format::Sell { chunk: CHUNK }, sigma });
+            }
+        }
+        Ok(Self::default())
     }
 }

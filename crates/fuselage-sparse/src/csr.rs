@@ -5,7 +5,29 @@ use std::ops::Range;
 use fuselage_plan::{Format, PIECE, Sparsity};
 
 use crate::segments::{self, runs};
-use crate::{Index, Indices, Result, zeroed};
+use crate::{Error, Index, Indices, Result, zeroed};
+
+/// The counts of a pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// The number of rows.
+    pub rows: u64,
+    /// The number of columns.
+    pub cols: u64,
+    /// The number of stored entries.
+    pub entries: u64,
+    /// The most entries that one row has.
+    pub longest_row: u64,
+    /// Whether its indices have 64 bits.
+    pub wide: bool,
+}
+
+impl Extent {
+    /// What a plan needs to know of a matrix with such a pattern.
+    pub fn sparsity(self, format: Format) -> Sparsity {
+        Sparsity::new(self.rows, self.cols, self.entries, self.longest_row, self.wide, format)
+    }
+}
 
 /// The places of a sparse matrix's entries. Each row's columns ascend, are in range, and do not repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,11 +57,16 @@ impl CsrPattern {
     ) -> Result<Self> {
         check_shape::<I>(rows, cols)?;
         let starts = segments::starts::<I>(rows, "entries", |at| row(at).count() as u64)?;
-        let mut columns = zeroed::<I>(starts[rows as usize].into())?;
+        let mut columns = Self::zeroed_entries::<I>(rows, cols, starts[rows as usize].into())?;
         let write =
             |at, cells: &mut [I]| cells.iter_mut().zip(row(at)).for_each(|(to, col)| *to = I::of(col));
         segments::fill(&mut columns, rows as usize, |at| starts[at].at(), write);
         Ok(Self::new(cols, starts, columns))
+    }
+
+    /// An index for each entry of a new pattern.
+    pub(crate) fn zeroed_entries<I: Index>(rows: u64, cols: u64, entries: u64) -> Result<Vec<I>> {
+        zeroed(entries).map_err(|_| Error::TooManyEntries { rows, cols, entries })
     }
 
     /// The number of rows.
@@ -86,14 +113,27 @@ impl CsrPattern {
         self.starts.get(row) as usize..self.starts.get(row + 1) as usize
     }
 
+    /// The position of a row's first entry whose column is at least `col`, or the row's end.
+    pub(crate) fn search(&self, row: usize, col: u64) -> usize {
+        let entries = self.row(row);
+        entries.start
+            + match &self.columns {
+                _ if col == 0 => 0,
+                _ if col >= self.cols => entries.len(),
+                Indices::U32(all) => all[entries].partition_point(|&found| u64::from(found) < col),
+                Indices::U64(all) => all[entries].partition_point(|&found| found < col),
+            }
+    }
+
     #[inline]
-    pub(crate) fn columns_of(&self, row: usize) -> impl Iterator<Item = u64> {
+    pub(crate) fn columns_of(&self, row: usize) -> impl Iterator<Item = u64> + Clone {
         self.row(row).map(|entry| self.columns.get(entry))
     }
 
-    /// What a plan needs to know of a matrix with this pattern.
-    pub fn sparsity(&self, format: Format) -> Sparsity {
-        Sparsity::new(self.rows(), self.cols, self.entries(), self.longest_row, self.is_wide(), format)
+    /// Its counts.
+    pub fn extent(&self) -> Extent {
+        let Self { cols, longest_row, .. } = *self;
+        Extent { rows: self.rows(), cols, entries: self.entries(), longest_row, wide: self.is_wide() }
     }
 
     /// For each piece of each long row: the row, and the piece's number in it. Pieces are in the order of their first

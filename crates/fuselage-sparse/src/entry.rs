@@ -51,7 +51,7 @@ impl CsrPattern {
         check_range(column_indices, cols, "column")?;
         let Groups { starts, labels, sources } =
             group(row_indices, rows, |first| column_indices[first..].iter().copied())?;
-        tidy(cols, starts, labels, Cow::Owned(sources.apply(values)?))
+        tidy(cols, starts, labels, Cow::Owned(I::wrap(sources).gather(values)?))
     }
 
     /// The pattern and values of BCSR arrays, which count in blocks. Every cell of a block is an entry.

@@ -4,7 +4,7 @@
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a pattern cannot be made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The caller's arrays or settings describe no matrix.
     #[error("{0}")]
@@ -20,6 +20,23 @@ pub enum Error {
     /// An array does not fit in the host's memory.
     #[error("out of memory: an array of {0} bytes for a sparse matrix does not fit on the host")]
     Memory(u128),
+    /// A derived pattern does not fit in memory.
+    #[error("out of memory: a sparse {rows} x {cols} matrix of {entries} entries does not fit")]
+    #[expect(missing_docs)]
+    TooManyEntries { rows: u64, cols: u64, entries: u64 },
+    /// A cell that is to give a row or a column gives none.
+    #[error("the position {value} is not a whole number from 1 to {count}")]
+    Position {
+        /// The number of its column among the recipe's dense matrices.
+        operand: usize,
+        /// The first such cell.
+        value: f64,
+        /// The rows or columns that there are.
+        count: u64,
+    },
+    /// The device that does the work has failed.
+    #[error(transparent)]
+    Device(#[from] fuselage_runtime::Error),
     /// A format's padding does not fit in memory, or in its indices.
     #[error(
         "the format {format} pads {entries} entries to {cells} cells or more, which do not fit in {place}: use csr or auto"

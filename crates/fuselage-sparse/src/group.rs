@@ -3,27 +3,17 @@
 use fuselage_runtime::parallel;
 
 use crate::segments::{self, GRAIN, tabulate};
-use crate::{CsrPattern, Index, Indices, Number, Result, zeroed};
+use crate::{CsrPattern, Index, Indices, Result, zeroed};
 
 /// Each thread counts every key for itself. Threads are left out so as to keep to so many counters an entry.
 const COUNTERS_PER_ENTRY: u64 = 2;
-
-/// For each entry of a transpose, its position in the original.
-#[derive(Clone, Debug)]
-pub struct Permutation(pub(crate) Indices);
-
-impl Permutation {
-    /// The original's values, in the order of the transpose.
-    pub fn apply<T: Number>(&self, values: &[T]) -> Result<Vec<T>> {
-        tabulate(self.0.len(), |entry| values[self.0.get(entry) as usize])
-    }
-}
 
 /// Entries in the order of their keys. Those with one key keep their order.
 pub(crate) struct Groups<I> {
     pub starts: Vec<I>,
     pub labels: Vec<I>,
-    pub sources: Permutation,
+    /// The position that each entry had.
+    pub sources: Vec<I>,
 }
 
 /// An array in which several threads write different cells.
@@ -84,17 +74,17 @@ pub(crate) fn group<I: Index, Labels: Iterator<Item = I>>(
             }
         }
     });
-    Ok(Groups { starts, labels: sorted, sources: Permutation(I::wrap(sources)) })
+    Ok(Groups { starts, labels: sorted, sources })
 }
 
 impl CsrPattern {
-    /// The transpose, and where its entries come from.
-    pub fn transposed(&self) -> Result<(Self, Permutation)> {
+    /// The transpose, and the position here of each of its entries.
+    pub fn transposed(&self) -> Result<(Self, Indices)> {
         if self.is_wide() { transpose::<u64>(self) } else { transpose::<u32>(self) }
     }
 }
 
-fn transpose<I: Index>(csr: &CsrPattern) -> Result<(CsrPattern, Permutation)> {
+fn transpose<I: Index>(csr: &CsrPattern) -> Result<(CsrPattern, Indices)> {
     let starts = csr.starts().typed::<I>();
     let rows_from = |first: usize| {
         let mut row = starts.partition_point(|start| start.at() <= first) - 1;
@@ -106,5 +96,5 @@ fn transpose<I: Index>(csr: &CsrPattern) -> Result<(CsrPattern, Permutation)> {
         })
     };
     let Groups { starts, labels, sources } = group(csr.columns().typed(), csr.cols(), rows_from)?;
-    Ok((CsrPattern::new(csr.rows(), starts, labels), sources))
+    Ok((CsrPattern::new(csr.rows(), starts, labels), I::wrap(sources)))
 }

@@ -14,13 +14,15 @@ mod formats;
 mod group;
 mod memory;
 mod number;
+mod product;
+mod recipe;
 mod segments;
 #[cfg(test)]
 mod tests;
 
-pub use csr::CsrPattern;
+pub use csr::{CsrPattern, Extent};
 pub use error::{Error, Result};
 pub use formats::{Formatted, Scheme};
-pub use group::Permutation;
 pub use memory::zeroed;
-pub use number::{Index, Indices, Number};
+pub use number::{Index, Indices, Number, decode};
+pub use recipe::{Derived, Method, Recipe, Selection};

@@ -1,8 +1,13 @@
 //! The types of indices and of values.
 
-use bytemuck::{Pod, cast_slice};
+use std::ops::Range;
+
+use bytemuck::allocation::cast_vec;
+use bytemuck::{Pod, cast, cast_slice};
+use fuselage_ir::Storage;
 use half::{bf16, f16};
 
+use crate::segments::tabulate;
 use crate::{Error, Result};
 
 /// A type of value.
@@ -31,6 +36,16 @@ number!(f64, std::convert::identity);
 number!(f32, |value| value as f32);
 number!(f16, f16::from_f64);
 number!(bf16, bf16::from_f64);
+
+/// The number that a cell of this storage at the start of `bytes` is.
+pub fn decode(bytes: [u8; 8], storage: Storage) -> f64 {
+    match storage {
+        Storage::F32 => cast::<_, [f32; 2]>(bytes)[0].widen(),
+        Storage::F16 => cast::<_, [f16; 4]>(bytes)[0].widen(),
+        Storage::Bf16 => cast::<_, [bf16; 4]>(bytes)[0].widen(),
+        _ => cast(bytes),
+    }
+}
 
 /// A type of index.
 pub trait Index: Pod + Ord + Send + Sync + Into<u64> {
@@ -119,6 +134,34 @@ impl Indices {
     /// All of them, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = u64> {
         (0..self.len()).map(|position| self.get(position))
+    }
+
+    /// The value at each of these positions.
+    pub fn gather<T: Number>(&self, values: &[T]) -> Result<Vec<T>> {
+        tabulate(self.len(), |at| values[self.get(at) as usize])
+    }
+
+    /// A copy of some of them.
+    pub fn part(&self, range: Range<u64>) -> Result<Self> {
+        let (first, count) = (range.start as usize, (range.end - range.start) as usize);
+        match self {
+            Self::U32(indices) => tabulate(count, |at| indices[first + at]).map(Self::U32),
+            Self::U64(indices) => tabulate(count, |at| indices[first + at]).map(Self::U64),
+        }
+    }
+
+    /// The same numbers in a type that they are known to fit.
+    pub fn into_vec<I: Index>(self) -> Result<Vec<I>> {
+        match self {
+            Self::U32(indices) if !I::WIDE => Ok(cast_vec(indices)),
+            Self::U64(indices) if I::WIDE => Ok(cast_vec(indices)),
+            _ => tabulate(self.len(), |at| I::of(self.get(at))),
+        }
+    }
+
+    /// The address of the first, for code that reads it while this lives.
+    pub fn address(&self) -> u64 {
+        self.bytes().as_ptr().expose_provenance() as u64
     }
 
     /// Their bytes.

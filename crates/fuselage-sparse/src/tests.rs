@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fuselage_plan::{Format, Origin, PIECE, PatternId};
+use fuselage_plan::{Format, PIECE};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{CsrPattern, Error, Formatted, Index, Scheme};
+use crate::{CsrPattern, Error, Formatted, Index, Method, Recipe, Scheme, Selection};
 
 type Cells = BTreeMap<(u64, u64), f64>;
 type Triplets = Vec<(u64, u64, f64)>;
@@ -107,9 +107,9 @@ proptest! {
     #[test]
     fn a_transpose_has_the_same_cells_turned((rows, cols, triplets) in matrices()) {
         let (csr, values) = build::<u32>(rows, cols, &triplets);
-        let (turned, permutation) = csr.transposed().unwrap();
+        let (turned, sources) = csr.transposed().unwrap();
         let wanted: Cells = cells(&csr, &values).into_iter().map(|((row, col), value)| ((col, row), value)).collect();
-        prop_assert_eq!(cells(&turned, &permutation.apply(&values).unwrap()), wanted);
+        prop_assert_eq!(cells(&turned, &sources.gather(&values).unwrap()), wanted);
         prop_assert_eq!(turned.transposed().unwrap().0, csr);
     }
 
@@ -127,30 +127,57 @@ proptest! {
     }
 
     #[test]
-    fn derived_patterns_have_the_places_of_their_origins((rows, cols, triplets) in matrices(), cut: u64) {
+    fn derived_patterns_have_the_places_of_their_recipes((rows, cols, triplets) in matrices(), cut: u64) {
         let (some, others) = triplets.split_at(triplets.len() / 2);
         let sources = [
             build::<u32>(rows, cols, some).0,
             build::<u64>(rows, cols, others).0,
             pattern(1, cols, some.iter().map(|at| (0, at.1))),
             pattern(rows, 1, some.iter().map(|at| (at.0, 0))),
+            pattern(cols, rows, others.iter().map(|at| (at.1, at.0))),
         ];
-        let [a, b, row, column] = [0, 1, 2, 3].map(PatternId);
+        let [a, b, row, column, turned] = [0, 1, 2, 3, 4];
         let sets = sources.each_ref().map(|csr| BTreeSet::from_iter(places(csr)));
-        let has = |id: PatternId, row, col| sets[id.0].contains(&(row, col));
-        let check = |origin: Origin, cols, wanted: &dyn Fn(u64, u64) -> bool| {
+        let has = |id: usize, row, col| sets[id].contains(&(row, col));
+        let check = |method, (rows, cols), ids: &[usize], cells: &[&[f64]], wanted: &dyn Fn(u64, u64) -> bool| {
             let all = (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col)));
-            let derived = CsrPattern::derive(&origin, rows, cols, true, |id| &sources[id.0]).unwrap();
-            assert_eq!(places(&derived), Vec::from_iter(all.filter(|at| wanted(at.0, at.1))), "{origin:?}");
+            let (recipe, sources) = (Recipe { rows, cols, wide: true, method }, Vec::from_iter(ids.iter().map(|&id| &sources[id])));
+            let derived = CsrPattern::derive(&recipe, &sources, cells).unwrap();
+            assert_eq!(places(&derived.pattern), Vec::from_iter(all.filter(|at| wanted(at.0, at.1))), "{method:?}");
+            derived
         };
-        let first = cut % cols;
-        check(Origin::Columns(a, first), (cols - first).div_ceil(2), &|i, j| has(a, i, j + first));
-        check(Origin::Union(a, b), cols, &|i, j| has(a, i, j) || has(b, i, j));
-        check(Origin::Cbind(vec![a, b]), 2 * cols, &|i, j| has(if j < cols { a } else { b }, i, j % cols));
-        check(Origin::Broadcast(row), cols, &|_, j| has(row, 0, j));
-        check(Origin::Broadcast(column), cols, &|i, _| has(column, i, 0));
-        check(Origin::Diagonal, cols, &|i, j| i == j);
-        check(Origin::Empty, cols, &|_, _| false);
+        let (shape, all, part) = ((rows, cols), Selection::ALL, Method::Selected);
+        check(Method::Union, shape, &[a, b], &[], &|i, j| has(a, i, j) || has(b, i, j));
+        check(Method::Cbind, (rows, 2 * cols), &[a, b], &[], &|i, j| has(if j < cols { a } else { b }, i, j % cols));
+        check(Method::Product, (rows, rows), &[a, turned], &[], &|i, j| (0..cols).any(|k| has(a, i, k) && has(turned, k, j)));
+        if rows * cols < 400 || rows < 2 {
+            check(Method::Product, (cols, cols), &[turned, b], &[], &|i, j| (0..rows).any(|k| has(turned, i, k) && has(b, k, j)));
+        }
+        check(Method::Reshaped, (cols, rows), &[a], &[], &|i, j| has(a, (i * rows + j) / cols, (i * rows + j) % cols));
+        check(part(Selection { row_step: 0, ..all }), shape, &[row], &[], &|_, j| has(row, 0, j));
+        check(part(Selection { stretches: true, ..all }), shape, &[column], &[], &|i, _| has(column, i, 0));
+        check(part(Selection { band: (0, 0), ..all }), shape, &[], &[], &|i, j| i == j);
+        check(part(Selection { band: (1, 0), ..all }), shape, &[], &[], &|_, _| false);
+        check(part(Selection { band: (1, i64::MAX), ..all }), shape, &[a], &[], &|i, j| j > i && has(a, i, j));
+        let placed = Selection { first_row: -2, first_col: -3, ..all };
+        check(part(placed), (rows + 3, cols + 4), &[a], &[], &|i, j| has(a, i.wrapping_sub(2), j.wrapping_sub(3)));
+
+        let (first, listed) = (cut % cols, [rows, 1, cut % rows + 1, 1]);
+        let selection = Selection { first_col: first as i64, keeps_sources: true, ..all };
+        let source_of = |i: u64, j| (listed[i as usize] - 1, j + first);
+        let is_stored = |i, j| sets[a].contains(&source_of(i, j));
+        let block = check(part(selection), (4, (cols - first).div_ceil(2)), &[a], &[&listed.map(|row| row as f64)], &is_stored);
+        let before = places(&sources[a]);
+        let moved = block.sources.unwrap().iter().map(|at| before[at as usize]).collect::<Vec<_>>();
+        prop_assert_eq!(moved, Vec::from_iter(places(&block.pattern).into_iter().map(|(i, j)| source_of(i, j))));
+
+        let cells = Vec::from_iter((0..rows * cols).map(|at| f64::from(has(a, at / cols, at % cols))));
+        check(Method::Nonzeros, shape, &[], &[&cells], &|i, j| has(a, i, j));
+        let (down, across): (Vec<_>, Vec<_>) = some.iter().map(|at| (at.0 as f64 + 1.0, at.1 as f64 + 1.0)).unzip();
+        let table = check(Method::Table, shape, &[], &[&down, &across], &|i, j| has(a, i, j));
+        let runs = places(&table.runs.unwrap());
+        prop_assert_eq!(runs.len(), some.len());
+        prop_assert!(runs.iter().all(|&(entry, at)| before[entry as usize] == (some[at as usize].0, some[at as usize].1)));
     }
 }
 
@@ -198,8 +225,9 @@ fn only_long_rows_have_pieces() {
 #[test]
 fn sizes_that_cannot_fit_name_the_remedy() {
     let row = pattern(1, 1 << 12, (0..1 << 12).map(|col| (0, col)));
-    let error =
-        CsrPattern::derive(&Origin::Broadcast(PatternId(0)), 1 << 21, 1 << 12, false, |_| &row).unwrap_err();
+    let method = Method::Selected(Selection { row_step: 0, ..Selection::ALL });
+    let recipe = Recipe { rows: 1 << 21, cols: 1 << 12, wide: false, method };
+    let error = CsrPattern::derive(&recipe, &[&row], &[]).unwrap_err();
     assert!(error.to_string().contains("64-bit indices"), "{error}");
 
     let column = pattern(1 << 21, 1, (0..1 << 20).map(|row| (row, 0)));
@@ -217,7 +245,7 @@ fn auto_follows_the_diagonals_and_the_lengths_of_rows() {
     const SIDE: u64 = 1024;
     let choice = |length: fn(u64) -> u64, col: fn(u64, u64) -> u64| {
         let all = (0..SIDE).flat_map(|row| (0..length(row)).map(move |k| (row, col(row, k) % SIDE)));
-        Scheme::choose(&pattern(SIDE, SIDE, all))
+        Scheme::choose(&pattern(SIDE, SIDE, all)).unwrap()
     };
     let (scattered, sell) = (|row, k| row * 37 + k * 11, Format::Sell { chunk: 32 });
     assert_eq!(choice(|_| 5, |row, k| (row + k).min(SIDE - 1)).format, Format::Banded);
@@ -228,5 +256,5 @@ fn auto_follows_the_diagonals_and_the_lengths_of_rows() {
     let rows = 1 << 18;
     let columns: Vec<u32> = (0..rows).flat_map(|row| (0..17).map(move |k| 32 * k + row % 32)).collect();
     let many = CsrPattern::new(SIDE, (0..=rows).map(|row| 17 * row).collect(), columns);
-    assert_eq!(Scheme::choose(&many), Scheme { format: sell, sigma: 1 });
+    assert_eq!(Scheme::choose(&many).unwrap(), Scheme { format: sell, sigma: 1 });
 }

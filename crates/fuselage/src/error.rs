@@ -116,9 +116,10 @@ impl From<fuselage_sparse::Error> for Error {
     fn from(error: fuselage_sparse::Error) -> Self {
         use fuselage_sparse::Error::*;
         let kind = match error {
-            Malformed(_) => ErrorKind::Argument,
+            Device(error) => return error.into(),
+            Malformed(_) | Position { .. } => ErrorKind::Argument,
             TooNarrow { .. } | Padding { .. } => ErrorKind::Limit,
-            Memory(_) => ErrorKind::OutOfMemory,
+            Memory(_) | TooManyEntries { .. } => ErrorKind::OutOfMemory,
         };
         Self::new(kind, error.to_string())
     }

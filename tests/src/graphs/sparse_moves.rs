@@ -40,7 +40,16 @@ impl Grower {
                 let filled = self.fill_in(a)?;
                 self.aggregate_anyhow(filled)
             }
-            52..=67 => self.product(a),
+            52..=62 => self.product(a),
+            63..=67 => {
+                let other =
+                    if self.random.percent(60) { self.sparse_product(a)? } else { self.choose_by(a)? };
+                match self.random.within(0..=2) {
+                    0 => Some(other),
+                    1 => self.aggregate_anyhow(other),
+                    _ => self.product(other),
+                }
+            }
             68..=85 => {
                 let masked = self.mask_product(a)?;
                 match self.random.within(0..=3) {
@@ -132,14 +141,41 @@ impl Grower {
         self.multiply(left, a)
     }
 
-    /// `a * f(U %*% t(V))` or `a * f(W %*% H)`, or the same with `/`.
+    /// `a` times a sparse matrix.
+    fn sparse_product(&mut self, a: TermId) -> Option<TermId> {
+        let right = if self.random.percent(30) {
+            self.transpose(a)?
+        } else {
+            let width = self.random.pick(&[3, 17, 40, 300]);
+            self.sparse_partner(self.shape(a).1, width)?
+        };
+        self.multiply(a, right)
+    }
+
+    /// An `ifelse` that takes any matrix where `a` is not 0, and one number elsewhere.
+    fn choose_by(&mut self, a: TermId) -> Option<TermId> {
+        let (shape, zero) = (self.shape(a), self.literal(0.0));
+        let (matrix, number) =
+            (self.partner(|other| other == shape, shape)?, self.random.pick(&[0.0, 0.0, -2.0]));
+        let (func, number) = (self.random.pick(&[Func::Ne, Func::Gt, Func::Eq]), self.literal(number));
+        let test = self.call(func, &[a, zero])?;
+        self.call(
+            Func::IfElse,
+            &if func == Func::Eq { [test, number, matrix] } else { [test, matrix, number] },
+        )
+    }
+
+    /// `a * f(U %*% t(V))` or `a * f(W %*% H)`, or the same with `/`. The factors may be sparse.
     fn mask_product(&mut self, a: TermId) -> Option<TermId> {
         let ((rows, cols), rank) = (self.shape(a), shapes::rank(&mut self.random));
         if rows.max(cols) * rank > MAX_CELLS {
             return None;
         }
-        let left = self.dense_matrix(rows, rank);
-        let right = if self.random.percent(60) {
+        let is_sparse = self.random.percent(30);
+        let left = if is_sparse { self.sparse_partner(rows, rank)? } else { self.dense_matrix(rows, rank) };
+        let right = if is_sparse {
+            self.sparse_partner(rank, cols)?
+        } else if self.random.percent(60) {
             let flipped = self.dense_matrix(cols, rank);
             self.transpose(flipped)?
         } else {

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod device;
+pub mod machine;
 mod patterns;
 
 use std::path::Path;
@@ -139,7 +140,9 @@ impl Runner<'_> {
         for (operator, kernel) in plan.operators.iter().zip(&compiled.kernels) {
             match &operator.work {
                 Work::Gemm(product) => self.multiply(product, &frame)?,
-                Work::Routine(_) => self.routine(kernel.as_ref().expect("a routine's kernel"), &frame)?,
+                Work::Routine(_) | Work::SparseProduct(..) => {
+                    self.routine(kernel.as_ref().expect("a routine's kernel"), &frame)?
+                }
                 Work::Fused(_) => self.launch(kernel.as_ref().expect("a fused operator's kernel"), &frame)?,
             }
         }

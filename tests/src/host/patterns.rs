@@ -2,14 +2,14 @@
 
 use fuselage_ir::{Argument, InputId};
 use fuselage_plan::{Format, FormatMemory, Origin, PatternId, PatternMemory, Plan};
-use fuselage_sparse::{CsrPattern, Formatted, Indices, Scheme};
+use fuselage_sparse::{CsrPattern, Derived, Formatted, Indices, Recipe, Scheme};
 
 use crate::Result;
 use crate::data::{Cells, Data, Input};
 use crate::sparse::{Form, Rows, Sparse};
 
 /// Each pattern of a plan, as CSR and in its second format.
-pub struct Patterns(Vec<(CsrPattern, Formatted)>);
+pub struct Patterns(Vec<(Derived<CsrPattern, Indices>, Formatted)>);
 
 fn sparse_input<'a>(inputs: &[&'a Input], input: InputId) -> Result<&'a Sparse> {
     match inputs[input.0] {
@@ -42,22 +42,28 @@ fn sigma(plan: &Plan, inputs: &[&Input], origin: &Origin) -> u32 {
 impl Patterns {
     /// Works the patterns out, and checks what the plan claims of them.
     pub fn new(plan: &Plan, inputs: &[&Input], arguments: &[Argument]) -> Result<Self> {
-        let mut made: Vec<(CsrPattern, Formatted)> = Vec::new();
-        for pattern in &plan.patterns {
+        let mut made: Vec<(Derived<CsrPattern, Indices>, Formatted)> = Vec::new();
+        for (index, pattern) in plan.patterns.iter().enumerate() {
             let (rows, cols) = (pattern.shape.rows.of(arguments), pattern.shape.cols.of(arguments));
-            let csr = match &pattern.origin {
+            let derived = match &pattern.origin {
                 &Origin::Input(input) => {
                     let sparse = sparse_input(inputs, input)?;
-                    pattern_of(sparse, &sparse.entries())?
+                    pattern_of(sparse, &sparse.entries())?.into()
                 }
-                origin => CsrPattern::derive(origin, rows, cols, pattern.wide, |source| &made[source.0].0)?,
+                origin => {
+                    let recipe =
+                        Recipe::of(&plan.patterns, PatternId(index), arguments).ok_or("no recipe")?;
+                    let sources = Vec::from_iter(origin.sources().iter().map(|id| &made[id.0].0.pattern));
+                    CsrPattern::derive(&recipe, &sources, &[])?
+                }
             };
+            let csr = &derived.pattern;
             let found = (csr.rows(), csr.cols(), csr.is_wide());
             assert_eq!(found, (rows, cols, pattern.wide), "the shape and index width of {pattern:?}");
             assert!(pattern.may_have_long_rows || csr.pieces().is_empty(), "{pattern:?} has a long row");
             let scheme = Scheme { format: pattern.format, sigma: sigma(plan, inputs, &pattern.origin) };
-            let formatted = Formatted::new(&csr, scheme)?;
-            made.push((csr, formatted));
+            let formatted = Formatted::new(csr, scheme)?;
+            made.push((derived, formatted));
         }
         Ok(Self(made))
     }
@@ -69,7 +75,8 @@ impl Patterns {
         mut upload: impl FnMut(&[u8]) -> Result<u64>,
     ) -> Result<Vec<PatternMemory>> {
         let mut places = Vec::new();
-        for ((csr, formatted), pattern) in self.0.iter().zip(&plan.patterns) {
+        for ((Derived { pattern: csr, sources, .. }, formatted), pattern) in self.0.iter().zip(&plan.patterns)
+        {
             let mut array =
                 |present: bool, indices: &Indices| if present { upload(indices.bytes()) } else { Ok(0) };
             let is_sell = matches!(pattern.format, Format::Sell { .. });
@@ -78,6 +85,7 @@ impl Patterns {
                 entries: csr.entries(),
                 starts: array(true, csr.starts())?,
                 columns: array(true, csr.columns())?,
+                sources: sources.as_ref().map_or(Ok(0), |sources| array(true, sources))?,
                 piece_count: pieces.len() as u64 / 2,
                 pieces: array(true, &pieces)?,
                 format: FormatMemory {
@@ -97,7 +105,7 @@ impl Patterns {
 
     /// The number of entries of a pattern.
     pub fn entries(&self, pattern: PatternId) -> usize {
-        self.0[pattern.0].0.entries() as usize
+        self.0[pattern.0].0.pattern.entries() as usize
     }
 
     /// A sparse input's values for a buffer of `pattern`, as one row. A -0 stays, as it may in an earlier result.
@@ -112,11 +120,11 @@ impl Patterns {
         let entries = sparse.entries();
         let (mut csr, mut values) = (pattern_of(sparse, &entries)?, entries.values);
         if transposed {
-            let (flipped, permutation) = csr.transposed()?;
-            (csr, values) = (flipped, permutation.apply(&values)?);
+            let (flipped, sources) = csr.transposed()?;
+            (csr, values) = (flipped, sources.gather(&values)?);
         }
         let (claimed, format) = &self.0[pattern.0];
-        assert!(csr == *claimed, "an input's values are in a buffer of another pattern");
+        assert!(csr == claimed.pattern, "an input's values are in a buffer of another pattern");
         if formatted {
             values = format.arrange(&csr, &values)?;
         }
@@ -125,7 +133,7 @@ impl Patterns {
 
     /// All cells of the matrix that has this pattern and this row of values.
     pub fn spread(&self, pattern: PatternId, values: &Data) -> Data {
-        let csr = &self.0[pattern.0].0;
+        let csr = &self.0[pattern.0].0.pattern;
         let entries = Rows {
             starts: csr.starts().iter().collect(),
             columns: csr.columns().iter().collect(),

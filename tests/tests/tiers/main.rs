@@ -10,6 +10,7 @@ mod nvrtc;
 mod primitives;
 mod reference;
 mod regroup;
+mod sparse_analysis;
 mod sparse_calls;
 mod streaming;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fuselage_codegen::{Arch, Generator, Kernel, Sequence, Sort, Unsigned};
+use fuselage_codegen::{Arch, Generator, Kernel, Module, Sequence, Sort, Unsigned};
 use fuselage_tests::host::build::{Workshop, device_program};
 use fuselage_tests::host::device::Device;
 
@@ -39,7 +39,8 @@ fn scrambled(count: u64, bits: u64) -> Vec<u64> {
 #[test]
 fn the_sort_is_stable_and_goes_by_its_range_of_bits() {
     for (key, ranges) in [(Unsigned::U32, [0..0, 3..8, 0..32]), (Unsigned::U64, [0..9, 25..45, 60..64])] {
-        let (mut device, workshop, kernel) = start(|generator| generator.sort(key, ARCH).unwrap());
+        let (mut device, workshop, kernel) =
+            start(|generator| generator.module(Module::Sort(key), ARCH).unwrap());
         for (count, bits) in [0, 1, 300, 2049, 9000].into_iter().flat_map(|n| ranges.clone().map(|r| (n, r)))
         {
             let (keys, payload) = (scrambled(count, 8 * key.bytes()), scrambled(count, 31));
@@ -78,7 +79,8 @@ fn the_sort_is_stable_and_goes_by_its_range_of_bits() {
 #[test]
 fn the_exclusive_scan_works_in_place() {
     for (cell, bits) in [(Unsigned::U32, 16), (Unsigned::U64, 45)] {
-        let (mut device, workshop, kernel) = start(|generator| generator.scan(cell, ARCH).unwrap());
+        let (mut device, workshop, kernel) =
+            start(|generator| generator.module(Module::Scan(cell), ARCH).unwrap());
         for count in [0, 1, 100, 30_000] {
             let numbers = scrambled(count, bits);
             let before = numbers.iter().scan(0, |sum, number| Some(std::mem::replace(sum, *sum + number)));

@@ -65,6 +65,9 @@ fn a_sparse_workload_reports_its_format_its_analysis_and_the_floor_of_csr() {
         table.contains("sell:8:64") && sparse["format"] == "sell:8:64" && sparse["allow_atomics"] == true
     );
     assert!(sparse["entries"] == entries && sparse["analysis_ms"].is_f64(), "{row}");
+    assert!(
+        sparse["short_run_ms"].as_f64() > sparse["analysis_ms"].as_f64() && sparse["new_matrix_ms"].is_f64()
+    );
     assert!(sparse["analysis_bytes"].as_u64() >= Some(entries * 12), "{row}");
     // The report's two figures are each rounded to four decimals.
     let (floor, speed) = (row["floor_ms"].as_f64().unwrap(), report["copy_tb_s"].as_f64().unwrap());

@@ -1,6 +1,8 @@
 //! How a kernel names the arrays of a sparse pattern, and reads single cells of a sparse value.
 
-use fuselage_plan::{BufferId, Format, Orientation, PatternId, PatternMemory, SparseView, View};
+use fuselage_plan::{
+    BufferId, Format, Orientation, PatternId, PatternMemory, SparseBuffer, SparseView, View,
+};
 
 use super::{KernelBuilder, Operand};
 use crate::launch::Parameter;
@@ -10,6 +12,7 @@ use crate::launch::Parameter;
 pub(crate) enum Field {
     Starts,
     Columns,
+    Sources,
     Pieces,
     PieceCount,
     /// The slots of scratch memory for pieces; see `Pieces` in `entries.cuh`.
@@ -26,6 +29,7 @@ impl Field {
         match self {
             Self::Starts => memory.starts,
             Self::Columns => memory.columns,
+            Self::Sources => memory.sources,
             Self::Pieces => memory.pieces,
             Self::PieceCount => memory.piece_count,
             Self::Slots if memory.piece_count == 0 => 0,
@@ -93,15 +97,25 @@ impl KernelBuilder<'_> {
         )
     }
 
-    /// An expression for one cell of a sparse value.
-    pub fn lookup(&mut self, view: SparseView, row: &str, col: &str) -> String {
+    /// The parameter for the position that each entry of a pattern has in its source.
+    pub fn sources(&mut self, id: PatternId) -> String {
+        self.arrays(id, &[(Field::Sources, "sources")])
+    }
+
+    /// The name of a sparse value as an `fl::Searched`.
+    pub fn searched(&mut self, view: SparseBuffer) -> String {
         let (pattern, values) = (self.pattern(view.pattern, Format::Csr), self.values(view.values, false));
         let [rows, cols] = self.extent(view.pattern);
         let name = format!("{}_cells", values.pointer);
         self.headers.insert("patterns.cuh");
         let kind = format!("fl::Searched<{}, {}>", self.index_type(view.pattern), values.cell_type);
         self.declare(format!("const {kind} {name}{{{pattern}, {}, {rows}, {cols}}};", values.pointer));
+        name
+    }
 
+    /// An expression for one cell of a sparse value.
+    pub fn lookup(&mut self, view: SparseView, row: &str, col: &str) -> String {
+        let name = self.searched(SparseBuffer { pattern: view.pattern, values: view.values });
         let (row, col) = if view.transposed { (col, row) } else { (row, col) };
         let place = |index: &str, scale: u64, origin: i64| match (scale, origin) {
             (0, _) => format!("u64({origin})"),

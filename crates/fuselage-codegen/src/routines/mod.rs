@@ -3,6 +3,8 @@
 
 mod factors;
 mod groups;
+mod modules;
+mod product;
 mod scan;
 mod select;
 mod sequence;
@@ -16,8 +18,9 @@ use fuselage_ir::{Routine, Selection, Storage, any_factorisation, any_quantile};
 use fuselage_plan::{FaultId, Frame, Limits, Operator, Plan, Work};
 use tera::{Context, Tera};
 
+pub use self::modules::{ANALYSIS_THREADS, Module};
 pub use self::sequence::{Dispatch, LibraryCall, Sequence};
-pub use self::sort::Sort;
+pub use self::sort::{MAX_KEYS, Sort};
 use crate::builder::text;
 use crate::launch::Recipe;
 use crate::{Kernel, Pass, Resources};
@@ -86,8 +89,12 @@ pub(crate) struct Source {
 
 /// The source and launches of an operator, if it is a routine that runs as kernels.
 pub(crate) fn write(plan: &Plan, operator: &Operator) -> Option<(Source, Launches)> {
-    let Work::Routine(call) = &operator.work else { return None };
     let mut source = Source::new(plan.precision.storage(), plan.target.limits()?);
+    if let Work::SparseProduct(product, _) = operator.work {
+        let launches = product::write(&mut source, plan, product);
+        return Some((source, launches));
+    }
+    let Work::Routine(call) = &operator.work else { return None };
     let launches = match call.routine {
         any_quantile!() => select::quantiles(&mut source, plan, call, Selection::of(call.routine)),
         Routine::Grouping(count) => groups::grouping(&mut source, plan, call, count),

@@ -74,7 +74,7 @@ impl Scan {
 
 impl Sequence {
     /// Adds a scan that sets each of `count` numbers at `to` to the sum of those before it at `from`. The two may be the
-    /// same, and no sum may reach 2^63 or leave the type. Its kernel is [`Generator::scan`](crate::Generator::scan) of
+    /// same, and no sum may reach 2^63 or leave the type. Its kernel is [`Module::Scan`](crate::Module::Scan) of
     /// that type; for u32, that of any sort does too.
     pub fn exclusive_scan(&mut self, cell: Unsigned, [from, to]: [u64; 2], count: u64) {
         let columns = [from, to].map(|address| Strided { address, row_stride: 1, col_stride: 0 });

@@ -15,7 +15,7 @@ pub(super) const DIGITS: u64 = 1 << DIGIT_BITS;
 const FEW: u64 = 2048;
 const FEW_THREADS: u64 = 256;
 /// Positions are u32, and the last tile is filled up.
-pub(super) const MAX_KEYS: u64 = (1 << 32) - (1 << 16);
+pub const MAX_KEYS: u64 = (1 << 32) - (1 << 16);
 
 /// One sort of keys with a u32 payload. Equal keys keep their order. The results overlap no input.
 #[derive(Clone, Debug, Default)]
@@ -70,7 +70,7 @@ pub(super) fn write(source: &mut Source, key: Unsigned, few: bool) {
 }
 
 impl Sequence {
-    /// Adds a sort. Its kernel is [`Generator::sort`](crate::Generator::sort) of the keys' type.
+    /// Adds a sort. Its kernel is [`Module::Sort`](crate::Module::Sort) of the keys' type.
     pub fn sort(&mut self, key: Unsigned, sort: &Sort) {
         self.sort_between(key, sort, Ends::default());
     }

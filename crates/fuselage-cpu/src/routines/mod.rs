@@ -160,7 +160,7 @@ unsafe fn positions<T: Real, P: Real>(
 }
 
 /// Runs `work` on each number below `count`. All routines share this one copy of the threads' generic code.
-fn each(
+pub(crate) fn each(
     workers: &Workers,
     count: usize,
     work: &(dyn Fn(usize) -> Result<(), Error> + Sync),
@@ -190,7 +190,7 @@ fn reserved<X>(count: usize) -> Result<Vec<X>, Error> {
 }
 
 /// So many copies of a value, likewise.
-fn filled<X: Clone>(value: X, count: usize) -> Result<Vec<X>, Error> {
+pub(crate) fn filled<X: Clone>(value: X, count: usize) -> Result<Vec<X>, Error> {
     let mut items = reserved(count)?;
     items.resize(count, value);
     Ok(items)

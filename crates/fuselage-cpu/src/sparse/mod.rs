@@ -8,6 +8,7 @@ mod batches;
 mod formats;
 mod lookup;
 mod pattern;
+pub(crate) mod product;
 mod steps;
 mod walk;
 

@@ -5,6 +5,7 @@ use std::slice::from_raw_parts_mut;
 use fuselage_plan::{BufferId, EntryId, EntryOp, Side, View};
 
 use super::batches::{Addresses, Batch};
+use super::product::Rows;
 use super::walk::{EntryInstruction, Scatter, Total, Walk};
 use super::{Indices, Sparse};
 use crate::Error;
@@ -148,6 +149,17 @@ impl<T: Real> Run<'_, T> {
                         }
                         Addresses::Listed(places) => values.gather(places, 1, out, count),
                     }
+                }
+                EntryOp::Moved(buffer) => {
+                    let Addresses::From(first) = *places else { unreachable!("values are moved in CSR") };
+                    let id = self.walk.pattern.0;
+                    let sources = Indices::new(frame.patterns[id].sources, call.patterns[id].wide);
+                    Cells::of_buffer(buffer, frame).gather(sources.from(first), 1, out, count);
+                }
+                EntryOp::SparseDot(left, right) => {
+                    let [left, right] = [left, right].map(|side| Rows::new(side, call.patterns, frame));
+                    right.touch(columns, 0..count);
+                    self.tabulate(out, |row, entry| left.dot(row, &right, columns.at(entry)));
                 }
                 EntryOp::Gather(ref view) => {
                     let (cells, place) = (Cells::of_view(view, frame), Block::<T>::of(view, frame));

@@ -118,6 +118,7 @@ impl Walk {
         let each = steps.iter().filter(|step| step.needed && !step.uniform).map(|step| match step.op {
             EntryOp::Map(func) => func.info().cost as usize,
             EntryOp::Lookup(_) => SEARCH_COST,
+            EntryOp::SparseDot(..) => 4 * SEARCH_COST,
             _ => MEMORY_COST,
         });
         let cost = each.chain(widths.clone()).sum::<usize>()

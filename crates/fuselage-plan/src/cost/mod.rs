@@ -12,7 +12,7 @@ use fuselage_ir::{Argument, Dim, Func, InputId, Precision};
 
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{
-    Blocked, Buffer, EntryOp, Format, Fused, MAX_HELD_TOP, NARROW, Operator, Origin, Plan, Role, Side,
+    Blocked, Buffer, EntryOp, Format, Fused, MAX_HELD_TOP, NARROW, Operator, Origin, PatternId, Plan, Role, Side,
     SinkKind, StepId, StepOp, Template, View, Work,
 };
 
@@ -25,6 +25,8 @@ const ROW_FETCH_INSTRUCTIONS: u64 = 200;
 /// The instructions for one cell of a gather, and of a draw.
 const TAKE_INSTRUCTIONS: u64 = 8;
 const DRAW_INSTRUCTIONS: u64 = 30;
+/// The same for the dot product of two sparse rows.
+const SPARSE_DOT_INSTRUCTIONS: u64 = 400;
 /// The code of an aggregate whose state is one number, and of a sum of outer products.
 const MERGE_CODE_SIZE: u64 = 18;
 const ACCUMULATE_CODE_SIZE: u64 = 90;
@@ -160,18 +162,19 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
     match exprs[id].kind {
         Map(func) => func.info().cost.into(),
         Reduce(_) | TileReduce(_) | EntryReduce { .. } => REDUCE_INSTRUCTIONS,
-        Lookup(_) | Gather => LOOKUP_INSTRUCTIONS,
+        Lookup(_) | Gather | Moved => LOOKUP_INSTRUCTIONS,
         Sddmm | Spmm(_) => ROW_FETCH_INSTRUCTIONS,
         Take(_) => TAKE_INSTRUCTIONS,
         Random { .. } => DRAW_INSTRUCTIONS,
         Stack | Replace(_) => 0,
+        SparseDot => SPARSE_DOT_INSTRUCTIONS,
         RowMatMul => REDUCE_INSTRUCTIONS + 4 * exprs[id].shape.cols.fixed().unwrap_or(NARROW),
         TileMatMul { .. } => tile::CELL_INSTRUCTIONS,
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
-        TileSums { .. } | ExpSums | Top(_) | SortedTop(_) | Routine(_) => 0,
+        TileSums { .. } | ExpSums | Top(_) | SortedTop(_) | Routine(_) | SparseProduct => 0,
     }
 }
 
@@ -191,7 +194,8 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
         }
         ExpSums | SortedTop(_) => ACCUMULATE_CODE_SIZE,
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
-        Map(_) | Lookup(_) | Gather | Sddmm | Spmm(_) => instructions(id, exprs),
+        Map(_) | Lookup(_) | Gather | Moved | Sddmm | SparseDot | Spmm(_) => instructions(id, exprs),
+        SparseProduct => 0,
         Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
         Broadcast | Slice(_) | Concat | Input(_) | View(_) | Gemm | Routine(_) | WideConcat => 0,
     }
@@ -223,7 +227,7 @@ impl Fused {
                 Map(func) => func.info().cost.into(),
                 Lookup(_) => LOOKUP_INSTRUCTIONS,
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
-                Value(_) | Gather(_) | Sddmm(..) => 0,
+                Value(_) | Moved(_) | Gather(_) | Sddmm(..) | SparseDot(..) => 0,
             }
         }))
     }
@@ -252,7 +256,7 @@ impl<'a> Sizes<'a> {
         let mut sizes = Self { plan, arguments, entries: Vec::new() };
         for pattern in &plan.patterns {
             let (rows, cols) = (sizes.count(pattern.shape.rows), sizes.count(pattern.shape.cols));
-            let of = |source: &crate::PatternId| sizes.entries[source.0];
+            let of = |source: &PatternId| sizes.entries[source.0];
             let entries = match &pattern.origin {
                 &Origin::Input(input) => {
                     input_entries(input).map_or(rows * pattern.per_row as f64, |count| count as f64)
@@ -262,6 +266,7 @@ impl<'a> Sizes<'a> {
                     of(source) * (rows * cols / (sizes.count(shape.rows) * sizes.count(shape.cols)).max(1.0))
                 }
                 Origin::Union(one, other) => of(one) + of(other),
+                Origin::Product(left, right) => sizes.terms(*left, *right),
                 Origin::Cbind(parts) => parts.iter().map(of).sum(),
                 Origin::Diagonal => rows,
                 Origin::Empty => 0.0,
@@ -273,6 +278,16 @@ impl<'a> Sizes<'a> {
 
     fn count(&self, dim: Dim) -> f64 {
         dim.of(self.arguments) as f64
+    }
+
+    /// The mean number of entries in a pattern's rows.
+    fn row_length(&self, pattern: PatternId) -> f64 {
+        self.entries[pattern.0] / self.count(self.plan.patterns[pattern.0].shape.rows).max(1.0)
+    }
+
+    /// The terms of a product of two sparse values, if the right one's rows are even.
+    fn terms(&self, left: PatternId, right: PatternId) -> f64 {
+        self.entries[left.0] * self.row_length(right)
     }
 
     /// The cells or stored entries of a view.
@@ -337,6 +352,10 @@ impl<'a> Sizes<'a> {
         let arithmetic = match &operator.work {
             Work::Fused(fused) => self.arithmetic(fused),
             Work::Routine(call) => self.routine(call),
+            Work::SparseProduct(product, _) => {
+                let terms = self.terms(product.left.pattern, product.right.pattern);
+                [Cost::of_product(terms), Cost::of_lookups(terms)].into_iter().sum()
+            }
             Work::Gemm(gemm) => {
                 let share = if gemm.is_symmetric() { 0.5 } else { 1.0 };
                 Cost::of_product(share * self.cells(&gemm.left) * self.count(gemm.right.shape.cols))
@@ -420,7 +439,11 @@ impl<'a> Sizes<'a> {
             let cells = if step.per_entry { entries } else { rows };
             match step.op {
                 Map(func) => Cost::of_cells(cells, func.info().cost.into()),
-                Gather(_) | Lookup(_) => Cost::of_lookups(cells),
+                Gather(_) | Moved(_) | Lookup(_) => Cost::of_lookups(cells),
+                SparseDot(left, right) => {
+                    let shorter = self.row_length(left.pattern).min(self.row_length(right.pattern));
+                    Cost::of_lookups(cells * shorter.max(1.0))
+                }
                 Sddmm(left, _) => {
                     [Cost::of_product(cells * self.count(left.shape.cols)), Cost::of_lookups(cells)]
                         .into_iter()
@@ -472,7 +495,9 @@ impl<'a> Sizes<'a> {
             let shape = self.plan.patterns[walk.pattern.0].shape;
             // Each result is written once and read once, and a product would be formed whole.
             let cells = walk.steps.iter().filter(|step| step.per_entry).map(|step| match step.op {
-                EntryOp::Sddmm(..) => self.count(shape.rows) * self.count(shape.cols),
+                EntryOp::Sddmm(..) | EntryOp::SparseDot(..) => {
+                    self.count(shape.rows) * self.count(shape.cols)
+                }
                 EntryOp::Map(_) => self.entries[walk.pattern.0],
                 _ => 0.0,
             });

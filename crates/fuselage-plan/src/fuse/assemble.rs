@@ -11,7 +11,7 @@ use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::sparse::Probe;
 use crate::{
     Entries, EntryId, EntryOp, EntryStep, Format, Fused, Gemm, Operator, RoutineCall, Side, Sink, SinkKind,
-    SparseView, Step, StepId, StepOp, Take, Taking, Template, View, Work,
+    SparseBuffer, SparseProduct, SparseView, Step, StepId, StepOp, Take, Taking, Template, View, Work,
 };
 
 pub(crate) fn assemble(
@@ -40,6 +40,11 @@ pub(crate) fn assemble(
                 fault: exprs.routine_faults.get(&id).copied(),
                 target: places.view(id),
             }),
+            Some(id) if exprs[id].kind == Kind::SparseProduct => {
+                let ids = [exprs[id].args[0], exprs[id].args[1], id];
+                let [left, right, target] = ids.map(|id| places.sparse_buffer(id));
+                Work::SparseProduct(SparseProduct { left, right, target }, ids.map(|id| places.view(id)))
+            }
             Some(id) => {
                 let [left, right, target] =
                     [exprs[id].args[0], exprs[id].args[1], id].map(|id| places.view(id));
@@ -78,7 +83,7 @@ fn walks_format(body: &Body, exprs: &Exprs) -> bool {
         && body.loaded.iter().filter(|id| is_entries(id)).all(|&id| exprs[id].kind.is_given())
         && !body.outcomes.iter().flat_map(|outcome| outcome.operands(exprs)).any(is_entries)
         && body.computed.iter().all(|&id| match exprs[id].kind {
-            Kind::Position | Kind::Sddmm => false,
+            Kind::Position | Kind::Sddmm | Kind::SparseDot | Kind::Moved => false,
             Kind::EntryReduce { ignores_padding, .. } => ignores_padding,
             Kind::Spmm(_) => exprs[id].shape.cols == Dim::ONE,
             _ => true,
@@ -94,7 +99,7 @@ fn template(body: &Body, is_cell: bool, exprs: &Exprs) -> Template {
     };
     if body.has_tiles(exprs) {
         Template::Tile
-    } else if kinds().any(|kind| kind == Kind::Sddmm) {
+    } else if kinds().any(|kind| matches!(kind, Kind::Sddmm | Kind::SparseDot)) {
         Template::Outer
     } else if !is_cell && (body.patterns(exprs).next().is_none() || kinds().any(needs_rows)) {
         Template::Row
@@ -181,8 +186,8 @@ impl Writer<'_> {
     }
 
     fn sparse_view(&self, probe: Probe, values: ExprId) -> SparseView {
-        let pattern = self.exprs[values].entries.expect("a probe searches entries");
-        probe.view(self.places.numbers[&pattern], self.places.entry_values(values, false))
+        let SparseBuffer { pattern, values } = self.places.sparse_buffer(values);
+        probe.view(pattern, values)
     }
 
     fn take(&self, id: ExprId) -> Option<Take> {
@@ -280,6 +285,11 @@ impl Writer<'_> {
             Kind::Gather => EntryOp::Gather(self.places.view(expr.args[0])),
             Kind::Lookup(probe) => EntryOp::Lookup(self.sparse_view(probe, expr.args[0])),
             Kind::Sddmm => EntryOp::Sddmm(self.places.view(expr.args[0]), self.places.view(expr.args[1])),
+            Kind::SparseDot => EntryOp::SparseDot(
+                self.places.sparse_buffer(expr.args[0]),
+                self.places.sparse_buffer(expr.args[1]),
+            ),
+            Kind::Moved => EntryOp::Moved(self.places.entry_values(expr.args[0], false)),
             kind => unreachable!("{kind:?} is not computed for an entry"),
         };
         let args: Vec<EntryId> = self.args(id).iter().map(|&arg| self.entry_id(arg)).collect();
@@ -289,6 +299,8 @@ impl Writer<'_> {
             | EntryOp::Position
             | EntryOp::Value(_)
             | EntryOp::Lookup(_)
+            | EntryOp::Moved(_)
+            | EntryOp::SparseDot(..)
             | EntryOp::Sddmm(..) => true,
             EntryOp::Literal(_) | EntryOp::ScalarArg(_) | EntryOp::DimSize(_) | EntryOp::RowIndex => false,
             EntryOp::Map(_) => args.iter().any(|arg| earlier[arg.0].per_entry),

@@ -198,7 +198,7 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
         Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
         TileSums { .. } | ExpSums | Top(_) => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),
-        Routine(_) => Some(Cut::ByRoutine),
+        Routine(_) | SparseProduct => Some(Cut::ByRoutine),
         WideConcat => Some(Cut::WideConcat),
         Stack | Replace(_) => Some(Cut::InParts),
         Take(_) | Random { .. } => None,
@@ -213,17 +213,17 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
         | Concat
         | Input(_)
         | View(_) => None,
-        Gather | Sddmm | Position | EntryReduce { .. } | Spmm(_) => None,
+        Gather | Sddmm | SparseDot | Moved | Position | EntryReduce { .. } | Spmm(_) => None,
     }
 }
 
 fn reads_from_memory(reader: Kind) -> Cut {
     match reader {
         Kind::Gemm => Cut::LibraryOperand,
-        Kind::Routine(_) => Cut::RoutineOperand,
+        Kind::Routine(_) | Kind::SparseProduct => Cut::RoutineOperand,
         Kind::RowMatMul => Cut::SideInput,
         Kind::TileMatMul { .. } | Kind::TileSums { .. } => Cut::TileOperand,
-        Kind::Gather | Kind::Sddmm | Kind::Spmm(_) => Cut::Gathered,
+        Kind::Gather | Kind::Sddmm | Kind::SparseDot | Kind::Moved | Kind::Spmm(_) => Cut::Gathered,
         Kind::Lookup(_) => Cut::Searched,
         Kind::Take(_) => Cut::Taken,
         _ => Cut::Viewed,

@@ -262,7 +262,8 @@ impl Writer<'_> {
                     });
                 compound(format!("{} %*% {}", left.operand(), transpose(&right.text)))
             }
-            Kind::Sddmm => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
+            Kind::Moved => Text::plain(transpose(&args[0].text)),
+            Kind::Sddmm | Kind::SparseDot => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
@@ -279,7 +280,11 @@ impl Writer<'_> {
             Kind::TileSums(SumsForm::Softmax) => {
                 compound(format!("{} %*% {}", shifted_exp(&args[0]), args[1].operand()))
             }
-            Kind::Spmm(_) | Kind::RowMatMul | Kind::Gemm | Kind::TileSums(SumsForm::Plain) => {
+            Kind::Spmm(_)
+            | Kind::SparseProduct
+            | Kind::RowMatMul
+            | Kind::Gemm
+            | Kind::TileSums(SumsForm::Plain) => {
                 compound(format!("{} %*% {}", args[0].operand(), args[1].operand()))
             }
             Kind::OuterAccumulate | Kind::SpmmAtomic => {

@@ -11,7 +11,7 @@ pub struct Entries {
     /// The pattern.
     pub pattern: PatternId,
     /// Whether the walk is in the pattern's second format. Padding then counts as entries, which changes no
-    /// result; the operator has no `Position`, `Sddmm` or entry sink; and its `Value` buffers are in that format.
+    /// result; the operator has no `Position`, `Moved`, dot product or entry sink; and its `Value` buffers are in that format.
     pub formatted: bool,
     /// In a formatted walk of a pattern that may have long rows, the one `Value` buffer's cells in CSR order.
     pub csr_values: Option<BufferId>,
@@ -53,6 +53,8 @@ pub enum EntryOp {
     Position,
     /// The entry's cell in a buffer of values for this pattern.
     Value(BufferId),
+    /// The entry's cell in a buffer of values for the pattern that this one is made from.
+    Moved(BufferId),
     /// The cell of a dense view at the entry's place. Counts of one broadcast.
     Gather(View),
     /// The cell of a sparse value at the entry's place.
@@ -60,12 +62,34 @@ pub enum EntryOp {
     /// The dot product of the first view's row for the entry's row and the second view's row for the entry's
     /// column. Both have the same fixed width, at most [`MAX_GATHERED_WIDTH`], and any storage.
     Sddmm(View, View),
+    /// The same for two sparse values, whose zeros give 0 even against Inf and NaN.
+    SparseDot(SparseBuffer, SparseBuffer),
     /// A cellwise function.
     Map(Func),
 }
 
 /// The widest dense row that an operator fetches for each entry, and the widest of its other rows.
 pub const MAX_GATHERED_WIDTH: u64 = 512;
+
+/// The whole of a sparse value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SparseBuffer {
+    /// The pattern.
+    pub pattern: PatternId,
+    /// Its values, in CSR order.
+    pub values: BufferId,
+}
+
+/// `target = left %*% right`, for sparse operands of any storage whose zeros give 0 even against Inf and NaN.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseProduct {
+    /// The left operand.
+    pub left: SparseBuffer,
+    /// The right operand.
+    pub right: SparseBuffer,
+    /// The result, whose pattern is the product of theirs.
+    pub target: SparseBuffer,
+}
 
 /// A sparse value that is read cell by cell, by a search in its CSR row.
 ///

@@ -2,7 +2,7 @@
 
 use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape, Top};
 
-use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseView, Take, View};
+use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseProduct, SparseView, Take, View};
 
 /// The greatest sides of the matrices that one block of a GPU factorises, and finds the eigenvalues of.
 const MAX_BLOCK_FACTORS: u64 = 256;
@@ -28,6 +28,8 @@ pub enum Work {
     Gemm(Gemm),
     /// By an algorithm of its own.
     Routine(RoutineCall),
+    /// As a product of two sparse values. The views are the whole of its two operands and of its target.
+    SparseProduct(SparseProduct, [View; 3]),
 }
 
 /// The kind of an operator.
@@ -342,7 +344,7 @@ impl Fused {
                 Gather(view) => vec![view],
                 Sddmm(left, right) => vec![left, right],
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => Vec::new(),
-                Value(_) | Lookup(_) | Map(_) => Vec::new(),
+                Value(_) | Moved(_) | Lookup(_) | SparseDot(..) | Map(_) => Vec::new(),
             }
         });
         sides.chain(summed).chain(gathered)
@@ -378,14 +380,14 @@ impl Operator {
         match &self.work {
             Work::Fused(fused) => fused.template,
             Work::Gemm(_) => Template::Library,
-            Work::Routine(_) => Template::Routine,
+            Work::Routine(_) | Work::SparseProduct(..) => Template::Routine,
         }
     }
 
     /// Whether a GPU runs it by generated kernels rather than by a library.
     pub fn has_kernel(&self) -> bool {
         match &self.work {
-            Work::Fused(_) | Work::Routine(_) => true,
+            Work::Fused(_) | Work::Routine(_) | Work::SparseProduct(..) => true,
             Work::Gemm(_) => false,
         }
     }
@@ -406,6 +408,7 @@ impl Operator {
         match &self.work {
             Work::Fused(fused) => fused.reads().collect(),
             Work::Gemm(product) => vec![product.left, product.right],
+            Work::SparseProduct(_, views) => views[..2].to_vec(),
             Work::Routine(call) => {
                 call.cellwise.iter().flat_map(Fused::reads).chain(call.operands.iter().copied()).collect()
             }
@@ -418,6 +421,7 @@ impl Operator {
             Work::Fused(fused) => fused.sinks.iter().map(|sink| sink.target).collect(),
             Work::Gemm(product) => vec![product.target],
             Work::Routine(call) => vec![call.target],
+            Work::SparseProduct(_, views) => vec![views[2]],
         }
     }
 }

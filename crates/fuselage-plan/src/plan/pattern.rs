@@ -24,6 +24,8 @@ pub enum Origin {
     Columns(PatternId, u64),
     /// The entries of either of two patterns of its shape.
     Union(PatternId, PatternId),
+    /// The places at which the product of two others has a term.
+    Product(PatternId, PatternId),
     /// Others, side by side.
     Cbind(Vec<PatternId>),
     /// Another, repeated along its counts of one.
@@ -32,6 +34,22 @@ pub enum Origin {
     Diagonal,
     /// No entries.
     Empty,
+}
+
+impl Origin {
+    /// The patterns that it is made from.
+    pub fn sources(&self) -> Vec<PatternId> {
+        self.clone().sources_mut().into_iter().map(|source| *source).collect()
+    }
+
+    pub(crate) fn sources_mut(&mut self) -> Vec<&mut PatternId> {
+        match self {
+            Self::Input(_) | Self::Diagonal | Self::Empty => Vec::new(),
+            Self::Transposed(source) | Self::Columns(source, _) | Self::Broadcast(source) => vec![source],
+            Self::Union(one, other) | Self::Product(one, other) => vec![one, other],
+            Self::Cbind(parts) => parts.iter_mut().collect(),
+        }
+    }
 }
 
 /// A storage format for sparse matrices. Cells that a format adds as padding hold 0.
@@ -118,6 +136,8 @@ pub struct PatternMemory {
     pub starts: u64,
     /// The address of each entry's column.
     pub columns: u64,
+    /// The address of each entry's position in the pattern that this one is made from, if a step is to move values.
+    pub sources: u64,
     /// The number of pieces of all long rows.
     pub piece_count: u64,
     /// The address of a pair of u64 for each piece: its row, and its number in that row from 0.

@@ -51,7 +51,7 @@ impl Regrouper<'_> {
         match node.op {
             Op::MatMul => {
                 let [left, right] = [node.args[0], node.args[1]];
-                let density = self.densities[left.0].min(self.densities[right.0]);
+                let density = self.densities[left.0] * self.densities[right.0];
                 let terms = self.cells(left) * self.count(node.shape.cols) * density;
                 Cost { loaded_bytes: bytes, stored_bytes: bytes, ..Cost::of_product(terms) }
             }

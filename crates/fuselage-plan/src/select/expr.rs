@@ -59,6 +59,9 @@ pub(crate) enum Kind {
 
     Gather,
     Sddmm,
+    SparseDot,
+    /// The entries of the operand, at their places in a pattern that is made from its own.
+    Moved,
     Position,
     /// `ignores_padding` says that the operand is 0 at the cells that a format adds to its pattern.
     EntryReduce {
@@ -87,6 +90,7 @@ pub(crate) enum Kind {
     /// A product by a library.
     Gemm,
     Routine(Routine),
+    SparseProduct,
     /// A `cbind` whose parts are each written to their place.
     WideConcat,
     /// An `rbind`, likewise.
@@ -108,7 +112,7 @@ impl Kind {
 
     /// Whether its operator has no other result.
     pub fn stands_alone(self) -> bool {
-        matches!(self, Self::Gemm | Self::Routine(_))
+        matches!(self, Self::Gemm | Self::Routine(_) | Self::SparseProduct)
     }
 
     /// Whether it is a product that is computed tile by tile.
@@ -165,7 +169,7 @@ impl Expr {
         use Kind::*;
         match self.kind {
             View(_) | Gemm | Lookup(_) | Gather | Sddmm | TileMatMul { .. } => 0,
-            Take(_) | Random { .. } => 0,
+            Take(_) | Random { .. } | SparseProduct | SparseDot | Moved => 0,
             Stack | Replace(_) => self.args.len(),
             Routine(routine) => usize::from(routine == fuselage_ir::Routine::GroupSums),
             RowMatMul | Spmm(_) | TileSums { .. } | Top(_) | SortedTop(_) => 1,
@@ -193,6 +197,8 @@ pub(crate) struct Exprs<'a> {
     pub pushed: HashMap<(ExprId, Subview, Dim), ExprId>,
     /// The operands of each product of dense matrices, whichever way it runs. A sparse mask takes single cells of it.
     pub products: HashMap<ExprId, (ExprId, ExprId)>,
+    /// The same for the stored entries of each product of sparse matrices.
+    pub sparse_products: HashMap<ExprId, (ExprId, ExprId)>,
     pub patterns: Patterns,
     /// For expressions that are known to be 0 outside a pattern, that pattern.
     pub supports: HashMap<ExprId, PatternId>,
@@ -224,6 +230,7 @@ impl<'a> Exprs<'a> {
             known: HashMap::new(),
             pushed: HashMap::new(),
             products: HashMap::new(),
+            sparse_products: HashMap::new(),
             patterns: Patterns::default(),
             supports: HashMap::new(),
             walked: HashMap::new(),

@@ -83,7 +83,9 @@ pub(crate) fn select<'a>(
             Op::MatMul if operands.iter().any(|&(_, sparse)| sparse) => {
                 exprs.sparse_product(operands[0], operands[1])
             }
-            Op::Diag if operands[0].1 => exprs.sparse_diagonal(operands[0].0),
+            Op::Diag if operands[0].1 || exprs.is_sparse_product(operands[0].0) => {
+                exprs.sparse_diagonal(operands[0].0)
+            }
             _ => {
                 let unsigned =
                     |&(arg, sparse): &(ExprId, bool)| if sparse { exprs.unsigned(arg) } else { arg };
@@ -237,7 +239,9 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
         }
         Op::Routine(routine) => exprs.routine(routine, args, node),
         Op::Top(top) => exprs.top(top, args[0], shape),
-        Op::MatMul => exprs.product(args[0], args[1]),
+        Op::MatMul => {
+            exprs.product_over_entries(args[0], args[1]).unwrap_or_else(|| exprs.product(args[0], args[1]))
+        }
         Op::Transpose => exprs.transpose(args[0]),
         Op::Cbind => exprs.cbind(args, shape),
         Op::Nrow | Op::Ncol => {

@@ -30,6 +30,11 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// New memory with any content, and its address.
     pub fn new(core: &Arc<Core>, bytes: u64) -> Result<(Arc<Self>, u64)> {
+        Ok(Self::take(core, bytes)?)
+    }
+
+    /// The same, with the runtime's error.
+    pub fn take(core: &Arc<Core>, bytes: u64) -> fuselage_runtime::Result<(Arc<Self>, u64)> {
         let block = core.pool.take(bytes)?;
         let address = block.address();
         Ok((

@@ -91,7 +91,7 @@ impl Description {
     ) -> Result<Self> {
         let zeros = fuselage_sparse::zeroed::<f32>(columns.len() as u64)?;
         let (csr, _) = fuselage_sparse::CsrPattern::from_rows(rows, cols, starts, columns, &zeros)?;
-        let format = Format::of(format.scheme()?.unwrap_or_else(|| fuselage_sparse::Scheme::choose(&csr)));
+        let format = Format::of(format.scheme()?.map_or_else(|| fuselage_sparse::Scheme::choose(&csr), Ok)?);
         let counted = Self::sparse(rows, cols, storage).entries(csr.entries()).longest_row(csr.longest_row());
         Ok(counted.format(format).wide_indices(csr.is_wide()))
     }

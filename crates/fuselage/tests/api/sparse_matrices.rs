@@ -1,7 +1,7 @@
 //! Making sparse matrices and reading them back.
 
 use fuselage::ErrorKind::*;
-use fuselage::{Device, Engine, Format, Storage, bf16, f16};
+use fuselage::{Borrowed, Device, Engine, Format, Storage, bf16, f16};
 
 use crate::support::*;
 
@@ -9,6 +9,8 @@ on_each_device!(
     entries_are_sorted_and_summed_on_entry,
     blocks_and_diagonals_are_read_as_documented,
     a_wide_matrix_is_read_in_pieces,
+    arrays_on_the_device_are_copied_and_checked,
+    auto_converts_only_large_matrices,
     bad_arrays_and_formats_are_refused,
     a_lack_of_memory_names_the_sparse_matrix,
     a_sparse_matrix_cannot_be_written,
@@ -52,6 +54,42 @@ fn a_wide_matrix_is_read_in_pieces(device: Device) {
     matrix.read_rows(1, &mut rows).unwrap();
     assert_eq!((rows[50_000], rows[199_999], rows.iter().sum::<f32>()), (2.0, 3.0, 5.0));
     assert_fails(matrix.read_rows(2, &mut rows), Shape, "not within");
+}
+
+fn arrays_on_the_device_are_copied_and_checked(device: Device) {
+    let engine = engine(device);
+    let make = |starts: [u32; 3], columns: [u32; 3]| {
+        let [starts, columns] =
+            [starts, columns].map(|indices| engine.matrix(3, 1, &indices.map(f32::from_bits)).unwrap());
+        let (values, before) = (engine.matrix(3, 1, &counting(3)).unwrap(), engine.statistics().upload_bytes);
+        let memory = Borrowed::new(values.address(), 3, 1, Storage::F64);
+        // SAFETY: the three matrices outlive the call, and nothing else uses them.
+        let made = unsafe {
+            engine.csr_from_device::<u32>((2, 3), starts.address(), columns.address(), memory, Format::Auto)
+        };
+        assert!(device == Device::Cpu || engine.statistics().upload_bytes == before);
+        values.write_rows(0, &[0.0; 3]).and(made)
+    };
+    assert_eq!(cells(&make([0, 2, 3], [0, 2, 1]).unwrap()), [1.0, 0.0, 2.0, 0.0, 3.0, 0.0]);
+    assert_eq!(cells(&make([0, 0, 3], [2, 0, 2]).unwrap()), [0.0, 0.0, 0.0, 2.0, 0.0, 4.0]);
+    assert_fails(make([0, 2, 3], [0, 3, 1]), Argument, "column index 3 at position 1");
+    assert_fails(make([0, 7, 3], [0, 2, 1]), Argument, "fall from 7 to 3");
+}
+
+fn auto_converts_only_large_matrices(device: Device) {
+    let engine = engine(device);
+    let (sell, columns): (_, [fn(u32) -> u32; 2]) =
+        (Format::Sell { chunk: 32, sigma: 1 }, [|row| row, |row| row / 2]);
+    for (rows, column, on_gpu) in
+        [(1000, columns[0], Format::Csr), (1 << 20, columns[0], Format::Banded), (1 << 20, columns[1], sell)]
+    {
+        let (starts, columns) = (Vec::from_iter(0..=rows), Vec::from_iter((0..rows).map(column)));
+        let a = engine
+            .csr(rows.into(), rows.into(), &starts, &columns, &vec![2.0; rows as usize], Format::Auto)
+            .unwrap();
+        assert_eq!(a.format(), Some(if device == Device::Cpu { Format::Csr } else { on_gpu }));
+        assert_eq!(apply(&engine, "sum(t(X) %*% rowSums(X))", &a), [4.0 * f64::from(rows)]);
+    }
 }
 
 fn bad_arrays_and_formats_are_refused(device: Device) {

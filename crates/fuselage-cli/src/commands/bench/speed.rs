@@ -1,6 +1,6 @@
 //! `fuselage bench`: each workload checked, and then timed beside the floor that its bytes set.
 
-use fuselage::Format;
+use fuselage::{Engine, Format};
 use serde_json::json;
 
 use super::suite::Workload;
@@ -17,8 +17,22 @@ struct Figures {
     ms: f64,
     first_call_ms: f64,
     scratch_bytes: u64,
-    /// For a sparse input, its format, and the time and device memory that analysis and conversion took.
-    analysis: Option<(Format, f64, u64)>,
+    set_up: Option<SetUp>,
+}
+
+/// The calls of a short run.
+const SHORT_RUN: u32 = 100;
+
+/// What a sparse input costs beyond its warm calls, with the kernels in the disk cache. Its upload is not counted.
+struct SetUp {
+    format: Format,
+    /// The time and the memory of analysis and conversion, in a new engine.
+    analysis_ms: f64,
+    analysis_bytes: u64,
+    /// That analysis, the plan, the loading of kernels, and [`SHORT_RUN`] calls.
+    short_run_ms: f64,
+    /// The analysis of a further matrix in that engine, and one call on it.
+    new_matrix_ms: f64,
 }
 
 pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
@@ -33,14 +47,15 @@ pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
         heading.push_str("  TFLOP/s");
     }
     if session.workloads.iter().any(|workload| workload.sparse.is_some()) {
-        heading.push_str("  analysis ms  analysis MiB  format");
+        heading
+            .push_str(&format!("  analysis ms  analysis MiB  new matrix ms  {SHORT_RUN} calls ms  format"));
     }
     session.show(heading)?;
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
     session.each_case(|workload, pattern, dtype, label| {
         let check = check && !workload.has_stages;
         // One wrong workload does not cost the figures of the others.
-        let Figures { ms, first_call_ms, scratch_bytes, analysis } =
+        let Figures { ms, first_call_ms, scratch_bytes, set_up } =
             match time(session, workload, pattern, dtype, check) {
                 Ok(figures) => figures,
                 Err(Failure::Message(message)) => {
@@ -69,14 +84,20 @@ pub(super) fn measure(session: &Session, check: bool) -> Result<()> {
         } else if has_flops {
             line.push_str(&" ".repeat(9));
         }
-        if let (Some(pattern), Some((format, ms, bytes))) = (pattern, analysis) {
-            line.push_str(&format!("{ms:>13.1}{:>14.1}  {format}", bytes as f64 / f64::from(1 << 20)));
+        if let (Some(pattern), Some(set_up)) = (pattern, set_up) {
+            let SetUp { format, analysis_ms, analysis_bytes, short_run_ms, new_matrix_ms } = set_up;
+            let mebibytes = analysis_bytes as f64 / f64::from(1 << 20);
+            line.push_str(&format!(
+                "{analysis_ms:>13.1}{mebibytes:>14.1}{new_matrix_ms:>15.2}{short_run_ms:>14.1}  {format}"
+            ));
             row["sparse"] = json!({
                 "entries": pattern.columns.len(),
                 "format": format.to_string(),
                 "allow_atomics": session.allow_atomics,
-                "analysis_ms": rounded(ms, 4),
-                "analysis_bytes": bytes,
+                "analysis_ms": rounded(analysis_ms, 4),
+                "analysis_bytes": analysis_bytes,
+                "new_matrix_ms": rounded(new_matrix_ms, 4),
+                "short_run_ms": rounded(short_run_ms, 4),
             });
         }
         session.show(line)?;
@@ -101,11 +122,6 @@ fn time(
     log::info!("{}: made the inputs in {making_ms:.0} ms", workload.name);
     let arguments = inputs::arguments(&inputs);
     let (first_call_ms, (program, results)) = first_call(workload, &engine, &arguments)?;
-    let statistics = engine.statistics();
-    let analysis = inputs.iter().find_map(|(_, input)| {
-        let Input::Matrix(matrix) = input else { return None };
-        Some((matrix.format()?, statistics.analysis_nanoseconds as f64 / 1e6, statistics.analysis_bytes))
-    });
     if check {
         let (checking_ms, ()) =
             timing::once(&engine, || check::results(workload, pattern, dtype.precision(), &results))?;
@@ -113,5 +129,44 @@ fn time(
     }
     drop(results);
     let ms = timing::per_call_ms(&engine, session.calls, || program.run(&arguments))?;
-    Ok(Figures { ms, first_call_ms, scratch_bytes: engine.statistics().peak_scratch_bytes, analysis })
+    let scratch_bytes = engine.statistics().peak_scratch_bytes;
+    drop((program, arguments));
+    drop((inputs, engine));
+    let set_up =
+        pattern.map(|pattern| set_up(session, workload, pattern, &session.fresh_engine(dtype, &cache)?, ms));
+    Ok(Figures { ms, first_call_ms, scratch_bytes, set_up: set_up.transpose()? })
+}
+
+/// If a short run would take long, it is cut short, and the calls that are left count with their warm time, `call_ms`.
+fn set_up(
+    session: &Session,
+    workload: &Workload,
+    pattern: &Pattern,
+    engine: &Engine,
+    call_ms: f64,
+) -> Result<SetUp> {
+    let analysed_ms = || engine.statistics().analysis_nanoseconds as f64 / 1e6;
+    let dense = |values: Uniform, rows, cols| values.matrix(engine, rows, cols);
+    // Makes the inputs anew, and gives the time of their analysis so far and of `calls`, and the sparse one's format.
+    let on_new_inputs =
+        |calls: &mut dyn FnMut(&[(&str, fuselage::Value)]) -> Result<()>| -> Result<(f64, Format)> {
+            let before = analysed_ms();
+            let inputs =
+                timing::once(engine, || make_inputs(workload, Some(pattern), engine, session.format, dense))?
+                    .1;
+            let format = inputs.iter().find_map(|(_, input)| {
+                if let Input::Matrix(matrix) = input { matrix.format() } else { None }
+            });
+            let entry_ms = analysed_ms() - before;
+            let (calls_ms, ()) = timing::once(engine, || calls(&inputs::arguments(&inputs)))?;
+            Ok((entry_ms + calls_ms, format.expect("the workload has a sparse input")))
+        };
+    let (calls, program) =
+        (((timing::BATCH_MS / call_ms) as u32).clamp(1, SHORT_RUN), engine.compile_graph(workload.parse()?));
+    let (run_ms, format) =
+        on_new_inputs(&mut |arguments| (0..calls).try_for_each(|_| Ok(program.run(arguments).map(drop)?)))?;
+    let (analysis_ms, analysis_bytes) = (analysed_ms(), engine.statistics().analysis_bytes);
+    let (new_matrix_ms, _) = on_new_inputs(&mut |arguments| Ok(program.run(arguments).map(drop)?))?;
+    let short_run_ms = run_ms + f64::from(SHORT_RUN - calls) * call_ms;
+    Ok(SetUp { format, analysis_ms, analysis_bytes, short_run_ms, new_matrix_ms })
 }

@@ -9,7 +9,7 @@ use crate::failure::Result;
 
 const BATCHES: usize = 5;
 /// A batch has fewer calls if it would take longer than this.
-const BATCH_MS: f64 = 500.0;
+pub const BATCH_MS: f64 = 500.0;
 /// The arrays that the copy is timed on lie far beyond any cache.
 const GPU_COPY_BYTES: u64 = 2 << 30;
 const CPU_COPY_BYTES: u64 = 512 << 20;

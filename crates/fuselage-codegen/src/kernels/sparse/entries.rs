@@ -69,7 +69,7 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
         use StepOp::*;
         let (fused, EntryLoop { start, inside, .. }) = (self.builder.fused, self.walk);
         let forms: BTreeSet<Form> = self.needs.fetched().into_iter().chain([Form::whole(1)]).collect();
-        let shuffles = forms.iter().any(|form| form.lanes > 1);
+        let shuffles = forms.iter().any(|form| form.lanes > 1) || super::has_sparse_dots(self.entries);
         if self.walk.of_pieces {
             forms.into_iter().for_each(|form| self.builder.line(start, form.declaration(self.builder)));
         }
@@ -156,6 +156,22 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
                 EntryOp::Value(buffer) => {
                     let buffer = self.entries.csr_values.filter(|_| self.walk.of_pieces).unwrap_or(buffer);
                     format!("batch.value<real>({}, i)", self.builder.values(buffer, false).pointer)
+                }
+                EntryOp::Moved(buffer) => {
+                    let (values, sources) =
+                        (self.builder.values(buffer, false), self.builder.sources(self.entries.pattern));
+                    format!(
+                        "batch.live[i] ? fl::convert<real>({}[{sources}[batch.place(i)]]) : real(1)",
+                        values.pointer
+                    )
+                }
+                EntryOp::SparseDot(left, right) => {
+                    let [left, right] = [left, right].map(|side| self.builder.searched(side));
+                    self.builder.headers.insert("sparse_products.cuh");
+                    let rows = [(left, "row"), (right, "batch.column[i]")];
+                    let [left, right] =
+                        rows.map(|(side, row)| format!("fl::row_of({side}, {row}, batch.live[i])"));
+                    format!("fl::sparse_dot<real>({left}, {right})")
                 }
                 EntryOp::Gather(view) => {
                     let address = self.builder.operand(view, false).at("row", "u64(batch.column[i])");

@@ -21,6 +21,12 @@ const FETCHING_LANES: u64 = 8;
 const LANE_BYTES: u64 = 64;
 /// The bytes of fetched rows that a lane has in flight.
 const FETCHED_BYTES: u64 = 128;
+/// The registers with which a lane merges two sparse rows.
+const MERGE_REGISTERS: u64 = 12;
+
+fn has_sparse_dots(entries: &Entries) -> bool {
+    entries.steps.iter().any(|step| matches!(step.op, EntryOp::SparseDot(..)))
+}
 
 pub(super) fn write(builder: &mut KernelBuilder, entries: &Entries) -> KernelConfig {
     let pattern = &builder.plan.patterns[entries.pattern.0];
@@ -30,6 +36,7 @@ pub(super) fn write(builder: &mut KernelBuilder, entries: &Entries) -> KernelCon
     let widest = fetched.iter().map(|form| form.width * builder.real_bytes()).max().unwrap_or(1);
     let max_batch = match together {
         Some(_) => 1,
+        None if has_sparse_dots(entries) => 1,
         None => (builder.max_cells() / 2).min(LANE_BYTES / widest).clamp(1, ENTRIES_OF_A_LANE),
     };
 
@@ -37,6 +44,7 @@ pub(super) fn write(builder: &mut KernelBuilder, entries: &Entries) -> KernelCon
     let by_entries = match together {
         Some(bytes) => bytes.div_ceil(MAX_ACCESS_BYTES).min(FETCHING_LANES).max(bytes.div_ceil(LANE_BYTES)),
         None if entries.formatted && matches!(pattern.format, Format::Sell { .. } | Format::Banded) => 1,
+        None if has_sparse_dots(entries) => pattern.per_row,
         None => pattern.per_row / ENTRIES_OF_A_LANE,
     };
     let by_width = builder.fused.width().fixed().unwrap_or(1).div_ceil(LANE_BYTES / builder.real_bytes());
@@ -58,7 +66,8 @@ pub(super) fn write(builder: &mut KernelBuilder, entries: &Entries) -> KernelCon
     let registers = |batch: u64| {
         let held_rows =
             together.map_or(batch, |_| if keeps_rows { takers(lanes) + 1 } else { takers(lanes) / 2 });
-        (batch * further_streams + cells * held_rows) * builder.real_bytes() / 4
+        let merges = if has_sparse_dots(entries) { MERGE_REGISTERS } else { 0 };
+        (batch * further_streams + cells * held_rows) * builder.real_bytes() / 4 + merges
     };
 
     let scatters = builder.fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::SpmmAtomic(..)));

@@ -1,23 +1,13 @@
 //! Aggregates that visit only stored entries.
 //!
-//! Cellwise work on sparse values, columns and scalars has one value in all the gaps of a row: its fill.
-//! An aggregate of such a row is one over the entries, joined with the fill as often as there are gaps.
-
-use std::collections::HashMap;
+//! An aggregate of a row that has a [fill](super::gaps) is one over its entries, joined with the fill as often as there
+//! are gaps.
 
 use fuselage_ir::{Agg, Axis, Dim, Func, Precision, Shape};
 
-use crate::select::expr::{Expr, ExprId, Exprs, Kind};
-use crate::{Origin, PatternId};
-
-/// A matrix as its stored entries and the value between them.
-#[derive(Clone, Copy)]
-struct SparseWithFill {
-    cells: ExprId,
-    pattern: PatternId,
-    /// A column or a scalar.
-    fill: ExprId,
-}
+use super::gaps::SparseWithFill;
+use crate::Origin;
+use crate::select::expr::{ExprId, Exprs, Kind};
 
 impl Exprs<'_> {
     /// The aggregate, if it can follow the stored entries.
@@ -46,39 +36,6 @@ impl Exprs<'_> {
         }
     }
 
-    fn with_fill(&mut self, cells: ExprId) -> Option<SparseWithFill> {
-        let cells = self.settle(cells);
-        let full = self[cells].shape;
-        let mut pattern: Option<PatternId> = None;
-        let mut fills: HashMap<ExprId, ExprId> = HashMap::new();
-        let mut pending = vec![cells];
-        while let Some(&id) = pending.last() {
-            let Expr { kind, args, shape, .. } = self[id].clone();
-            let fill = match self.supports.get(&id).copied() {
-                _ if fills.contains_key(&id) => fills[&id],
-                _ if shape.cols == Dim::ONE => id,
-                Some(support) if shape == full => {
-                    pattern = Some(pattern.map_or(support, |pattern| self.patterns.union(pattern, support)));
-                    self.literal(0.0)
-                }
-                _ if matches!(kind, Kind::Map(_) | Kind::Broadcast) => {
-                    match (kind, args.iter().map(|arg| fills.get(arg).copied()).collect::<Option<Vec<_>>>()) {
-                        (Kind::Map(func), Some(args)) => self.map(func, &args),
-                        (_, Some(args)) => args[0],
-                        (_, None) => {
-                            pending.extend(args);
-                            continue;
-                        }
-                    }
-                }
-                _ => return None,
-            };
-            fills.insert(id, fill);
-            pending.pop();
-        }
-        Some(SparseWithFill { cells, pattern: pattern?, fill: fills[&cells] })
-    }
-
     pub(super) fn entry_reduce(&mut self, agg: Agg, entries: ExprId) -> ExprId {
         let shape = Shape { rows: self[entries].shape.rows, cols: Dim::ONE };
         self.intern(Kind::EntryReduce { agg, ignores_padding: false }, vec![entries], shape)
@@ -89,7 +46,7 @@ impl Exprs<'_> {
     }
 
     /// The stored entries and the gaps of each row.
-    fn lengths(&mut self, matrix: SparseWithFill) -> (ExprId, ExprId) {
+    pub(super) fn lengths(&mut self, matrix: SparseWithFill) -> (ExprId, ExprId) {
         let one = self.literal(1.0);
         let ones = self.walk(one, matrix.pattern);
         let (length, cols) = (self.entry_reduce(Agg::Sum, ones), self.count(self[matrix.cells].shape.cols));
@@ -97,7 +54,7 @@ impl Exprs<'_> {
     }
 
     fn along_rows(&mut self, agg: Agg, matrix: SparseWithFill) -> ExprId {
-        let SparseWithFill { cells, pattern, fill } = matrix;
+        let SparseWithFill { cells, pattern, fill, .. } = matrix;
         let shape = self[cells].shape;
         match agg {
             Agg::Var => {
@@ -202,7 +159,7 @@ impl Exprs<'_> {
         }
     }
 
-    fn is_finite(&mut self, value: ExprId) -> ExprId {
+    pub(super) fn is_finite(&mut self, value: ExprId) -> ExprId {
         let operands = [self.map(Func::Abs, &[value]), self.literal(f64::INFINITY)];
         self.map(Func::Lt, &operands)
     }

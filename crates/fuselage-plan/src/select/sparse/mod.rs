@@ -5,6 +5,7 @@
 //! Where a result needs only the stored entries, `walk` restates the expression for those entries alone.
 
 mod aggregates;
+mod gaps;
 mod patterns;
 mod products;
 mod rules;

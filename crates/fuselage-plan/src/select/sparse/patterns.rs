@@ -54,17 +54,6 @@ impl std::ops::Index<PatternId> for Patterns {
     }
 }
 
-impl Origin {
-    fn sources(&mut self) -> Vec<&mut PatternId> {
-        match self {
-            Self::Input(_) | Self::Diagonal | Self::Empty => Vec::new(),
-            Self::Transposed(source) | Self::Columns(source, _) | Self::Broadcast(source) => vec![source],
-            Self::Union(one, other) => vec![one, other],
-            Self::Cbind(parts) => parts.iter_mut().collect(),
-        }
-    }
-}
-
 impl Patterns {
     fn intern(&mut self, pattern: Pattern) -> PatternId {
         *self.known.entry((pattern.origin.clone(), pattern.shape)).or_insert_with(|| {
@@ -87,7 +76,7 @@ impl Patterns {
     }
 
     /// A pattern that is made from others, and is about as dense as they are together.
-    pub fn derive(&mut self, mut origin: Origin, shape: Shape) -> PatternId {
+    pub fn derive(&mut self, origin: Origin, shape: Shape) -> PatternId {
         let sources: Vec<&Pattern> =
             origin.sources().into_iter().map(|source| &self.list[source.0]).collect();
         let total = |count: fn(&Pattern) -> u64| {
@@ -96,6 +85,16 @@ impl Patterns {
         let (per_row, per_column) = (total(|source| source.per_row), total(|source| source.per_column));
         let (per_row, per_column, format) = match origin {
             Origin::Transposed(_) => (per_column, per_row, sources[0].format.transposed()),
+            Origin::Product(..) => {
+                let most = |count: fn(&Pattern) -> u64, dim: Dim| {
+                    count(sources[0]).saturating_mul(count(sources[1])).min(dim.fixed().unwrap_or(1 << 40))
+                };
+                (
+                    most(|source| source.per_row, shape.cols),
+                    most(|source| source.per_column, shape.rows),
+                    Format::Csr,
+                )
+            }
             _ => (per_row, per_column, Format::Csr),
         };
         let narrow = shape.cols.fixed().is_some_and(|cols| cols <= PIECE);
@@ -140,6 +139,16 @@ impl Patterns {
         }
     }
 
+    /// Whether a pattern is `source`, or is made from it in any number of steps.
+    pub fn follows_from(&self, id: PatternId, source: PatternId) -> bool {
+        let mut follows = vec![false; id.0 + 1];
+        for at in source.0..=id.0 {
+            follows[at] =
+                at == source.0 || self.list[at].origin.sources().iter().any(|other| follows[other.0]);
+        }
+        follows[id.0]
+    }
+
     /// The `used` patterns and their sources, and the new number of each. None has a second format yet.
     pub fn keep(
         &self,
@@ -149,18 +158,13 @@ impl Patterns {
         used.for_each(|id| wanted[id.0] = true);
         for index in (0..self.list.len()).rev() {
             if wanted[index] {
-                self.list[index]
-                    .origin
-                    .clone()
-                    .sources()
-                    .into_iter()
-                    .for_each(|source| wanted[source.0] = true);
+                self.list[index].origin.sources().into_iter().for_each(|source| wanted[source.0] = true);
             }
         }
         let (mut kept, mut numbers) = (Vec::new(), HashMap::new());
         for (index, pattern) in self.list.iter().enumerate().filter(|&(index, _)| wanted[index]) {
             let mut pattern = Pattern { format: Format::Csr, ..pattern.clone() };
-            pattern.origin.sources().into_iter().for_each(|source| *source = numbers[source]);
+            pattern.origin.sources_mut().into_iter().for_each(|source| *source = numbers[source]);
             numbers.insert(PatternId(index), PatternId(kept.len()));
             kept.push(pattern);
         }

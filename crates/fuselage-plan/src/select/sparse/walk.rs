@@ -39,14 +39,21 @@ impl Exprs<'_> {
                 Kind::Lookup(probe) => {
                     let own = self[args[0]].entries.expect("a lookup reads values");
                     let whole = probe.origin == (0, 0) && shape == full;
+                    let turns =
+                        whole && probe.transposed && self.patterns[pattern].origin == Origin::Transposed(own);
+                    let is_derived =
+                        !matches!(self.patterns[own].origin, Origin::Input(_) | Origin::Transposed(_));
                     match self[args[0]].kind {
                         _ if whole && !probe.transposed && own == pattern => args[0],
-                        input @ Kind::Input(_)
+                        input @ Kind::Input(_) if turns => self.intern_entries(input, Vec::new(), pattern),
+                        _ if turns && is_derived => self.intern_entries(Kind::Moved, args, pattern),
+                        Kind::SparseProduct
                             if whole
-                                && probe.transposed
-                                && self.patterns[pattern].origin == Origin::Transposed(own) =>
+                                && self.patterns[own].shape
+                                    == if probe.transposed { full.transposed() } else { full }
+                                && !self.patterns.follows_from(pattern, own) =>
                         {
-                            self.intern_entries(input, Vec::new(), pattern)
+                            self.sparse_dot(args[0], probe.transposed, pattern)
                         }
                         _ => self.intern_entries(kind, args, pattern),
                     }
@@ -62,6 +69,17 @@ impl Exprs<'_> {
             self.walked.insert((id, pattern), result);
         }
         self.walked[&(root, pattern)]
+    }
+
+    /// The cells of a product of sparse values, or of its transpose, at the entries of a mask.
+    fn sparse_dot(&mut self, product: ExprId, transposed: bool, mask: PatternId) -> ExprId {
+        let (left, right) = self.sparse_products[&product];
+        let right = self.sparse_transpose(right);
+        let mut args = [left, right].map(|rows| self.walk(rows, self.supports[&rows])).to_vec();
+        if transposed {
+            args.reverse();
+        }
+        self.intern_entries(Kind::SparseDot, args, mask)
     }
 
     /// `U` and `V`, if the expression is `U %*% t(V)` or a part of it.

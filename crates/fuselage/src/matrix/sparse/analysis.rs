@@ -35,11 +35,14 @@ impl<T> Cached<T> {
     }
 }
 
-/// Counts and times a piece of analysis. It is done now even during a recording, since its result never changes.
+/// Counts and times a piece of analysis, to its end on the device. It is done now even during a recording, since its result never changes.
+#[track_caller]
 pub(super) fn measured<R>(core: &Core, work: impl FnOnce() -> Result<R>) -> Result<R> {
     fuselage_runtime::interrupt::check()?;
     let start = Instant::now();
     let (outcome, _) = core.recordings.scoped(None, work);
+    let outcome = outcome.and_then(|result| Ok(core.backend.synchronize().map(|()| result)?));
+    log::debug!("the sparse analysis at {} took {:?}", panic::Location::caller(), start.elapsed());
     core.totals.analyses.add(1);
     core.totals.analysis_nanoseconds.add(start.elapsed().as_nanos() as u64);
     outcome

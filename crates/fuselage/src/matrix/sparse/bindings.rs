@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fuselage_ir::{Argument, InputId};
 use fuselage_plan::{Format, Memory, Origin, PatternId, PatternMemory, Plan};
-use fuselage_sparse::Scheme;
+use fuselage_sparse::{Recipe, Scheme};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Purpose};
@@ -14,7 +14,7 @@ use super::values::Values;
 use crate::backend::Core;
 use crate::program::plans::Prepared;
 use crate::program::recording;
-use crate::{Matrix, Result, Value};
+use crate::{InlineVec, Matrix, Result, Value};
 
 /// What a call needs of sparse matrices, kept alive. It is empty for a dense call.
 #[derive(Clone, Default)]
@@ -39,12 +39,15 @@ impl SparseBindings {
                 Origin::Input(input) => input_values(inputs, input)?.pattern.clone(),
                 Origin::Transposed(of) => bindings.patterns[of.0].transposed()?,
                 ref origin => {
-                    let shape = (wanted.shape.rows.of(arguments), wanted.shape.cols.of(arguments));
-                    let request = Request { origin, shape, wide: wanted.wide, earlier: &bindings.patterns };
-                    request.serve(core, &prepared.sourceless)?
+                    let recipe = Recipe::of(&prepared.plan.patterns, PatternId(index), arguments);
+                    let sources =
+                        InlineVec::from_iter(origin.sources().iter().map(|id| &bindings.patterns[id.0]));
+                    let request =
+                        Request { recipe: recipe.expect("the pattern is derived"), sources: &sources };
+                    request.serve(core, &prepared.sourceless, index)?
                 }
             };
-            let mut memory = pattern.memory()?;
+            let mut memory = pattern.memory;
             if wanted.format != Format::Csr {
                 let values = pattern_values(&prepared.plan, inputs, PatternId(index))?;
                 memory.format = values.converted()?.memory;
@@ -78,9 +81,9 @@ impl SparseBindings {
         let pattern = self.patterns[pattern.0].clone();
         let cells = arrays::allocate(
             core,
-            pattern.csr.entries(),
+            pattern.extent.entries,
             core.precision.storage(),
-            Purpose::Rows(&pattern.csr),
+            Purpose::Rows(pattern.extent),
         )?;
         Ok(Matrix::from_values(Values::new(pattern, cells, Scheme::default())))
     }

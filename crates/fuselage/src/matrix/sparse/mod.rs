@@ -9,6 +9,7 @@ mod bindings;
 mod build;
 mod derived;
 mod format;
+mod machine;
 mod pattern;
 mod read;
 mod values;
@@ -60,12 +61,16 @@ impl Sparse {
     }
 
     pub fn is_wide(&self) -> bool {
-        self.stored.pattern.csr.is_wide()
+        self.stored.pattern.extent.wide
     }
 
     pub fn longest_row(&self) -> Result<u64> {
         let pattern = &self.stored.pattern;
-        Ok(if self.transposed { pattern.transposed()?.csr.longest_row() } else { pattern.csr.longest_row() })
+        Ok(if self.transposed {
+            pattern.transposed()?.extent.longest_row
+        } else {
+            pattern.extent.longest_row
+        })
     }
 
     pub fn placement(&self) -> Result<Placement> {
@@ -77,7 +82,7 @@ impl Sparse {
 
 impl Matrix {
     fn from_values(stored: Values) -> Self {
-        let (rows, cols) = (stored.pattern.csr.rows(), stored.pattern.csr.cols());
+        let (rows, cols) = (stored.pattern.extent.rows, stored.pattern.extent.cols);
         let storage = stored.cells.storage();
         Self {
             allocation: stored.cells.allocation.clone(),
@@ -93,7 +98,7 @@ impl Matrix {
 
     /// The stored entries of a sparse matrix.
     pub fn entries(&self) -> Option<u64> {
-        Some(self.sparse.as_ref()?.stored.pattern.csr.entries())
+        Some(self.sparse.as_ref()?.stored.pattern.extent.entries)
     }
 
     /// The format of a sparse matrix. It is never [`Format::Auto`], and that of a result is [`Format::Csr`].

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fuselage_runtime::interrupt;
-use fuselage_sparse::{Indices, zeroed};
+use fuselage_sparse::{Extent, zeroed};
 
 use super::Sparse;
 use crate::{Element, Error, Index, Matrix, Result};
@@ -28,20 +28,16 @@ impl Matrix {
     pub fn to_csr<I: Index, T: Element>(&self) -> Result<Csr<I, T>> {
         let dense = || Error::argument("a dense matrix has no compressed rows: read it with `to_vec`");
         let stored = self.sparse.as_ref().ok_or_else(dense)?.values()?;
-        let csr = &stored.pattern.csr;
-        if !I::WIDE && csr.entries().max(csr.cols()) > u32::MAX.into() {
+        let Extent { rows, cols, entries, .. } = stored.pattern.extent;
+        if !I::WIDE && entries.max(cols) > u32::MAX.into() {
             return Err(Error::argument(format!(
                 "{self:?} cannot be read with 32-bit indices: use 64-bit ones"
             )));
         }
-        let convert = |from: &Indices| -> Result<Vec<I>> {
-            let mut to = zeroed(from.len() as u64)?;
-            to.iter_mut().zip(from.iter()).for_each(|(to, index)| *to = I::of(index));
-            Ok(to)
-        };
         let mut values = stored.download::<T>()?;
         values.iter_mut().for_each(|value| *value = unsigned_zero(*value));
-        Ok(Csr { starts: convert(csr.starts())?, columns: convert(csr.columns())?, values })
+        let [starts, columns] = stored.pattern.read(0..rows)?;
+        Ok(Csr { starts: starts.into_vec()?, columns: columns.into_vec()?, values })
     }
 }
 
@@ -53,19 +49,18 @@ impl Sparse {
         mut drain: impl FnMut(u64, &[T]) -> Result<()>,
     ) -> Result<()> {
         let stored = self.values()?;
-        let csr = &stored.pattern.csr;
-        let (first, end) = (csr.starts().get(rows.start as usize), csr.starts().get(rows.end as usize));
-        let mut values = zeroed::<T>(end - first)?;
+        let ([starts, columns], cols) = (stored.pattern.read(rows.clone())?, stored.pattern.extent.cols);
+        let (first, mut values) = (starts.get(0), zeroed::<T>(columns.len() as u64)?);
         stored.cells.read_rows(first, &mut values)?;
 
         // A row's entries, each with the number of cells before it.
-        let entries_of = |row: u64| {
-            let (before, values) = (u128::from(row - rows.start) * u128::from(csr.cols()), &values);
-            let place = move |entry| before + u128::from(csr.columns().get(entry));
-            csr.row(row as usize).map(move |entry| (place(entry), values[entry - first as usize]))
+        let entries_of = |row: usize| {
+            let (before, columns, values) = (row as u128 * u128::from(cols), &columns, &values);
+            let entries = (starts.get(row) - first) as usize..(starts.get(row + 1) - first) as usize;
+            entries.map(move |entry| (before + u128::from(columns.get(entry)), values[entry]))
         };
-        let mut entries = rows.clone().flat_map(entries_of).peekable();
-        let (cells, mut piece) = ((rows.end - rows.start).saturating_mul(csr.cols()), Vec::new());
+        let mut entries = (0..starts.len() - 1).flat_map(entries_of).peekable();
+        let (cells, mut piece) = ((rows.end - rows.start).saturating_mul(cols), Vec::new());
         for start in (0..cells).step_by(PIECE_CELLS) {
             interrupt::check()?;
             let length = (cells - start).min(PIECE_CELLS as u64);

@@ -1,13 +1,16 @@
 //! The values of a sparse matrix on the device, with their copies in other orders.
 
+use std::any::Any;
 use std::sync::{Arc, Weak};
 
+use fuselage_cuda::sparse::{Array, DevicePattern};
 use fuselage_plan::{FormatMemory, Sparsity};
-use fuselage_sparse::{Formatted, Indices, Scheme};
+use fuselage_sparse::{CsrPattern, Formatted, Indices, Scheme};
 
 use super::analysis::{Cached, in_parallel, measured};
-use super::arrays::{self, Arrays, Purpose, upload};
-use super::pattern::Pattern;
+use super::arrays::{self, Charge, Purpose};
+use super::machine::EngineGpu;
+use super::pattern::{Arrays, Pattern};
 use crate::matrix::element::with_element;
 use crate::{Element, Format, Matrix, Result};
 
@@ -28,13 +31,14 @@ pub(super) struct Values {
 pub(super) struct Converted {
     pub memory: FormatMemory,
     pub cells: Matrix,
-    _arrays: Arrays,
+    /// Keeps the arrays of indices alive.
+    _arrays: Box<dyn Any + Send + Sync>,
 }
 
 impl Values {
     pub fn new(pattern: Arc<Pattern>, cells: Matrix, scheme: Scheme) -> Self {
         let (sparsity, (converted, transpose, original)) =
-            (pattern.csr.sparsity(scheme.format), Default::default());
+            (pattern.extent.sparsity(scheme.format), Default::default());
         Self {
             pattern,
             cells,
@@ -49,13 +53,8 @@ impl Values {
 
     pub fn transposed(self: &Arc<Self>) -> Result<Arc<Self>> {
         let make = || {
-            let (core, (pattern, permutation)) = (&self.pattern.core, self.pattern.transposition()?);
-            let cells = measured(core, || {
-                with_element!(self.cells.storage(), T => {
-                    let values = self.download::<T>()?;
-                    upload(core, &in_parallel(|| permutation.apply(&values))?, Purpose::Rows(&pattern.csr))
-                })
-            })?;
+            let (core, pattern) = (&self.pattern.core, self.pattern.transposition()?);
+            let cells = measured(core, || pattern.moved(&self.cells))?;
             core.totals.analysis_bytes.add(cells.geometry.bytes());
             let transpose = Self::new(pattern.clone(), cells, self.transposed_scheme);
             Ok(Arc::new(Self { original: Arc::downgrade(self), ..transpose }))
@@ -64,34 +63,47 @@ impl Values {
     }
 
     pub fn converted(&self) -> Result<&Converted> {
-        let convert = || with_element!(self.cells.storage(), T => self.convert(&self.download::<T>()?));
+        let convert = || match &self.pattern.arrays {
+            Arrays::Host(csr, ..) => with_element!(self.cells.storage(), T => self.convert_on_host::<T>(csr)),
+            Arrays::Device(pattern, _) => self.convert_on_device(pattern),
+        };
         self.converted.get(|| measured(&self.pattern.core, convert))
     }
 
-    /// Converts now, from values that are still on the host.
-    pub fn convert_from<T: Element>(&self, values: &[T]) -> Result<()> {
-        self.converted.get(|| measured(&self.pattern.core, || self.convert(values))).map(drop)
+    /// Room for the values in a format of so many cells, beside its indices.
+    fn padded(&self, cells: u64, index_bytes: u64) -> Result<(Matrix, Purpose)> {
+        let (core, purpose) =
+            (&self.pattern.core, Purpose::Padded(self.pattern.extent, Format::of(self.scheme), cells));
+        let cells = arrays::allocate(core, cells, self.cells.storage(), purpose)?;
+        core.totals.analysis_bytes.add(index_bytes + cells.geometry.bytes());
+        Ok((cells, purpose))
     }
 
-    fn convert<T: Element>(&self, values: &[T]) -> Result<Converted> {
-        let (core, csr, mut arrays) = (&self.pattern.core, &self.pattern.csr, Arrays::default());
+    fn convert_on_host<T: Element>(&self, csr: &CsrPattern) -> Result<Converted> {
         let formatted = in_parallel(|| Formatted::new(csr, self.scheme))?;
-        let purpose = Purpose::Padded(csr, Format::of(self.scheme), formatted.cells);
-        // The device's memory comes first, so that the host fills no padding that cannot be used.
-        let cells = arrays::allocate(core, formatted.cells, T::STORAGE, purpose)?;
-        cells.write_rows(0, &in_parallel(|| formatted.arrange(csr, values))?)?;
-        let columns = arrays.add(core, &formatted.columns, purpose)?;
-        let mut add =
-            |array: &Indices| if array.is_empty() { Ok(0) } else { arrays.add(core, array, purpose) };
-        let memory = FormatMemory {
-            starts: add(&formatted.starts)?,
-            columns,
-            order: add(&formatted.order)?,
-            lengths: add(&formatted.lengths)?,
-            diagonals: formatted.diagonals,
-        };
-        core.totals.analysis_bytes.add(arrays.bytes() + cells.geometry.bytes());
-        Ok(Converted { memory, cells, _arrays: arrays })
+        let arrays = [&formatted.starts, &formatted.columns, &formatted.order, &formatted.lengths];
+        let bytes = arrays.iter().map(|array| array.bytes().len() as u64).sum();
+        // The engine's memory comes first, so that no padding is filled that cannot be used.
+        let ((cells, purpose), values) = (self.padded(formatted.cells, bytes)?, self.download::<T>()?);
+        cells.write_rows(0, &in_parallel(|| formatted.arrange(csr, &values))?)?;
+        let [starts, columns, order, lengths] = arrays.map(Indices::address);
+        let memory = FormatMemory { starts, columns, order, lengths, diagonals: formatted.diagonals };
+        Ok(Converted {
+            memory,
+            cells,
+            _arrays: Box::new((formatted, Charge::new(&self.pattern.core, bytes, purpose)?)),
+        })
+    }
+
+    fn convert_on_device(&self, pattern: &DevicePattern) -> Result<Converted> {
+        let gpu = EngineGpu::of(&self.pattern.core, &[]).expect("the pattern is on the engine's GPU");
+        let format = gpu.analyst().convert(pattern, self.scheme)?;
+        let (cells, _) =
+            self.padded(format.cells(), format.arrays().into_iter().flatten().map(Array::bytes).sum())?;
+        let addresses = [self.cells.address(), cells.address()];
+        // SAFETY: there is a value for each entry, and the new column has the format's cells.
+        unsafe { gpu.analyst().arrange(pattern, &format, cells.storage().bytes(), addresses) }?;
+        Ok(Converted { memory: format.memory(), cells, _arrays: Box::new(format) })
     }
 
     pub fn download<T: Element>(&self) -> Result<Vec<T>> {
