@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fuselage_codegen::{Module, Sequence};
+use fuselage_codegen::{Kernel, Module, Sequence};
 
 use crate::sequence::EntryPoints;
 use crate::{Error, Gpu, Result, StreamRef};
@@ -29,7 +29,7 @@ impl Gpu {
         let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
         let key = self.toolchain.key(&kernel);
         let entries = EntryPoints::new(&kernel, &self.load([(key, &kernel)].into_iter())?[&key])?;
-        let primitive = Arc::new(Primitive { entries, multiprocessors: self.info().multiprocessors });
+        let primitive = Arc::new(Primitive { kernel, entries, multiprocessors: self.info().multiprocessors });
         Ok(loaded().entry(module).or_insert(primitive).clone())
     }
 }

@@ -36,6 +36,14 @@ const COMPOSITES: &[Composite] = &[
         signature: "x",
         build: |call| Ok(log_sum_exp(call)),
     },
+    Composite { spellings: "eye", stored_names: "", signature: "n", build: crate::sparse::eye },
+    Composite { spellings: "sparse", stored_names: "sparse", signature: "x", build: crate::sparse::sparse },
+    Composite {
+        spellings: "table",
+        stored_names: "",
+        signature: "i/A, j/B, w/weights?, rows/odim1?, cols/odim2?",
+        build: crate::sparse::table,
+    },
     Composite { spellings: "grad", stored_names: "", signature: "y, x", build: grad },
     Composite {
         spellings: "order",

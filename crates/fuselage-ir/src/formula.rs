@@ -170,8 +170,6 @@ pub enum Condition {
     /// `first:last` is a range of `length` positions, out of `within`.
     #[expect(missing_docs)]
     Range { first: Formula, last: Formula, length: Dim, within: Dim },
-    /// A formula has this value.
-    Equals(Formula, f64),
 }
 
 impl Condition {
@@ -185,7 +183,6 @@ impl Condition {
                     && last - first + 1.0 == length.of(arguments) as f64
                     && last <= within.of(arguments) as f64
             }
-            Self::Equals(formula, value) => formula.value(arguments) == *value,
         }
     }
 }

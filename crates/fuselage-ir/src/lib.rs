@@ -22,6 +22,7 @@ mod ordering;
 mod random;
 mod routine;
 mod signature;
+mod sparse;
 mod statistics;
 mod syntax;
 mod top;

@@ -108,6 +108,10 @@ operations! {
     Diag      "diag"      "diag"   (1, 1);
     /// `dense(x)`.
     Dense     "dense"     "dense"  (1, 1);
+    /// `sparseWhere(x, test)`: the cells of `x` where `test`, of the same shape, is not 0, as a sparse value.
+    Sparse    "sparse_where" "sparseWhere" (2, 2);
+    /// `table(i, j, w, rows, cols)`. A typed graph leaves `rows` and `cols` out.
+    Table     "table"     "table"  (5, 5);
     /// `matrix(value, rows, cols)`: a 1 x 1 `value` in every cell, or any other reshaped. A fourth operand of 0 forbids
     /// the reshaping. In a typed graph `value` is 1 x 1.
     Fill      "matrix"    "matrix" (3, 4);

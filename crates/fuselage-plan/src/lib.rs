@@ -33,7 +33,9 @@ pub use plan::memory::{Buffer, BufferId, Frame, Memory, Orientation, Role, Start
 pub use plan::operator::{
     Fused, Gemm, Operator, RoutineCall, Sink, SinkKind, Step, StepId, StepOp, SumsForm, Template, Work,
 };
-pub use plan::pattern::{Format, FormatMemory, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity};
+pub use plan::pattern::{
+    Format, FormatMemory, Given, Listing, Origin, PIECE, Pattern, PatternId, PatternMemory, Sparsity,
+};
 pub use plan::source::{Draw, FormulaId, Ingredient, Position, Take, Taking, philox_key};
 pub use regroup::{Check, Regroup};
 pub use signature::{Layout, Placement, Signature};

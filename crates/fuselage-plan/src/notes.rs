@@ -21,9 +21,12 @@ pub(crate) fn on_script(graph: &TypedGraph) -> Vec<String> {
             node.shape == Shape::SCALAR && node.args.iter().all(|arg| is_number[arg.0])
         });
     }
-    let means_identity = graph.nodes().iter().any(|node| node.op == Op::Diag && is_number[node.args[0].0]);
+    let means_identity = graph
+        .nodes()
+        .iter()
+        .any(|node| node.op == Op::Diag && is_number[node.args[0].0] && graph[node.args[0]].op != Op::Fill);
     let note = "`diag` of a number is that 1 x 1 number, not an identity matrix as in R; for the identity of side \
-                n, write `diag(matrix(1, n, 1))`";
+                n, write `eye(n)`";
     means_identity.then(|| note.to_owned()).into_iter().collect()
 }
 

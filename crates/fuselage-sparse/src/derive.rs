@@ -51,6 +51,16 @@ fn derive<I: Index>(
                 parts.flat_map(move |(part, first)| part.columns_of(row).map(move |col| first + col))
             })
         }
+        Method::Rbind => {
+            let place = |end: &mut usize, part: &&CsrPattern| {
+                Some(std::mem::replace(end, *end + part.rows() as usize))
+            };
+            let firsts: Vec<usize> = sources.iter().scan(0, place).collect();
+            CsrPattern::collect::<I, _>(rows, cols, |row| {
+                let part = firsts.partition_point(|&first| first <= row) - 1;
+                sources[part].columns_of(row - firsts[part])
+            })
+        }
         Method::Product => product::pattern::<I>(sources[0], sources[1]),
         Method::Reshaped => reshape::<I>(recipe, sources[0]),
         Method::Nonzeros => CsrPattern::collect::<I, _>(rows, cols, |row| {

@@ -25,4 +25,4 @@ pub use error::{Error, Result};
 pub use formats::{Formatted, Scheme};
 pub use memory::zeroed;
 pub use number::{Index, Indices, Number, decode};
-pub use recipe::{Derived, Method, Recipe, Selection};
+pub use recipe::{Derived, Method, Recipe, Selection, max_position};

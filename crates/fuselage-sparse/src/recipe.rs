@@ -1,7 +1,7 @@
 //! How one pattern is made from others in one call. The host and a GPU follow the same recipes.
 
-use fuselage_ir::Argument;
-use fuselage_plan::{Origin, Pattern, PatternId};
+use fuselage_ir::{Argument, Storage};
+use fuselage_plan::{FormulaId, Origin, Pattern, PatternId, Plan};
 
 /// A pattern to be made, without its sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub enum Method {
     Union,
     /// The sources side by side.
     Cbind,
+    /// The sources, one above the other.
+    Rbind,
     /// The places at which the product of two sources has a term.
     Product,
     /// The entries of one source, in the same order by rows.
@@ -67,6 +69,11 @@ impl Selection {
     };
 }
 
+/// The greatest position that cells of this storage may give. Beyond it, a cell may have been rounded to another.
+pub fn max_position(storage: Storage) -> u64 {
+    if storage == Storage::F64 { u64::MAX } else { 1 << f32::MANTISSA_DIGITS }
+}
+
 /// A pattern that a recipe has made, of type `P`, with arrays of type `A`.
 #[derive(Debug, PartialEq)]
 pub struct Derived<P, A> {
@@ -86,25 +93,40 @@ impl<P, A> From<P> for Derived<P, A> {
 
 impl Recipe {
     /// The recipe for one of a plan's patterns in a call. None for a pattern that comes with an input or with another.
-    pub fn of(patterns: &[Pattern], id: PatternId, arguments: &[Argument]) -> Option<Self> {
-        let Pattern { ref origin, shape, wide, .. } = patterns[id.0];
-        let selected = Method::Selected;
+    pub fn of(plan: &Plan, id: PatternId, arguments: &[Argument]) -> Option<Self> {
+        let (Pattern { origin, shape, wide, .. }, selected) = (&plan.patterns[id.0], Method::Selected);
+        let (rows, cols) = (shape.rows.of(arguments), shape.cols.of(arguments));
+        let offset = |start: FormulaId| plan.formulas[start.0].value(arguments) as i64 - 1;
+        let all = Selection { keeps_sources: origin.has_source_positions(), ..Selection::ALL };
         let method = match *origin {
-            Origin::Input(_) => return None,
+            Origin::Input(_) | Origin::Runs(_) => return None,
+            Origin::Block(_, row, col) => {
+                selected(Selection { first_row: offset(row), first_col: col.map_or(0, offset), ..all })
+            }
+            Origin::Placed(_, row, col) => {
+                selected(Selection { first_row: -offset(row), first_col: -offset(col), ..all })
+            }
+            Origin::Reversed(_) => selected(Selection { first_row: rows as i64 - 1, row_step: -1, ..all }),
+            Origin::Gathered(..) | Origin::Full => selected(all),
+            Origin::Band(_, low, high) => selected(Selection { band: (low, high), ..all }),
+            Origin::Reshaped(_) => Method::Reshaped,
+            Origin::Nonzeros(_) => Method::Nonzeros,
+            Origin::Table(_) => Method::Table,
+            Origin::Rbind(_) => Method::Rbind,
             Origin::Transposed(_) => Method::Transposed,
-            Origin::Columns(_, first) => selected(Selection { first_col: first as i64, ..Selection::ALL }),
+            Origin::Columns(_, first) => selected(Selection { first_col: first as i64, ..all }),
             Origin::Union(..) => Method::Union,
             Origin::Cbind(_) => Method::Cbind,
             Origin::Product(..) => Method::Product,
             Origin::Broadcast(source) => {
-                let small = patterns[source.0].shape;
+                let small = plan.patterns[source.0].shape;
                 let (row_step, stretches) = ((small.rows == shape.rows).into(), small.cols != shape.cols);
-                selected(Selection { row_step, stretches, ..Selection::ALL })
+                selected(Selection { row_step, stretches, ..all })
             }
-            Origin::Diagonal => selected(Selection { band: (0, 0), ..Selection::ALL }),
-            Origin::Empty => selected(Selection { band: (1, 0), ..Selection::ALL }),
+            Origin::Diagonal => selected(Selection { band: (0, 0), ..all }),
+            Origin::Empty => selected(Selection { band: (1, 0), ..all }),
         };
-        Some(Self { rows: shape.rows.of(arguments), cols: shape.cols.of(arguments), wide, method })
+        Some(Self { rows, cols, wide: *wide, method })
     }
 
     /// Fails unless its indices can count its rows, its columns and so many entries.

@@ -1,4 +1,4 @@
-//! The moves that pick, place or draw cells by their positions. They take dense operands.
+//! The moves that pick, place or draw cells by their positions.
 
 use fuselage_ir::{Func, Op};
 
@@ -8,7 +8,7 @@ use crate::data::{Cells, Data, Input};
 impl Grower {
     pub(super) fn index(&mut self, x: TermId) -> Option<TermId> {
         let (rows, cols) = self.shape(x);
-        if self.terms[x].value.is_sparse() || rows * cols == 0 {
+        if rows * cols == 0 {
             return None;
         }
         match self.random.within(0..=13) {
@@ -21,11 +21,11 @@ impl Grower {
                 self.statement(Op::Columns, "@[, @:@]", &[x, first, last])
             }
             3 | 4 => {
-                let positions = self.positions(rows, cols)?;
+                let positions = self.positions(rows, cols, x)?;
                 self.statement(Op::Gather, "@[@, ]", &[x, positions])
             }
             5 => {
-                let positions = self.positions(cols, rows)?;
+                let positions = self.positions(cols, rows, x)?;
                 self.statement(Op::Columns, "@[, @]", &[x, positions, positions])
             }
             6..=8 => self.replace(x),
@@ -76,11 +76,12 @@ impl Grower {
         [first, self.random.pick(&[first, anywhere, anywhere, count])].map(|end| self.whole(end))
     }
 
-    /// A column of positions among `count`, each of which takes so many cells.
-    fn positions(&mut self, count: usize, cells: usize) -> Option<TermId> {
+    /// A column of positions among `count`, each of which takes so many cells of `x`.
+    fn positions(&mut self, count: usize, cells: usize, x: TermId) -> Option<TermId> {
         let other = shapes::count(&mut self.random, MAX_CELLS / cells);
         let (length, seed) = (self.random.pick(&[count, other]), self.random.bits() % 1_000_000);
-        if self.random.percent(25) {
+        // Computed positions of a sparse matrix would need a stage of their own, which only an engine has.
+        if self.random.percent(25) && !self.terms[x].value.is_sparse() {
             let ends = [self.whole(count), self.literal(1.0)];
             return self.statement(Op::Seq, "seq(@, @)", &ends);
         }
@@ -89,6 +90,19 @@ impl Grower {
             "i",
             Input::Matrix(Data::new(length, 1, Cells::Whole(seed, 1.0, count as f64)), placement),
         ))
+    }
+
+    /// A table with the shape of `x`.
+    pub(super) fn table(&mut self, x: TermId) -> Option<TermId> {
+        let ((rows, cols), length) = (self.shape(x), self.random.pick(&[1, 9, 700]));
+        let [i, j] = [rows, cols].map(|count| {
+            let cells = Cells::Whole(self.random.bits() % 1_000_000, 1.0, count as f64);
+            let placement = shapes::placement(&mut self.random, self.precision);
+            self.input("i", Input::Matrix(Data::new(length, 1, cells), placement))
+        });
+        let weights = if self.random.percent(30) { self.literal(2.0) } else { self.dense_matrix(length, 1) };
+        let [rows, cols] = [rows, cols].map(|count| self.whole(count));
+        self.statement(Op::Table, "table(@, @, @, @, @)", &[i, j, weights, rows, cols])
     }
 
     /// Replaces a block by a number, by another matrix, or by work on a block of `x` itself.

@@ -1,6 +1,7 @@
 //! The moves that only graphs with sparse inputs make, beside the common ones.
 
 use fuselage_ir::{Axis, Func, Op};
+use fuselage_plan::NARROW;
 
 use super::{Grower, MAX_CELLS, Origin, TermId, shapes};
 use crate::data::Input;
@@ -33,8 +34,15 @@ impl Grower {
             (0..self.terms.len()).filter(|&id| self.terms[id].value.is_sparse()).collect();
         let a = if self.random.percent(55) { *sparse.last()? } else { self.random.pick(&sparse) };
         match self.random.within(0..=99) {
-            0..=11 => self.keep(a),
-            12..=29 => self.combine(a),
+            0..=8 => self.keep(a),
+            9..=14 => self.index(a),
+            15 => self.table(a),
+            16 => {
+                let (rows, cols) = self.shape(a);
+                let x = self.dense_matrix(rows, cols);
+                self.statement(Op::Sparse, "sparseWhere(@, @)", &[x, x])
+            }
+            17..=29 => self.combine(a),
             30..=37 => self.aggregate_anyhow(a),
             38..=51 => {
                 let filled = self.fill_in(a)?;
@@ -149,7 +157,12 @@ impl Grower {
             let width = self.random.pick(&[3, 17, 40, 300]);
             self.sparse_partner(self.shape(a).1, width)?
         };
-        self.multiply(a, right)
+        let product = self.multiply(a, right)?;
+        // A narrower one would be computed as a dense value first, in a stage of its own.
+        if self.shape(product).1 <= NARROW as usize || self.random.percent(50) {
+            return Some(product);
+        }
+        self.statement(Op::Sparse, "sparseWhere(@, @)", &[product, product])
     }
 
     /// An `ifelse` that takes any matrix where `a` is not 0, and one number elsewhere.

@@ -1,11 +1,12 @@
 //! The patterns of a plan in one call, and the values of its sparse inputs in the orders that it asks for.
 
-use fuselage_ir::{Argument, InputId};
-use fuselage_plan::{Format, FormatMemory, Origin, PatternId, PatternMemory, Plan};
-use fuselage_sparse::{CsrPattern, Derived, Formatted, Indices, Recipe, Scheme};
+use fuselage_ir::{Argument, InputId, Precision};
+use fuselage_plan::{Format, FormatMemory, Given, Origin, PatternId, PatternMemory, Plan};
+use fuselage_sparse::{CsrPattern, Derived, Error, Formatted, Indices, Recipe, Scheme};
 
 use crate::Result;
 use crate::data::{Cells, Data, Input};
+use crate::reference::{self, Value};
 use crate::sparse::{Form, Rows, Sparse};
 
 /// Each pattern of a plan, as CSR and in its second format.
@@ -25,6 +26,17 @@ fn pattern_of(sparse: &Sparse, entries: &Rows) -> Result<CsrPattern> {
     }
     let (starts, columns) = entries.narrow_indices();
     Ok(CsrPattern::from_rows(rows, cols, &starts, &columns, &entries.values)?.0)
+}
+
+/// The cells, by rows and as they are stored, of a value that a pattern is made from.
+fn cells_of(plan: &Plan, given: Given, inputs: &[&Input], arguments: &[Argument]) -> Vec<f64> {
+    match given {
+        Given::Number(number) => vec![plan.formulas[number.0].value(arguments)],
+        Given::Matrix(input) => {
+            let value = Value::load(inputs[input.0], reference::Format::of(Precision::F64));
+            value.cells.iter().map(|cell| cell.value).collect()
+        }
+    }
 }
 
 /// The sigma that the caller chose for the input that a pattern comes from.
@@ -50,11 +62,25 @@ impl Patterns {
                     let sparse = sparse_input(inputs, input)?;
                     pattern_of(sparse, &sparse.entries())?.into()
                 }
+                Origin::Runs(table) => made[table.0].0.runs.clone().ok_or("a table has no runs")?.into(),
                 origin => {
-                    let recipe =
-                        Recipe::of(&plan.patterns, PatternId(index), arguments).ok_or("no recipe")?;
+                    let recipe = Recipe::of(plan, PatternId(index), arguments).ok_or("no recipe")?;
                     let sources = Vec::from_iter(origin.sources().iter().map(|id| &made[id.0].0.pattern));
-                    CsrPattern::derive(&recipe, &sources, &[])?
+                    let cells = Vec::from_iter(
+                        origin.cells().iter().map(|cells| cells_of(plan, cells.0, inputs, arguments)),
+                    );
+                    match CsrPattern::derive(
+                        &recipe,
+                        &sources,
+                        &Vec::from_iter(cells.iter().map(Vec::as_slice)),
+                    ) {
+                        Err(Error::Position { operand, value, .. })
+                            if let Some(fault) = origin.cells()[operand].1 =>
+                        {
+                            return Err(plan.faults[fault.0].error(value).into());
+                        }
+                        derived => derived?,
+                    }
                 }
             };
             let csr = &derived.pattern;

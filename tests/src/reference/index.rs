@@ -1,8 +1,8 @@
 //! Indexing, stacks, triangles and random draws.
 
-use fuselage_ir::{Op, Precision};
+use fuselage_ir::{Agg, Op, Precision};
 
-use super::{Cell, Format, Value, broadcast};
+use super::{Cell, Format, Value, aggregates, broadcast};
 use crate::Result;
 
 /// The offsets, from 0, of a column of positions among `count`.
@@ -91,6 +91,17 @@ pub(super) fn apply(op: Op, args: &[&Value], format: Format) -> Result<Value> {
         }
         _ => return Err(format!("the operands of {op:?} do not fit").into()),
     })
+}
+
+pub(super) fn table(args: &[&Value], format: Format) -> Result<Value> {
+    let (rows, cols) = (args[3].count()?, args[4].count()?);
+    let (down, across, mut terms) =
+        (offsets(args[0], rows)?, offsets(args[1], cols)?, vec![Vec::new(); rows * cols]);
+    if across.len() != down.len() || args[2].cols != 1 || ![1, down.len()].contains(&args[2].rows) {
+        return Err("the columns of a table differ in length".into());
+    }
+    (0..down.len()).for_each(|at| terms[down[at] * cols + across[at]].push(args[2].at(at, 0)));
+    Ok(Value::build(rows, cols, |row, col| aggregates::apply(Agg::Sum, &terms[row * cols + col], format)))
 }
 
 /// Philox4x32-10.

@@ -167,6 +167,13 @@ fn cells_of(op: Op, args: &[&Value], format: Format) -> Result<Value> {
         (Op::Diag, [x]) if x.cols == 1 => {
             Value::build(x.rows, x.rows, |row, col| if row == col { x.at(row, 0) } else { Cell::ZERO })
         }
+        (Op::Sparse, [x, test]) if (x.rows, x.cols) == (test.rows, test.cols) => {
+            Value::build(x.rows, x.cols, |row, col| {
+                let Cell { value, noise, .. } = test.at(row, col);
+                if value == 0.0 && noise == 0.0 { Cell::ZERO } else { x.at(row, col) }
+            })
+        }
+        (Op::Table, _) => index::table(args, format)?,
         (Op::AsScalar, [x]) => Value::scalar(x.only_cell()?),
         (Op::Trace, [x]) if x.rows == x.cols => Value::scalar(aggregates::apply(
             Agg::Sum,

@@ -22,7 +22,11 @@ pub fn kind(op: Op, args: &[&Value], format: Format) -> Kind {
         (Op::Detach | Op::Variable | Op::AsScalar, [x]) => return x.kind,
         (Op::Map(Func::Mul | Func::Chain), [a, b]) => a.is_sparse() || b.is_sparse(),
         (Op::Map(Func::Div) | Op::Transpose | Op::Columns, [first, ..]) => first.is_sparse(),
-        (Op::Map(Func::Add | Func::Sub) | Op::Cbind, _) => args.iter().all(|arg| arg.is_sparse()),
+        (Op::Rows | Op::Gather | Op::Rev | Op::LowerTri | Op::UpperTri, [first, ..]) => first.is_sparse(),
+        (Op::Fill, [first, ..]) => first.is_sparse() && first.cells.len() != 1,
+        (Op::Replace, [whole, block, ..]) => whole.is_sparse() && block.is_sparse(),
+        (Op::Sparse | Op::Table, _) => true,
+        (Op::Map(Func::Add | Func::Sub) | Op::Cbind | Op::Rbind, _) => args.iter().all(|arg| arg.is_sparse()),
         (Op::Map(func), _) => keeps_zero(func, args, format),
         // A 1 x 1 operand counts as a column, so that the type does not hang on a column's length.
         (Op::Diag, [x]) => x.cols == 1,

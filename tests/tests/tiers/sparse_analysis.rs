@@ -171,6 +171,7 @@ fn sparse_patterns_are_derived_as_on_the_host() {
             check(SHAPE, Method::Union, &[&a, &b]);
             check(SHAPE, Method::Union, &[&b, &a]);
             check((rows, 2 * cols + 1), Method::Cbind, &[&a, &column, &b]);
+            check((2 * rows + 1, cols), Method::Rbind, &[&a, &row, &b]);
             for shape in [(rows * 7, cols / 7), (1, rows * cols)] {
                 check(shape, Method::Reshaped, &[&a]);
             }

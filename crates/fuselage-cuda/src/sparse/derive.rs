@@ -1,6 +1,6 @@
 //! Follows recipes on the device.
 
-use fuselage_sparse::{Derived, Error, Extent, Method, Recipe, Result, Selection};
+use fuselage_sparse::{Derived, Error, Extent, Method, Recipe, Result, Selection, max_position};
 
 use super::{Analyst, Array, Cells, DevicePattern, Measures, type_of, word_of};
 
@@ -31,7 +31,7 @@ impl Analyst<'_> {
             }
             Method::Table => return self.table(recipe, cells[0], cells[1]),
             Method::Union => self.union(recipe, sources[0], sources[1]),
-            Method::Cbind => self.side_by_side(recipe, sources, 0),
+            Method::Cbind | Method::Rbind => self.bind(recipe, sources, 0),
             Method::Product => self.product(recipe, sources[0], sources[1]),
             Method::Reshaped => {
                 let Extent { rows, cols, entries, .. } = sources[0].extent;
@@ -69,7 +69,11 @@ impl Analyst<'_> {
         let (indices, size) = (self.keys(cells.rows, count)?, cells.storage.bytes());
         let [bad] = self.counted(|counts| {
             let column = [cells.address, type_of(cells.storage), cells.strides.0, cells.rows];
-            self.each("fuselage_positions", cells.rows, &[&column, &[count, indices.word(), counts]])
+            self.each(
+                "fuselage_positions",
+                cells.rows,
+                &[&column, &[count.min(max_position(cells.storage)), indices.word(), counts]],
+            )
         })?;
         if bad == 0 {
             return Ok(indices);
@@ -151,19 +155,19 @@ impl Analyst<'_> {
         self.pattern(cols, starts, columns)
     }
 
-    /// The union of some parts, each at its place from the column `first` on.
-    fn side_by_side(&self, recipe: &Recipe, parts: &[&DevicePattern], first: u64) -> Result<DevicePattern> {
+    /// The union of some parts of a bind, each at its place from the column or row `first` on.
+    fn bind(&self, recipe: &Recipe, parts: &[&DevicePattern], first: u64) -> Result<DevicePattern> {
+        let stacks = recipe.method == Method::Rbind;
         if let [only] = parts {
-            let selection = Selection { first_col: -(first as i64), ..Selection::ALL };
-            return Ok(self.select(recipe, selection, Some(only), None)?.pattern);
+            let (first_row, first_col) = if stacks { (-(first as i64), 0) } else { (0, -(first as i64)) };
+            return Ok(self
+                .select(recipe, Selection { first_row, first_col, ..Selection::ALL }, Some(only), None)?
+                .pattern);
         }
         let (before, after) = parts.split_at(parts.len() / 2);
-        let middle = first + before.iter().map(|part| part.extent.cols).sum::<u64>();
-        self.union(
-            recipe,
-            &self.side_by_side(recipe, before, first)?,
-            &self.side_by_side(recipe, after, middle)?,
-        )
+        let counts = before.iter().map(|part| if stacks { part.extent.rows } else { part.extent.cols });
+        let middle = first + counts.sum::<u64>();
+        self.union(recipe, &self.bind(recipe, before, first)?, &self.bind(recipe, after, middle)?)
     }
 
     /// The places, by rows, of the cells that are not 0.

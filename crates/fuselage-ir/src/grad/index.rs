@@ -57,6 +57,24 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
                 before += count;
             }
         }
+        Op::Table => to.send(args[2], || {
+            let cells = y.shape().rows.fixed().zip(y.shape().cols.fixed()).map(|(rows, cols)| rows * cols);
+            let shares = moved(&|g| {
+                let (count, shape) = (
+                    args[3] * args[4],
+                    Shape { rows: cells.map_or(y.shape().rows, Dim::Fixed), cols: Dim::ONE },
+                );
+                tape.apply(
+                    Op::Gather,
+                    &[tape.fill(g, [count, one], shape), (args[0] - one) * args[4] + args[1]],
+                )
+            });
+            if args[2].shape() == args[0].shape() {
+                shares
+            } else {
+                shares.through(|shares| shares.sum(Axis::All))
+            }
+        }),
         Op::Rev => to.send(x, || moved(&|g| tape.apply(Op::Rev, &[g]))),
         Op::Fill => to.send(x, || moved(&|g| tape.fill(g, [rows, cols], x.shape()))),
         Op::LowerTri | Op::UpperTri if args[2].as_literal() != Some(0.0) => {

@@ -17,6 +17,9 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Detach => {}
         Op::Grad | Op::AsScalar | Op::Trace => unreachable!("a tape has its steps instead"),
         Op::Variable | Op::Dense => to.send(args[0], || g),
+        Op::Sparse if args[1].op() == Op::Detach && args[1].arg(0) == args[0] => to.send(args[0], || g),
+        Op::Sparse => to.send(args[0], || g.times(args[1].with(Func::Ne, 0.0))),
+        Op::Table => index::pull_back(y, g, to),
         Op::Map(Func::IfElse) if shift::guards_infinite_peak(y) => to.send(args[2], || g),
         Op::Map(Func::Min | Func::Max) if args[0].op() == y.op() => extreme_of_several(y, g, to),
         Op::Map(func) => {

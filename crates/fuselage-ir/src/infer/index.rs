@@ -150,6 +150,42 @@ impl Inference<'_> {
         Ok(Shape { rows: Dim::Fixed(rows), cols })
     }
 
+    pub(super) fn sparse_where(&mut self, x: NodeId, test: NodeId) -> Result<Shape, Error> {
+        let (shape, other) = (self.shapes[x.0], self.shapes[test.0]);
+        if self.counts.unify(shape.rows, other.rows).and(self.counts.unify(shape.cols, other.cols)).is_none()
+        {
+            let (x, test) = (self.describe(x), self.describe(test));
+            return Err(misfit(format!("`sparseWhere` needs one shape, but was given {x} and {test}")));
+        }
+        Ok(shape)
+    }
+
+    pub(super) fn table(&mut self, args: &[NodeId]) -> Result<Shape, Error> {
+        let count = self.shapes[args[0].0].rows;
+        for (position, &arg) in args[..3].iter().enumerate() {
+            let (shape, is_weights) = (self.shapes[arg.0], position == 2);
+            if !(is_weights && shape == Shape::SCALAR)
+                && (shape.cols != Dim::ONE || self.counts.unify(count, shape.rows).is_none())
+            {
+                let [i, j, w] = [0, 1, 2].map(|at| self.describe(args[at]));
+                return Err(misfit(format!(
+                    "`table` takes two columns of positions, and a number or a column of weights, all of one length; not {i}, {j} and {w}"
+                )));
+            }
+        }
+        let shape = Shape {
+            rows: self.dimension(args[3], "the row count of `table`")?,
+            cols: self.dimension(args[4], "the column count of `table`")?,
+        };
+        if shape.is_empty() && count != Dim::Fixed(0) {
+            return Err(misfit(format!(
+                "a table without cells has no place for the positions in {}",
+                self.describe(args[0])
+            )));
+        }
+        Ok(shape)
+    }
+
     /// The conditions of the ranges that may move, or whose matrix may shrink. `shapes` are the resolved ones.
     pub(super) fn conditions(&mut self, shapes: &[Shape]) -> Vec<Condition> {
         let nodes = &self.graph.nodes;

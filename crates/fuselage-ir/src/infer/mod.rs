@@ -112,6 +112,8 @@ impl Inference<'_> {
             Op::Replace => self.replace(id, args)?,
             Op::Rbind => self.rbind(args)?,
             Op::Rev | Op::LowerTri | Op::UpperTri => first,
+            Op::Sparse => self.sparse_where(args[0], args[1])?,
+            Op::Table => self.table(args)?,
             Op::Philox => self.draw(args)?,
             Op::Reshape => unreachable!("only a typed graph has it"),
             Op::Seq => self.seq(id, args[0], args[1], args.get(2).copied())?,

@@ -47,7 +47,7 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ),
     ("dim shape", "the counts are `nrow(x)` and `ncol(x)`"),
     ("zeros ones", "`matrix(value, rows, cols)` fills a matrix with one value"),
-    ("eye identity", "write `diag(matrix(1, n, 1))`"),
+    ("identity", "write `eye(n)`"),
     ("c", "`cbind(1, 2, 3)` makes a row"),
     ("rowMedians", "write `t(colMedians(t(x)))`"),
     ("sort", "`order(x)` sorts the rows by their first column"),

@@ -58,7 +58,8 @@ impl TypedGraph {
             Op::Dense | Op::Detach | Op::Variable => first,
             Op::AsScalar | Op::Trace => Shape::SCALAR,
             Op::Grad => self[args[1]].shape,
-            Op::Rows | Op::Reshape | Op::Philox => return None,
+            Op::Rows | Op::Reshape | Op::Philox | Op::Table => return None,
+            Op::Sparse => first,
             Op::Gather => Shape { rows: self[args[1]].shape.rows, ..first },
             Op::Rbind => Shape {
                 rows: Dim::Fixed(shapes().map(|shape| shape.rows.fixed()).sum::<Option<u64>>()?),

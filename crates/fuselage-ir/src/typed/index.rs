@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use super::{Immediate, TypedGraph};
-use crate::{Axis, Condition, Dim, Formula, Func, Guard, NodeId, Op, Quantity, Shape, Span};
+use crate::{Axis, Dim, Formula, Func, Guard, NodeId, Op, Quantity, Shape, Span};
 
 /// Work that several ranges read is done for each on its own, if they have no more rows than this in all.
 const FEW_ROWS: u64 = 16;
@@ -43,9 +43,7 @@ impl TypedGraph {
         match op {
             Op::Rows | Op::Gather => self.take_rows(x, args[1], shape.rows, span),
             Op::Columns => match self.formula(args[1]) {
-                Some(first) if first.constant().is_some() || self[x].sparse => {
-                    self.conditions
-                        .extend(first.constant().is_none().then_some(Condition::Equals(first, offset + 1.0)));
+                Some(first) if first.constant().is_some() => {
                     self.push(op, vec![x], Immediate::Offset(offset as u64), shape)
                 }
                 _ => {
@@ -57,7 +55,8 @@ impl TypedGraph {
             Op::LowerTri | Op::UpperTri => {
                 let one = self.literal(1.0);
                 let cells = if self[args[2]].op == Op::Literal(0.0) { self.fill(one, shape) } else { x };
-                self.triangle(op, cells, self[args[1]].op != Op::Literal(0.0))
+                let triangle = self.triangle(op, cells, self[args[1]].op != Op::Literal(0.0));
+                if self[x].sparse && cells != x { self.apply(Op::Sparse, &[triangle; 2]) } else { triangle }
             }
             Op::Fill if self[x].shape == Shape::SCALAR => self.push(op, vec![x], Immediate::None, shape),
             Op::Fill if self[x].shape == shape => x,

@@ -17,7 +17,9 @@ use std::sync::Arc;
 
 pub use self::text::columns_text;
 use crate::op::OpKey;
-use crate::{Argument, Condition, Dim, Error, ErrorKind, Graph, Guard, InputId, NodeId, Op, Shape, Span};
+use crate::{
+    Argument, Condition, Dim, Error, ErrorKind, Graph, Guard, InputId, Need, NodeId, Op, Shape, Span,
+};
 
 /// What an operation knows without reading an operand's cells. It stands for the operands that only give sizes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,9 +120,19 @@ impl TypedGraph {
         let (mut typed, mut ids) =
             (Self { inputs, conditions: typing.conditions, ..Self::default() }, Vec::<NodeId>::new());
         for ((node, &shape), &constant) in graph.nodes.iter().zip(&typing.shapes).zip(&typing.constants) {
-            let known = typed.nodes.len();
             let args: Vec<NodeId> = node.args.iter().map(|arg| ids[arg.0]).collect();
+            if let Some(operand) = typed.unknown_pattern_operand(node.op, &args) {
+                let message = "the pattern of this sparse value depends on cells that must be computed first";
+                let error = Error::new(ErrorKind::Shape, message).at(node.span);
+                return Err(graph.located(error.needing(
+                    NodeId(ids.len()),
+                    node.args[operand],
+                    Need::Matrix,
+                )));
+            }
             let (args, immediate) = match node.op {
+                Op::Table => (args[..3].to_vec(), Immediate::None),
+                Op::Sparse => (args, Immediate::None),
                 Op::Nrow => (Vec::new(), Immediate::Size(typed[args[0]].shape.rows)),
                 Op::Ncol => (Vec::new(), Immediate::Size(typed[args[0]].shape.cols)),
                 Op::Routine(crate::Routine::GroupSums) => (args[..2].to_vec(), Immediate::None),
@@ -149,10 +161,6 @@ impl TypedGraph {
                 }
                 op => typed.push(op, args, immediate, shape),
             };
-            if typed.nodes[known..].iter().any(|new| new.sparse && new.op.is_positional()) {
-                let message = "this operation takes no sparse matrix; write `dense()` around its operand";
-                return Err(graph.located(Error::new(ErrorKind::Shape, message).at(node.span)));
-            }
             typed.suggest_name(id, node.name.as_deref().map(Arc::from));
             typed.suggest_span(id, node.span);
             ids.push(id);

@@ -1,7 +1,12 @@
 //! The language's rules for which results are sparse.
 
+use std::collections::HashMap;
+
 use super::TypedGraph;
-use crate::{Dim, Func, NodeId, Op};
+use crate::{Dim, Func, NodeId, Op, Shape};
+
+/// The planner holds a product or a bind of up to so many columns cell by cell.
+const MAX_FUSED_WIDTH: u64 = 16;
 
 impl TypedGraph {
     pub(super) fn is_sparse(&self, op: Op, args: &[NodeId]) -> bool {
@@ -23,10 +28,65 @@ impl TypedGraph {
             Op::Rbind => operands.all(|sparse| sparse),
             Op::Replace => operands.take(2).all(|sparse| sparse),
             Op::Philox => false,
+            Op::Sparse | Op::Table => true,
             Op::Diag => self[args[0]].shape.cols == Dim::ONE,
             Op::Literal(_) | Op::Nrow | Op::Ncol | Op::Seq | Op::Fill => false,
             Op::Aggregate(..) | Op::MatMul | Op::Dense | Op::SqDist => false,
         }
+    }
+
+    /// The position of an operand whose cells decide the pattern of the result, if the host does not have them before a
+    /// plan runs.
+    pub(super) fn unknown_pattern_operand(&self, op: Op, args: &[NodeId]) -> Option<usize> {
+        let is_known =
+            |at: usize| matches!(self[args[at]].op, Op::Input(_)) || self.formula(args[at]).is_some();
+        let deciding = match op {
+            Op::Gather | Op::Columns if self[args[0]].sparse => 1..2,
+            Op::Table => 0..2,
+            Op::Sparse
+                if self[args[1]].shape != Shape::SCALAR && self.between_entries(args[1]) != Some(0.0) =>
+            {
+                1..2
+            }
+            _ => 0..0,
+        };
+        deciding.into_iter().find(|&at| !is_known(at))
+    }
+
+    /// The one value that a node has outside a pattern, if the planner can find that from the sparse values beneath it.
+    fn between_entries(&self, root: NodeId) -> Option<f64> {
+        let is_opened =
+            |id: NodeId| !self[id].sparse && matches!(self[id].op, Op::Map(_) | Op::Dense | Op::Transpose);
+        let (mut values, mut has_pattern) = (HashMap::<NodeId, Option<f64>>::new(), false);
+        for id in self.reachable(&[root], |id| !is_opened(id)) {
+            let (node, mut sparse) = (&self[id], self[id].args.iter().map(|&arg| self[arg].sparse));
+            let is_wide = node.shape.cols.fixed().is_none_or(|cols| cols > MAX_FUSED_WIDTH);
+            let is_held_by_entries = match node.op {
+                _ if node.sparse => true,
+                Op::MatMul => is_wide && sparse.all(|sparse| sparse),
+                Op::Cbind | Op::Rbind => is_wide && sparse.any(|sparse| sparse),
+                _ => false,
+            };
+            let is_whole = node.shape == self[root].shape || node.shape == self[root].shape.transposed();
+            has_pattern |= is_held_by_entries && is_whole;
+            let value = match node.op {
+                _ if is_held_by_entries => is_whole.then_some(0.0),
+                Op::Literal(value) => Some(value),
+                Op::Map(Func::IfElse) => {
+                    values[&node.args[0]].and_then(|test| values[&node.args[if test != 0.0 { 1 } else { 2 }]])
+                }
+                Op::Map(func) => node
+                    .args
+                    .iter()
+                    .map(|arg| values[arg])
+                    .collect::<Option<Vec<_>>>()
+                    .map(|args| (func.info().eval)(&args)),
+                Op::Dense | Op::Transpose => values[&node.args[0]],
+                _ => None,
+            };
+            values.insert(id, value);
+        }
+        values[&root].filter(|_| has_pattern)
     }
 
     /// Whether a function of one sparse operand and literals is 0 at 0.

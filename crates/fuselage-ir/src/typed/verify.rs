@@ -53,7 +53,8 @@ impl TypedGraph {
             Op::Replace => matches!(shapes[..], [_, _, Shape::SCALAR, Shape::SCALAR]),
             Op::Rbind => shapes.iter().all(|&part| part.cols == shape.cols || part == Shape::SCALAR),
             Op::Rev | Op::Reshape => args.len() == 1,
-            Op::LowerTri | Op::UpperTri => shapes == [*shape; 2],
+            Op::LowerTri | Op::UpperTri | Op::Sparse => shapes == [*shape; 2],
+            Op::Table => matches!(shapes[..], [i, j, w] if i == j && (w == i || w == Shape::SCALAR)),
             Op::Philox => args.len() >= 2 && args.iter().all(|&arg| self.formula(arg).is_some()),
             Op::Top(_) => {
                 matches!(shapes[..], [arg] if arg.rows == shape.rows && shape.cols.fixed() <= arg.cols.fixed())

@@ -261,13 +261,23 @@ impl<'a> Sizes<'a> {
                 &Origin::Input(input) => {
                     input_entries(input).map_or(rows * pattern.per_row as f64, |count| count as f64)
                 }
-                Origin::Transposed(source) | Origin::Columns(source, _) | Origin::Broadcast(source) => {
+                Origin::Transposed(source)
+                | Origin::Columns(source, _)
+                | Origin::Broadcast(source)
+                | Origin::Block(source, ..)
+                | Origin::Gathered(source, _) => {
                     let shape = plan.patterns[source.0].shape;
                     of(source) * (rows * cols / (sizes.count(shape.rows) * sizes.count(shape.cols)).max(1.0))
                 }
                 Origin::Union(one, other) => of(one) + of(other),
                 Origin::Product(left, right) => sizes.terms(*left, *right),
-                Origin::Cbind(parts) => parts.iter().map(of).sum(),
+                Origin::Cbind(parts) | Origin::Rbind(parts) => parts.iter().map(of).sum(),
+                Origin::Placed(source, ..) | Origin::Reversed(source) | Origin::Reshaped(source) => {
+                    of(source)
+                }
+                Origin::Band(source, ..) => of(source) / 2.0,
+                Origin::Nonzeros(_) | Origin::Table(_) | Origin::Runs(_) => rows * pattern.per_row as f64,
+                Origin::Full => rows * cols,
                 Origin::Diagonal => rows,
                 Origin::Empty => 0.0,
             };

@@ -58,13 +58,12 @@ pub(crate) fn assemble(
     operators
 }
 
-/// The sparse values that a body searches.
+/// The sparse values that a body searches, and the values that it moves to the entries of another pattern.
 fn sparse_operands(body: &Body, exprs: &Exprs) -> impl Iterator<Item = ExprId> {
-    body.computed
-        .iter()
-        .flat_map(|&id| exprs[id].loaded_args())
-        .copied()
-        .filter(|&arg| exprs[arg].entries.is_some())
+    body.computed.iter().flat_map(move |&id| {
+        let is_moved = exprs[id].kind == Kind::Moved;
+        exprs[id].loaded_args().iter().copied().filter(move |&arg| is_moved || exprs[arg].entries.is_some())
+    })
 }
 
 /// The values that a body loads, if their pattern may have long rows. Those rows are always read from CSR.
@@ -289,7 +288,10 @@ impl Writer<'_> {
                 self.places.sparse_buffer(expr.args[0]),
                 self.places.sparse_buffer(expr.args[1]),
             ),
-            Kind::Moved => EntryOp::Moved(self.places.entry_values(expr.args[0], false)),
+            Kind::Moved => match self.places.entry_values(expr.args[0], false) {
+                values if self.exprs.origin_of(id).has_source_positions() => EntryOp::Moved(values),
+                values => EntryOp::Value(values),
+            },
             kind => unreachable!("{kind:?} is not computed for an entry"),
         };
         let args: Vec<EntryId> = self.args(id).iter().map(|&arg| self.entry_id(arg)).collect();

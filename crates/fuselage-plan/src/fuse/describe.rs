@@ -12,7 +12,7 @@ use crate::plan::memory::{Orientation, Subview};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::index::PositionId;
 use crate::select::sparse::Probe;
-use crate::{FormulaId, Ingredient, Start, SumsForm, Taking};
+use crate::{FormulaId, Given, Ingredient, Listing, Origin, Start, SumsForm, Taking};
 
 const MAX_EXPRESSION_CHARS: usize = 160;
 const MAX_LINES: usize = 12;
@@ -170,6 +170,29 @@ impl Writer<'_> {
         })
     }
 
+    /// The entries `id`, which have moved to another pattern from an operand with this text.
+    fn moved(&self, id: ExprId, from: &Text) -> String {
+        let (shape, whole) = (self.exprs[id].shape, self.exprs[self.exprs[id].args[0]].shape);
+        let given = |listing: &Listing| match listing.cells {
+            Given::Matrix(input) => self.graph.inputs[input.0].name.clone(),
+            Given::Number(number) => self.formula(number),
+        };
+        let size = || format!("{}, {}", self.graph.size_text(shape.rows), self.graph.size_text(shape.cols));
+        match self.exprs.origin_of(id) {
+            &Origin::Block(_, row, col) => {
+                self.block(from.operand(), whole, ((Some(row), col), (0, 0)), shape)
+            }
+            Origin::Gathered(_, listing) => format!("{}[{}, ]", from.operand(), given(listing)),
+            Origin::Reversed(_) => format!("rev({})", from.text),
+            Origin::Band(_, i64::MIN, _) => format!("lower.tri({}, ...)", from.text),
+            Origin::Band(..) => format!("upper.tri({}, ...)", from.text),
+            Origin::Reshaped(_) => format!("matrix({}, {})", from.text, size()),
+            Origin::Table([i, j]) => format!("table({}, {}, ..., {})", given(i), given(j), size()),
+            Origin::Placed(..) => format!("cbind(..., rbind(..., {}, ...), ...)", from.text),
+            _ => transpose(&from.text),
+        }
+    }
+
     /// The part of the sparse `values` that a lookup of this shape shows.
     fn lookup(&self, probe: Probe, values: ExprId, text: &Text, shape: Shape) -> Text {
         let (whole, stored) =
@@ -185,8 +208,9 @@ impl Writer<'_> {
         } else if fits(row, stored.rows, whole.rows) && fits(col, stored.cols, whole.cols) {
             Text::plain(self.block(text.operand(), whole, ((None, None), (row as u64, col as u64)), stored))
         } else {
-            // A part of a `cbind`, with zeros in the place of the others.
-            Text::plain(format!("cbind(..., {}, ...)", text.text))
+            // A part of a bind, with zeros in the place of the others.
+            let bind = if whole.cols == stored.cols && col == 0 { "rbind" } else { "cbind" };
+            Text::plain(format!("{bind}(..., {}, ...)", text.text))
         };
         if probe.transposed { Text::plain(transpose(&part.text)) } else { part }
     }
@@ -262,7 +286,7 @@ impl Writer<'_> {
                     });
                 compound(format!("{} %*% {}", left.operand(), transpose(&right.text)))
             }
-            Kind::Moved => Text::plain(transpose(&args[0].text)),
+            Kind::Moved => Text::plain(self.moved(id, &args[0])),
             Kind::Sddmm | Kind::SparseDot => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),

@@ -196,7 +196,7 @@ impl<'a> Forms<'a> {
             }
             _ if self.is_indexing(node) => self.natural_index(node, rows, cols),
             Op::Transpose => arg(0).natural.transposed(),
-            Op::Map(_) | Op::Dense | Op::Cbind | Op::Aggregate(_, Axis::Rows) if args().any(by_rows) => {
+            Op::Map(_) | Op::Dense | Op::Sparse | Op::Cbind | Op::Aggregate(_, Axis::Rows) if args().any(by_rows) => {
                 Form::Rows
             }
             Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
@@ -226,6 +226,7 @@ impl<'a> Forms<'a> {
             | Op::LowerTri
             | Op::UpperTri
             | Op::Philox => unreachable!("these are indexing"),
+            Op::Sparse | Op::Table => Form::Whole,
             Op::Fill if self.is_reshape(node) => Form::Whole,
             Op::Fill if arg(1).follows == Some(rows) => Form::Rows,
             Op::Fill if arg(2).follows == Some(cols) => Form::Columns,
@@ -300,7 +301,7 @@ impl<'a> Forms<'a> {
             (_, Form::Whole, _) if facts.is_read && !args.is_empty() => Recipe::Collect((id, facts.natural)),
             (_, Form::Whole, _) => Recipe::Apply(whole(args)),
             (_, Form::Diagonal, _) => Recipe::Apply(vec![(args[0], Form::Rows)]),
-            (Op::Map(_) | Op::Dense, ..)
+            (Op::Map(_) | Op::Dense | Op::Sparse, ..)
             | (Op::Cbind | Op::Aggregate(_, Axis::Rows), Form::Rows, _)
             | (Op::Aggregate(_, Axis::Columns), Form::Columns, _) => {
                 Recipe::Apply(args.iter().copied().map(along).collect())

@@ -51,7 +51,7 @@ pub enum EntryOp {
     ColumnIndex,
     /// The number of entries before it in its row.
     Position,
-    /// The entry's cell in a buffer of values for this pattern.
+    /// The entry's cell in a buffer that has one for each of this pattern's entries, in their order.
     Value(BufferId),
     /// The entry's cell in a buffer of values for the pattern that this one is made from.
     Moved(BufferId),

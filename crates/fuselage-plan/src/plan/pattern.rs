@@ -1,10 +1,12 @@
 //! Where sparse values have their stored entries, and how those patterns lie in memory.
 //!
 //! Every pattern is at hand as CSR, with ascending columns and no duplicates in a row. An input, and its
-//! transpose, may also be at hand in a second format. Patterns other than the inputs' own are worked out once
-//! by whoever runs the plan, and kept.
+//! transpose, may also be at hand in a second format. Patterns other than the inputs' own are worked out by
+//! whoever runs the plan, and kept unless they change from call to call.
 
 use fuselage_ir::{InputId, Shape};
+
+use crate::{FaultId, FormulaId, Plan};
 
 /// Rows with more entries than this are long. A GPU works on them in pieces of this many entries.
 pub const PIECE: u64 = 256;
@@ -12,6 +14,24 @@ pub const PIECE: u64 = 256;
 /// The position of a pattern in its plan. A pattern comes after those that it is made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PatternId(pub usize);
+
+/// A value that a call has before its plan runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Given {
+    /// An input that is a matrix.
+    Matrix(InputId),
+    /// A number that the host works out.
+    Number(FormulaId),
+}
+
+/// A column of positions, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Listing {
+    /// The column.
+    pub cells: Given,
+    /// What is said of a cell that is no position.
+    pub fault: FaultId,
+}
 
 /// How a pattern is made.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +48,28 @@ pub enum Origin {
     Product(PatternId, PatternId),
     /// Others, side by side.
     Cbind(Vec<PatternId>),
+    /// Others, one above the other.
+    Rbind(Vec<PatternId>),
+    /// The block of another that starts at this row and, unless it has all columns, at this column. Both count from 1.
+    Block(PatternId, FormulaId, Option<FormulaId>),
+    /// Another as the block that starts at this row and column, with no entries around it.
+    Placed(PatternId, FormulaId, FormulaId),
+    /// The rows of another in reverse.
+    Reversed(PatternId),
+    /// The rows of another that a column lists.
+    Gathered(PatternId, Listing),
+    /// The entries of another whose `col - row` lies between these two, inclusive.
+    Band(PatternId, i64, i64),
+    /// The entries of another, in the same order by rows.
+    Reshaped(PatternId),
+    /// The cells of a dense input that are not 0.
+    Nonzeros(InputId),
+    /// The places whose rows and columns two columns list.
+    Table([Listing; 2]),
+    /// For a table of `n` places: the `n` x `n` pattern whose row `e` lists those that fall on the table's entry `e`.
+    Runs(PatternId),
+    /// Every cell.
+    Full,
     /// Another, repeated along its counts of one.
     Broadcast(PatternId),
     /// The main diagonal.
@@ -42,13 +84,73 @@ impl Origin {
         self.clone().sources_mut().into_iter().map(|source| *source).collect()
     }
 
+    /// The dense values whose cells it is made from, each with the fault of a cell that is no position.
+    pub fn cells(&self) -> Vec<(Given, Option<FaultId>)> {
+        let listed = |listing: &Listing| (listing.cells, Some(listing.fault));
+        match self {
+            Self::Gathered(_, listing) => vec![listed(listing)],
+            Self::Table(listings) => listings.iter().map(listed).collect(),
+            Self::Nonzeros(input) => vec![(Given::Matrix(*input), None)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it comes with the position of each entry in its source. If not, values that move to it keep their order.
+    pub fn has_source_positions(&self) -> bool {
+        matches!(
+            self,
+            Self::Transposed(_) | Self::Block(..) | Self::Reversed(_) | Self::Gathered(..) | Self::Band(..)
+        )
+    }
+
+    /// Whether each of its rows is a part of one row of a source.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        matches!(
+            self,
+            Self::Block(..)
+                | Self::Placed(..)
+                | Self::Reversed(_)
+                | Self::Gathered(..)
+                | Self::Band(..)
+                | Self::Rbind(_)
+        )
+    }
+
     pub(crate) fn sources_mut(&mut self) -> Vec<&mut PatternId> {
         match self {
-            Self::Input(_) | Self::Diagonal | Self::Empty => Vec::new(),
+            Self::Input(_) | Self::Diagonal | Self::Empty | Self::Full => Vec::new(),
+            Self::Nonzeros(_) | Self::Table(_) => Vec::new(),
+            Self::Block(source, ..) | Self::Placed(source, ..) | Self::Band(source, ..) => vec![source],
+            Self::Reversed(source)
+            | Self::Gathered(source, _)
+            | Self::Reshaped(source)
+            | Self::Runs(source) => vec![source],
             Self::Transposed(source) | Self::Columns(source, _) | Self::Broadcast(source) => vec![source],
             Self::Union(one, other) | Self::Product(one, other) => vec![one, other],
-            Self::Cbind(parts) => parts.iter_mut().collect(),
+            Self::Cbind(parts) | Self::Rbind(parts) => parts.iter_mut().collect(),
         }
+    }
+}
+
+impl Plan {
+    /// Whether a pattern starts at a place that the numbers of a call give.
+    pub fn moves(&self, origin: &Origin) -> bool {
+        let (row, col) = match *origin {
+            Origin::Block(_, row, col) => (row, col),
+            Origin::Placed(_, row, col) => (row, Some(col)),
+            _ => return false,
+        };
+        col.into_iter().chain([row]).any(|start| self.formulas[start.0].constant().is_none())
+    }
+
+    /// Whether one of its patterns is made from the cells of a dense value.
+    pub fn has_patterns_of_cells(&self) -> bool {
+        self.patterns.iter().any(|pattern| !pattern.origin.cells().is_empty())
+    }
+
+    /// Whether its patterns follow from those of its inputs and from their shapes alone.
+    pub fn has_steady_patterns(&self) -> bool {
+        !self.has_patterns_of_cells() && !self.patterns.iter().any(|pattern| self.moves(&pattern.origin))
     }
 }
 

@@ -131,6 +131,8 @@ fn analyse(graph: &TypedGraph) -> Vec<Facts> {
             | Op::Reshape
             | Op::LowerTri
             | Op::UpperTri
+            | Op::Sparse
+            | Op::Table
             | Op::Philox => false,
             Op::Map(_)
             | Op::Aggregate(..)

@@ -8,6 +8,8 @@ use fuselage_ir::{Argument, Dim, Func, Guard, Immediate, InputId, NodeId, Op, Ty
 use super::Regrouper;
 use crate::{Cost, Format, Layout, Placement, Plan, Signature, Sizes, Sparsity};
 
+const UNKNOWN_ROW_LENGTH: f64 = 32.0;
+
 impl Regrouper<'_> {
     fn count(&self, dim: Dim) -> f64 {
         dim.of(self.arguments) as f64
@@ -30,8 +32,13 @@ impl Regrouper<'_> {
                     sparsity.per_row as f64 / cols
                 }
                 Op::Diag => 1.0 / cols,
+                Op::Table => self.cells(node.args[0]) / self.cells(id).max(1.0),
+                // Nothing is known of its cells, so the choice is made as for a matrix that is worth being sparse.
+                Op::Sparse => (UNKNOWN_ROW_LENGTH / cols).max(densities.fold(0.0, f64::max)),
                 Op::Map(Func::Mul | Func::Div | Func::Chain) => densities.fold(1.0, f64::min),
-                Op::Cbind => sparse.map(|&arg| self.entries(arg)).sum::<f64>() / self.cells(id).max(1.0),
+                Op::Cbind | Op::Rbind => {
+                    sparse.map(|&arg| self.entries(arg)).sum::<f64>() / self.cells(id).max(1.0)
+                }
                 _ => densities.sum(),
             };
             self.densities.push(density.min(1.0));
@@ -81,6 +88,8 @@ impl Regrouper<'_> {
             | Op::Reshape
             | Op::LowerTri
             | Op::UpperTri
+            | Op::Sparse
+            | Op::Table
             | Op::Philox => Cost::default(),
             Op::Transpose | Op::Columns | Op::Diag | Op::Dense | Op::SqDist => Cost::default(),
         }

@@ -224,6 +224,8 @@ impl Regrouper<'_> {
             | Op::Reshape
             | Op::LowerTri
             | Op::UpperTri
+            | Op::Sparse
+            | Op::Table
             | Op::Philox => return None,
             Op::Map(_) | Op::Input(_) | Op::Literal(_) | Op::Nrow | Op::Ncol | Op::SqDist | Op::Seq => {
                 return None;

@@ -78,7 +78,7 @@ impl Exprs<'_> {
         }
     }
 
-    fn formula(&mut self, formula: Formula) -> FormulaId {
+    pub fn formula(&mut self, formula: Formula) -> FormulaId {
         FormulaId(entry(&mut self.formulas, formula))
     }
 
@@ -246,7 +246,7 @@ impl Exprs<'_> {
         (leaves.count() <= MAX_INGREDIENTS).then_some((formula, columns))
     }
 
-    fn bad_position(&mut self, graph: &TypedGraph, node: &TypedNode, limit: u64) -> FaultId {
+    pub fn bad_position(&mut self, graph: &TypedGraph, node: &TypedNode, limit: u64) -> FaultId {
         let source = &graph[node.args[0]];
         let (noun, matrix) = match source.op {
             Op::Transpose if source.name.is_none() => ("column", source.args[0]),

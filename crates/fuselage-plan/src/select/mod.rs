@@ -68,7 +68,17 @@ pub(crate) fn select<'a>(
         let id = match node.op {
             Op::Input(input) => lower_input(&mut exprs, input, node.shape, &mut input_patterns[input.0]),
             _ if node.shape.is_empty() => empty(&mut exprs, node.shape, node.sparse),
-            _ if node.sparse => lower_sparse(&mut exprs, node, &operands),
+            Op::Table if graph[node.args[0]].shape.is_empty() => empty(&mut exprs, node.shape, true),
+            Op::Cbind | Op::Rbind if node.sparse || exprs.binds_by_entries(&operands, node.shape) => exprs
+                .sparse_bind(
+                    &operands,
+                    node.shape,
+                    if node.op == Op::Rbind { Axis::Rows } else { Axis::Columns },
+                ),
+            _ if node.sparse => lower_sparse(&mut exprs, graph, node, &operands),
+            Op::Rows if exprs.is_sparse_product(operands[0].0) => {
+                exprs.sparse_indexing(graph, node, &[operands[0].0])
+            }
             Op::MatMul
                 if graph[node.args[0]].op == Op::Routine(Routine::Inverse)
                     && !graph[node.args[0]].shape.is_empty() =>
@@ -156,12 +166,18 @@ fn lower_input(exprs: &mut Exprs, input: InputId, shape: Shape, pattern: &mut Op
 }
 
 /// An operation whose result is sparse. Each operand comes with whether it is sparse.
-fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]) -> ExprId {
+fn lower_sparse(
+    exprs: &mut Exprs,
+    graph: &TypedGraph,
+    node: &TypedNode,
+    operands: &[(ExprId, bool)],
+) -> ExprId {
     let (first, shape) = (operands[0].0, node.shape);
     match node.op {
         Op::Map(func) => exprs.sparse_map(func, operands, shape),
         Op::Transpose => exprs.sparse_transpose(first),
-        Op::Cbind => exprs.sparse_cbind(&operands.iter().map(|&(part, _)| part).collect::<Vec<_>>(), shape),
+        Op::Sparse => exprs.sparse_where(first, operands[1].0, &graph[node.args[1]]),
+        Op::Table => exprs.table(graph, node, operands[2].0),
         Op::Diag => exprs.diagonal_matrix(first, shape),
         Op::Columns => {
             let pattern = exprs.patterns.through(
@@ -172,15 +188,10 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
             let cells = exprs.columns(first, first_column(node), shape.cols);
             exprs.supported(cells, pattern)
         }
-        Op::Rows
-        | Op::Gather
-        | Op::Replace
-        | Op::Rbind
-        | Op::Rev
-        | Op::Reshape
-        | Op::LowerTri
-        | Op::UpperTri
-        | Op::Philox => unreachable!("inference refuses a sparse operand"),
+        Op::Rows | Op::Gather | Op::Replace | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => {
+            exprs.sparse_indexing(graph, node, &Vec::from_iter(operands.iter().map(|operand| operand.0)))
+        }
+        Op::Cbind | Op::Rbind => unreachable!("binds are lowered with their parts"),
         Op::Input(_)
         | Op::Literal(_)
         | Op::Nrow
@@ -197,6 +208,7 @@ fn lower_sparse(exprs: &mut Exprs, node: &TypedNode, operands: &[(ExprId, bool)]
         | Op::Variable
         | Op::AsScalar
         | Op::Trace
+        | Op::Philox
         | Op::Dense => {
             unreachable!("{:?} computes no sparse value", node.op)
         }
@@ -225,6 +237,7 @@ fn lower_dense(exprs: &mut Exprs, node: &TypedNode, args: &[ExprId]) -> ExprId {
         | Op::LowerTri
         | Op::UpperTri
         | Op::Philox => unreachable!("indexing is lowered with its positions"),
+        Op::Sparse | Op::Table => unreachable!("the result is sparse"),
         Op::Literal(value) => exprs.literal(value),
         Op::Map(func) => exprs.map(func, args),
         Op::Aggregate(Agg::SumRemainder, _) if exprs.precision() == Precision::F32 => {

@@ -221,7 +221,7 @@ impl<'a> Run<'a> {
                 let is_plain = plan.check.is_none()
                     && (0..plan.outputs.len()).all(|output| prepared.output_pattern(output).is_none());
                 let fits = weight.time <= SMALL_CALL && weight.bytes <= self.block_bytes() / 4;
-                if may_tape && is_plain && fits && !plan.can_fail() {
+                if may_tape && is_plain && fits && !plan.can_fail() && plan.has_steady_patterns() {
                     outputs = Some(self.tapes[0].record(program, (prepared, arguments), values, weight)?);
                 } else {
                     self.queued += weight.time;

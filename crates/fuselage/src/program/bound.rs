@@ -3,7 +3,9 @@
 use std::fmt;
 
 use fuselage_ir::Argument;
+use fuselage_plan::PatternId;
 use fuselage_runtime::Lifetime;
+use fuselage_sparse::Recipe;
 
 use crate::program::call::Call;
 use crate::{Error, Program, Result};
@@ -27,7 +29,7 @@ impl Bound {
         self.call.launch(&self.program.0.core, Lifetime::Bound)
     }
 
-    /// Changes an input that is a number, for later launches. That may move a range, but may not change a size. A
+    /// Changes an input that is a number, for later launches. That may move a dense range, but may not change a size. A
     /// recording keeps the numbers that it was made with.
     pub fn set(&mut self, name: &str, number: f64) -> Result<()> {
         let Some(input) = self.program.0.inputs.find(name)? else { return Ok(()) };
@@ -35,7 +37,19 @@ impl Bound {
         let old @ Argument::Number(_) = arguments[input] else {
             return Err(Error::argument(format!("the input `{name}` is bound to a matrix, not to a number")));
         };
+        let recipes = |arguments: &[Argument]| {
+            let moving = (0..prepared.plan.patterns.len())
+                .filter(|&id| prepared.plan.moves(&prepared.plan.patterns[id].origin));
+            Vec::from_iter(moving.map(|id| Recipe::of(&prepared.plan, PatternId(id), arguments)))
+        };
+        let before = recipes(arguments);
         arguments[input] = Argument::Number(number);
+        if prepared.admits(arguments) && recipes(arguments) != before {
+            arguments[input] = old;
+            return Err(Error::argument(format!(
+                "the pattern of a sparse value depends on `{name}`, so changing it needs a new binding"
+            )));
+        }
         if !prepared.admits(arguments) {
             let fault = self.program.graph().infer(arguments).err();
             arguments[input] = old;

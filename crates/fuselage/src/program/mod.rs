@@ -236,7 +236,13 @@ impl Program {
     /// A launch cannot wait for a check, so products are regrouped only with [`Regroup::Always`]. A script with
     /// loops or branches cannot be bound.
     pub fn bind(&self, inputs: &[(&str, Value)], outputs: &[(&str, &Matrix)]) -> Result<Bound> {
-        Ok(Bound::new(self.clone(), self.call(inputs, outputs, self.regroup_without_wait())?))
+        let call = self.call(inputs, outputs, self.regroup_without_wait())?;
+        if call.prepared.plan.has_patterns_of_cells() {
+            return Err(Error::argument(
+                "a sparse value whose pattern depends on cells cannot be bound: use `run`",
+            ));
+        }
+        Ok(Bound::new(self.clone(), call))
     }
 
     /// The operators that [`run`](Self::run) uses for such inputs.

@@ -31,6 +31,7 @@ mod resources;
 mod routines;
 mod sparse_calls;
 mod sparse_matrices;
+mod sparse_structure;
 mod streams;
 mod support;
 mod vendors;

@@ -59,7 +59,9 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
         return Ok(());
     }
     if found.is_sparse() && reference.factor(node).at_entries {
-        return compare_entries(found, reference, reference.factor(node), precision);
+        return compare_entries(found, reference, (None, reference.factor(node)), precision);
+    } else if let Some((product, left)) = reference.stored_product(node) {
+        return compare_entries(found, reference, (Some(product), left), precision);
     }
     let stream = reference.sampled_stream(&[Part::rows(node)])?;
     if stream.stride() > 1 {
@@ -88,8 +90,13 @@ fn compare(found: &Matrix, reference: &Reference, node: NodeId, precision: Preci
     Ok(())
 }
 
-/// Compares every cell that either side stores.
-fn compare_entries(found: &Matrix, reference: &Reference, part: Part, precision: Precision) -> Result<()> {
+/// Compares every cell that either side stores, of `part` or of the product whose left operand that is.
+fn compare_entries(
+    found: &Matrix,
+    reference: &Reference,
+    (product, part): (Option<NodeId>, Part),
+    precision: Precision,
+) -> Result<()> {
     let (found, stream, rows) = (sparse::download(found)?, reference.stream(&[part])?, found.rows() as usize);
     let wrong = parallel::map((0..rows).step_by(stream.step()), |first| {
         let range = first..rows.min(first + stream.step());
@@ -99,12 +106,16 @@ fn compare_entries(found: &Matrix, reference: &Reference, part: Part, precision:
             let entry = |at| (found.columns().get(at) as usize, found.values().at(at), Cell::default());
             let mut cells: Vec<_> = entries.map(entry).collect();
             let stored = cells.len();
-            reference.line(part, values.of(part), first, row).each(|col, expected| {
-                match cells[..stored].binary_search_by_key(&col, |cell| cell.0) {
-                    Ok(at) => cells[at].2 = expected,
-                    Err(_) => cells.push((col, 0.0, expected)),
+            let mut expect = |col, expected| match cells[..stored].binary_search_by_key(&col, |cell| cell.0) {
+                Ok(at) => cells[at].2 = expected,
+                Err(_) => cells.push((col, 0.0, expected)),
+            };
+            match (reference.line(part, values.of(part), first, row), product) {
+                (line, None) => line.each(expect),
+                (left, Some(id)) => {
+                    reference.product_row(id, left).into_iter().for_each(|(col, cell)| expect(col, cell))
                 }
-            });
+            }
             let wrong = cells.into_iter().find(|&(_, found, expected)| !agrees(found, expected, precision));
             wrong.map(|(col, found, expected)| mismatch(row, col, found, expected))
         })
@@ -201,6 +212,8 @@ mod tests {
             "t(A / (U %*% t(V))) %*% U",
             "A * (U %*% t(V) - rowSums(U)) * t(V[, 1])",
             "t(A) %*% (U * (A %*% V))",
+            "sum(A * (A %*% A ^ 2))",
+            "sparse(A %*% (2 * A))",
             "cbind(rowSums(exp(A)), rowMins(A), rowMaxs(-A), rowVars(A), t(colMeans(A + 1)), mean(A ^ 2))",
         ] {
             sparse_verdict(script, script, 300_000, Precision::F64)
@@ -215,6 +228,8 @@ mod tests {
             "t(A) - A",
             "A %*% A + t(A) %*% A",
             "t(U) %*% A",
+            "sparse(floor(U))",
+            "table(floor(U[, 1]) + 1, floor(U[, 2]) + 1, V[, 1], 2, 3)",
             "cbind(A[, 2:9], rowIndexMax(A), diag(A), rowProds(A + 1))",
             "(A > 1) / (U[, 1] > 1)",
         ] {
@@ -233,6 +248,7 @@ mod tests {
             ("A * 2", "A * 2 * (A < 1.49)".into()),
             ("A * 2", format!("A * 2 + diag({last} * 1e-30)")),
             ("A %*% V", format!("A %*% (V + {last} * 1e-6) + {last} * 1e-6")),
+            ("sparse(A %*% A)", "sparse(A %*% (A * (A < 1.49)))".into()),
             ("sum(exp(A))", "sum(exp(A) * (A != 0))".into()),
         ] {
             assert!(sparse_verdict(claimed, claimed, 500, Precision::F64).is_ok(), "{claimed}");

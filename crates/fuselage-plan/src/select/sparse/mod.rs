@@ -9,6 +9,7 @@ mod gaps;
 mod patterns;
 mod products;
 mod rules;
+mod structure;
 mod walk;
 
 pub(crate) use patterns::{Patterns, Probe};

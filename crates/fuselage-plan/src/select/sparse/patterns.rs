@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use fuselage_ir::{Dim, InputId, Shape};
 
 use crate::plan::memory::{Orientation, Subview};
-use crate::{BufferId, Format, Origin, PIECE, Pattern, PatternId, SparseView, Sparsity};
+use crate::{BufferId, Format, Listing, Origin, PIECE, Pattern, PatternId, SparseView, Sparsity};
+
+/// A dense matrix that is made sparse is taken to have one entry in so many cells.
+const NONZERO_SHARE: u64 = 8;
 
 /// How the cells of an expression are found in a pattern; see [`SparseView`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,9 +19,9 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    /// For an expression of this shape whose first column is the pattern's column `first`.
-    pub fn new(shape: Shape, first: i64) -> Self {
-        Self { transposed: false, origin: (0, first), scale: (1, 1) }.through(Subview::WHOLE, shape)
+    /// For an expression of this shape whose first cell is at this row and column of the pattern.
+    pub fn at(shape: Shape, origin: (i64, i64)) -> Self {
+        Self { transposed: false, origin, scale: (1, 1) }.through(Subview::WHOLE, shape)
     }
 
     /// For what a plain or transposing subview shows of the expression.
@@ -95,18 +98,47 @@ impl Patterns {
                     Format::Csr,
                 )
             }
+            Origin::Full | Origin::Nonzeros(_) => {
+                let share = if origin == Origin::Full { 1 } else { NONZERO_SHARE };
+                let stored = |dim: Dim| dim.fixed().unwrap_or(PIECE).div_ceil(share);
+                (stored(shape.cols), stored(shape.rows), Format::Csr)
+            }
+            Origin::Rbind(_) => {
+                (sources.iter().map(|part| part.per_row).max().unwrap_or(1), per_column, Format::Csr)
+            }
+            Origin::Runs(_) => (1, 1, Format::Csr),
             _ => (per_row, per_column, Format::Csr),
         };
         let narrow = shape.cols.fixed().is_some_and(|cols| cols <= PIECE);
+        let may_be_long = match origin {
+            Origin::Diagonal | Origin::Empty => false,
+            _ if origin.keeps_rows() => sources.iter().any(|source| source.may_have_long_rows),
+            _ => true,
+        };
+        let is_vast = |dim: Dim| dim.fixed().is_some_and(|count| count > u32::MAX.into());
         self.intern(Pattern {
-            wide: sources.iter().any(|source| source.wide),
-            may_have_long_rows: !narrow && !sources.is_empty(),
+            wide: sources.iter().any(|source| source.wide) || is_vast(shape.rows) || is_vast(shape.cols),
+            may_have_long_rows: !narrow && may_be_long,
             origin,
             shape,
             format,
             per_row,
             per_column,
         })
+    }
+
+    /// The pattern of a table that has about so many entries in a row, and in a column.
+    pub fn table(
+        &mut self,
+        listings: [Listing; 2],
+        shape: Shape,
+        [per_row, per_column]: [u64; 2],
+    ) -> PatternId {
+        let id = self.derive(Origin::Table(listings), shape);
+        let within = |count: u64, dim: Dim| count.clamp(1, dim.fixed().unwrap_or(u64::MAX).max(1));
+        (self.list[id.0].per_row, self.list[id.0].per_column) =
+            (within(per_row, shape.cols), within(per_column, shape.rows));
+        id
     }
 
     pub fn transposed(&mut self, id: PatternId) -> PatternId {

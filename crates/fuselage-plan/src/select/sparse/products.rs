@@ -42,7 +42,7 @@ impl Exprs<'_> {
             return self.times_dense(entries, right.0, shape);
         }
         let side = self.walk(right.0, self.supports[&right.0]);
-        self.intern(Kind::Spmm(Some(Probe::new(self[side].shape, 0))), vec![entries, side], shape)
+        self.intern(Kind::Spmm(Some(Probe::at(self[side].shape, (0, 0)))), vec![entries, side], shape)
     }
 
     /// The product of stored entries and a dense matrix.
@@ -63,8 +63,7 @@ impl Exprs<'_> {
         let pattern = self.patterns.derive(Origin::Product(patterns[0], patterns[1]), shape);
         let values = self.intern_entries(Kind::SparseProduct, args, pattern);
         self.sparse_products.insert(values, (left, right));
-        let cells = self.intern(Kind::Lookup(Probe::new(shape, 0)), vec![values], shape);
-        self.supported(cells, pattern)
+        self.cells_of(values)
     }
 
     /// Whether a value is a product of sparse ones.

@@ -1,8 +1,7 @@
 //! The language's rules for the zeros of sparse values, spelt out as expressions.
 
-use fuselage_ir::{Dim, Func, InputId, Shape};
+use fuselage_ir::{Func, InputId, Shape};
 
-use super::Probe;
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{Origin, PatternId, Sparsity};
 
@@ -24,8 +23,7 @@ impl Exprs<'_> {
     pub fn sparse_input(&mut self, input: InputId, shape: Shape, sparsity: Sparsity) -> ExprId {
         let pattern = self.patterns.input(input, shape, sparsity);
         let values = self.intern_entries(Kind::Input(input), Vec::new(), pattern);
-        let cells = self.intern(Kind::Lookup(Probe::new(shape, 0)), vec![values], shape);
-        self.supported(cells, pattern)
+        self.cells_of(values)
     }
 
     /// `left * right`, which is 0 wherever an operand that is marked as sparse is.
@@ -62,25 +60,6 @@ impl Exprs<'_> {
             support = self.patterns.union(support, other);
         }
         self.supported(value, support)
-    }
-
-    /// Sparse values side by side. Each is looked up in its own pattern, where the others' cells lie outside.
-    pub fn sparse_cbind(&mut self, parts: &[ExprId], shape: Shape) -> ExprId {
-        let (mut column, mut patterns, mut sum) = (0, Vec::new(), None);
-        for &part in parts {
-            let cols = self[part].shape.cols;
-            if cols == Dim::Fixed(0) {
-                continue;
-            }
-            let pattern = self.patterns.broadcast(self.supports[&part], Shape { rows: shape.rows, cols });
-            let values = self.walk(part, pattern);
-            let cells = self.intern(Kind::Lookup(Probe::new(shape, -column)), vec![values], shape);
-            sum = Some(sum.map_or(cells, |sum| self.map(Func::Add, &[sum, cells])));
-            column += cols.fixed().unwrap_or_default() as i64;
-            patterns.push(pattern);
-        }
-        let pattern = self.patterns.derive(Origin::Cbind(patterns), shape);
-        self.supported(sum.expect("a result with cells has a part"), pattern)
     }
 
     /// A square matrix with `column` on its diagonal.

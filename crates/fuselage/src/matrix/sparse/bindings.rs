@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fuselage_ir::{Argument, InputId};
-use fuselage_plan::{Format, Memory, Origin, PatternId, PatternMemory, Plan};
+use fuselage_plan::{FaultId, Format, Given, Memory, Origin, PatternId, PatternMemory, Plan};
 use fuselage_sparse::{Recipe, Scheme};
 use smallvec::SmallVec;
 
@@ -14,7 +14,7 @@ use super::values::Values;
 use crate::backend::Core;
 use crate::program::plans::Prepared;
 use crate::program::recording;
-use crate::{InlineVec, Matrix, Result, Value};
+use crate::{Engine, Error, InlineVec, Matrix, Result, Value};
 
 /// What a call needs of sparse matrices, kept alive. It is empty for a dense call.
 #[derive(Clone, Default)]
@@ -38,13 +38,18 @@ impl SparseBindings {
             let pattern = match wanted.origin {
                 Origin::Input(input) => input_values(inputs, input)?.pattern.clone(),
                 Origin::Transposed(of) => bindings.patterns[of.0].transposed()?,
+                Origin::Runs(of) => bindings.patterns[of.0].runs.clone().expect("a table has its runs"),
                 ref origin => {
-                    let recipe = Recipe::of(&prepared.plan.patterns, PatternId(index), arguments);
+                    let plan = &prepared.plan;
+                    let recipe =
+                        Recipe::of(plan, PatternId(index), arguments).expect("the pattern is derived");
                     let sources =
                         InlineVec::from_iter(origin.sources().iter().map(|id| &bindings.patterns[id.0]));
-                    let request =
-                        Request { recipe: recipe.expect("the pattern is derived"), sources: &sources };
-                    request.serve(core, &prepared.sourceless, index)?
+                    let request = Request { recipe, sources: &sources, moves: plan.moves(origin) };
+                    match origin.cells()[..] {
+                        [] => request.serve(core, &prepared.sourceless, index)?,
+                        ref cells => of_cells(core, plan, &request, cells, (arguments, inputs))?,
+                    }
                 }
             };
             let mut memory = pattern.memory;
@@ -94,6 +99,35 @@ impl Matrix {
     pub(crate) fn target(&self) -> Memory {
         self.sparse.as_ref().map_or(self, |sparse| &sparse.stored.cells).geometry.memory()
     }
+}
+
+/// A pattern that is made from the cells of dense values. They may have changed, so each call makes its own.
+fn of_cells(
+    core: &Arc<Core>,
+    plan: &Plan,
+    request: &Request,
+    cells: &[(Given, Option<FaultId>)],
+    (arguments, inputs): (&[Argument], &[&Value]),
+) -> Result<Arc<Pattern>> {
+    recording::refuse(core, "a sparse value whose pattern depends on cells")?;
+    let matrix = |&(given, _): &(Given, _)| match given {
+        Given::Number(number) => Engine::of(core).matrix(1, 1, &[plan.formulas[number.0].value(arguments)]),
+        Given::Matrix(input) => match inputs[input.0] {
+            Value::Matrix(column) if column.is_sparse() => {
+                Engine::of(core).matrix(column.rows(), 1, &column.to_vec::<f64>()?)
+            }
+            Value::Matrix(matrix) => Ok((*matrix).clone()),
+            Value::Number(_) => unreachable!("the plan admits only a matrix here"),
+        },
+    };
+    let dense = cells.iter().map(matrix).collect::<Result<Vec<_>>>()?;
+    let explain = |error| match error {
+        fuselage_sparse::Error::Position { operand, value, .. } if let Some(fault) = cells[operand].1 => {
+            plan.faults[fault.0].error(value).into()
+        }
+        other => Error::from(other),
+    };
+    Pattern::derive(core, &request.recipe, request.sources, &Vec::from_iter(&dense), &explain).map(Arc::new)
 }
 
 fn input_values(inputs: &[&Value], input: InputId) -> Result<Arc<Values>> {

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use fuselage_sparse::Recipe;
 
 use super::pattern::Pattern;
-use crate::Result;
 use crate::backend::Core;
+use crate::{Error, Result};
 
 /// The derived patterns that one pattern keeps, so that a loop over its columns does not keep them all.
 const MAX_DERIVED: usize = 64;
+/// Those of them that are ranges which move, as mini-batches do.
+const MAX_MOVING: usize = 4;
 /// For each pattern that a plan makes from nothing, the shapes that it keeps.
 const MAX_SHAPES: usize = 4;
 
@@ -17,13 +19,15 @@ const MAX_SHAPES: usize = 4;
 pub(super) struct Request<'a> {
     pub recipe: Recipe,
     pub sources: &'a [&'a Arc<Pattern>],
+    /// Whether the next call is likely to ask for another place.
+    pub moves: bool,
 }
 
 impl Request<'_> {
     /// The pattern, from its first source's cache or, if it has no source, from that of the plan, which has so many
     /// `earlier` ones.
     pub fn serve(&self, core: &Arc<Core>, sourceless: &Derivations, earlier: usize) -> Result<Arc<Pattern>> {
-        let Self { recipe, sources } = *self;
+        let Self { recipe, sources, moves } = *self;
         let (cache, most) = match sources.first() {
             Some(first) => (&first.derived, MAX_DERIVED),
             None => (sourceless, MAX_SHAPES * (earlier + 1)),
@@ -35,7 +39,7 @@ impl Request<'_> {
         if let Some(pattern) = cache.find(self) {
             return Ok(pattern);
         }
-        let pattern = Arc::new(Pattern::derive(core, &recipe, sources, &[])?);
+        let pattern = Arc::new(Pattern::derive(core, &recipe, sources, &[], &Error::from)?);
         for later in sources.iter().skip(1) {
             let mut partners = later.partners.lock().unwrap_or_else(PoisonError::into_inner);
             partners
@@ -43,13 +47,14 @@ impl Request<'_> {
             partners.push(Arc::downgrade(sources[0]));
         }
         let sources = sources.iter().map(|source| Arc::downgrade(source)).collect();
-        cache.keep(Derived { recipe, sources, pattern: pattern.clone() }, most);
+        cache.keep(Derived { recipe, moves, sources, pattern: pattern.clone() }, most);
         Ok(pattern)
     }
 }
 
 struct Derived {
     recipe: Recipe,
+    moves: bool,
     sources: Vec<Weak<Pattern>>,
     pattern: Arc<Pattern>,
 }
@@ -76,7 +81,12 @@ impl Derivations {
 
     fn keep(&self, derived: Derived, most: usize) {
         let mut kept = self.kept.write().unwrap_or_else(PoisonError::into_inner);
-        let _evicted = (kept.len() >= most).then(|| kept.remove(0));
+        let mut moving = (0..kept.len()).filter(|&at| kept[at].moves);
+        let stalest = match moving.clone().count() {
+            count if derived.moves && count >= MAX_MOVING => moving.next(),
+            _ => (kept.len() >= most).then_some(0),
+        };
+        let _evicted = stalest.map(|at| kept.remove(at));
         kept.push(derived);
         drop(kept);
     }

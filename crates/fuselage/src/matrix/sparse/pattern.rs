@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fuselage_cuda::sparse::{Array, Cells, DevicePattern};
 use fuselage_plan::PatternMemory;
-use fuselage_sparse::{CsrPattern, Derived, Extent, Indices, Method, Recipe};
+use fuselage_sparse::Error::Position;
+use fuselage_sparse::{CsrPattern, Derived, Extent, Indices, Method, Recipe, max_position};
 
 use super::analysis::{Cached, in_parallel, measured};
 use super::arrays::{self, Charge, Purpose};
@@ -13,7 +14,7 @@ use super::derived::Derivations;
 use super::machine::EngineGpu;
 use crate::backend::Core;
 use crate::matrix::element::with_element;
-use crate::{Matrix, Order, Result};
+use crate::{Error, Matrix, Order, Result};
 
 /// A pattern's arrays, and the position of each entry in its source if that is kept.
 pub(super) enum Arrays {
@@ -76,20 +77,29 @@ impl Pattern {
         Self { core: core.clone(), arrays, extent, memory, runs, transpose, original, derived, partners }
     }
 
-    /// The pattern that a recipe makes of `sources` and of dense matrices, whose shapes must fit it.
+    /// The pattern that a recipe makes of `sources` and of dense matrices, whose shapes must fit it. `explain` words
+    /// a failure.
     pub fn derive(
         core: &Arc<Core>,
         recipe: &Recipe,
         sources: &[&Arc<Self>],
         dense: &[&Matrix],
+        explain: &dyn Fn(fuselage_sparse::Error) -> Error,
     ) -> Result<Self> {
         let (arrays, runs) = measured(core, || {
             let Some(gpu) = EngineGpu::of(core, dense) else {
                 let sources = Vec::from_iter(sources.iter().map(|source| source.arrays.host()));
                 let cells = dense.iter().map(|matrix| matrix.to_vec()).collect::<Result<Vec<Vec<f64>>>>()?;
+                for (operand, (cells, matrix)) in
+                    cells.iter().zip(dense).enumerate().filter(|_| recipe.method != Method::Nonzeros)
+                {
+                    let count = max_position(matrix.storage());
+                    let rounded = cells.iter().find(|&&cell| cell > count as f64);
+                    rounded.map_or(Ok(()), |&value| Err(explain(Position { operand, value, count })))?;
+                }
                 let cells = Vec::from_iter(cells.iter().map(Vec::as_slice));
                 let Derived { pattern, sources, runs } =
-                    in_parallel(|| CsrPattern::derive(recipe, &sources, &cells))?;
+                    in_parallel(|| Ok(CsrPattern::derive(recipe, &sources, &cells)))?.map_err(explain)?;
                 let runs = runs.map(|runs| Arrays::on_host(core, runs, None)).transpose()?;
                 return Ok((Arrays::on_host(core, pattern, sources)?, runs));
             };
@@ -101,7 +111,7 @@ impl Pattern {
             }));
             // SAFETY: the plan gives shapes that fit, and the stream orders the work with all that writes the matrices.
             let Derived { pattern, sources, runs } =
-                unsafe { gpu.analyst().derive(recipe, &sources, &cells) }?;
+                unsafe { gpu.analyst().derive(recipe, &sources, &cells) }.map_err(explain)?;
             Ok((Arrays::Device(pattern, sources), runs.map(|runs| Arrays::Device(runs, None))))
         })?;
         let mut pattern = Self::new(core, arrays);
@@ -117,7 +127,7 @@ impl Pattern {
         self.transpose.get(|| {
             let Extent { rows, cols, wide, .. } = self.extent;
             let recipe = Recipe { rows: cols, cols: rows, wide, method: Method::Transposed };
-            let mut transpose = Self::derive(&self.core, &recipe, &[self], &[])?;
+            let mut transpose = Self::derive(&self.core, &recipe, &[self], &[], &Error::from)?;
             transpose.original = Arc::downgrade(self);
             Ok(Arc::new(transpose))
         })

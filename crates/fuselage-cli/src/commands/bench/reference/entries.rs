@@ -96,6 +96,7 @@ impl Reference<'_> {
             Op::Map(_) if self.fill[id.0].is_some() || self.whole[id.0].is_none() => {
                 node.args.iter().map(operand).collect()
             }
+            Op::MatMul if self.is_sparse_product(id) => vec![self.factor(node.args[0])],
             Op::MatMul if self.transposed[id.0].is_some() => vec![Part::rows(node.args[0])],
             _ => vec![Part::rows(id)],
         }
@@ -129,6 +130,16 @@ impl Reference<'_> {
                         cell => cell,
                     }
                 })
+            }
+            (_, &[left]) if self.is_sparse_product(id) => {
+                let at_entries = |row: usize| {
+                    let sums = self.product_row(id, self.line(left, values.of(left), rows.start, row));
+                    pattern.row(row).iter().map(move |&col| {
+                        let place = sums.binary_search_by_key(&(col as usize), |sum| sum.0);
+                        place.map_or(Cell::default(), |at| sums[at].1)
+                    })
+                };
+                rows.clone().flat_map(at_entries).collect()
             }
             _ => {
                 let (left, depth) = (values.of(needs[0]), self.shape(node.args[0]).1);

@@ -8,6 +8,7 @@ mod cell;
 mod entries;
 mod factors;
 mod index;
+mod product;
 mod routines;
 mod stream;
 
@@ -47,6 +48,8 @@ pub struct Reference<'a> {
     whole: Vec<Option<Vec<Cell>>>,
     /// For a product of the pattern's shape, its right side, column after column.
     transposed: Vec<Option<Vec<Cell>>>,
+    /// For a product of two values that are 0 outside the pattern, its right side at the entries.
+    right_entries: Vec<Option<Vec<Cell>>>,
     /// For the values that have one, their cell wherever the pattern has no entry.
     fill: Vec<Option<Cell>>,
 }
@@ -74,6 +77,7 @@ impl<'a> Reference<'a> {
             tolerance,
             shapes,
             constants,
+            right_entries: whole.clone(),
             whole,
             transposed,
             fill,
@@ -91,6 +95,11 @@ impl<'a> Reference<'a> {
                 (Op::Routine(routine), operands) => Some(this.routine(NodeId(id), routine, operands)?),
                 (Op::Aggregate(agg, axis @ (Axis::All | Axis::Columns)), &[operand]) => {
                     Some(this.aggregate(agg, axis, operand)?)
+                }
+                (Op::Table, operands) => Some(this.tally(NodeId(id), operands)?),
+                (Op::MatMul, &[_, right]) if this.is_sparse_product(NodeId(id)) => {
+                    this.right_entries[id] = Some(this.all_entries(right)?);
+                    (this.shapes[id].0 == 1).then(|| this.materialize(NodeId(id))).transpose()?
                 }
                 (Op::MatMul, &[left, right]) if graph.nodes()[left.0].op == Op::Transpose => {
                     Some(this.cross(graph.nodes()[left.0].args[0], right)?)

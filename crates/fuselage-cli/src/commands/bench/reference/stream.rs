@@ -223,6 +223,15 @@ impl<'a> Stream<'a> {
                     |row| Partial::of(agg, line(term, row).cells).padded(agg, fill, shape(0).1 as f64);
                 (0..rows).map(|row| partial(row).finish(agg)).collect()
             }
+            Op::MatMul if self.reference.is_sparse_product(NodeId(id)) => {
+                let (left, mut sums) =
+                    (self.reference.factor(node.args[0]), vec![Cell::default(); rows * cols]);
+                for row in 0..rows {
+                    let cells = self.reference.product_row(NodeId(id), line(left, row));
+                    cells.into_iter().for_each(|(col, cell)| sums[row * cols + col] = cell);
+                }
+                sums
+            }
             Op::MatMul => {
                 let right = whole[node.args[1].0].as_deref().expect("the right side of a product is kept");
                 let (left, mut sums) =
@@ -263,7 +272,13 @@ impl<'a> Stream<'a> {
                 false => Cell::default(),
             }),
             Op::Dense | Op::Fill => table((rows, cols), |row, col| operand(0).at(row, col)),
-            Op::Routine(_) => unreachable!("the result of a routine is kept"),
+            Op::Sparse => map(
+                Func::IfElse,
+                &[operand(1), operand(0), Operand::new(&[Cell::default()], (1, 1))],
+                (rows, cols),
+                *tolerance,
+            ),
+            Op::Routine(_) | Op::Table => unreachable!("the result of a routine or a table is kept"),
             Op::Transpose => unreachable!("a transpose whose rows are read is kept"),
         }
     }
