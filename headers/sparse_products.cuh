@@ -1,6 +1,7 @@
 // Products of two sparse matrices: single cells, and the values of a whole product whose pattern is known.
 // A term with a factor of 0 is left out, even if the other is Inf or NaN.
 #pragma once
+#include "grid.cuh"
 #include "patterns.cuh"
 
 namespace fl {
@@ -99,42 +100,107 @@ template <class T, class LeftIndex, class LeftCell, class RightIndex, class Righ
     Csr<Index> result;
     T* values;
 
-    // A group of LANES computes `length` entries of a row, from the one numbered `skipped`. It keeps SUMS of them at a
-    // time in shared memory, and adds the right operand's rows to them in order. The whole warp must call.
-    template <int LANES, int SUMS> FL_INLINE void add_up(u64 row, u64 skipped, int length) const {
+    // Some entries of a row of the right operand, and the entry of the left one that multiplies them.
+    struct Part {
+        T factor;
+        RightIndex start, stop;
+    };
+
+    // Neighbouring entries of a row of the result, whose sums are in shared memory.
+    struct Run {
+        const Index* columns;
+        T* sums;
+        int count;
+
+        FL_INLINE int place(u64 column) const { return first_at_least(columns, 0, count - 1, column); }
+    };
+
+    FL_INLINE Part part_for(u64 entry, u64 end) const {
+        const T factor = entry < end ? convert<T>(left_values[entry]) : T(0);
+        if (factor == 0) return {0, 0, 0};
+        const u64 row = left.columns[entry];
+        return {factor, right.starts[row], right.starts[row + 1]};
+    }
+
+    // The entries of a part that fall into a run.
+    FL_INLINE Part within(Part part, Run run) const {
+        if (part.start == part.stop) return part;
+        part.start = first_at_least(right.columns, part.start, part.stop, run.columns[0]);
+        part.stop = first_at_least(right.columns, part.start, part.stop, u64(run.columns[run.count - 1]) + 1);
+        return part;
+    }
+
+    // The LANES of a group add the part that the lane `owner` has. The whole warp must call.
+    template <int LANES> FL_INLINE void add_together(Part own, int owner, Run run) const {
+        const T factor = read_lane(own.factor, owner);
+        const RightIndex stop = read_lane(own.stop, owner);
+        for (u64 at = u64(read_lane(own.start, owner)) + threadIdx.x % LANES; at < stop; at += LANES) {
+            const RightCell cell = right_values[at];
+            add_term(run.sums[run.place(right.columns[at])], factor, cell);
+        }
+        sync_warp();
+    }
+
+    // Each lane adds its own part, of a run of up to 1024. Lanes that meet at a sum take turns. The whole warp must call.
+    FL_INLINE void add_apart(Part own, Run run) const {
+        constexpr unsigned IDLE = 1024;
+#pragma unroll 1
+        for (; any_lane(own.start < own.stop); own.start += own.start < own.stop) {
+            const bool live = own.start < own.stop;
+            const unsigned place = live ? run.place(right.columns[own.start]) : IDLE;
+            const int before = count_bits(matching_lanes<11>(place) & ((1u << threadIdx.x % 32) - 1));
+#pragma unroll 1
+            for (int turn = 0; any_lane(live && before >= turn); ++turn) {
+                if (live && before == turn) add_term(run.sums[place], own.factor, right_values[own.start]);
+                sync_warp();
+            }
+        }
+    }
+
+    // A group of LANES computes a row of `length` entries, SUMS at a time. The whole warp must call.
+    template <int LANES, int SUMS> FL_INLINE void add_up_row(u64 row, int length) const {
         const int lane = threadIdx.x % LANES, leader = threadIdx.x % 32 - lane;
-        T* const sums = (T*)shared_memory() + threadIdx.x / LANES * SUMS;
 #pragma unroll 1
         for (int done = 0; any_lane(done < length); done += SUMS) {
             const int count = greater(lesser(length - done, SUMS), 0);
-            const u64 first = count > 0 ? result.starts[row] + skipped + done : 0, end = count > 0 ? left.starts[row + 1] : 0;
-            const bool is_part = count > 0 && count < result.length(row);
-            const Index* const columns = result.columns + first;
-            for (int at = lane; at < count; at += LANES) sums[at] = 0;
+            const u64 first = count > 0 ? result.starts[row] + done : 0, end = count > 0 ? left.starts[row + 1] : 0;
+            const Run run{result.columns + first, (T*)shared_memory() + threadIdx.x / LANES * SUMS, count};
+            for (int at = lane; at < count; at += LANES) run.sums[at] = 0;
             sync_warp();
 #pragma unroll 1
             for (u64 entry = (count > 0 ? left.starts[row] : 0) + lane; any_lane(entry < end); entry += LANES) {
-                // Each lane finds the part of one of the right operand's rows that falls among the sums.
-                const T own_factor = entry < end ? convert<T>(left_values[entry]) : T(0);
-                RightIndex own_start = 0, own_stop = 0;
-                if (own_factor != 0) own_start = right.starts[left.columns[entry]], own_stop = right.starts[u64(left.columns[entry]) + 1];
-                if (is_part) {
-                    own_start = first_at_least(right.columns, own_start, own_stop, columns[0]);
-                    own_stop = first_at_least(right.columns, own_start, own_stop, u64(columns[count - 1]) + 1);
-                }
+                const Part own = count < length ? within(part_for(entry, end), run) : part_for(entry, end);
 #pragma unroll 1
-                for (int turn = 0; any_lane(lane >= turn && own_start < own_stop); ++turn) {
-                    const T factor = read_lane(own_factor, leader + turn);
-                    const RightIndex stop = read_lane(own_stop, leader + turn);
-                    for (u64 at = u64(read_lane(own_start, leader + turn)) + lane; at < stop; at += LANES) {
-                        const RightCell cell = right_values[at];
-                        add_term(sums[first_at_least(columns, 0, count - 1, right.columns[at])], factor, cell);
-                    }
-                    sync_warp();
-                }
+                for (int turn = 0; any_lane(lane >= turn && own.start < own.stop); ++turn) add_together<LANES>(own, leader + turn, run);
             }
-            for (int at = lane; at < count; at += LANES) values[first + at] = sums[at];
+            for (int at = lane; at < count; at += LANES) values[first + at] = run.sums[at];
         }
+    }
+
+    // A block computes up to SUMS entries of a long row, from the one numbered `skipped`, and each warp its share of
+    // those. The threads first find the parts that concern the block at all, which in a very long row are few.
+    template <int THREADS, int SUMS> FL_INLINE void add_up_long_row(u64 row, u64 skipped) const {
+        constexpr int WARPS = THREADS / 32, SHORT_PART = 12;
+        const u64 first = result.starts[row] + skipped, end = left.starts[row + 1];
+        const Run all{result.columns + first, (T*)shared_memory(), int(lesser(result.length(row) - skipped, u64(SUMS)))};
+        const int share = (all.count + WARPS - 1) / WARPS, before = threadIdx.x / 32 * share;
+        const Run run{all.columns + before, all.sums + before, lesser(share, all.count - before)};
+        Part* const parts = (Part*)(all.sums + SUMS);
+        for (int at = threadIdx.x; at < all.count; at += THREADS) all.sums[at] = 0;
+#pragma unroll 1
+        for (u64 entry = left.starts[row]; entry < end; entry += THREADS) {
+            parts[threadIdx.x] = within(part_for(entry + threadIdx.x, end), all);
+            sync_block();
+#pragma unroll 1
+            for (int at = 0; at < THREADS && entry + at < end && run.count > 0; at += 32) {
+                const Part own = within(parts[at + threadIdx.x % 32], run);
+                const bool is_long = own.stop - own.start > SHORT_PART;
+                add_apart({own.factor, own.start, is_long ? own.start : own.stop}, run);
+                each_lane_where(is_long, [&](int owner) { add_together<32>(own, owner, run); });
+            }
+            sync_block();
+        }
+        for (int at = threadIdx.x; at < all.count; at += THREADS) values[first + at] = all.sums[at];
     }
 };
 

@@ -11,14 +11,12 @@ FL_KERNEL({{ product_rows_threads }}, {{ product_rows_blocks }}) fuselage_produc
     constexpr int LANES = {{ lanes }};
     const u64 row = (u64(blockIdx.x) * {{ product_rows_threads }} + threadIdx.x) / LANES;
     const u64 length = row < rows ? starts[row + 1] - starts[row] : 0;
-    PRODUCT.add_up<LANES, {{ row_sums }}>(row, 0, length > fl::PIECE ? 0 : int(length));
+    PRODUCT.add_up_row<LANES, {{ row_sums }}>(row, length > fl::PIECE ? 0 : int(length));
 }
 
-// A warp takes several neighbouring pieces of a long row.
-FL_KERNEL({{ product_pieces_threads }}, {{ product_pieces_blocks }}) fuselage_product_pieces(OPERANDS, const u64* pieces, u64 piece_count) {
+// A block takes several neighbouring pieces of a long row.
+FL_KERNEL({{ product_pieces_threads }}, {{ product_pieces_blocks }}) fuselage_product_pieces(OPERANDS, const u64* pieces) {
     constexpr int SUMS = {{ piece_sums }};
-    const u64 item = (u64(blockIdx.x) * {{ product_pieces_threads }} + threadIdx.x) / 32;
-    if (item >= piece_count || pieces[2 * item + 1] % (SUMS / fl::PIECE) != 0) return;
-    const u64 row = pieces[2 * item], skipped = pieces[2 * item + 1] * fl::PIECE;
-    PRODUCT.add_up<32, SUMS>(row, skipped, int(fl::lesser(starts[row + 1] - starts[row] - skipped, u64(SUMS))));
+    const u64 row = pieces[2 * u64(blockIdx.x)], skipped = pieces[2 * u64(blockIdx.x) + 1] * fl::PIECE;
+    if (skipped % SUMS == 0) PRODUCT.add_up_long_row<{{ product_pieces_threads }}, SUMS>(row, skipped);
 }

@@ -64,6 +64,10 @@ impl CsrPattern {
         Ok(Self::new(cols, starts, columns))
     }
 
+    pub(crate) fn check_entries(rows: u64, cols: u64, entries: u64, max_entries: u64) -> Result<()> {
+        if entries <= max_entries { Ok(()) } else { Err(Error::TooManyEntries { rows, cols, entries }) }
+    }
+
     /// An index for each entry of a new pattern.
     pub(crate) fn zeroed_entries<I: Index>(rows: u64, cols: u64, entries: u64) -> Result<Vec<I>> {
         zeroed(entries).map_err(|_| Error::TooManyEntries { rows, cols, entries })

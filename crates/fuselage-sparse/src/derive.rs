@@ -11,15 +11,21 @@ use crate::segments::{self, GRAIN, tabulate};
 use crate::{CsrPattern, Derived, Error, Index, Indices, Method, Recipe, Result, Selection, product, zeroed};
 
 impl CsrPattern {
-    /// The pattern that a recipe makes of `sources` and of the `cells` of dense matrices, which are row-major.
+    /// The pattern that a recipe makes of `sources` and of the `cells` of dense matrices, which are row-major. A
+    /// product or a selection, which may be far larger than its sources, is refused if it has over `max_entries`.
     ///
     /// # Panics
     /// If their numbers or shapes do not fit the recipe.
-    pub fn derive(recipe: &Recipe, sources: &[&Self], cells: &[&[f64]]) -> Result<Derived<Self, Indices>> {
+    pub fn derive(
+        recipe: &Recipe,
+        sources: &[&Self],
+        cells: &[&[f64]],
+        max_entries: u64,
+    ) -> Result<Derived<Self, Indices>> {
         if recipe.wide {
-            derive::<u64>(recipe, sources, cells)
+            derive::<u64>(recipe, sources, cells, max_entries)
         } else {
-            derive::<u32>(recipe, sources, cells)
+            derive::<u32>(recipe, sources, cells, max_entries)
         }
     }
 }
@@ -28,6 +34,7 @@ fn derive<I: Index>(
     recipe: &Recipe,
     sources: &[&CsrPattern],
     cells: &[&[f64]],
+    max_entries: u64,
 ) -> Result<Derived<CsrPattern, Indices>> {
     let Recipe { rows, cols, .. } = *recipe;
     check_shape::<I>(rows, cols)?;
@@ -37,7 +44,13 @@ fn derive<I: Index>(
             return Ok(Derived { sources: Some(positions), ..pattern.into() });
         }
         Method::Selected(selection) => {
-            return select::<I>(recipe, selection, sources.first().copied(), cells.first().copied());
+            return select::<I>(
+                recipe,
+                selection,
+                sources.first().copied(),
+                cells.first().copied(),
+                max_entries,
+            );
         }
         Method::Table => return table::<I>(recipe, cells[0], cells[1]),
         Method::Union => CsrPattern::collect::<I, _>(rows, cols, |row| {
@@ -61,7 +74,7 @@ fn derive<I: Index>(
                 sources[part].columns_of(row - firsts[part])
             })
         }
-        Method::Product => product::pattern::<I>(sources[0], sources[1]),
+        Method::Product => product::pattern::<I>(sources[0], sources[1], max_entries),
         Method::Reshaped => reshape::<I>(recipe, sources[0]),
         Method::Nonzeros => CsrPattern::collect::<I, _>(rows, cols, |row| {
             let row = (0..).zip(&cells[0][row * cols as usize..][..cols as usize]);
@@ -85,6 +98,7 @@ fn select<I: Index>(
     Selection { first_row, row_step, first_col, band, stretches, keeps_sources }: Selection,
     source: Option<&CsrPattern>,
     listed: Option<&[f64]>,
+    max_entries: u64,
 ) -> Result<Derived<CsrPattern, Indices>> {
     let height = source.map_or(rows, CsrPattern::rows);
     let listed = listed.map(|cells| positions::<u64>(cells, height, 0)).transpose()?;
@@ -104,6 +118,7 @@ fn select<I: Index>(
         }
     };
     let starts = segments::starts::<I>(rows, "entries", |row| taken(row).end - taken(row).start)?;
+    CsrPattern::check_entries(rows, cols, starts[rows as usize].into(), max_entries)?;
     let each_entry = |item: &(dyn Fn(u64) -> u64 + Sync)| {
         let mut items = CsrPattern::zeroed_entries::<I>(rows, cols, starts[rows as usize].into())?;
         let write = |row, items: &mut [I]| {

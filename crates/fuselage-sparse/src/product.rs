@@ -66,7 +66,11 @@ impl<I: Index> RowUnion<I> {
     }
 }
 
-pub(crate) fn pattern<I: Index>(left: &CsrPattern, right: &CsrPattern) -> Result<CsrPattern> {
+pub(crate) fn pattern<I: Index>(
+    left: &CsrPattern,
+    right: &CsrPattern,
+    max_entries: u64,
+) -> Result<CsrPattern> {
     let (rows, cols) = (left.rows() as usize, right.cols());
     let of = if let Indices::U64(_) = right.columns() {
         RowUnion::<I>::of::<u64>
@@ -99,6 +103,7 @@ pub(crate) fn pattern<I: Index>(left: &CsrPattern, right: &CsrPattern) -> Result
     counted.into_iter().collect::<Result<()>>()?;
     let starts = segments::starts::<I>(rows as u64, "entries", |row| lengths[row].into())?;
     drop(lengths);
+    CsrPattern::check_entries(rows as u64, cols, starts[rows].into(), max_entries)?;
 
     let mut columns = CsrPattern::zeroed_entries::<I>(rows as u64, cols, starts[rows].into())?;
     let mut rest = &mut columns[..];

@@ -142,7 +142,7 @@ proptest! {
         let check = |method, (rows, cols), ids: &[usize], cells: &[&[f64]], wanted: &dyn Fn(u64, u64) -> bool| {
             let all = (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col)));
             let (recipe, sources) = (Recipe { rows, cols, wide: true, method }, Vec::from_iter(ids.iter().map(|&id| &sources[id])));
-            let derived = CsrPattern::derive(&recipe, &sources, cells).unwrap();
+            let derived = CsrPattern::derive(&recipe, &sources, cells, u64::MAX).unwrap();
             assert_eq!(places(&derived.pattern), Vec::from_iter(all.filter(|at| wanted(at.0, at.1))), "{method:?}");
             derived
         };
@@ -227,7 +227,7 @@ fn sizes_that_cannot_fit_name_the_remedy() {
     let row = pattern(1, 1 << 12, (0..1 << 12).map(|col| (0, col)));
     let method = Method::Selected(Selection { row_step: 0, ..Selection::ALL });
     let recipe = Recipe { rows: 1 << 21, cols: 1 << 12, wide: false, method };
-    let error = CsrPattern::derive(&recipe, &[&row], &[]).unwrap_err();
+    let error = CsrPattern::derive(&recipe, &[&row], &[], u64::MAX).unwrap_err();
     assert!(error.to_string().contains("64-bit indices"), "{error}");
 
     let column = pattern(1 << 21, 1, (0..1 << 20).map(|row| (row, 0)));

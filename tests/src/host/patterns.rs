@@ -73,6 +73,7 @@ impl Patterns {
                         &recipe,
                         &sources,
                         &Vec::from_iter(cells.iter().map(Vec::as_slice)),
+                        u64::MAX,
                     ) {
                         Err(Error::Position { operand, value, .. })
                             if let Some(fault) = origin.cells()[operand].1 =>

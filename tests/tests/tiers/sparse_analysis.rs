@@ -82,7 +82,8 @@ fn assert_same(analyst: &Analyst, found: &DevicePattern, wanted: &CsrPattern, wh
 
 /// Follows a recipe on both, and compares the results or the errors. Dense matrices come with their row counts.
 fn compare(analyst: &Analyst, recipe: Recipe, sources: &[&CsrPattern], dense: &[(u64, &[f64])]) {
-    let wanted = CsrPattern::derive(&recipe, sources, &Vec::from_iter(dense.iter().map(|matrix| matrix.1)));
+    let wanted =
+        CsrPattern::derive(&recipe, sources, &Vec::from_iter(dense.iter().map(|matrix| matrix.1)), u64::MAX);
     let sources = Vec::from_iter(sources.iter().map(|source| upload(analyst, source)));
     let arrays = Vec::from_iter(dense.iter().map(|matrix| upload_numbers(analyst, matrix.1)));
     let cells = Vec::from_iter(dense.iter().zip(&arrays).map(|(&(rows, cells), array)| {

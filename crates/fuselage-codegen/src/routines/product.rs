@@ -9,9 +9,12 @@ const THREADS: u64 = 128;
 const REGISTERS: u64 = 56;
 /// The fewest lanes that share a row.
 const MIN_LANES: u64 = 8;
-/// The sums in shared memory for each lane of a row, and for a warp that takes pieces of a long one.
+/// The sums in shared memory for each lane of a row.
 const LANE_SUMS: u64 = 16;
-const PIECE_SUMS: u64 = 1024;
+/// A block that takes pieces of a long row: its threads, the memory of its sums, and that of each thread's part.
+const PIECE_THREADS: u64 = 256;
+const PIECE_SUM_BYTES: u64 = 32 << 10;
+const PART_BYTES: u64 = 24;
 
 pub(super) fn write(source: &mut Source, plan: &Plan, product: SparseProduct) -> Launches {
     let SparseProduct { left, right, target } = product;
@@ -26,11 +29,11 @@ pub(super) fn write(source: &mut Source, plan: &Plan, product: SparseProduct) ->
     let lanes = plan.patterns[right.pattern.0].per_row.next_power_of_two().clamp(MIN_LANES, WARP);
     source.set("lanes", lanes);
     source.set("row_sums", lanes * LANE_SUMS);
-    source.set("piece_sums", PIECE_SUMS);
+    source.set("piece_sums", PIECE_SUM_BYTES / source.real.bytes());
     source.part("product.cu", "sparse_products.cuh");
     let cell_bytes = source.real.bytes();
     source.entry("fuselage_product_rows", THREADS, REGISTERS, THREADS * LANE_SUMS * cell_bytes);
-    source.entry("fuselage_product_pieces", THREADS, REGISTERS, THREADS / WARP * PIECE_SUMS * cell_bytes);
+    source.entry("fuselage_product_pieces", PIECE_THREADS, 48, PIECE_SUM_BYTES + PIECE_THREADS * PART_BYTES);
 
     let rows = plan.patterns[target.pattern.0].shape.rows;
     Launches::new(move |frame, sequence| {
@@ -41,7 +44,6 @@ pub(super) fn write(source: &mut Source, plan: &Plan, product: SparseProduct) ->
         let (arrays, rows, result) =
             (arrays.as_flattened(), frame.count(rows), frame.patterns[target.pattern.0]);
         sequence.push("fuselage_product_rows", rows.div_ceil(THREADS / lanes), &[arrays, &[rows]].concat());
-        let parameters = [arrays, &[result.pieces, result.piece_count]].concat();
-        sequence.push("fuselage_product_pieces", result.piece_count.div_ceil(THREADS / WARP), &parameters);
+        sequence.push("fuselage_product_pieces", result.piece_count, &[arrays, &[result.pieces]].concat());
     })
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use fuselage_codegen::{ANALYSIS_THREADS, Module, Sequence, Sort, Unsigned};
 use fuselage_ir::Storage;
 use fuselage_plan::{PIECE, PatternMemory};
+use fuselage_runtime::Error::OutOfMemory;
 use fuselage_sparse::{Error, Extent, Indices, Result, zeroed};
 
 pub use self::entry::Entered;
@@ -176,7 +177,11 @@ pub struct Analyst<'a>(pub &'a dyn Machine);
 
 impl Analyst<'_> {
     fn array(&self, len: u64, wide: bool) -> Result<Array> {
-        let (address, owner) = self.0.allocate(len.saturating_mul(if wide { 8 } else { 4 }))?;
+        let (address, owner) =
+            self.0.allocate(len.saturating_mul(if wide { 8 } else { 4 })).map_err(|error| match error {
+                OutOfMemory(why) => OutOfMemory(format!("an array for a sparse matrix does not fit: {why}")),
+                other => other,
+            })?;
         Ok(Array { address, len, wide, _owner: owner })
     }
 
@@ -190,9 +195,7 @@ impl Analyst<'_> {
     /// An index for each entry of a new pattern.
     fn entries(&self, Extent { rows, cols, entries, wide, .. }: Extent) -> Result<Array> {
         self.array(entries, wide).map_err(|error| match error {
-            Error::Device(fuselage_runtime::Error::OutOfMemory(_)) => {
-                Error::TooManyEntries { rows, cols, entries }
-            }
+            Error::Device(OutOfMemory(_)) => Error::TooManyEntries { rows, cols, entries },
             other => other,
         })
     }

@@ -12,8 +12,8 @@ use fuselage_ir::{Argument, Dim, Func, InputId, Precision};
 
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::{
-    Blocked, Buffer, EntryOp, Format, Fused, MAX_HELD_TOP, NARROW, Operator, Origin, PatternId, Plan, Role, Side,
-    SinkKind, StepId, StepOp, Template, View, Work,
+    Blocked, Buffer, EntryOp, Format, Fused, MAX_HELD_TOP, NARROW, Operator, Origin, PatternId, Plan, Role,
+    Side, SinkKind, StepId, StepOp, Template, View, Work,
 };
 
 /// The instructions for one cell of an aggregate's operand, with its share of the merges.

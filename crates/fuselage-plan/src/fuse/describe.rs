@@ -287,7 +287,9 @@ impl Writer<'_> {
                 compound(format!("{} %*% {}", left.operand(), transpose(&right.text)))
             }
             Kind::Moved => Text::plain(self.moved(id, &args[0])),
-            Kind::Sddmm | Kind::SparseDot => compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text))),
+            Kind::Sddmm | Kind::SparseDot => {
+                compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text)))
+            }
             Kind::Position => Text::plain("position"),
             Kind::Columns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),

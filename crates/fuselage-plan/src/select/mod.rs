@@ -127,7 +127,8 @@ pub(crate) fn select<'a>(
         bindings.extend(match pattern {
             _ if graph[node].shape.is_empty() => None,
             Some(pattern) => {
-                let cells = exprs.unsigned(value);
+                // The sums of a product start from 0, so they need no pass that takes the sign off.
+                let cells = if exprs.is_sparse_product(value) { value } else { exprs.unsigned(value) };
                 Some(OutputBinding { output, value: exprs.walk(cells, pattern), transposed: false })
             }
             None => {

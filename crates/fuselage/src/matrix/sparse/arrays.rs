@@ -31,6 +31,17 @@ impl fmt::Display for Purpose {
     }
 }
 
+impl Purpose {
+    /// The error, which names the matrix if memory has run out.
+    pub fn blame(self, error: Error) -> Error {
+        if error.kind() == ErrorKind::OutOfMemory {
+            Error::new(error.kind(), format!("{error} (for {self})"))
+        } else {
+            error
+        }
+    }
+}
+
 /// One column of cells with any values.
 pub(super) fn allocate(core: &Arc<Core>, count: u64, storage: Storage, purpose: Purpose) -> Result<Matrix> {
     Matrix::allocate_for(core, count, 1, storage, purpose)
@@ -79,8 +90,10 @@ pub(super) struct Charge(Arc<Core>, u64);
 
 impl Charge {
     pub fn new(core: &Arc<Core>, bytes: u64, purpose: Purpose) -> Result<Self> {
-        let refused = |error| Error::new(ErrorKind::OutOfMemory, format!("{error} (for {purpose})"));
-        core.pool.charge(bytes).map_err(refused).map(|()| Self(core.clone(), bytes))
+        core.pool
+            .charge(bytes)
+            .map_err(|error| purpose.blame(error.into()))
+            .map(|()| Self(core.clone(), bytes))
     }
 }
 

@@ -194,8 +194,10 @@ impl Engine {
                     Indices::U32(indices) => upload_indices(core, indices, purpose),
                     Indices::U64(indices) => upload_indices(core, indices, purpose),
                 };
-                let entered =
-                    gpu.analyst().from_rows(csr.cols(), upload(csr.starts())?, upload(csr.columns())?)?;
+                let entered = gpu
+                    .analyst()
+                    .from_rows(csr.cols(), upload(csr.starts())?, upload(csr.columns())?)
+                    .map_err(|error| purpose.blame(error.into()))?;
                 Arrays::Device(entered.expect("the host has put the rows in order").pattern, None)
             }
         };

@@ -98,8 +98,11 @@ impl Pattern {
                     rounded.map_or(Ok(()), |&value| Err(explain(Position { operand, value, count })))?;
                 }
                 let cells = Vec::from_iter(cells.iter().map(Vec::as_slice));
+                let entry_bytes = core.precision.storage().bytes() + if recipe.wide { 8 } else { 4 };
+                let max_entries = (core.pool.limit() - core.pool.live_bytes()) / entry_bytes;
                 let Derived { pattern, sources, runs } =
-                    in_parallel(|| Ok(CsrPattern::derive(recipe, &sources, &cells)))?.map_err(explain)?;
+                    in_parallel(|| Ok(CsrPattern::derive(recipe, &sources, &cells, max_entries)))?
+                        .map_err(explain)?;
                 let runs = runs.map(|runs| Arrays::on_host(core, runs, None)).transpose()?;
                 return Ok((Arrays::on_host(core, pattern, sources)?, runs));
             };
