@@ -86,13 +86,14 @@ impl Machine for Simulator {
     }
 
     unsafe fn run(&self, module: Module, work: &dyn Fn(&mut Sequence)) -> Result<()> {
+        let kernel = &self.kernels[&module];
         let sequence = |scratch| {
-            let mut sequence = Sequence::new(MULTIPROCESSORS, scratch);
+            let mut sequence = Sequence::new(kernel, MULTIPROCESSORS, scratch);
             work(&mut sequence);
             sequence
         };
         let descending = self.descending.replace(!self.descending.get());
-        reported(self.device()?.run_sequence(&self.workshop, &self.kernels[&module], descending, sequence))
+        reported(self.device()?.run_sequence(&self.workshop, kernel, descending, sequence))
     }
 
     unsafe fn clear(&self, address: u64, bytes: u64) -> Result<()> {

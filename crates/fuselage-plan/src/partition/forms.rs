@@ -196,7 +196,9 @@ impl<'a> Forms<'a> {
             }
             _ if self.is_indexing(node) => self.natural_index(node, rows, cols),
             Op::Transpose => arg(0).natural.transposed(),
-            Op::Map(_) | Op::Dense | Op::Sparse | Op::Cbind | Op::Aggregate(_, Axis::Rows) if args().any(by_rows) => {
+            Op::Map(_) | Op::Dense | Op::Sparse | Op::Cbind | Op::Aggregate(_, Axis::Rows)
+                if args().any(by_rows) =>
+            {
                 Form::Rows
             }
             Op::Map(_) | Op::Dense | Op::Aggregate(_, Axis::Columns) if args().any(by_columns) => {
