@@ -114,6 +114,7 @@ impl Device for Cpu {
         &self,
         pieces: &mut dyn Iterator<Item = Region>,
         uses: &dyn MemoryUse,
+        _: bool,
         drain: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut buffer = Vec::new();

@@ -22,7 +22,7 @@ use crate::libraries::blas::Blas;
 use crate::libraries::factors::LibraryRoutine;
 use crate::libraries::multiplier::Multiplier;
 use crate::memory::DeviceMemory;
-use crate::memory::copy_stream::CopyStream;
+use crate::memory::copy_stream::CopyStreams;
 use crate::memory::faults::PinnedRecords;
 use crate::memory::staging::{STAGE_BYTES, Staging};
 use crate::primitives::Primitives;
@@ -42,7 +42,7 @@ pub struct Gpu {
     pub(crate) registry: Registry<Module>,
     pub(crate) primitives: Primitives,
     staging: Staging,
-    copies: CopyStream,
+    copies: CopyStreams,
     faults: OnceLock<PinnedRecords>,
     pub(crate) library_path: Option<PathBuf>,
 }
@@ -65,7 +65,7 @@ impl Gpu {
             registry,
             primitives: Primitives::default(),
             staging,
-            copies: CopyStream::default(),
+            copies: CopyStreams::default(),
             faults: OnceLock::new(),
             library_path,
         })
@@ -78,7 +78,7 @@ impl Gpu {
 
     /// The stream, as a `CUstream`.
     pub fn stream(&self) -> u64 {
-        self.stream.address()
+        self.stream.share()
     }
 
     /// The modules of some kernels. Those that are not loaded yet are built in parallel.
@@ -286,10 +286,16 @@ impl Device for Gpu {
         &self,
         pieces: &mut dyn Iterator<Item = Region>,
         uses: &dyn MemoryUse,
+        overlap: bool,
         drain: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the regions and the streams.
-        unsafe { self.staging.download(pieces, &uses.streams(), drain) }
+        unsafe {
+            match &uses.streams()[..] {
+                [] if overlap => self.copies.download(&self.stream, pieces, drain),
+                foreign => self.staging.download(pieces, foreign, drain),
+            }
+        }
     }
 
     fn release_staging(&self) {

@@ -164,7 +164,8 @@ pub trait Device: Any + Send + Sync {
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<()>;
 
-    /// Hands `drain` the packed bytes of each piece in turn. No lock is held during `drain`.
+    /// Hands `drain` the packed bytes of each piece in turn. No lock is held during `drain`. `overlap` is as for
+    /// [`Self::upload`].
     ///
     /// # Safety
     /// As for [`Self::upload`].
@@ -172,6 +173,7 @@ pub trait Device: Any + Send + Sync {
         &self,
         pieces: &mut dyn Iterator<Item = Region>,
         uses: &dyn MemoryUse,
+        overlap: bool,
         drain: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()>;
 

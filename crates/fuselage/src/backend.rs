@@ -35,8 +35,8 @@ pub(crate) struct Core {
     /// The calls so far of each thread that is inside [`Engine::capture`](crate::Engine::capture).
     pub recordings: PerThread<Vec<Call>>,
     pub profiles: PerThread<Profile>,
-    /// The threads that read the blocks of a stream. Their uploads overlap the engine's kernels.
-    pub readers: PerThread<()>,
+    /// The threads that read the blocks of a stream, or take its results. Their transfers overlap the engine's kernels.
+    pub movers: PerThread<()>,
 }
 
 impl Core {
@@ -101,7 +101,7 @@ impl Core {
             backend,
             recordings: PerThread::default(),
             profiles: PerThread::default(),
-            readers: PerThread::default(),
+            movers: PerThread::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! An engine's stream, its events, and its ordering with the streams of other libraries.
 
 use std::marker::PhantomData;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
@@ -124,8 +124,17 @@ impl Drop for Event {
 pub(crate) struct Stream {
     pub context: Context,
     raw: Handle<sys::CUstream_st>,
-    /// Held while one call's work is queued, so that calls never interleave. The event orders other streams.
-    queuing: Mutex<Event>,
+    /// Held while one call's work is queued, so that calls never interleave.
+    queuing: Mutex<Queuing>,
+}
+
+struct Queuing {
+    /// Orders other streams.
+    event: Event,
+    /// See [`Stream::fence`]. New work ends it.
+    fence: Option<Arc<Event>>,
+    /// Whether other libraries know the stream, and may queue work that we do not see.
+    is_shared: bool,
 }
 
 impl Stream {
@@ -135,7 +144,7 @@ impl Stream {
 
     /// Kernels on a stream of higher priority are scheduled first. The driver clamps the priority.
     pub fn with_priority(context: Context, priority: u8) -> Result<Self> {
-        let queuing = Mutex::new(Event::new(context)?);
+        let queuing = Mutex::new(Queuing { event: Event::new(context)?, fence: None, is_shared: false });
         let (_current, mut raw) = (context.enter()?, ptr::null_mut());
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the context is current.
@@ -143,14 +152,26 @@ impl Stream {
         Ok(Self { context, raw: Handle(raw), queuing })
     }
 
-    pub fn address(&self) -> u64 {
+    /// The `CUstream`, for another library.
+    pub fn share(&self) -> u64 {
+        self.lock().is_shared = true;
         self.raw.0 as u64
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queuing> {
+        self.queuing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lock_for_work(&self) -> MutexGuard<'_, Queuing> {
+        let mut queuing = self.lock();
+        queuing.fence = None;
+        queuing
     }
 
     /// Queues `work` on this stream alone.
     pub fn queue<R>(&self, work: impl FnOnce(StreamRef) -> Result<R>) -> Result<R> {
         let _current = self.context.enter()?;
-        let _queuing = self.queuing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _queuing = self.lock_for_work();
         work(StreamRef::new(self.raw.0))
     }
 
@@ -184,7 +205,7 @@ impl Stream {
             }
         };
         others.retain(|other| other.raw != stream.raw);
-        let event = self.queuing.lock().unwrap_or_else(PoisonError::into_inner);
+        let event = &self.lock_for_work().event;
         others.iter().try_for_each(|&other| event.order(other, stream))?;
         // Work that failed may have been queued in part, so the streams are ordered either way.
         let outcome = work(stream);
@@ -195,8 +216,33 @@ impl Stream {
     /// Makes later work on this stream wait for the work so far on `other`.
     pub fn follow(&self, other: &Self) -> Result<()> {
         let _current = self.context.enter()?;
-        let event = self.queuing.lock().unwrap_or_else(PoisonError::into_inner);
+        let event = &self.lock_for_work().event;
         event.order(StreamRef::new(other.raw.0), StreamRef::new(self.raw.0))
+    }
+
+    /// An event after the work so far, which does not wait for the uploads that the stream has followed since.
+    ///
+    /// An upload that waited for those would wait for the one before it by way of this stream, and the link would idle
+    /// for that round trip. Their own stream keeps them in order anyway.
+    pub fn fence(&self) -> Result<Arc<Event>> {
+        let _current = self.context.enter()?;
+        self.fence_under(&mut self.lock())
+    }
+
+    fn fence_under(&self, queuing: &mut Queuing) -> Result<Arc<Event>> {
+        if let Some(fence) = queuing.fence.as_ref().filter(|_| !queuing.is_shared) {
+            return Ok(fence.clone());
+        }
+        let fence = Event::new(self.context)?;
+        fence.record(StreamRef::new(self.raw.0))?;
+        Ok(queuing.fence.insert(Arc::new(fence)).clone())
+    }
+
+    /// As [`follow`](Self::follow), for the one stream that waits for this one's [fences](Self::fence).
+    pub fn follow_uploads(&self, uploads: &Self) -> Result<()> {
+        let (_current, mut queuing) = (self.context.enter()?, self.lock());
+        let fenced = self.fence_under(&mut queuing).map(drop);
+        queuing.event.order(StreamRef::new(uploads.raw.0), StreamRef::new(self.raw.0)).and(fenced)
     }
 
     /// Waits for the work so far, or until the thread is interrupted.

@@ -18,40 +18,41 @@ pub const STAGE_BYTES: u64 = 16 << 20;
 const STAGES_IN_FLIGHT: usize = 3;
 
 /// A pinned buffer, and the event of the last copy that used it.
-struct Stage {
+pub(super) struct Stage {
     stream: Arc<Stream>,
     start: Handle<u8>,
+    size: u64,
     copied: Event,
 }
 
 impl Stage {
-    fn new(stream: &Arc<Stream>) -> Result<Self> {
+    pub fn new(stream: &Arc<Stream>, size: u64) -> Result<Self> {
         let copied = Event::new(stream.context)?;
         let (_current, mut start) = (stream.context.enter()?, ptr::null_mut());
         // SAFETY: the context is current, and the bytes that are zeroed were just allocated.
         unsafe {
-            driver!(cuMemHostAlloc(&mut start, STAGE_BYTES as usize, 0))?;
-            start.cast::<u8>().write_bytes(0, STAGE_BYTES as usize);
+            driver!(cuMemHostAlloc(&mut start, size as usize, 0))?;
+            start.cast::<u8>().write_bytes(0, size as usize);
         }
-        Ok(Self { stream: stream.clone(), start: Handle(start.cast()), copied })
+        Ok(Self { stream: stream.clone(), start: Handle(start.cast()), size, copied })
     }
 
     /// The first `length` bytes, once the device has finished with them.
-    fn bytes(&mut self, length: u64) -> Result<&mut [u8]> {
-        assert!(length <= STAGE_BYTES);
+    pub fn bytes(&mut self, length: u64) -> Result<&mut [u8]> {
+        assert!(length <= self.size);
         self.copied.wait()?;
         // SAFETY: the buffer is initialised and this long, and no copy that uses it is queued.
         Ok(unsafe { slice::from_raw_parts_mut(self.start.0, length as usize) })
     }
 
-    fn region(&self, like: &Region) -> Region {
-        assert!(like.bytes() <= STAGE_BYTES);
+    pub fn region(&self, like: &Region) -> Region {
+        assert!(like.bytes() <= self.size);
         like.packed_at(self.start.0 as u64)
     }
 
     /// # Safety
     /// As for [`Staging::upload`].
-    unsafe fn copy(&self, from: Region, to: Region, foreign: &[u64]) -> Result<()> {
+    pub unsafe fn copy(&self, from: Region, to: Region, foreign: &[u64]) -> Result<()> {
         // SAFETY: the caller vouches for the device's side, and the event guards ours.
         unsafe {
             self.stream.queue_between(foreign, Lifetime::Call, |stream| {
@@ -70,7 +71,7 @@ impl Drop for Stage {
 
 /// The pinned buffers of one stream.
 pub(crate) struct Staging {
-    stream: Arc<Stream>,
+    pub(super) stream: Arc<Stream>,
     spare: Mutex<VecDeque<Stage>>,
 }
 
@@ -87,7 +88,7 @@ impl Ring<'_> {
             STAGES_IN_FLIGHT => self.stages.pop_front(),
             _ => self.staging.spare().pop_front(),
         };
-        let next = next.map_or_else(|| Stage::new(&self.staging.stream), Ok)?;
+        let next = next.map_or_else(|| Stage::new(&self.staging.stream, STAGE_BYTES), Ok)?;
         Ok(self.stages.push_back_mut(next))
     }
 }
@@ -101,16 +102,7 @@ impl Drop for Ring<'_> {
 impl Staging {
     /// Starts with one buffer, so that reading a first result does not pay for pinning.
     pub fn new(stream: Arc<Stream>) -> Result<Self> {
-        Ok(Self { spare: Mutex::new([Stage::new(&stream)?].into()), stream })
-    }
-
-    /// Makes sure of a full ring, so that transfers of one piece each overlap as the pieces of a long one do.
-    pub fn fill_ring(&self) -> Result<()> {
-        let mut spare = self.spare();
-        while spare.len() < STAGES_IN_FLIGHT {
-            spare.push_back(Stage::new(&self.stream)?);
-        }
-        Ok(())
+        Ok(Self { spare: Mutex::new([Stage::new(&stream, STAGE_BYTES)?].into()), stream })
     }
 
     fn spare(&self) -> MutexGuard<'_, VecDeque<Stage>> {

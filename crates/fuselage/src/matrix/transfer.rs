@@ -105,14 +105,11 @@ impl Matrix {
             with_element!(self.storage(), S => convert::<S, T>(cast_slice(stored), &mut converted, turn));
             drain(first, &converted)
         };
+        let core = &self.allocation.core;
         self.transfer(rows, Access::Read, |pieces, uses, next| {
+            let drain = &mut |bytes: &[u8]| next(&mut |tile| deliver(tile, bytes));
             // SAFETY: the pieces are parts of this matrix, of the device's size, and its stream is live.
-            unsafe {
-                self.allocation
-                    .core
-                    .backend
-                    .download(pieces, uses, &mut |bytes| next(&mut |tile| deliver(tile, bytes)))
-            }
+            unsafe { core.backend.download(pieces, uses, core.movers.is_set(), drain) }
         })
     }
 
@@ -142,7 +139,7 @@ impl Matrix {
         self.transfer(rows, Access::Write, |pieces, uses, next| {
             let fill = &mut |bytes: &mut [u8]| next(&mut |tile| collect(tile, bytes));
             // SAFETY: the pieces are parts of this matrix, of the device's size, and its stream is live.
-            unsafe { core.backend.upload(pieces, uses, core.readers.is_set(), fill) }
+            unsafe { core.backend.upload(pieces, uses, core.movers.is_set(), fill) }
         })
     }
 

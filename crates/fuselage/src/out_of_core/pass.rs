@@ -66,7 +66,7 @@ impl Scan<'_> {
             for turn in 0..READERS {
                 let ((to_compute, queue), sources) = (sync_channel(0), &sources);
                 readers.push(spawn(scope, "fuselage-read", move || {
-                    engine.core.readers.scoped(Some(()), || self.read(engine, sources, turn, to_compute)).0
+                    engine.core.movers.scoped(Some(()), || self.read(engine, sources, turn, to_compute)).0
                 })?);
                 queues.push(queue);
             }
@@ -83,7 +83,8 @@ impl Scan<'_> {
                     to_take.send((rows, results)).map_err(stopped)
                 })
             })?;
-            let taken = outputs.into_iter().try_for_each(|(rows, results)| take(rows, results));
+            let take_all = || outputs.into_iter().try_for_each(|(rows, results)| take(rows, results));
+            let taken = engine.core.movers.scoped(Some(()), take_all).0;
             let (computed, read) = (join(computer), read());
             taken.and(read).and(computed)
         })?;

@@ -84,7 +84,7 @@ impl Machine for EngineGpu<'_> {
             Ok(())
         };
         // SAFETY: the caller vouches for the bytes, and the pieces have the device's size.
-        unsafe { self.gpu.download(pieces, &self.uses, drain) }
+        unsafe { self.gpu.download(pieces, &self.uses, false, drain) }
     }
 
     unsafe fn write(&self, address: u64, mut bytes: &[u8]) -> Result<()> {
