@@ -9,6 +9,7 @@ mod run;
 mod solve;
 mod sparse;
 mod stored;
+mod streamed_loops;
 mod streaming;
 
 use std::path::PathBuf;

@@ -14,7 +14,7 @@ fn numbers(text: &str) -> Vec<f64> {
 }
 
 #[track_caller]
-fn assert_close(found: &str, expected: &str) {
+pub fn assert_close(found: &str, expected: &str) {
     let (found, expected) = (numbers(found), numbers(expected));
     assert!(found.len() == expected.len() && !found.is_empty());
     assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-10 * b.abs()), "{found:?}");

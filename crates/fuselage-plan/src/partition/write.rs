@@ -69,8 +69,17 @@ pub(super) fn write(forms: &Forms, request: &Request) -> Result<Split, Error> {
         writer.export_pending()?;
         writer.split.steps.extend(passes.into_iter().map(|pass| Stage::Pass(Box::new(pass))));
     }
-    let last = roots.iter().zip(writer.split.outputs.clone()).filter(|((_, form), _)| *form == Form::Whole);
-    let last: Vec<_> = last.map(|(&(id, _), name)| ((id, false), name)).collect();
+    let mut last = Vec::new();
+    for (output, &root) in roots.iter().enumerate().filter(|(_, (_, form))| *form == Form::Whole) {
+        // Gathered rows are an output as they are, without a second copy.
+        if let Recipe::Collect((id, Form::Rows)) = forms.recipe(root)
+            && !writer.split.outputs.contains(&writer.scanned[&id])
+        {
+            writer.split.outputs[output] = writer.scanned[&id].clone();
+        } else {
+            last.push(((root.0, false), writer.split.outputs[output].clone()));
+        }
+    }
     writer.split.reasons.extend(last.iter().map(|((id, _), name)| (name.clone(), *id)));
     writer.whole(&last)?;
     writer.split.numbers.append(&mut starts);

@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
-use fuselage_ir::StepKind;
+use fuselage_ir::{NodeId, Op, StepKind};
 use fuselage_plan::Target;
 
 use super::machine::{Datum, Machine, Request};
 use super::{Flow, Stage};
+use crate::out_of_core::footprint::{bytes, total};
 use crate::program::names::Names;
 use crate::tools::description;
 use crate::{Description, Graph, Precision, Result};
@@ -20,6 +21,8 @@ const USUAL_MEMORY: u64 = 64 << 30;
 pub(crate) struct Described {
     /// When it runs.
     pub when: String,
+    /// The memory of the results that the run holds when it ends, but for the program's outputs.
+    pub kept_bytes: u64,
     stage: Arc<Stage>,
     inputs: Vec<Description>,
 }
@@ -79,8 +82,12 @@ pub(crate) fn describe(
             }
         };
         let inputs = machine.inputs(&stage).iter().map(Datum::description).collect();
-        let described = Described { when: when(&machine, &stage), stage: stage.clone(), inputs };
+        let mut described =
+            Described { when: when(&machine, &stage), kept_bytes: 0, stage: stage.clone(), inputs };
         let (plan, arguments) = description::plan(described.graph(), precision, target, &described.inputs())?;
+        let outputs = description::outputs(&plan, &arguments);
+        let new = outputs.iter().copied().filter(|_| !is_last);
+        described.kept_bytes = total(results(&machine).chain(new).map(bytes));
         let kinds = |stage: &Described| {
             Vec::from_iter(stage.inputs.iter().map(|input| (input.shape(), input.as_number().is_some())))
         };
@@ -94,8 +101,17 @@ pub(crate) fn describe(
         if is_last {
             return Ok((stages, None));
         }
-        machine.store(&stage, description::outputs(&plan, &arguments));
+        machine.store(&stage, outputs);
     }
+}
+
+/// The matrices that a machine holds, apart from the program's inputs.
+fn results(machine: &Machine<Description>) -> impl Iterator<Item = Description> {
+    let nodes = machine.flow.graph.nodes().iter().enumerate();
+    let made = nodes.filter(|(_, node)| node.is_join() || !matches!(node.op, Op::Input(_)));
+    made.map(|(id, _)| NodeId(id))
+        .filter(|&node| machine.has(node))
+        .map(|node| machine.get(node).description())
 }
 
 fn when(machine: &Machine<Description>, stage: &Stage) -> String {

@@ -4,10 +4,11 @@
 //! Values are computed late. A `machine` goes through the steps, and when one needs a value, `stages` cuts out a graph
 //! that computes it from the values at hand, with all else that is due in that block. So work fuses across branches,
 //! and `grad` sees the path that was taken. `storing` chooses what else a stage leaves for later, and what moves out of
-//! a loop. `run` drives a machine on an engine, and `describe` on shapes alone.
+//! a loop. `run` drives a machine on an engine, `describe` on shapes alone, and `remote` on Spark's matrices.
 
 mod describe;
 mod machine;
+pub(crate) mod remote;
 mod run;
 mod stages;
 mod storing;
@@ -36,6 +37,8 @@ pub(crate) struct Flow {
     target: Target,
     /// The size of the largest value that is stored only to save work.
     max_spare_bytes: u64,
+    /// The row count of the matrices that are spread over machines, if there are any.
+    spread_rows: Option<u64>,
     births: Vec<usize>,
     /// The nodes in the order of their births.
     by_birth: Vec<NodeId>,
@@ -132,7 +135,24 @@ impl Flow {
         let chosen = steps.iter().filter(|step| step.kind == StepKind::EndIf).flat_map(|step| &step.joins);
         let arms = chosen.map(|join| (join.node, join.from)).collect();
         let (max_spare_bytes, pins) = (memory / MEMORY_SHARE, Mutex::default());
-        Self { graph, precision, target, max_spare_bytes, births, by_birth, stops, demands, arms, pins }
+        Self {
+            graph,
+            precision,
+            target,
+            max_spare_bytes,
+            spread_rows: None,
+            births,
+            by_birth,
+            stops,
+            demands,
+            arms,
+            pins,
+        }
+    }
+
+    /// Whether a value of this shape would be spread over machines, which is too dear only to save work.
+    fn is_spread(&self, (rows, cols): (u64, u64)) -> bool {
+        self.spread_rows.is_some_and(|spread| rows == spread || cols == spread)
     }
 
     fn due(&self, position: usize) -> &[NodeId] {

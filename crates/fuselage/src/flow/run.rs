@@ -258,8 +258,10 @@ impl<'a> Run<'a> {
             (_, stream) => {
                 let (block_rows, report) = stream.expect("only a stream has sources");
                 let (inputs, turns) = (named(program, data.iter().map(input)), self.turns);
-                let stream =
-                    program.stream(&inputs).progress(|progress| report(Progress { turns, ..progress }));
+                let stream = program
+                    .stream(&inputs)
+                    .for_later_stages()
+                    .progress(|progress| report(Progress { turns, ..progress }));
                 let mut outputs =
                     block_rows.iter().fold(stream, |stream, &rows| stream.block_rows(rows)).run()?;
                 program.outputs().filter_map(|name| outputs.remove(name)).collect()
@@ -426,7 +428,7 @@ fn run_in_place(
     Ok(matrices)
 }
 
-fn print(step: &Step, numbers: &[f64], precision: Precision) {
+pub(super) fn print(step: &Step, numbers: &[f64], precision: Precision) {
     let text = |number: f64| match precision {
         // The shortest digits of the f32, and not those of its exact value.
         Precision::F32 if f64::from(number as f32) == number => {

@@ -45,7 +45,7 @@ pub(super) fn hoisted(cutter: &Cutter, wanted: &[NodeId]) -> Result<Vec<NodeId>>
             priced += 1;
             let (own_time, value) = price(&trial, &[origin])?;
             let bytes = footprint::exact_bytes(value);
-            if bytes <= flow.max_spare_bytes {
+            if bytes <= flow.max_spare_bytes && !flow.is_spread(value.shape()) {
                 let before = turn_time.map_or_else(|| price(&trial, &each_turn).map(|(time, _)| time), Ok)?;
                 trial.machine.set(origin, Datum::Matrix(value));
                 let after = price(&trial, &each_turn)?.0;
@@ -113,7 +113,35 @@ pub(super) fn kept_and_dead(cutter: &Cutter, wanted: &[NodeId], typed: &Typed) -
             && is_local(node)
             && [false, true].iter().all(|&under_grad| !reached.contains(&(node, under_grad)))
     };
-    (outputs, flow.by_birth.iter().copied().filter(is_dead).collect())
+    (outputs, flow.by_birth.iter().copied().filter(is_dead).chain(left_behind(cutter)).collect())
+}
+
+/// The values from before the outermost open loop that nothing in it or after it reads, such as the first of a carried one.
+fn left_behind(cutter: &Cutter) -> Vec<NodeId> {
+    let (flow, machine) = (cutter.flow, &cutter.machine);
+    let loop_at = |position: &usize| flow.stops[*position].innermost_loop;
+    let Some(start) = std::iter::successors(loop_at(&machine.position), loop_at).last() else {
+        return Vec::new();
+    };
+    let is_older = |node: NodeId| flow.births[node.0] <= start;
+    let demands = (start + 1..flow.stops.len()).flat_map(|position| flow.due(position));
+    let roots = demands.chain(flow.graph.outputs().iter().map(|(_, node)| node));
+    let (mut pending, mut reached) = (Vec::from_iter(roots.map(|&node| (node, false))), HashSet::new());
+    while let Some((node, under_grad)) = pending.pop() {
+        let op = cutter.op(node);
+        let is_at_hand =
+            is_older(node) && machine.has(node) && !under_grad && !matches!(op, Op::Nrow | Op::Ncol);
+        if reached.insert((node, under_grad)) && !is_at_hand {
+            let arms = flow.arms.get(&node).into_iter().flatten().flatten();
+            pending
+                .extend(cutter.args(node).iter().chain(arms).map(|&arg| (arg, under_grad || op == Op::Grad)));
+        }
+    }
+    let is_left = |&node: &NodeId| {
+        matches!(machine.states[node.0], State::Matrix { .. })
+            && [false, true].iter().all(|&under_grad| !reached.contains(&(node, under_grad)))
+    };
+    flow.by_birth.iter().copied().take_while(|&node| is_older(node)).filter(is_left).collect()
 }
 
 /// The values that a stage computes anyway, and that are no larger than what it reads. Cellwise ones are cheap to
@@ -125,14 +153,18 @@ fn worth_keeping(cutter: &Cutter, Typed { part, graph, ids, inputs }: &Typed) ->
     let (is_number, is_computed) = (cutter.numbers(part), computed(part));
     let is_worth = |&(id, _): &(usize, &NodeId)| {
         let typed = &graph[ids[id]];
-        let cells = typed.shape.rows.of(&arguments).saturating_mul(typed.shape.cols.of(&arguments));
+        let shape = (typed.shape.rows.of(&arguments), typed.shape.cols.of(&arguments));
+        let cells = shape.0.saturating_mul(shape.1);
         let limit = match part.graph.nodes()[id].op {
             Op::Map(_) => read / 2,
             Op::MatMul | Op::SqDist | Op::Aggregate(..) | Op::Routine(_) | Op::Grad => read,
 
             _ => return false,
         };
-        is_computed[id] && !is_number[id] && cells <= limit.max(FEW_CELLS).min(most)
+        is_computed[id]
+            && !is_number[id]
+            && cells <= limit.max(FEW_CELLS).min(most)
+            && !cutter.flow.is_spread(shape)
     };
     part.origins.iter().enumerate().filter(is_worth).map(|(_, &origin)| origin).collect()
 }

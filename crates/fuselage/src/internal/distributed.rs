@@ -1,9 +1,10 @@
-//! The split for the Java binding, which runs the steps itself, on several machines.
+//! The stages and the split for the Java binding, which computes them itself, on several machines.
 
 use fuselage_plan::Target;
 use fuselage_plan::partition::{Request, Taken};
 pub use fuselage_plan::partition::{Split, Stage};
 
+pub use crate::flow::remote::{Operand, Runner, drive};
 use crate::tools::description::DescribedInputs;
 use crate::{Description, Program, Result};
 
@@ -38,7 +39,9 @@ pub fn split(
         let what = if spread.contains(name) { format!("`{name}`") } else { "its operand".to_owned() };
         let why =
             format!("`{}` prevents a split by rows: it needs all of {what} in one place", node.op.spelling());
-        return Err(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into());
+        return Err(graph
+            .located(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span))
+            .into());
     }
     let shapes = graph.infer(&described.arguments)?.shapes;
     Ok((

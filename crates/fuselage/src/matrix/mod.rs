@@ -196,6 +196,7 @@ impl Matrix {
         }
         let uses = [(source.allocation.clone(), Access::Read), (self.allocation.clone(), Access::Write)];
         let (uses, from, to) = (Uses::new(InlineVec::from_iter(uses)), from.region(), to.region());
+        uses.pass_on(0);
         // SAFETY: the regions are those of live matrices and are apart, and the stream or the locks order them.
         Ok(unsafe { core.backend.copy(from, to, &uses) }?)
     }

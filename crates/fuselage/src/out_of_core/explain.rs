@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use fuselage_plan::Target;
 use fuselage_plan::partition::Stage;
+use fuselage_plan::{Plan, Target};
 use serde::Serialize;
 
 use super::schedule::{Demand, Schedule};
 use crate::program::names::Names;
+use crate::tools::description::DescribedInputs;
 use crate::{Description, Explanation, Graph, Precision, Result};
 
 /// One scan of inputs that do not fit.
@@ -55,8 +56,11 @@ pub(crate) fn explain(
     let mut all = Explanation::new(graph, precision, target, inputs)?;
     let inputs: Vec<_> = Names::inputs(graph).arrange(inputs)?.into_iter().copied().collect();
     let (present, sunk) = (vec![false; inputs.len()], vec![true; graph.outputs().len()]);
-    let demand = Demand { graph, precision, target, inputs, present, sunk, memory, block_rows: None };
-    let Some(Schedule { split, steps }) = Schedule::new(&demand)? else { return Ok(all) };
+    let demand =
+        Demand { graph, precision, target, inputs, present, sunk, memory, block_rows: None, is_stage: false };
+    let described = DescribedInputs::new(graph, precision, target, &demand.inputs)?;
+    let whole = Plan::new(graph, &described.signature())?;
+    let Some(Schedule { split, steps }) = Schedule::of(&demand, &described, &whole)? else { return Ok(all) };
 
     all.clear();
     for (step, sized) in split.steps.iter().zip(&steps) {

@@ -1,6 +1,7 @@
 //! The memory that a graph needs, estimated from its plan.
 
-use fuselage_plan::{Blocked, Operator, Origin, Role, Target, Work};
+use fuselage_ir::Argument;
+use fuselage_plan::{Blocked, Operator, Origin, Plan, Role, Target, Work};
 use fuselage_runtime::Pool;
 
 use crate::tools::description;
@@ -26,19 +27,24 @@ impl Footprint {
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
         let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
+        Ok(Self::of(graph, &plan, &arguments))
+    }
+
+    pub fn of(graph: &Graph, plan: &Plan, arguments: &[Argument]) -> Self {
         let is_fused = |operator: &Operator| matches!(operator.work, Work::Fused(_));
         let is_exact = plan.patterns.is_empty() && plan.operators.iter().all(is_fused);
-        let (plan, arguments) = match Blocked::if_wanted(&plan, &arguments) {
-            Some((blocked, arguments)) => (blocked.layout, arguments),
+        let blocked = Blocked::if_wanted(plan, arguments);
+        let (plan, arguments) = match &blocked {
+            Some((blocked, arguments)) => (&blocked.layout, &arguments[..]),
             None => (plan, arguments),
         };
-        let mut outputs = description::outputs(&plan, &arguments);
+        let mut outputs = description::outputs(plan, arguments);
         outputs.truncate(graph.outputs().len());
         let mut sizes = vec![0; plan.buffers.len()];
         for (buffer, size) in plan.buffers.iter().zip(&mut sizes) {
             let (pattern, described) = (
                 buffer.pattern.map(|pattern| &plan.patterns[pattern.0]),
-                description::buffer(&plan, buffer, &arguments),
+                description::buffer(plan, buffer, arguments),
             );
             let shares_indices = pattern.is_some_and(|pattern| matches!(pattern.origin, Origin::Input(_)));
             match buffer.role {
@@ -54,7 +60,7 @@ impl Footprint {
             |id: usize| plan.buffers[id].role.slot().is_some() && plan.buffers[id].pattern.is_none();
         let slots: Vec<u64> = plan.slot_bytes(|id| if in_slot(id.0) { sizes[id.0] } else { 0 });
         let sizes = (0..sizes.len()).filter(|&id| !in_slot(id)).map(|id| sizes[id]).chain(slots);
-        Ok(Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact })
+        Self { outputs, workspace: Pool::rounded(total(sizes)), is_exact }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -81,7 +87,7 @@ fn index_bytes(matrix: Description) -> u64 {
 }
 
 /// The memory that an engine takes for a matrix.
-pub(super) fn bytes(matrix: Description) -> u64 {
+pub(crate) fn bytes(matrix: Description) -> u64 {
     let indices = matrix.stored_entries().map_or(0, |_| Pool::rounded(index_bytes(matrix)));
     total([Pool::rounded(cell_bytes(matrix)), indices.saturating_mul(INDEX_COPIES)])
 }

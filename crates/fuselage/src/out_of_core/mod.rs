@@ -5,6 +5,7 @@ mod explain;
 pub(crate) mod footprint;
 mod pass;
 mod schedule;
+mod schedules;
 mod source;
 mod stack;
 mod stages;
@@ -19,6 +20,7 @@ pub use self::explain::ExplainedPass;
 pub(crate) use self::explain::explain;
 use self::pass::Scan;
 use self::schedule::{Demand, Schedule};
+pub(crate) use self::schedules::Schedules;
 pub use self::source::{Source, csr, dense};
 pub(crate) use self::values::Parts;
 use self::values::Values;
@@ -97,6 +99,22 @@ pub struct Progress {
 
 type Sink<'a> = Box<dyn FnMut(Block) -> Result<()> + 'a>;
 
+/// What bounds the rows of a block, besides the memory.
+#[derive(Clone, Copy)]
+enum Blocks {
+    Free,
+    /// No read has more rows. A loop still keeps the sources that fit.
+    AtMost(u64),
+    /// A source with more rows is read again in each pass.
+    Forced(u64),
+}
+
+impl Blocks {
+    fn rows(self) -> Option<u64> {
+        if let Self::AtMost(rows) | Self::Forced(rows) = self { Some(rows) } else { None }
+    }
+}
+
 /// A call of [`Program::stream`], to be set up and then [run](Self::run).
 #[must_use = "nothing happens until `run`"]
 pub struct Stream<'a> {
@@ -104,14 +122,22 @@ pub struct Stream<'a> {
     inputs: Vec<(&'a str, Input<'a>)>,
     sinks: Vec<(&'a str, Sink<'a>)>,
     progress: Box<dyn FnMut(Progress) + 'a>,
-    block_rows: Option<u64>,
+    blocks: Blocks,
+    is_stage: bool,
 }
 
 impl Program {
     /// Prepares a call whose inputs, outputs and intermediates need not fit the engine's available memory.
     pub fn stream<'a>(&'a self, inputs: &[(&'a str, Input<'a>)]) -> Stream<'a> {
         let (sinks, progress) = (Vec::new(), Box::new(drop));
-        Stream { program: self, inputs: inputs.to_vec(), sinks, progress, block_rows: None }
+        Stream {
+            program: self,
+            inputs: inputs.to_vec(),
+            sinks,
+            progress,
+            blocks: Blocks::Free,
+            is_stage: false,
+        }
     }
 }
 
@@ -130,14 +156,25 @@ impl<'a> Stream<'a> {
 
     /// Reads every source in blocks of at most so many rows, whether or not it would fit.
     pub fn block_rows(self, rows: u64) -> Self {
-        Self { block_rows: Some(rows), ..self }
+        Self { blocks: Blocks::Forced(rows), ..self }
+    }
+
+    /// As [`block_rows`](Self::block_rows), but a loop reads a source only once if it fits. It spares Java's heap.
+    #[doc(hidden)]
+    pub fn max_read_rows(self, rows: u64) -> Self {
+        Self { blocks: Blocks::AtMost(rows), ..self }
+    }
+
+    /// Says that the outputs are kept for later stages, which an error explains.
+    pub(crate) fn for_later_stages(self) -> Self {
+        Self { is_stage: true, ..self }
     }
 
     /// Runs the program, and gives the outputs that have no sink. Under [`interruptible`](crate::interruptible) it
     /// stops at the next block.
     pub fn run(self) -> Result<HashMap<String, Matrix>> {
-        let Self { program, inputs, sinks, mut progress, block_rows } = self;
-        let engine = Engine::of(&program.0.core);
+        let Self { program, inputs, sinks, mut progress, blocks, is_stage } = self;
+        let (engine, block_rows) = (Engine::of(&program.0.core), blocks.rows());
         recording::refuse(&engine.core, "streaming")?;
         if block_rows == Some(0) {
             return Err(Error::argument("a block must have at least one row"));
@@ -153,14 +190,12 @@ impl<'a> Stream<'a> {
             sunk: sinks.iter().map(Option::is_some).collect(),
             memory: engine.available_memory()?,
             block_rows,
+            is_stage,
         };
         let mut values = Values::new(&engine, program, &inputs)?;
-        let schedule = Schedule::new(&demand);
+        let schedule = schedules::get(program, &demand);
         if schedule.as_ref().is_err_and(|error| flow::is_staged(program.graph(), error)) {
-            return stages::run(program, &demand, &inputs, sinks, progress);
-        }
-        if !matches!(schedule, Ok(None)) {
-            program.note(&demand.inputs)?;
+            return stages::run(program, &demand, (&inputs, blocks), sinks, progress);
         }
         let outputs = match schedule? {
             None => values.run(program)?.iter().map(|(_, matrix)| Some(matrix.clone())).collect(),

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fuselage_ir::{NodeId, Op};
-use fuselage_plan::Target;
 use fuselage_plan::partition::{Pass, Request, Split, Stage, Taken};
+use fuselage_plan::{Plan, Target};
 
 use super::footprint::{Footprint, bytes, exact_bytes, total};
 use super::pass::READERS;
@@ -17,7 +17,9 @@ const USUAL_BLOCK_BYTES: u64 = 64 << 20;
 /// One part in so many of the memory is left for kernels' scratch, which plans do not show.
 const SCRATCH_SHARE: u64 = 8;
 /// Matrices are small while together they take at most one part in so many of the memory.
-const SMALL_SHARE: u64 = 8;
+pub(super) const SMALL_SHARE: u64 = 8;
+/// A schedule goes by so many leading bits of the memory, so that it still holds when a little more or less is free.
+const MEMORY_BITS: u32 = 6;
 /// The blocks that a pass holds at once: one for each reader, and the one that is computed.
 const IN_FLIGHT: u64 = READERS as u64 + 1;
 /// The fifths of its room that a pass plans to fill: if its sizes are exact, and if they are not, because of crowded
@@ -36,6 +38,8 @@ pub(super) struct Demand<'a> {
     pub sunk: Vec<bool>,
     pub memory: u64,
     pub block_rows: Option<u64>,
+    /// Whether the outputs are kept for later stages.
+    pub is_stage: bool,
 }
 
 /// The size of a step.
@@ -52,24 +56,21 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// The steps of a call, unless it fits as it is.
-    pub fn new(demand: &Demand) -> Result<Option<Self>> {
-        let named: Vec<_> =
-            demand.graph.inputs().iter().map(String::as_str).zip(demand.inputs.clone()).collect();
-        let whole = Footprint::new(demand.graph, demand.precision, demand.target, &named)?;
-        let absent = (0..named.len()).filter(|&input| !demand.present[input]);
+    /// The steps of a call that has this plan as a whole, unless it fits as it is.
+    pub fn of(demand: &Demand, described: &DescribedInputs, plan: &Plan) -> Result<Option<Self>> {
+        let whole = Footprint::of(demand.graph, plan, &described.arguments);
+        let absent = (0..demand.inputs.len()).filter(|&input| !demand.present[input]);
         let needed = total(absent.map(|input| bytes(demand.inputs[input])).chain([whole.bytes()]));
         if demand.block_rows.is_none() && needed <= demand.usable() {
             return Ok(None);
         }
-        let large = large(&whole.outputs, demand.memory);
+        let large = large(&whole.outputs, demand.rounded_memory());
         let taken = |(&sunk, large)| match (sunk, large) {
             (true, true) => Taken::InBlocks,
             (true, false) => Taken::AsItComes,
             (false, _) => Taken::Whole,
         };
         let outputs: Vec<Taken> = demand.sunk.iter().zip(large).map(taken).collect();
-        let described = DescribedInputs::new(demand.graph, demand.precision, demand.target, &demand.inputs)?;
         let signature = described.signature();
         let mut refusal = None;
         for split in demand.choices() {
@@ -100,8 +101,13 @@ fn large(matrices: &[Description], memory: u64) -> Vec<bool> {
 }
 
 impl Demand<'_> {
+    pub fn rounded_memory(&self) -> u64 {
+        let dropped = (u64::BITS - self.memory.leading_zeros()).saturating_sub(MEMORY_BITS);
+        self.memory >> dropped << dropped
+    }
+
     fn usable(&self) -> u64 {
-        self.memory - self.memory / SCRATCH_SHARE
+        self.rounded_memory() - self.rounded_memory() / SCRATCH_SHARE
     }
 
     /// Sets of inputs to split, from the one with the fewest passes to the one that holds least.
@@ -110,7 +116,7 @@ impl Demand<'_> {
             return vec![self.present.iter().map(|present| !present).collect()];
         }
         let (large, rows) =
-            (large(&self.inputs, self.memory), self.inputs.iter().map(|input| input.shape().0));
+            (large(&self.inputs, self.rounded_memory()), self.inputs.iter().map(|input| input.shape().0));
         let counts: Vec<u64> =
             rows.clone().zip(&large).filter(|(_, large)| **large).map(|(rows, _)| rows).collect();
         let alike = rows.clone().map(|rows| counts.contains(&rows)).collect();
@@ -261,10 +267,19 @@ impl<'a> Ledger<'a> {
             op => format!("`{}`", op.spelling()),
         };
         let ((rows, cols), bytes) = (value.shape(), size(exact_bytes(value)));
-        let why = format!(
-            "{subject} prevents a split by rows: it needs {what} ({rows} x {cols}, {bytes}) at once, and the \
-             program has {memory} of memory for that, its results and its other values"
-        );
+        let why = match self.split.outputs.iter().position(|output| output == name && self.demand.is_stage) {
+            Some(output) => format!(
+                "{} ({rows} x {cols}, {bytes}) is kept for a later turn or step, so it cannot be split by rows, and the \
+                 program has {memory} of memory left for it, its other new values and its blocks",
+                graph
+                    .name_of(graph.outputs()[output].1)
+                    .map_or("this value".to_owned(), |name| format!("`{name}`"))
+            ),
+            None => format!(
+                "{subject} prevents a split by rows: it needs {what} ({rows} x {cols}, {bytes}) at once, and the \
+                 program has {memory} of memory for that, its results and its other values"
+            ),
+        };
         fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into()
     }
 }

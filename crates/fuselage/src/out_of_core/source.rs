@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::matrix::element::with_element;
+use crate::matrix::geometry::{Geometry, Tile};
 use crate::{Description, Element, Engine, Error, ErrorKind, Format, Index, Matrix, Result};
 
 /// A matrix outside the engine, from which any rows can be read, any number of times.
@@ -128,13 +129,24 @@ impl Source for Resident {
     }
 }
 
-/// Copies some rows of a dense matrix into another, by way of the host.
+/// Copies some rows of a dense matrix into a row-major one. The host turns a matrix that is stored by columns.
 pub(super) fn copy_rows(from: &Matrix, rows: Range<u64>, to: &Matrix, first_row: u64) -> Result<()> {
+    if (from.order(), from.storage()) == (to.order(), to.storage()) {
+        let count = rows.end - rows.start;
+        return view(to, first_row, count).copy_from(&view(from, rows.start, count));
+    }
     with_element!(from.storage(), S => {
         let mut cells = fuselage_sparse::zeroed::<S>((rows.end - rows.start) * from.cols())?;
         from.read_rows(rows.start, &mut cells)?;
         to.write_rows(first_row, &cells)
     })
+}
+
+/// Some rows of a dense matrix, in its memory.
+fn view(matrix: &Matrix, row: u64, rows: u64) -> Matrix {
+    assert!(row + rows <= matrix.rows());
+    let address = matrix.geometry.region_of(Tile { row, col: 0, rows, cols: matrix.cols() }).address;
+    Matrix { geometry: Geometry { address, rows, ..matrix.geometry }, ..matrix.clone() }
 }
 
 /// A source over a matrix of the engine.

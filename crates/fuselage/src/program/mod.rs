@@ -20,12 +20,11 @@ use smallvec::SmallVec;
 use crate::backend::Core;
 use crate::flow::{self, Flow, Run};
 use crate::matrix::sparse::SparseBindings;
-use crate::out_of_core::Parts;
+use crate::out_of_core::{Parts, Schedules};
 use crate::program::call::{Call, Outputs};
 use crate::program::names::Names;
 use crate::program::plans::{Plans, Prepared};
 use crate::stream::Input;
-use crate::tools::description::DescribedInputs;
 use crate::{Bound, Description, Error, ErrorKind, Explanation, Graph, InlineVec, Matrix, Precision, Result};
 
 /// What an input is bound to.
@@ -63,6 +62,7 @@ pub(crate) struct Shared {
     /// The engine's, but for the merges of a stream.
     pub precision: Precision,
     pub parts: Parts,
+    pub schedules: Schedules,
     graph: Graph,
     plans: Plans,
     flow: OnceLock<Flow>,
@@ -94,6 +94,7 @@ impl Program {
             outputs,
             precision,
             parts,
+            schedules: Schedules::default(),
             graph,
             plans,
             flow: OnceLock::new(),
@@ -101,11 +102,8 @@ impl Program {
     }
 
     /// Logs the notes of a call that will not run as a whole.
-    pub(crate) fn note(&self, inputs: &[Description]) -> Result<()> {
-        let Shared { core, graph, plans, precision, .. } = &*self.0;
-        let described = DescribedInputs::new(graph, *precision, core.target, inputs)?;
-        plans.note(&Plan::new(graph, &described.signature())?, &described.arguments);
-        Ok(())
+    pub(crate) fn note(&self, plan: &Plan, arguments: &[Argument]) {
+        self.0.plans.note(plan, arguments);
     }
 
     /// What it computes.
