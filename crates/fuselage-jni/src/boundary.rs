@@ -29,6 +29,15 @@ impl Failure {
         Self::Fuselage(fuselage::Error::new(kind, message))
     }
 
+    /// The error with which a callback stops Rust's work.
+    pub fn into_error(self) -> fuselage::Error {
+        match self {
+            Self::Fuselage(error) => error,
+            Self::Closed(what) => fuselage::Error::new(ErrorKind::Argument, format!("{what} is closed")),
+            Self::Jni(error) => stop(error),
+        }
+    }
+
     /// Adds the remedy to a lack of memory for a matrix or for a program's run. Other failures stay as they are.
     pub fn suggest_streaming(failure: impl Into<Self>) -> Self {
         match failure.into() {

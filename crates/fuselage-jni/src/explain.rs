@@ -35,7 +35,8 @@ pub fn read_shapes(
     shapes.as_chunks().0.iter().zip(formats).map(read).collect()
 }
 
-fn with_descriptions<T>(
+/// Runs `work` on the large stack, with a description of each input.
+pub fn with_descriptions<T>(
     env: &mut Env,
     program: &Program,
     (inputs, shapes, formats): (&JLongArray, &JLongArray, &JStrings),
@@ -71,7 +72,10 @@ pub fn native_explain<'a>(
                 .iter()
                 .map(|operator| (operator.template.to_owned(), count(operator.flops)))
                 .unzip();
-            for list in [templates, flops, plan.rewrites, plan.notes] {
+            let stages = plan.stages.into_iter().flat_map(|stage| {
+                [stage.when, stage.operators.start.to_string(), stage.operators.end.to_string()]
+            });
+            for list in [templates, flops, plan.rewrites, plan.notes, stages.collect()] {
                 parts.push(list.len().to_string());
                 parts.extend(list);
             }

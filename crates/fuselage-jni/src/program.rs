@@ -86,6 +86,11 @@ fn with_outputs<T>(
     })
 }
 
+/// Makes a call that an interrupt ends if the program has steps. Any other runs to its end, and pays for no poll.
+fn stoppable<T>(program: &Program, call: impl FnOnce() -> T) -> T {
+    if program.graph().steps().is_empty() { call() } else { interruptible(call) }
+}
+
 /// The lists are in the order of `Program.NameList`.
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_names<'a>(
@@ -123,7 +128,7 @@ pub fn native_run(env: EnvUnowned, _: JObject, program: Handle<Program>, inputs:
     program.call(env, |env, program| {
         with_inputs(env, &program, &inputs, |inputs| {
             program.register(Outputs::from_iter(
-                program.run(inputs)?.iter().map(|(_, matrix)| Some(matrix.clone())),
+                stoppable(&program, || program.run(inputs))?.iter().map(|(_, matrix)| Some(matrix.clone())),
             ))
         })
     })
@@ -139,7 +144,7 @@ pub fn native_run_into(
 ) {
     program.call(env, |env, program| {
         with_outputs(env, &program, (&inputs, &outputs), |inputs, outputs| {
-            Ok(program.run_into(inputs, outputs)?)
+            Ok(stoppable(&program, || program.run_into(inputs, outputs))?)
         })
     });
 }

@@ -9,21 +9,22 @@ use std::sync::mpsc::{self, Sender};
 use fuselage::stream::{Input, Progress, Source};
 use fuselage::{Description, Engine, Error, ErrorKind, Matrix, Program, Value};
 use jni::objects::{JLongArray, JObject};
-use jni::sys::{jint, jlong};
+use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned, jni_mangle, jni_sig, jni_str};
 
 use crate::boundary::{Failure, Result};
 use crate::convert::{self, JStrings};
 use crate::handles::{Handle, Held, Id};
 use crate::program::{self, Outputs};
-use crate::{explain, worker};
+use crate::{explain, logging, worker};
 
 /// A callback for the Java thread to make. Inputs and outputs are named by their positions in the program.
 enum Request {
     Read { input: usize, rows: Range<u64>, reply: Sender<Matrix> },
     CountEntries { input: usize, rows: Range<u64>, reply: Sender<u64> },
     Deliver { output: usize, block: Matrix, first_row: u64, reply: Sender<()> },
-    Report(Progress),
+    Report { progress: Progress, reply: Sender<()> },
+    Print { line: String, reply: Sender<bool> },
 }
 
 /// Sends a request and waits for its reply. None comes once a callback has thrown, or the Java thread is interrupted.
@@ -55,7 +56,7 @@ impl Source for JavaSource<'_> {
 }
 
 /// The inputs come as for `explain`, with a shape for each source. `sinks` has the positions of the outputs that go
-/// to one, and `block_rows` is 0 for the default.
+/// to one. `block_rows` is 0 if only the memory bounds a block, and `is_forced` if the user has set it.
 #[jni_mangle("io.fuselage.Streaming")]
 pub fn native_run(
     env: EnvUnowned,
@@ -66,6 +67,7 @@ pub fn native_run(
     formats: JStrings,
     sinks: JLongArray,
     block_rows: jlong,
+    is_forced: jboolean,
 ) -> Id {
     program.call(env, |env, program| {
         let held = program::look_up_inputs(&program, &convert::numbers(env, &inputs)?)?;
@@ -73,7 +75,15 @@ pub fn native_run(
         let (shapes, sinks) = (explain::read_shapes(env, &shapes, &formats)?, convert::numbers(env, &sinks)?);
         let outputs = worker::run(
             &*program.engine()?,
-            |java| stream(&program, &values, &shapes, &sinks, block_rows as u64, java),
+            |java| {
+                let printer = java.clone();
+                let print =
+                    move |line: &str| ask(&printer, |reply| Request::Print { line: line.into(), reply });
+                logging::relaying(
+                    move |line| print(line).unwrap_or(false),
+                    || stream(&program, &values, &shapes, &sinks, (block_rows as u64, is_forced), java),
+                )
+            },
             |request| {
                 let Some(request) = request else { return Ok(()) };
                 env.with_local_frame(jni::DEFAULT_LOCAL_FRAME_CAPACITY, |env| {
@@ -91,7 +101,7 @@ fn stream(
     values: &[Value],
     shapes: &[(usize, Description)],
     sinks: &[jlong],
-    block_rows: u64,
+    (block_rows, is_forced): (u64, bool),
     java: &Sender<Request>,
 ) -> fuselage::Result<Outputs> {
     let sources =
@@ -100,9 +110,14 @@ fn stream(
     let mut inputs = Vec::from_iter(names.zip(values.iter().copied().map(Input::Value)));
     sources.iter().for_each(|source| inputs[source.input].1 = source.into());
 
-    let mut stream = program.stream(&inputs).progress(|progress| _ = java.send(Request::Report(progress)));
+    let mut stream = program.stream(&inputs).progress(|progress| {
+        // The listener hears of blocks, and not of turns.
+        if progress.pass > 0 {
+            _ = ask(java, |reply| Request::Report { progress, reply });
+        }
+    });
     if block_rows > 0 {
-        stream = stream.block_rows(block_rows);
+        stream = if is_forced { stream.block_rows(block_rows) } else { stream.max_read_rows(block_rows) };
     }
     for (output, name) in
         program.outputs().enumerate().filter(|&(output, _)| sinks.contains(&(output as jlong)))
@@ -142,7 +157,8 @@ fn serve(env: &mut Env, streaming: &JObject, program: &Held<Program>, request: R
             env.call_method(streaming, jni_str!("deliver"), jni_sig!("(IJJ)V"), &arguments)?;
             _ = reply.send(());
         }
-        Request::Report(Progress { pass, passes, rows_done, rows, .. }) => {
+        Request::Print { line, reply } => _ = reply.send(logging::deliver_print(env, &line)),
+        Request::Report { progress: Progress { pass, passes, rows_done, rows, .. }, reply } => {
             let arguments = [
                 (pass as jint).into(),
                 (passes as jint).into(),
@@ -150,6 +166,7 @@ fn serve(env: &mut Env, streaming: &JObject, program: &Held<Program>, request: R
                 (rows as jlong).into(),
             ];
             env.call_method(streaming, jni_str!("report"), jni_sig!("(IIJJ)V"), &arguments)?;
+            _ = reply.send(());
         }
     }
     Ok(())

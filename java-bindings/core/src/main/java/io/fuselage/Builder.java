@@ -3,6 +3,12 @@ package io.fuselage;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.BiFunction;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * Makes a program call by call, for an engine that has an operator graph of its own.
@@ -20,9 +26,9 @@ import java.util.Objects;
  */
 public final class Builder {
     /** In the order that the native side knows. */
-    private enum Kind { INPUT, LITERAL, CALL, OUTPUT, NAMED, WORD }
+    private enum Kind { INPUT, LITERAL, CALL, OUTPUT, NAMED, WORD, CONTROL, ITEM }
 
-    /** The operands are the numbers of earlier steps, or the bits of a literal. */
+    /** The operands are the numbers of earlier steps, the bits of a literal, or the position of an item. */
     private record Step(Kind kind, String name, long[] operands) {}
 
     private final List<Step> steps = new ArrayList<>();
@@ -138,6 +144,80 @@ public final class Builder {
     }
 
     /**
+     * {@return a new variable} {@link #grad} tells it from all other values, even equal ones.
+     *
+     * @param value its value
+     */
+    public Expr variable(Expr value) {
+        return call("variable", value);
+    }
+
+    /**
+     * {@return the derivative of {@code y} by {@code x}, in the shape of {@code x}}
+     *
+     * @param y a 1 x 1 value
+     * @param x an {@link #input}, a {@link #variable}, or a value that a loop carries
+     */
+    public Expr grad(Expr y, Expr x) {
+        return call("grad", y, x);
+    }
+
+    /**
+     * {@return the values of the arm that the test chooses} Both functions are called now, and only one arm runs.
+     *
+     * @param test a 1 x 1 value, which holds unless it is 0
+     * @param yes gives the values if it holds
+     * @param no gives as many if it does not
+     */
+    public List<Expr> branch(Expr test, Supplier<List<Expr>> yes, Supplier<List<Expr>> no) {
+        control("if", List.of(test));
+        List<Expr> values = yes.get();
+        control("else", values);
+        return control("end_if", matching(values, no.get(), "the two arms of a branch must give as many values"));
+    }
+
+    /**
+     * {@return the carried values after a turn for each number of a sequence}
+     *
+     * @param sequence a call of {@code seq}
+     * @param first the carried values before the first turn
+     * @param body gives the next ones from the number and the current ones. It is called once, now
+     */
+    public List<Expr> forEach(Expr sequence, List<Expr> first, BiFunction<Expr, List<Expr>, List<Expr>> body) {
+        List<Expr> values = control("for", prepended(sequence, first));
+        List<Expr> next = carried(first, body.apply(values.get(0), values.subList(1, values.size())));
+        control("end_for", next);
+        return next;
+    }
+
+    /**
+     * {@return the carried values, once their test no longer holds}
+     *
+     * @param first the carried values before the first turn
+     * @param test gives a 1 x 1 value from the current ones. It is called twice, now
+     * @param body gives the next ones from the current ones. It is called once, now
+     */
+    public List<Expr> repeatWhile(List<Expr> first, Function<List<Expr>, Expr> test, UnaryOperator<List<Expr>> body) {
+        return branch(test.apply(first), () -> {
+            List<Expr> next = carried(first, body.apply(control("loop", first)));
+            control("while", prepended(test.apply(next), next));
+            return next;
+        }, () -> first);
+    }
+
+    /**
+     * Sends values to the log, as a script's {@code print} does, each time that the run comes here.
+     *
+     * @param values 1 x 1 values, each {@link #named} as it is to be shown
+     */
+    public void print(Expr... values) {
+        if (Stream.of(values).anyMatch(value -> steps.get((int) stepOf(value)).kind != Kind.NAMED)) {
+            throw new IllegalArgumentException("each value of `print` needs a name: give it as named(name, value)");
+        }
+        control("print", List.of(values));
+    }
+
+    /**
      * Adds an output.
      *
      * @param name as for an input; no two outputs have the same
@@ -145,6 +225,27 @@ public final class Builder {
      */
     public void output(String name, Expr value) {
         note(Kind.OUTPUT, name, stepOf(value));
+    }
+
+    /** Opens or closes a block, and gives a value for each operand. */
+    private List<Expr> control(String name, List<Expr> operands) {
+        note(Kind.CONTROL, name, operands.stream().mapToLong(this::stepOf).toArray());
+        return IntStream.range(0, operands.size()).mapToObj(position -> note(Kind.ITEM, "", position)).toList();
+    }
+
+    private static List<Expr> prepended(Expr head, List<Expr> rest) {
+        return Stream.concat(Stream.of(head), rest.stream()).toList();
+    }
+
+    private static List<Expr> carried(List<Expr> first, List<Expr> next) {
+        return matching(first, next, "the body of a loop must give as many values as it gets");
+    }
+
+    private static List<Expr> matching(List<Expr> wanted, List<Expr> given, String rule) {
+        if (given.size() != wanted.size()) {
+            throw new IllegalArgumentException(rule + ": " + wanted.size() + ", not " + given.size());
+        }
+        return List.copyOf(given);
     }
 
     private long stepOf(Expr value) {

@@ -7,6 +7,15 @@ import java.util.stream.Stream;
 
 /** The operators that compute a program, where they are cut and why, and what they cost. */
 public final class Explanation {
+    /**
+     * A part of a script that has loops, branches or sizes that depend on cells. It is planned as a whole.
+     *
+     * @param when when it runs, such as {@code once} or {@code in a turn of the loop at line 2}
+     * @param from the position of its first operator in {@link Explanation#templates}
+     * @param to the position after its last
+     */
+    public record Stage(String when, int from, int to) {}
+
     private final String text;
     private final String json;
     private final String graphviz;
@@ -18,6 +27,7 @@ public final class Explanation {
     private final List<Long> operatorFlops;
     private final List<String> rewrites;
     private final List<String> notes;
+    private final List<Stage> stages;
 
     /** Reads the fields in their order. Each list follows its length. */
     Explanation(String[] parts) {
@@ -33,6 +43,10 @@ public final class Explanation {
         operatorFlops = list(words).stream().map(Long::valueOf).toList();
         rewrites = list(words);
         notes = list(words);
+        long count = Long.parseLong(words.next()) / 3;
+        stages = Stream.generate(
+                () -> new Stage(words.next(), Integer.parseInt(words.next()), Integer.parseInt(words.next())))
+                .limit(count).toList();
     }
 
     private static List<String> list(Iterator<String> words) {
@@ -42,6 +56,11 @@ public final class Explanation {
     /** {@return the kind of each operator, such as {@code cell} or {@code row}, in the order in which they run} */
     public List<String> templates() {
         return templates;
+    }
+
+    /** {@return the distinct stages of the script, or none if it runs in one piece} The totals count each once. */
+    public List<Stage> stages() {
+        return stages;
     }
 
     /** {@return the bytes that the operators read and write} */

@@ -42,6 +42,7 @@ public final class Program extends Resource implements AutoCloseable {
      * @param inputs a matrix or a number for each name
      * @return the results, which the caller closes
      * @throws ShapeException if the inputs do not fit the program
+     * @throws WaitInterruptedException if the thread is interrupted during a loop of the script
      */
     public Results run(Map<String, ?> inputs) {
         Object[] values = inputNames.arrange(inputs);
@@ -66,7 +67,7 @@ public final class Program extends Resource implements AutoCloseable {
     }
 
     /**
-     * Does all the work of {@link #runInto} but the launch.
+     * Does all the work of {@link #runInto} but the launch. A script with loops or branches cannot be bound.
      *
      * @param inputs a matrix or a number for each name
      * @param outputs a matrix for each name

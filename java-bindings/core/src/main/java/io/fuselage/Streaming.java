@@ -42,13 +42,11 @@ public final class Streaming {
     /** By the position of the output. */
     private final Map<Integer, ObjLongConsumer<Matrix>> sinks;
     private final Listener listener;
-    /** 0 leaves the choice to the engine. */
+    /** 0 if the caller has not chosen. */
     private final long blockRows;
 
     Streaming(Program program, Object[] inputs) {
-        this(program, inputs, Map.of(), (pass, passes, rowsDone, rows) -> {}, Arrays.stream(inputs)
-                .mapToLong(input -> input instanceof RowSource source ? source.maxBlockRows() : 0)
-                .filter(rows -> rows > 0).min().orElse(0));
+        this(program, inputs, Map.of(), (pass, passes, rowsDone, rows) -> {}, 0);
         for (int position = 0; position < inputs.length; position++) {
             Object input = inputs[position];
             if (!(input instanceof RowSource || input instanceof Matrix || input instanceof Number)) {
@@ -105,15 +103,18 @@ public final class Streaming {
     }
 
     /**
-     * Runs the script. An interrupt stops it at the next block.
+     * Runs the script. An interrupt stops it at the next block, or the next turn of a loop.
      *
      * @return the outputs that have no sink, which the caller closes
      * @throws LimitException if an operation, or an output without a sink, needs a whole value that does not fit
      */
     public Results run() {
         long[] sunk = sinks.keySet().stream().mapToLong(Integer::longValue).toArray();
-        long results = program.describe(inputs,
-                (codes, shapes, formats) -> nativeRun(program.idForWait(), codes, shapes, formats, sunk, blockRows));
+        long rows = blockRows > 0 ? blockRows : Arrays.stream(inputs)
+                .mapToLong(input -> input instanceof RowSource source ? source.maxBlockRows() : 0)
+                .filter(most -> most > 0).min().orElse(0);
+        long results = program.describe(inputs, (codes, shapes, formats) ->
+                nativeRun(program.idForWait(), codes, shapes, formats, sunk, rows, blockRows > 0));
         return new Results(program.engine, results, program.outputNames);
     }
 
@@ -145,5 +146,5 @@ public final class Streaming {
     }
 
     private native long nativeRun(long program, long[] inputs, long[] shapes, String[] formats, long[] sinks,
-            long blockRows);
+            long blockRows, boolean isForced);
 }
