@@ -15,6 +15,8 @@ final class Block implements Serializable {
     final ArrayList<Object[]> kept = new ArrayList<>();
     /** A hash of the rows' cells that does not depend on their order, and adds up over blocks. */
     long fingerprint;
+    /** A hash of the same that does depend on their order. Stored results have that of the block they go with. */
+    long order;
     /** The length of each bound column's vectors, or 1 for its numbers. */
     int[] widths;
     /** What is wrong with the next row, if the partition ends here for that reason. */

@@ -75,6 +75,7 @@ final class BlockPacker implements Iterator<Block> {
             }
             cells += 1 + (long) KEPT_CELLS * kept.length;
             block.fingerprint += hash;
+            block.order = mix(block.order + hash);
             block.rows++;
             rowsRead++;
         } while (cells < blockCells && rows.hasNext());

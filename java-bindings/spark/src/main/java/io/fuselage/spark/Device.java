@@ -33,7 +33,7 @@ final class Device {
     record Key(long frame, int partition) {}
 
     /** A block on the device. */
-    record DeviceBlock(int rows, Map<String, Matrix> matrices) implements AutoCloseable {
+    record DeviceBlock(int rows, long order, Map<String, Matrix> matrices) implements AutoCloseable {
         @Override
         public void close() {
             matrices.values().forEach(Matrix::close);
@@ -104,7 +104,7 @@ final class Device {
 
     /** Uploads some of a block's matrices. */
     DeviceBlock load(Block block, Collection<String> names, Layout layout) {
-        DeviceBlock loaded = new DeviceBlock(block.rows, new HashMap<>());
+        DeviceBlock loaded = new DeviceBlock(block.rows, block.order, new HashMap<>());
         try {
             for (String name : names) {
                 Tile tile = block.tiles.get(name);

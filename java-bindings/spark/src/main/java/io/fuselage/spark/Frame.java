@@ -1,19 +1,20 @@
 package io.fuselage.spark;
 
-import io.fuselage.Shape;
-import io.fuselage.SparseShape;
-import io.fuselage.Storage;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
+import java.util.WeakHashMap;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.ml.attribute.AttributeGroup;
 import org.apache.spark.ml.linalg.SQLDataTypes;
+import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -40,6 +41,8 @@ public final class Frame implements AutoCloseable {
     final List<StructField> kept;
     private final JavaRDD<Block> cached;
     private final Map<String, Long> widths = new LinkedHashMap<>();
+    private final AtomicLong stages = new AtomicLong();
+    private final Set<RDD<Block>> adopted = Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
     private volatile boolean closed;
 
     /** Chooses the columns of a frame. */
@@ -175,7 +178,10 @@ public final class Frame implements AutoCloseable {
         return widths.get(name);
     }
 
-    /** Frees the cached blocks. An executor that its job does not reach frees its device at its next task. */
+    /**
+     * Frees the cached blocks, with those that loops have left for {@link SparkResults#rows}. An executor that its job
+     * does not reach frees its device at its next task.
+     */
     @Override
     public void close() {
         closed = true;
@@ -185,6 +191,7 @@ public final class Frame implements AutoCloseable {
             int tasks = context.defaultParallelism();
             context.parallelize(Collections.nCopies(tasks, 0), tasks).foreach(any -> openFrames.freeClosedFrames());
             cached.unpersist(false);
+            adopted.forEach(StoredRows::release);
         }
     }
 
@@ -198,22 +205,23 @@ public final class Frame implements AutoCloseable {
         }
     }
 
-    /** The shape of each matrix, for {@link io.fuselage.Program#split}. */
-    Map<String, Object> shapes() {
+    /** Its matrices, by name. */
+    Map<String, Spread> matrices() {
         checkOpen();
-        Map<String, Object> shapes = new LinkedHashMap<>();
-        widths.forEach((name, cols) -> {
-            Shape shape = new Shape(rows(), cols, Storage.F64);
-            shapes.put(name, layout.sparse().contains(name) ? new SparseShape(shape, 0) : shape);
-        });
-        return shapes;
+        Map<String, Spread> matrices = new LinkedHashMap<>();
+        widths.forEach(
+                (name, cols) -> matrices.put(name, new Spread(this, null, name, cols, layout.sparse().contains(name))));
+        return matrices;
     }
 
-    /** A block without rows, which gives the aggregates of an empty frame. */
-    Block emptyBlock() {
-        Block block = new Block();
-        widths.forEach((name, cols) -> block.tiles.put(name, new Tile(0, Math.toIntExact(cols), new double[0])));
-        return block;
+    /** A number that no other stage over this frame has. */
+    long nextStage() {
+        return stages.incrementAndGet();
+    }
+
+    /** Keeps stored results until it is closed, or until no DataFrame reads them and Spark frees them. */
+    void adopt(StoredRows rows) {
+        adopted.add(rows.blocks.rdd());
     }
 
     private static boolean isVector(DataType type) {

@@ -37,6 +37,11 @@ final class PartitionStats implements Serializable {
         });
     }
 
+    /** The names of the matrices that are sparse in some block. */
+    static Iterator<String> sparseTiles(Iterator<Block> blocks) {
+        return new PartitionStats(blocks).sparse.iterator();
+    }
+
     /** The width of each column, or null if no partition has a row. It fails at the first bad row. */
     static int[] widths(List<PartitionStats> partitions, List<String> columns) {
         int[] widths = null;

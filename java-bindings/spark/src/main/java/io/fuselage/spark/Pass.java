@@ -4,6 +4,7 @@ import io.fuselage.Split;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.Iterator;
 import java.util.List;
@@ -14,6 +15,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.sql.Dataset;
@@ -27,12 +29,13 @@ import scala.Tuple2;
 
 /** One pass of a split, as Spark jobs. It is serialised for each task. */
 record Pass(Split split, Split.Step step, Settings settings, Layout layout, Cluster.OpenFrames openFrames,
-        Broadcast<HashMap<String, Object>> values) implements Serializable {
+        Broadcast<HashMap<String, Object>> values, Map<String, String> tiles) implements Serializable {
 
     /** Broadcasts those of the values that the pass reads. */
-    Pass(Frame frame, Split split, Split.Step step, Map<String, Object> values) {
+    Pass(Frame frame, Split split, Split.Step step, Map<String, Object> values, Map<String, Spread> spread) {
         this(split, step, frame.settings, frame.layout, Cluster.openFrames(),
-                frame.context().broadcast(read(step, values)));
+                frame.context().broadcast(read(step, values)), new HashMap<>());
+        spread.forEach((name, matrix) -> tiles.put(name, matrix.tile()));
     }
 
     private static HashMap<String, Object> read(Split.Step step, Map<String, Object> values) {
@@ -43,21 +46,17 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
         return read;
     }
 
-    private Scan scan(int partition) {
+    private Scan scan(TaskInput input) {
         openFrames.freeClosedFrames();
-        Scan.Job job = new Scan.Job(split, step, settings, layout, values.value());
-        return new Scan(job, layout.parts().get(partition), Cluster.task());
+        Scan.Job job = new Scan.Job(split, step, settings, layout, values.value(), tiles);
+        return new Scan(job, layout.parts().get(input.index()), Cluster.task(), input.stored());
     }
 
     /** Aggregates all rows. Partitions merge in their order, in a tree whose shape does not depend on timing. */
-    PartialAggregate reduce(Frame frame) {
+    PartialAggregate reduce(JavaRDD<TaskInput> inputs) {
         try {
-            if (frame.rows() == 0) {
-                return reduceEmpty(frame.emptyBlock());
-            }
-            JavaPairRDD<Integer, PartialAggregate> partials = JavaPairRDD.fromJavaRDD(
-                    frame.blocks.mapPartitionsWithIndex(
-                            (index, blocks) -> List.of(new Tuple2<>(index, reduce(index, blocks))).iterator(), true));
+            JavaPairRDD<Integer, PartialAggregate> partials =
+                    inputs.mapToPair(input -> new Tuple2<>(input.index(), reduce(input)));
             int fanIn = settings.fanIn();
             for (int count = layout.parts().size(); count > fanIn; count = partials.getNumPartitions()) {
                 partials = partials.groupBy(partial -> partial._1() / fanIn, (count + fanIn - 1) / fanIn)
@@ -70,13 +69,11 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
     }
 
     /** Gives each total of a seed, for the rows before each partition. {@code none} has those of no rows. */
-    Map<String, Scan.Starts> starts(Frame frame, Map<String, Object> none) {
+    Map<String, Scan.Starts> starts(JavaRDD<TaskInput> inputs, Map<String, Object> none) {
         try {
             Map<String, Scan.Starts> starts = new HashMap<>();
             PartialAggregate before = new PartialAggregate();
-            for (PartialAggregate next : frame.blocks
-                    .mapPartitionsWithIndex((index, blocks) -> List.of(reduce(index, blocks)).iterator(), true)
-                    .collect()) {
+            for (PartialAggregate next : inputs.map(input -> reduce(input)).collect()) {
                 for (String name : step.states().keySet()) {
                     starts.computeIfAbsent(name, any -> new Scan.Starts(new ArrayList<>())).byPartition()
                             .add(before.states == null ? none.get(name) : before.states.get(name));
@@ -89,22 +86,43 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
         }
     }
 
-    private PartialAggregate reduce(int partition, Iterator<Block> blocks) {
-        if (layout.parts().get(partition).rows() == 0) {
+    private PartialAggregate reduce(TaskInput input) {
+        if (isEmpty(input)) {
             return new PartialAggregate();
         }
-        try (Scan scan = scan(partition)) {
-            return scan.reduce(blocks);
+        try (Scan scan = scan(input)) {
+            return scan.reduce(input.blocks());
         }
     }
 
-    private PartialAggregate reduceEmpty(Block empty) {
-        Scan.Job job = new Scan.Job(split, step, settings.onCpu(), layout, values.value());
-        try (Scan scan = new Scan(job, new Layout.Part(0, 0, 0, 0, 0), new Task("driver", null, () -> {}))) {
+    private boolean isEmpty(TaskInput input) {
+        return layout.parts().get(input.index()).rows() == 0;
+    }
+
+    /** The aggregates of matrices without rows, which take no job. */
+    PartialAggregate reduceEmpty(List<Spread> matrices) {
+        Block empty = new Block();
+        matrices.forEach(each -> empty.tiles.put(each.tile(), new Tile(0, Math.toIntExact(each.cols()), new double[0])));
+        Scan.Job job = new Scan.Job(split, step, settings.onCpu(), layout, values.value(), tiles);
+        try (Scan scan = new Scan(job, new Layout.Part(0, 0, 0, 0, 0), new Task("driver", null, () -> {}), List.of())) {
             PartialAggregate nothing = new PartialAggregate();
             nothing.states = scan.run(empty);
             return nothing;
+        } finally {
+            values.destroy();
         }
+    }
+
+    /** The results, as blocks whose tiles have their names after a prefix. No job runs yet. */
+    JavaRDD<Block> blocks(JavaRDD<TaskInput> inputs, String prefix) {
+        return inputs.flatMap(input -> {
+            if (isEmpty(input)) {
+                return Collections.emptyIterator();
+            }
+            try (Scan scan = scan(input)) {
+                return scan.store(input.blocks(), prefix).iterator();
+            }
+        });
     }
 
     private PartialAggregate merge(Iterable<Tuple2<Integer, PartialAggregate>> partials) {
@@ -114,7 +132,7 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
     }
 
     /** The frame's kept columns, and then one for each result. No job runs yet. */
-    Dataset<Row> rows(Frame frame) {
+    Dataset<Row> rows(Frame frame, JavaRDD<TaskInput> inputs) {
         List<StructField> fields = new ArrayList<>(frame.kept);
         for (Split.Output output : results()) {
             if (frame.kept.stream().anyMatch(field -> field.name().equals(output.name()))) {
@@ -124,24 +142,25 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
             fields.add(DataTypes.createStructField(output.name(), type, false));
         }
         boolean keepsColumns = !frame.kept.isEmpty();
-        return frame.session.createDataFrame(
-                frame.blocks.mapPartitionsWithIndex((index, blocks) -> rows(index, blocks, keepsColumns), true),
+        return frame.session.createDataFrame(inputs.flatMap(input -> rows(input, keepsColumns)),
                 DataTypes.createStructType(fields));
     }
 
-    private List<Split.Output> results() {
+    /** The outputs that have the frame's rows. */
+    List<Split.Output> results() {
         return split.outputs().stream().filter(Split.Output::inBlocks).toList();
     }
 
-    private Iterator<Row> rows(int partition, Iterator<Block> blocks, boolean keepsColumns) {
-        Scan scan = scan(partition);
+    private Iterator<Row> rows(TaskInput input, boolean keepsColumns) {
+        Scan scan = scan(input);
         TaskCompletionListener closer = context -> scan.close();
         TaskContext.get().addTaskCompletionListener(closer);
         // Kept columns are only in Spark's blocks. If it computes those again their rows may come in another order,
         // so they cannot be paired with the copy on the device.
         Optional<Stream<HashMap<String, Tile>>> cached = keepsColumns ? Optional.empty() : scan.runCached();
         return cached.map(all -> all.flatMap(outputs -> rows(List.of(), outputs)))
-                .orElseGet(() -> scan.read(blocks).stream().flatMap(block -> rows(block.kept, scan.run(block))))
+                .orElseGet(() -> scan.read(input.blocks()).stream()
+                        .flatMap(block -> rows(block.kept, scan.run(block))))
                 .iterator();
     }
 

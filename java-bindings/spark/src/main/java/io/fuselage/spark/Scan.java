@@ -17,8 +17,14 @@ import java.util.stream.Stream;
 
 /** One pass over one partition, on an executor. */
 final class Scan implements AutoCloseable {
-    /** A pass, the frame's layout, and the broadcast numbers and tiles that the pass reads. */
-    record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values) {}
+    /**
+     * A pass, and the frame's layout.
+     *
+     * @param values the broadcast numbers and tiles that the pass reads
+     * @param tiles for each input that lies in blocks, its name in them
+     */
+    record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values,
+            Map<String, String> tiles) {}
 
     /** A running total of the rows before each partition: a number while there are none, and else a tile. */
     record Starts(List<Object> byPartition) implements Serializable {}
@@ -26,6 +32,8 @@ final class Scan implements AutoCloseable {
     private final Job job;
     private final Layout.Part part;
     private final Task task;
+    /** The blocks of earlier results, which go with the frame's. */
+    private final List<Iterator<Block>> stored;
     private final Device device;
     /** The inputs that all blocks share, and then those of the current block. */
     private final Map<String, Object> inputs;
@@ -34,7 +42,8 @@ final class Scan implements AutoCloseable {
     private LeasedCache<Device.Key, List<Device.DeviceBlock>>.Entry lease;
     private long nextRow;
 
-    Scan(Job job, Layout.Part part, Task task) {
+    Scan(Job job, Layout.Part part, Task task, List<Iterator<Block>> stored) {
+        this.stored = stored;
         this.job = job;
         this.part = part;
         this.task = task;
@@ -44,12 +53,30 @@ final class Scan implements AutoCloseable {
         nextRow = part.firstRow();
     }
 
-    /** Aggregates the partition. Its blocks are not read if they are on the device, and stay there if they fit. */
+    /** Aggregates the partition. */
     PartialAggregate reduce(Iterator<Block> blocks) {
         PartialAggregate partial = new PartialAggregate();
+        partial.placements.add(visit(blocks,
+                block -> partial.append(job.split, job.pass, job.settings.threads(), block.rows(), run(block))));
+        return partial;
+    }
+
+    /** The outputs of each block, as a block whose tiles have their names after a prefix. */
+    List<Block> store(Iterator<Block> blocks, String prefix) {
+        List<Block> results = new ArrayList<>();
+        visit(blocks, block -> {
+            Block result = new Block();
+            result.rows = block.rows();
+            result.order = block.order();
+            run(block).forEach((name, tile) -> result.tiles.put(prefix + name, tile));
+            results.add(result);
+        });
+        return results;
+    }
+
+    /** Shows {@code add} each block. They are not read if they are on the device, and stay there if they fit. */
+    private Placement visit(Iterator<Block> blocks, Consumer<Device.DeviceBlock> add) {
         BlockReader reader = read(blocks);
-        Consumer<Device.DeviceBlock> add =
-                block -> partial.append(job.split, job.pass, job.settings.threads(), block.rows(), run(block));
         long frame = job.layout.frame();
         boolean isHalved = job.settings.precision() == Precision.F32 && job.layout.sparse().isEmpty();
         long bytes = isHalved ? part.bytes() / 2 : part.bytes();
@@ -71,8 +98,7 @@ final class Scan implements AutoCloseable {
             device.partitions.evict(any -> true);
             throw full;
         }
-        partial.placements.add(new Placement(task.executor(), task.gpu(), device.engine.device(), reader.rows() == 0));
-        return partial;
+        return new Placement(task.executor(), task.gpu(), device.engine.device(), reader.rows() == 0);
     }
 
     /** The outputs of each block, computed as they are asked for, if the partition is on the device. */
@@ -93,7 +119,8 @@ final class Scan implements AutoCloseable {
     }
 
     private Device.DeviceBlock load(Block block) {
-        List<String> names = job.pass.cuts().values().stream().filter(block.tiles::containsKey).toList();
+        List<String> names = job.pass.cuts().values().stream().map(job.tiles::get).filter(block.tiles::containsKey)
+                .distinct().toList();
         return device.load(block, names, job.layout);
     }
 
@@ -117,8 +144,10 @@ final class Scan implements AutoCloseable {
                 inputs.put(name, uploads.get(uploads.size() - 1));
             }
         }
+        Map<String, Object> tiles = new HashMap<>(block.matrices());
+        stored.forEach(results -> tiles.putAll(matching(results, block).tiles));
         job.pass.cuts().forEach((name, whole) -> inputs.put(name, job.values.get(whole) instanceof Tile tile
-                ? tile.slice((int) nextRow, block.rows()) : block.matrices().get(whole)));
+                ? tile.slice((int) nextRow, block.rows()) : tiles.get(job.tiles.get(whole))));
         inputs.put(job.split.offset(), nextRow);
         inputs.put(job.split.blockRows(), block.rows());
         nextRow += block.rows();
@@ -138,6 +167,17 @@ final class Scan implements AutoCloseable {
         });
         Device cpu = Device.named("cpu", Precision.F64, Regroup.CHECKED, job.settings.threads());
         inputs.putAll(cpu.run(job.pass.carry(), totals));
+    }
+
+    /** The next block of some results, which must have been computed from the same rows in the same order. */
+    private Block matching(Iterator<Block> results, Device.DeviceBlock block) {
+        Block next = results.hasNext() ? results.next() : null;
+        if (next == null || next.rows != block.rows() || next.order != block.order()) {
+            throw new IllegalStateException("the rows of partition " + part.index() + " have come back in another"
+                    + " order, so they no longer match the values that the script has kept for them. Call"
+                    + " sortWithinPartitions or checkpoint on its DataFrame first");
+        }
+        return next;
     }
 
     @Override

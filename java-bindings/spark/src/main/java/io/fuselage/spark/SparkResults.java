@@ -34,7 +34,7 @@ public final class SparkResults {
         if (tile.rows != 1 || tile.cols != 1) {
             throw wrongShape(name, "a scalar");
         }
-        return MlConversions.matrix(tile).apply(0, 0);
+        return tile.scalar();
     }
 
     /**

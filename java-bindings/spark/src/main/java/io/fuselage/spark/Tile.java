@@ -68,6 +68,11 @@ final class Tile implements Serializable {
         return starts != null;
     }
 
+    /** The cell of a 1 x 1 matrix. */
+    double scalar() {
+        return values.length == 0 ? 0 : values[0];
+    }
+
     /** Its shape, for {@link io.fuselage.Program#split}. */
     Object shape() {
         Shape shape = new Shape(rows, cols, Storage.F64);

@@ -186,9 +186,20 @@ class ClusterTest {
             SparkResults found = SparkProgram.compile(script).run(frame, Map.of("E", table));
             assertArrayEquals(new double[] {0, 4, 3}, found.vector("p").toArray());
             assertArrayEquals(Arrays.copyOfRange(y, 32, 47), found.vector("q").toArray());
-            assertArrayEquals(expected.get("r").toDoubleArray(), column(found.rows().collectAsList(), "r"));
+            assertArrayEquals(expected.matrix("r").toDoubleArray(), column(found.rows().collectAsList(), "r"));
             assertFails(LimitException.class, "`rev` prevents a split",
                     () -> SparkProgram.compile("rev(y)").run(frame, Map.of()));
+        }
+    }
+
+    @Test
+    void rowsAreCarriedAcrossExecutorsAndPastACheckpoint() {
+        SparkProgram program = SparkProgram.compile("for (i in 1:9) y = y + max(y)");
+        double[] expected = IntStream.range(0, ROWS).mapToDouble(row -> row % 5 + 4 * 511).toArray();
+        try (Frame frame = builder(partitioned(ClusterTest::denseRow, 40, ROWS)).keep("id").build()) {
+            SparkResults results = program.run(frame, Map.of());
+            assertArrayEquals(expected, column(results.rows().collectAsList(), "y"));
+            assertTrue(results.placements().stream().skip(2).allMatch(Placement::wasCached));
         }
     }
 

@@ -72,9 +72,9 @@ class DeviceCacheTest {
         }
         Map<String, Object> values = new HashMap<>(Map.of("w", new Tile(2, 1, new double[] {k, 0})));
         Layout layout = new Layout(frame, sparse, List.of());
-        Scan.Job job = new Scan.Job(split, split.steps().get(0), settings, layout, values);
+        Scan.Job job = new Scan.Job(split, split.steps().get(0), settings, layout, values, Map.of("X", "X"));
         Layout.Part part = new Layout.Part(partition, (long) partition * ROWS, ROWS, PARTITION_BYTES, 0);
-        try (Scan scan = new Scan(job, part, new Task("1", gpu, checkKilled))) {
+        try (Scan scan = new Scan(job, part, new Task("1", gpu, checkKilled), List.of())) {
             PartialAggregate partial = scan.reduce(List.of(block, block, block).iterator());
             assertArrayEquals(new double[] {k * ROWS * frame * frame, k * ROWS * frame * partition},
                     partial.states.values().iterator().next().values);
