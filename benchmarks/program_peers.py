@@ -4,7 +4,7 @@
 usage: program_peers.py time OUT.json [f32|f64|WORKLOAD ...]        (needs a GPU, torch, jax and cupy)
        program_peers.py compare FUSELAGE [f32|f64|WORKLOAD ...]
 
-`compare` gives both the same inputs, uniform in [0, 1), and prints the largest difference over the largest value.
+`compare` gives both the same inputs, uniform in [0, 1) or around 0, and prints the largest difference over the largest value.
 """
 
 import json
@@ -94,7 +94,8 @@ def timed(workload: Json, dtype: str) -> Json:
 
 
 def compared(fuselage: str, workload: Json, dtype: str) -> Json:
-    inputs = inputs_of(workload, dtype, 0.0)
+    # Positive weights would saturate every unit of the network, and leave its first layer as it is.
+    inputs = inputs_of(workload, dtype, -0.5 if workload["name"] == "mlp" else 0.0)
     expected = jax.jit(PROGRAMS[workload["name"]])(**inputs)
     with tempfile.TemporaryDirectory() as folder:
         command = [fuselage, "run", str(HERE / workload["file"]), "--dtype", dtype]

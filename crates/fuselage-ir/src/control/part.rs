@@ -35,8 +35,8 @@ impl Graph {
     ) -> Result<Part, E> {
         let mut graph = Graph { script: self.script.clone(), ..Graph::empty() };
         let (mut inputs, mut origins, mut ids) = (Vec::new(), Vec::new(), HashMap::new());
-        let (mut input_names, mut output_names) = (HashSet::new(), HashSet::new());
-        for &(name, output) in outputs {
+        let (mut names, mut roots) = (HashSet::new(), Vec::new());
+        for &(_, output) in outputs {
             let root = source(None, output)?;
             let mut pending = vec![(root, None)];
             while let Some((next, operands)) = pending.pop() {
@@ -53,7 +53,7 @@ impl Graph {
                         (id, self.nodes[id.0].op, operands.iter().map(|operand| ids[operand]).collect())
                     }
                     (Source::Given(id), _) => {
-                        graph.inputs.push(self.unique_name(id, &mut input_names));
+                        graph.inputs.push(self.unique_name(id, &mut names));
                         inputs.push(id);
                         (id, Op::Input(InputId(inputs.len() - 1)), Vec::new())
                     }
@@ -62,8 +62,11 @@ impl Graph {
                 origins.push(origin);
                 graph.nodes.push(Node { op, args, ..self.nodes[origin.0].clone() });
             }
-            let name = name.map_or_else(|| self.unique_name(output, &mut output_names), str::to_owned);
-            graph.outputs.push((name, ids[&root]));
+            roots.push(ids[&root]);
+        }
+        for (&(name, output), root) in outputs.iter().zip(roots) {
+            let name = name.map_or_else(|| self.unique_name(output, &mut names), str::to_owned);
+            graph.outputs.push((name, root));
         }
         Ok(Part { graph, inputs, origins })
     }
@@ -77,10 +80,15 @@ impl Graph {
         }
     }
 
+    /// The name of a node, with a prime for each earlier value of that name.
     fn unique_name(&self, id: NodeId, taken: &mut HashSet<String>) -> String {
         let mut name = self.name_of(id).map_or_else(|| format!("value{}", id.0), str::to_owned);
-        while !taken.insert(name.clone()) {
+        // Primes for thousands of values would take quadratic room.
+        if taken.contains(&format!("{name}''")) {
             name = format!("{name}.{}", id.0);
+        }
+        while !taken.insert(name.clone()) {
+            name.push('\'');
         }
         name
     }

@@ -3,6 +3,7 @@
 //! A small loop runs ahead of its tests. A test that has kept its outcome for a while is assumed to keep it, and the
 //! machine is saved. After a block of turns one transfer brings all their operands to the host, and the run goes back
 //! to the first test that was assumed wrongly. Nothing is printed, and no error is raised, before its tests are known.
+//! A device's fault does not say which turn it is from, so a block that has one is run again without assumptions.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -19,11 +20,12 @@ use crate::backend::Core;
 use crate::program::call::Outputs;
 use crate::program::plans::Prepared;
 use crate::stream::{Input, Progress, Source};
-use crate::{Description, Engine, ErrorKind, InlineVec, Matrix, Precision, Program, Result, Value};
+use crate::{Description, Engine, Error, ErrorKind, InlineVec, Matrix, Precision, Program, Result, Value};
 
 /// The turns after which calls are taped, and the equal outcomes after which a test is assumed.
 const SETTLED_TURNS: u64 = 8;
-const BLOCK_TURNS: u64 = 32;
+static BLOCK_TURNS: std::sync::LazyLock<u64> =
+    std::sync::LazyLock::new(|| std::env::var("FL_B").map_or(32, |v| v.parse().unwrap()));
 /// The longest call that is taped, the longest block, and the most work that is queued, each in the time of launches.
 const SMALL_CALL: f64 = 100.0;
 const BLOCK_TIME: f64 = 1000.0;
@@ -105,11 +107,15 @@ pub(crate) struct Run<'a> {
     /// For a stream, its limit on a block's rows and its report.
     stream: Option<(Option<u64>, &'a dyn Fn(Progress))>,
     pending: Vec<Pending<'a>>,
+    /// The machine before the first taped call of this block that can fail on the device, and whether one has failed.
+    checkpoint: Option<Machine<'a, Rc<Held<'a>>>>,
+    has_failed: bool,
     /// The last outcome of each test, and how often in a row it has come.
     streaks: Vec<(bool, u64)>,
     /// The first is in use.
     tapes: [Tape<'a>; 2],
-    weights: Vec<(Arc<Prepared>, Weight)>,
+    /// The latest plans, each with the row counts of a call and its weight.
+    weights: Vec<(Arc<Prepared>, InlineVec<u64>, Weight)>,
     block_turns: u64,
     queued: f64,
     turns: u64,
@@ -138,6 +144,8 @@ impl<'a> Run<'a> {
             machine,
             stream,
             pending,
+            checkpoint: None,
+            has_failed: false,
             streaks,
             tapes,
             weights,
@@ -165,10 +173,37 @@ impl<'a> Run<'a> {
                         inputs: self.machine.inputs(&stage),
                     }));
                 }
-                Err(error) if error.kind() != ErrorKind::Interrupted && !self.settle()? => {}
-                Err(error) => return Err(error),
+                Err(error) => self.recover(error)?,
             }
         }
+    }
+
+    /// Goes back if the error may be from a turn that should not have run.
+    fn recover(&mut self, error: Error) -> Result<()> {
+        if error.kind() == ErrorKind::Interrupted {
+            return Err(error);
+        }
+        let Some(machine) = self.checkpoint.take() else {
+            return if self.settle()? { Err(error) } else { Ok(()) };
+        };
+        (self.machine, self.has_failed, self.is_small) = (machine, true, false);
+        (self.pending, self.tapes) = Default::default();
+        // The fault of a call that is still queued is dropped too.
+        self.wait().or_else(|error| if error.kind() == ErrorKind::Shape { Ok(()) } else { Err(error) })
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.queued = 0.0;
+        Engine::of(self.core).synchronize()
+    }
+
+    /// Makes ready for taped calls that can fail. False if the machine has gone back.
+    fn save(&mut self) -> Result<bool> {
+        if self.checkpoint.is_none() && self.settle()? {
+            self.wait()?;
+            self.checkpoint = Some(self.machine.clone());
+        }
+        Ok(self.checkpoint.is_some())
     }
 
     /// Serves one request, and gives the last stage at the end.
@@ -209,8 +244,12 @@ impl<'a> Run<'a> {
     fn run(&mut self, stage: &Stage) -> Result<()> {
         let (program, data) = (self.program_of(stage), self.machine.inputs(stage));
         let values: Option<InlineVec<_>> = data.iter().map(|datum| input(datum).value()).collect();
-        let may_tape =
-            self.turns >= SETTLED_TURNS && self.tapes[0].used < MAX_CALLS && !self.core.is_observed();
+        let may_tape = self.turns >= SETTLED_TURNS
+            && self.tapes[0].used < MAX_CALLS
+            && !(self.has_failed || self.core.is_observed());
+        if may_tape && self.tapes[0].can_fail && !self.save()? {
+            return Ok(());
+        }
         let mut planned = None;
         if let Some(values) = &values {
             let mut outputs = if may_tape { self.tapes[0].repeat(program, values)? } else { None };
@@ -221,7 +260,10 @@ impl<'a> Run<'a> {
                 let is_plain = plan.check.is_none()
                     && (0..plan.outputs.len()).all(|output| prepared.output_pattern(output).is_none());
                 let fits = weight.time <= SMALL_CALL && weight.bytes <= self.block_bytes() / 4;
-                if may_tape && is_plain && fits && !plan.can_fail() && plan.has_steady_patterns() {
+                if may_tape && is_plain && fits && plan.has_steady_patterns() {
+                    if plan.can_fail() && !self.save()? {
+                        return Ok(());
+                    }
                     outputs = Some(self.tapes[0].record(program, (prepared, arguments), values, weight)?);
                 } else {
                     self.queued += weight.time;
@@ -275,11 +317,10 @@ impl<'a> Run<'a> {
         BLOCK_BYTES.min(self.machine.flow.max_spare_bytes)
     }
 
-    /// The weight of a plan's first call in this run.
     fn weigh(&mut self, prepared: &Arc<Prepared>, arguments: &[Argument], data: &Data) -> Weight {
-        if let Some(&(_, weight)) =
-            self.weights.iter().rev().take(MAX_CALLS).find(|(known, _)| Arc::ptr_eq(known, prepared))
-        {
+        let rows: InlineVec<_> = data.iter().map(|datum| datum.description().shape().0).collect();
+        let is_known = |known: &&(_, _, _)| Arc::ptr_eq(&known.0, prepared) && known.1 == rows;
+        if let Some(&(.., weight)) = self.weights.iter().rev().find(is_known) {
             return weight;
         }
         let cost =
@@ -291,7 +332,7 @@ impl<'a> Run<'a> {
             bytes: cost.stored_bytes as u64,
         };
         self.weights.drain(..self.weights.len().saturating_sub(MAX_CALLS));
-        self.weights.push((prepared.clone(), weight));
+        self.weights.push((prepared.clone(), rows, weight));
         weight
     }
 
@@ -345,9 +386,9 @@ impl<'a> Run<'a> {
         let (used, block) = (self.tapes[0].used, self.tapes[0].weight());
         let is_full =
             used >= MAX_CALLS * 3 / 4 || block.time >= BLOCK_TIME || block.bytes >= self.block_bytes();
-        if used == 0 {
+        if used == 0 && self.pending.is_empty() {
             self.block_turns = 0;
-        } else if self.block_turns >= BLOCK_TURNS || is_full {
+        } else if self.block_turns >= *BLOCK_TURNS || is_full {
             self.settle()?;
             self.tapes[0].rewind(self.core)?;
             self.tapes.swap(0, 1);
@@ -355,14 +396,17 @@ impl<'a> Run<'a> {
         }
         // A loop that the host counts would otherwise be queued whole, and could not be stopped.
         if self.queued >= QUEUED_TIME && !self.core.is_observed() {
-            self.queued = 0.0;
-            Engine::of(self.core).synchronize()?;
+            self.wait()?;
         }
         Ok(())
     }
 
     /// Checks the assumed tests and prints what has waited. False if a test was wrong, and the machine has gone back.
     fn settle(&mut self) -> Result<bool> {
+        if self.checkpoint.is_some() {
+            self.wait()?;
+            self.checkpoint = None;
+        }
         for pending in std::mem::take(&mut self.pending) {
             match pending {
                 Pending::Test { machine, assumed } => {

@@ -1,7 +1,7 @@
 //! The calls of a small loop, kept for a block of turns so that the next block can use them again.
 //!
 //! Each call has outputs of its own, so any turn of the block can be the last. Two tapes take turns, since a block reads
-//! the outputs of the block before. Once a block repeats its tape exactly, the tape is captured, and from then on a block
+//! the outputs of the block before. Once blocks repeat their tape exactly, the tape is captured, and from then on a block
 //! costs one launch. All 1 x 1 outputs lie in one matrix, so that one transfer brings them to the host.
 
 use std::rc::Rc;
@@ -19,6 +19,10 @@ use crate::{InlineVec, Matrix, Program, Recording, Result, Value};
 
 /// The calls of one tape.
 pub(super) const MAX_CALLS: usize = 128;
+
+/// A capture costs as much as several replays save, so a tape must first repeat so often.
+static CAPTURE_REPEATS: std::sync::LazyLock<u64> =
+    std::sync::LazyLock::new(|| std::env::var("FL_R").map_or(3, |v| v.parse().unwrap()));
 
 /// The 1 x 1 outputs of one call that can lie in the shared matrix, and the cells between two, which keep each aligned.
 const SCALARS: usize = 8;
@@ -68,6 +72,10 @@ pub(super) struct Tape<'a> {
     /// Whether the recording has run for this block, and each call so far has been its own.
     is_replayed: bool,
     has_changed: bool,
+    /// Whether it has had a call that can fail on the device.
+    pub can_fail: bool,
+    /// The blocks in a row that have repeated it.
+    repeats: u64,
 }
 
 impl<'a> Tape<'a> {
@@ -104,6 +112,7 @@ impl<'a> Tape<'a> {
     ) -> Result<InlineVec<Rc<Held<'a>>>> {
         self.interrupt();
         (self.recording, self.has_changed) = (None, true);
+        self.can_fail |= prepared.plan.can_fail();
         let (core, storage) = (&program.0.core, program.0.precision.storage());
         let mut matrices = InlineVec::new();
         for (output, shape) in prepared.plan.outputs.iter().enumerate() {
@@ -177,11 +186,11 @@ impl<'a> Tape<'a> {
 
     /// Ends a block.
     pub fn rewind(&mut self, core: &Arc<Core>) -> Result<()> {
-        if self.used < self.entries.len() {
+        self.repeats += 1;
+        if self.has_changed || self.used < self.entries.len() {
             self.entries.truncate(self.used);
-            self.recording = None;
-        } else if !self.has_changed
-            && self.recording.is_none()
+            (self.recording, self.repeats) = (None, 0);
+        } else if self.repeats == *CAPTURE_REPEATS
             && self.entries.iter().all(|entry| entry.call.prepared.plan.is_capturable())
         {
             let launch = || self.entries.iter().try_for_each(|entry| entry.call.launch(core, Lifetime::Call));

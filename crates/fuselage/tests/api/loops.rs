@@ -14,7 +14,10 @@ on_each_device!(
     faults_name_their_cause_and_place,
     a_steady_turn_plans_nothing_and_seldom_waits,
     a_loop_stops_at_the_turn_of_its_test,
+    only_a_turn_that_runs_can_fail,
     what_does_not_change_is_computed_once,
+    a_replaced_block_is_written_in_place,
+    each_turn_and_call_draws_anew,
     hoisted_work_raises_no_new_error,
     a_carried_value_reuses_its_buffer,
     counters_are_exact_in_f32,
@@ -141,6 +144,48 @@ fn a_loop_stops_at_the_turn_of_its_test(device: Device) {
         let expected = [limit, limit - 1, limit / 23 * 23, below_half].map(f64::from);
         assert_eq!(["X", "old", "best", "odd"].map(|name| results.scalar(name).unwrap()), expected);
     }
+}
+
+fn only_a_turn_that_runs_can_fail(device: Device) {
+    let engine = engine(device);
+    // The position is a cell, so a turn past the last reads beyond the table.
+    let script = |last: u32| {
+        format!(
+            "T = seq(1, 300) * max(X); i = min(X); r = 0; while (i <= {last}) {{ r = r + T[i, ]; i = i + 1 }}"
+        )
+    };
+    assert_eq!(r(&engine, &script(300)).unwrap(), [4.0 * 300.0 * 301.0 / 2.0]);
+    assert_fails(r(&engine, &script(400)), Shape, "301");
+    let before = engine.statistics().downloads;
+    assert_eq!(r(&engine, &script(250)).unwrap(), [4.0 * 250.0 * 251.0 / 2.0]);
+    assert!(engine.statistics().downloads - before < 40);
+    // An endless loop lies beyond the last test.
+    let endless =
+        "r = sum(X); n = 0; while (r < 40) { r = r + 1; n = n + 1; while (n > 30) n = n + 1 }; r = r + n";
+    assert_eq!(r(&engine, endless).unwrap(), [70.0]);
+}
+
+fn a_replaced_block_is_written_in_place(device: Device) {
+    let bytes = 8 << 20;
+    let engine = Engine::with_options(&options(device).memory_limit(bytes * 3 / 2)).unwrap();
+    let script = "H = matrix(0, 2 ^ 19, 2); for (i in 1:100) H[i, ] = i * colSums(X); r = colSums(H)";
+    assert_eq!(r(&engine, script).unwrap(), [4.0 * 5050.0, 6.0 * 5050.0]);
+    assert!(engine.statistics().plans < 6);
+}
+
+fn each_turn_and_call_draws_anew(device: Device) {
+    let engine = engine(device);
+    let draws = |seed: &str| {
+        let script = format!(
+            "f = function() return (u) {{ u = rand(1, 1{seed}) }}; r = matrix(0, 1, 0); for (i in 1:2) for (j in 1:2) r = cbind(r, f(), f())"
+        );
+        let mut draws = r(&engine, &script).unwrap();
+        draws.sort_by(f64::total_cmp);
+        draws.dedup();
+        draws
+    };
+    assert_eq!((draws("").len(), draws(", seed = 1").len()), (8, 1));
+    assert_eq!(draws(""), draws(""));
 }
 
 fn what_does_not_change_is_computed_once(device: Device) {

@@ -120,6 +120,8 @@ pub fn explain_for(
     Explanation::of_program(graph, precision, target, options.memory_limit, inputs)
 }
 
+const DENSE_FROM_SPARSE: &str = "though it is made from the sparse";
+
 /// The notes on the dense ones among the results.
 fn notes(graph: &Graph, plan: &Plan, results: &[Operand]) -> Vec<String> {
     let sparse_name = |input| {
@@ -137,7 +139,7 @@ fn notes(graph: &Graph, plan: &Plan, results: &[Operand]) -> Vec<String> {
     let note = |((name, node), result): (&(String, NodeId), &Operand)| {
         let Operand { rows, cols, sparse, .. } = *result;
         let source = sources[node.0].filter(|_| !sparse && (rows, cols) != (1, 1))?;
-        Some(format!("`{name}` is dense ({rows} x {cols}), though it is made from the sparse `{source}`"))
+        Some(format!("`{name}` is dense ({rows} x {cols}), {DENSE_FROM_SPARSE} `{source}`"))
     };
     graph.outputs().iter().zip(results).filter_map(note).collect()
 }
@@ -161,14 +163,19 @@ impl Explanation {
         }
         let (stages, unfinished) = flow::describe(graph, precision, target, memory, inputs)?;
         let mut all = Self::default();
-        for stage in stages {
+        let last = stages.len().checked_sub(1).filter(|_| unfinished.is_none());
+        for (position, stage) in stages.into_iter().enumerate() {
             let (mut part, first) = (explain(stage.graph(), &stage.inputs())?, all.operators.len());
             for pass in &mut part.passes {
                 pass.operators = first + pass.operators.start..first + pass.operators.end;
             }
             all.passes.append(&mut part.passes);
+            if Some(position) == last {
+                all.results = part.results.clone();
+            } else {
+                part.notes.retain(|note| !note.contains(DENSE_FROM_SPARSE));
+            }
             all.notes.append(&mut part.notes);
-            all.results = if unfinished.is_some() { Vec::new() } else { part.results.clone() };
             let operators = all.append(part, 1);
             all.stages.push(ExplainedStage { when: stage.when, operators });
         }
