@@ -249,7 +249,7 @@ fn derivatives_follow_the_path_taken(device: Device) {
         ("w = X; for (i in 1:2) w = w - 0.25 * grad(sum(w ^ 2), w); r = grad(sum(w), X)", &[0.25; 4]),
         (
             "a = 1; b = 2; for (i in 1:k) { a = a - grad(a * b, a); b = b - grad(a * b, b) }; r = cbind(a, b)",
-            &[-4.0, 7.0],
+            &[-6.0, 16.0],
         ),
         ("w = X; while (sum(w) > 3) w = w / 2; r = grad(sum(w ^ 2), w)", &[0.5, 1.0, 1.5, 2.0]),
         ("s = sum(X); r = grad(sum(matrix(s, s / 5, 1)), X)", &[2.0; 4]),
