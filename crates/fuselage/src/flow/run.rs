@@ -24,8 +24,7 @@ use crate::{Description, Engine, Error, ErrorKind, InlineVec, Matrix, Precision,
 
 /// The turns after which calls are taped, and the equal outcomes after which a test is assumed.
 const SETTLED_TURNS: u64 = 8;
-static BLOCK_TURNS: std::sync::LazyLock<u64> =
-    std::sync::LazyLock::new(|| std::env::var("FL_B").map_or(32, |v| v.parse().unwrap()));
+const BLOCK_TURNS: u64 = 16;
 /// The longest call that is taped, the longest block, and the most work that is queued, each in the time of launches.
 const SMALL_CALL: f64 = 100.0;
 const BLOCK_TIME: f64 = 1000.0;
@@ -388,7 +387,7 @@ impl<'a> Run<'a> {
             used >= MAX_CALLS * 3 / 4 || block.time >= BLOCK_TIME || block.bytes >= self.block_bytes();
         if used == 0 && self.pending.is_empty() {
             self.block_turns = 0;
-        } else if self.block_turns >= *BLOCK_TURNS || is_full {
+        } else if self.block_turns >= BLOCK_TURNS || is_full {
             self.settle()?;
             self.tapes[0].rewind(self.core)?;
             self.tapes.swap(0, 1);

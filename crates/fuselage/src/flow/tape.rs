@@ -20,10 +20,6 @@ use crate::{InlineVec, Matrix, Program, Recording, Result, Value};
 /// The calls of one tape.
 pub(super) const MAX_CALLS: usize = 128;
 
-/// A capture costs as much as several replays save, so a tape must first repeat so often.
-static CAPTURE_REPEATS: std::sync::LazyLock<u64> =
-    std::sync::LazyLock::new(|| std::env::var("FL_R").map_or(3, |v| v.parse().unwrap()));
-
 /// The 1 x 1 outputs of one call that can lie in the shared matrix, and the cells between two, which keep each aligned.
 const SCALARS: usize = 8;
 const SCALAR_PITCH: usize = 4;
@@ -74,8 +70,6 @@ pub(super) struct Tape<'a> {
     has_changed: bool,
     /// Whether it has had a call that can fail on the device.
     pub can_fail: bool,
-    /// The blocks in a row that have repeated it.
-    repeats: u64,
 }
 
 impl<'a> Tape<'a> {
@@ -186,11 +180,10 @@ impl<'a> Tape<'a> {
 
     /// Ends a block.
     pub fn rewind(&mut self, core: &Arc<Core>) -> Result<()> {
-        self.repeats += 1;
         if self.has_changed || self.used < self.entries.len() {
             self.entries.truncate(self.used);
-            (self.recording, self.repeats) = (None, 0);
-        } else if self.repeats == *CAPTURE_REPEATS
+            self.recording = None;
+        } else if self.recording.is_none()
             && self.entries.iter().all(|entry| entry.call.prepared.plan.is_capturable())
         {
             let launch = || self.entries.iter().try_for_each(|entry| entry.call.launch(core, Lifetime::Call));

@@ -23,8 +23,8 @@ const NORMAL: &str = "X = sqrt(-2 * log(1 - U)) * cos(6.283185307179586 * ((U * 
 const DOMINANT: &str = "U + diag(matrix(2 * nrow(U), nrow(U), 1))";
 
 /// CG as a user would write it.
-const CG: &str = "x = 0 * b; r = b; p = b; size = sum(b ^ 2); enough = 1e-10 * size; iterations = 0
-    while (size > enough & iterations < most) {
+const CG: &str = "x = 0 * b; r = b; p = b; size = sum(b ^ 2); iterations = 0
+    while (size > 0 & iterations < most) {
       q = A %*% p
       step = size / sum(p * q)
       x = x + step * p
@@ -86,9 +86,17 @@ pub fn bench(sizes: &Sizes, common: &Common) -> Result<()> {
         note(format!("cg iteration, laplace {side}"), ms / iterations as f64, remark)?;
 
         let script = engine.compile_with_outputs(CG, &["x", "iterations"])?;
-        let inputs = [("A", (&a).into()), ("b", (&b).into()), ("most", (CG_ITERATIONS as f64).into())];
-        let (ms, iterations) = warm(engine, || Ok(script.run(&inputs)?.scalar("iterations")?))?;
-        note(format!("cg script, laplace {side}"), ms / iterations, format!("{iterations} iterations"))?;
+        let time = |most: u64| {
+            let inputs = [("A", (&a).into()), ("b", (&b).into()), ("most", (most as f64).into())];
+            warm(engine, || Ok(script.run(&inputs)?.scalar("iterations")?))
+        };
+        // A run starts slower than it goes on, since its turns are captured as it runs.
+        let ((short, few), (long, many)) = (time(CG_ITERATIONS)?, time(3 * CG_ITERATIONS)?);
+        note(format!("cg script, laplace {side}"), short / few, format!("{few} iterations"))?;
+        if many > few {
+            let further = (long - short) / (many - few);
+            note(format!("cg script, later, laplace {side}"), further, format!("up to {many} iterations"))?;
+        }
     }
 
     let (a, b) =
