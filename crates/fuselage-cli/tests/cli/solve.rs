@@ -112,5 +112,5 @@ fn bench_times_each_job() {
     let folder = folder();
     folder.ok("solve bench --grids 4 --side 9 --tiles 4 --vectors 3 --fields 5 --json times.json");
     let times: serde_json::Value = serde_json::from_str(&folder.text("times.json")).unwrap();
-    assert_eq!(times["ms"].as_object().unwrap().values().filter(|ms| ms.as_f64() > Some(0.0)).count(), 6);
+    assert_eq!(times["ms"].as_object().unwrap().values().filter(|ms| ms.as_f64() > Some(0.0)).count(), 8);
 }

@@ -86,16 +86,15 @@ pub fn bench(sizes: &Sizes, common: &Common) -> Result<()> {
         note(format!("cg iteration, laplace {side}"), ms / iterations as f64, remark)?;
 
         let script = engine.compile_with_outputs(CG, &["x", "iterations"])?;
-        let time = |most: u64| {
+        // A script's turns are captured as it runs, so a longer run is faster for each.
+        for most in [CG_ITERATIONS, 5 * CG_ITERATIONS] {
             let inputs = [("A", (&a).into()), ("b", (&b).into()), ("most", (most as f64).into())];
-            warm(engine, || Ok(script.run(&inputs)?.scalar("iterations")?))
-        };
-        // A run starts slower than it goes on, since its turns are captured as it runs.
-        let ((short, few), (long, many)) = (time(CG_ITERATIONS)?, time(3 * CG_ITERATIONS)?);
-        note(format!("cg script, laplace {side}"), short / few, format!("{few} iterations"))?;
-        if many > few {
-            let further = (long - short) / (many - few);
-            note(format!("cg script, later, laplace {side}"), further, format!("up to {many} iterations"))?;
+            let (ms, iterations) = warm(engine, || Ok(script.run(&inputs)?.scalar("iterations")?))?;
+            note(
+                format!("cg script of {most}, laplace {side}"),
+                ms / iterations,
+                format!("{iterations} iterations"),
+            )?;
         }
     }
 
