@@ -22,6 +22,7 @@ pub(super) fn parse(script: &str) -> Result<Script<'_>, Error> {
         functions: HashMap::new(),
         by_grad: HashSet::new(),
         depth: 0,
+        is_in_function: false,
     };
     let statements = parser.statements(None)?;
     if statements.is_empty() {
@@ -66,6 +67,7 @@ struct Parser<'a> {
     by_grad: HashSet<String>,
     /// The blocks that are open.
     depth: usize,
+    is_in_function: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -200,6 +202,9 @@ impl<'a> Parser<'a> {
                     ),
                     span,
                 ),
+                _ if self.is_in_function => {
+                    Error::script(format!("this value is not used; {FUNCTION_FORM}"), span)
+                }
                 _ => not_used(span),
             });
         }
@@ -254,7 +259,9 @@ impl<'a> Parser<'a> {
         {
             return Err(Error::script(FUNCTION_FORM, span));
         }
+        self.is_in_function = true;
         let function = Function { parameters, results, body: self.block()?, span };
+        self.is_in_function = false;
         match self.functions.insert(name.clone(), function) {
             Some(_) => Err(Error::script(format!("the function `{name}` is defined twice"), span)),
             None => Ok(()),
@@ -327,6 +334,9 @@ pub(super) fn misplaced(word: &str) -> Option<String> {
                 .to_owned(),
         ),
         "for" | "while" | "print" => Some(format!("`{word}` starts a statement, and is no value")),
+        "parfor" => {
+            Some("there is no `parfor`; write `for`, since each operation is parallel already".to_owned())
+        }
         "function" | "return" => Some(FUNCTION_FORM.to_owned()),
         _ => None,
     }

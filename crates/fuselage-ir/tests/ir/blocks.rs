@@ -57,6 +57,8 @@ fn faults_are_named_and_pointed_at() {
         ("print(\"loss\", x)".into(), "print", "takes no text"),
         ("g = function(x) x ^ 2".into(), "x", "is written"),
         ("g = function(x) { return(x) }; g(1)".into(), "return", "is written"),
+        ("g = function(x) { x ^ 2 }; g(1)".into(), "x", "is written"),
+        ("parfor (i in 1:2) x = x + i".into(), "parfor", "write `for`"),
         ("g = function(x, x) { }; y = 1".into(), "g", "two parameters"),
         ("if (a) g = function(x) { }".into(), "g", "outside every block"),
         ("g = function(x) return (y) { y = x + W }; g(1)".into(), "W", "sees only its parameters"),
