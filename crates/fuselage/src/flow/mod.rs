@@ -7,7 +7,9 @@
 //! a loop. `run` drives a machine on an engine, `describe` on shapes alone, and `remote` on Spark's matrices.
 
 mod describe;
+mod held;
 mod machine;
+mod print;
 pub(crate) mod remote;
 mod run;
 mod stages;

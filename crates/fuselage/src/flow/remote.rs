@@ -8,7 +8,7 @@ use fuselage_runtime::interrupt;
 
 use super::Flow;
 use super::machine::{Datum, Handle, Machine, Request};
-use super::run::print;
+use super::print::print;
 use crate::{Description, Precision, Program, Result};
 
 /// The memory that is assumed for values in one place. It bounds those that are stored only to save work.

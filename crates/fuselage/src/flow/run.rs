@@ -5,22 +5,22 @@
 //! to the first test that was assumed wrongly. Nothing is printed, and no error is raised, before its tests are known.
 //! A device's fault does not say which turn it is from, so a block that has one is run again without assumptions.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use fuselage_ir::{Argument, InputId, Step, StepKind, number_text};
+use fuselage_ir::{Argument, Step, StepKind};
 use fuselage_plan::Sizes;
-use fuselage_runtime::{Lifetime, interrupt};
+use fuselage_runtime::interrupt;
 
 use super::Stage;
-use super::machine::{Datum, Handle, Machine, Request};
+use super::held::{Data, Held, input, known, named, run_in_place};
+use super::machine::{Datum, Machine, Request};
+use super::print::print;
 use super::tape::{MAX_CALLS, Tape, Weight};
 use crate::backend::Core;
-use crate::program::call::Outputs;
 use crate::program::plans::Prepared;
 use crate::stream::{Input, Progress, Source};
-use crate::{Description, Engine, Error, ErrorKind, InlineVec, Matrix, Precision, Program, Result, Value};
+use crate::{Engine, Error, ErrorKind, InlineVec, Program, Result, Value};
 
 /// The turns after which calls are taped, and the equal outcomes after which a test is assumed.
 const SETTLED_TURNS: u64 = 8;
@@ -31,50 +31,6 @@ const BLOCK_TIME: f64 = 1000.0;
 const QUEUED_TIME: f64 = 100_000.0;
 /// The memory that the calls of one block may hold.
 const BLOCK_BYTES: u64 = 64 << 20;
-
-/// The log target of `print`.
-const PRINT: &str = "fuselage::print";
-
-/// A matrix of a run.
-pub(super) struct Held<'a> {
-    input: Option<Input<'a>>,
-    own: Option<Matrix>,
-    /// Its only cell, once the host has that.
-    pub number: Cell<Option<f64>>,
-}
-
-impl<'a> Held<'a> {
-    pub fn made(matrix: Matrix) -> Rc<Self> {
-        Rc::new(Self { input: None, own: Some(matrix), number: Cell::new(None) })
-    }
-
-    fn input(&self) -> Input<'_> {
-        self.own.as_ref().map(Input::from).or(self.input).expect("a matrix is given or made")
-    }
-
-    pub fn matrix(&self) -> Option<&Matrix> {
-        if let Input::Value(Value::Matrix(matrix)) = self.input() { Some(matrix) } else { None }
-    }
-}
-
-impl Handle for Rc<Held<'_>> {
-    fn description(&self) -> Description {
-        self.input().description()
-    }
-}
-
-type Data<'a> = InlineVec<Datum<Rc<Held<'a>>>>;
-
-fn input<'d>(datum: &'d Datum<Rc<Held>>) -> Input<'d> {
-    match datum {
-        Datum::Number(number) => (*number).into(),
-        Datum::Matrix(held) => held.input(),
-    }
-}
-
-fn named<'d, T>(program: &'d Program, values: impl IntoIterator<Item = T>) -> InlineVec<(&'d str, T)> {
-    program.inputs().iter().map(String::as_str).zip(values).collect()
-}
 
 /// The last stage of a run, which the caller finishes in its own way.
 pub(crate) struct Last<'a> {
@@ -132,7 +88,7 @@ impl<'a> Run<'a> {
             }
             data.push(match input {
                 Input::Value(Value::Number(number)) => Datum::Number(number),
-                _ => Datum::Matrix(Rc::new(Held { input: Some(input), own: None, number: Cell::new(None) })),
+                _ => Datum::Matrix(Held::given(input)),
             });
         }
         let (machine, streaks) = (Machine::new(flow, &data), vec![(false, 0); flow.stops.len()]);
@@ -422,69 +378,5 @@ impl<'a> Run<'a> {
             }
         }
         Ok(true)
-    }
-}
-
-fn known(datum: &Datum<Rc<Held>>) -> Option<f64> {
-    match datum {
-        Datum::Number(number) => Some(*number),
-        Datum::Matrix(held) => held.number.get(),
-    }
-}
-
-/// Runs a plan with dense outputs, each over a value that nobody else holds, where the plan allows that.
-fn run_in_place(
-    program: &Program,
-    (prepared, arguments): (Arc<Prepared>, InlineVec<Argument>),
-    values: &[Value],
-    data: &Data,
-) -> Result<InlineVec<Matrix>> {
-    let (core, plan) = (&program.0.core, &prepared.plan);
-    let spare = |datum: &'_ Datum<Rc<Held>>| match datum {
-        Datum::Matrix(held) if Rc::strong_count(held) == 1 => held
-            .own
-            .as_ref()
-            .filter(|own| !own.is_sparse() && Arc::strong_count(&own.allocation) == 1)
-            .cloned(),
-        _ => None,
-    };
-    let (mut spares, mut matrices, mut reuses): (InlineVec<_>, InlineVec<_>, _) =
-        (data.iter().map(spare).collect(), InlineVec::new(), false);
-    for (output, shape) in plan.outputs.iter().enumerate() {
-        let (rows, cols) = (shape.rows.of(&arguments), shape.cols.of(&arguments));
-        let fits = |input, spare: &mut Matrix| {
-            (spare.rows(), spare.cols()) == (rows, cols) && plan.may_alias(output, InputId(input))
-        };
-        let spare = spares
-            .iter_mut()
-            .enumerate()
-            .find_map(|(input, spare)| spare.take_if(|spare| fits(input, spare)));
-        reuses |= spare.is_some();
-        matrices.push(
-            spare.map_or_else(|| Matrix::allocate(core, rows, cols, program.0.precision.storage()), Ok)?,
-        );
-    }
-    let outputs = if reuses { Outputs::Given(&matrices) } else { Outputs::New(&matrices) };
-    program
-        .new_call(prepared, arguments, &InlineVec::from_iter(values), outputs)?
-        .launch(core, Lifetime::Call)?;
-    Ok(matrices)
-}
-
-pub(super) fn print(step: &Step, numbers: &[f64], precision: Precision) {
-    let text = |number: f64| match precision {
-        // The shortest digits of the f32, and not those of its exact value.
-        Precision::F32 if f64::from(number as f32) == number => {
-            number_text((number as f32).to_string().parse().unwrap_or(number))
-        }
-        _ => number_text(number),
-    };
-    let shown = step.labels.iter().zip(numbers).map(|(label, &number)| format!("{label} = {}", text(number)));
-    let line = Vec::from_iter(shown).join(", ");
-    if log::log_enabled!(target: PRINT, log::Level::Info) {
-        log::info!(target: PRINT, "{line}");
-    } else {
-        // A closed standard error must not end the run.
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes());
     }
 }

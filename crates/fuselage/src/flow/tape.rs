@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use fuselage_runtime::Lifetime;
 
-use super::run::Held;
+use super::held::Held;
 use crate::backend::Core;
 use crate::matrix::allocation::Allocation;
 use crate::matrix::geometry::Geometry;
