@@ -44,6 +44,9 @@ template <int BITS> FL_INLINE unsigned matching_lanes(unsigned digit) {
     return lanes;
 }
 
+// The same for a whole number.
+FL_INLINE unsigned equal_lanes(unsigned number) { return __match_any_sync(~0u, number); }
+
 FL_INLINE int count_bits(unsigned bits) { return __popc(bits); }
 
 // The value of another type that has the same bits.

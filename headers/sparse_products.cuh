@@ -141,14 +141,14 @@ template <class T, class LeftIndex, class LeftCell, class RightIndex, class Righ
         sync_warp();
     }
 
-    // Each lane adds its own part, of a run of up to 1024. Lanes that meet at a sum take turns. The whole warp must call.
+    // Each lane adds its own part. Lanes that meet at a sum take turns. The whole warp must call.
     FL_INLINE void add_apart(Part own, Run run) const {
-        constexpr unsigned IDLE = 1024;
+        constexpr unsigned IDLE = ~0u;
 #pragma unroll 1
         for (; any_lane(own.start < own.stop); own.start += own.start < own.stop) {
             const bool live = own.start < own.stop;
             const unsigned place = live ? run.place(right.columns[own.start]) : IDLE;
-            const int before = count_bits(matching_lanes<11>(place) & ((1u << threadIdx.x % 32) - 1));
+            const int before = count_bits(equal_lanes(place) & ((1u << threadIdx.x % 32) - 1));
 #pragma unroll 1
             for (int turn = 0; any_lane(live && before >= turn); ++turn) {
                 if (live && before == turn) add_term(run.sums[place], own.factor, right_values[own.start]);

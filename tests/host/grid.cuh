@@ -38,6 +38,13 @@ template <int BITS> HOST_UNCHECKED unsigned matching_lanes(unsigned digit) {
     return alike;
 }
 
+HOST_UNCHECKED inline unsigned equal_lanes(unsigned number) {
+    const auto lanes = host::share_in_warp({number}, __builtin_return_address(0));
+    unsigned equal = 0;
+    for (int lane = 0; lane < 32; ++lane) equal |= unsigned(lanes.at[lane][0] == number) << lane;
+    return equal;
+}
+
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 
 template <class To, class From> To same_bits(From from) { return __builtin_bit_cast(To, from); }
