@@ -3,15 +3,16 @@
 
 usage: groups_peers.py OUT.json [numpy]     (without `numpy` it needs what peers.py needs)
 
-Peers get the groups ready as integers from 0, and may add by atomics. With 16 groups they also try a product with a one-hot
-matrix. Each peer's fastest way counts, and is timed as in peers.py. SUITE in the environment names another suite file.
+Peers get the groups ready as integers from 0, and may add by atomics. With 16 groups they also try a product with a
+one-hot matrix. Each peer's fastest way counts, and is timed as in peers.py. SUITE in the environment names another
+suite file.
 """
 
 import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -29,6 +30,10 @@ WORKLOADS = json.loads(Path(os.environ["SUITE"]).read_text())["dense"]
 MAX_ONE_HOT = 16
 # A way whose one call takes longer than this is timed by that call alone.
 SLOW_MS = 25
+
+
+def kind_of(workload: Json) -> str:
+    return str(workload.get("peer", workload["name"]))
 
 
 def inputs_of(xp: ModuleType, workload: Json, dtype: str) -> list[Array]:
@@ -67,14 +72,14 @@ def array_ways(xp: ModuleType, count: int) -> Ways:
 def torch_ways(count: int) -> Ways:
     import torch
 
+    def index_add(X: Array, g: Array) -> Array:
+        return X.new_zeros(count, X.shape[1]).index_add_(0, g, X)
+
     def one_hot(X: Array, g: Array) -> Array:
         return (torch.arange(count, dtype=g.dtype, device=g.device)[:, None] == g).to(X.dtype) @ X
 
     return {
-        "group_sums": [
-            lambda X, g: X.new_zeros(count, X.shape[1]).index_add_(0, g, X),
-            *([one_hot] if count <= MAX_ONE_HOT else []),
-        ],
+        "group_sums": [index_add, *([one_hot] if count <= MAX_ONE_HOT else [])],
         "cumsum": [lambda X: X.cumsum(0), lambda X: X.t().cumsum(-1)],
         "order": [lambda X: X.argsort(stable=True)],
         "median": [torch.median],
@@ -87,8 +92,11 @@ def xla_ways(count: int) -> Ways:
     def one_hot(X: Array, g: Array) -> Array:
         return jax.nn.one_hot(g, count, dtype=X.dtype).T @ X
 
+    def segment_sum(X: Array, g: Array) -> Array:
+        return jax.ops.segment_sum(X, g, num_segments=count)
+
     ways: Ways = {
-        "group_sums": [partial(jax.ops.segment_sum, num_segments=count), *([one_hot] if count <= MAX_ONE_HOT else [])],
+        "group_sums": [segment_sum, *([one_hot] if count <= MAX_ONE_HOT else [])],
         "cumsum": [partial(jax.numpy.cumsum, axis=0)],
         "order": [lambda X: jax.lax.sort_key_val(X, jax.numpy.arange(len(X), dtype="int32"))[1]],
         "median": [jax.numpy.median],
@@ -116,7 +124,7 @@ def gpu_times(workload: Json, dtype: str) -> dict[str, float]:
         ("xla", xla_ways(count), [jax.dlpack.from_dlpack(tensor) for tensor in tensors]),
         ("cupy", array_ways(cupy, count), arrays),
     ]:
-        times[peer] = min(per_call_ms(partial(way, *inputs)) for way in ways[workload.get("peer", workload["name"])])
+        times[peer] = min(per_call_ms(partial(way, *inputs)) for way in ways[kind_of(workload)])
         torch.cuda.empty_cache()
         cupy.get_default_memory_pool().free_all_blocks()
     return times
@@ -124,7 +132,7 @@ def gpu_times(workload: Json, dtype: str) -> dict[str, float]:
 
 def numpy_times(workload: Json, dtype: str) -> dict[str, float]:
     inputs, times = inputs_of(numpy, workload, dtype), []
-    for way in array_ways(numpy, workload.get("groups", 0))[workload.get("peer", workload["name"])]:
+    for way in array_ways(numpy, workload.get("groups", 0))[kind_of(workload)]:
         for _ in range(2):
             start = time.perf_counter()
             way(*inputs)
@@ -132,16 +140,34 @@ def numpy_times(workload: Json, dtype: str) -> dict[str, float]:
     return {"numpy": min(times)}
 
 
-def measure(times_of: Callable[[Json, str], dict[str, float]]) -> Iterator[Json]:
+def device(on_gpu: bool) -> tuple[str, float]:
+    """Its name, and the bytes that it copies in a millisecond."""
+    if on_gpu:
+        import peers
+
+        # isort: split
+        import torch
+
+        return torch.cuda.get_device_name(), peers.copy_bytes_per_ms()
+    source, target = numpy.ones((2, 1 << 25))
+    start = time.perf_counter()
+    target[:] = source
+    return f"NumPy {numpy.__version__}", 2 * source.nbytes / (time.perf_counter() - start) / 1e3
+
+
+def main(out: Path, on_gpu: bool) -> None:
+    (card, bandwidth), rows = device(on_gpu), []
     for workload in WORKLOADS:
-        for dtype in ("f32", "f64"):
-            ms = {peer: round(each, 4) for peer, each in times_of(workload, dtype).items()}
+        for dtype, size in (("f32", 4), ("f64", 8)):
+            times = gpu_times(workload, dtype) if on_gpu else numpy_times(workload, dtype)
+            ms = {peer: round(each, 4) for peer, each in times.items()}
             print(workload["name"], dtype, ms, flush=True)
-            yield {"name": workload["name"], "dtype": dtype, "ms": ms, "first_call_ms": {}}
+            floor = sum(rows * cols for rows, cols in workload["traffic"]) * size / bandwidth
+            rows.append({"name": workload["name"], "dtype": dtype, "floor_ms": floor, "ms": ms, "first_call_ms": {}})
+            out.write_text(json.dumps({"card": card, "copy_tb_s": round(bandwidth / 1e9, 3), "rows": rows}, indent=1))
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["numpy"]):
         sys.exit(__doc__)
-    rows = list(measure(numpy_times if sys.argv[2:] else gpu_times))
-    Path(sys.argv[1]).write_text(json.dumps({"rows": rows}, indent=1))
+    main(Path(sys.argv[1]), on_gpu=len(sys.argv) == 2)

@@ -26,12 +26,12 @@ fn is_view(op: Op) -> bool {
     matches!(op, Op::Rows | Op::Columns | Op::Transpose)
 }
 
-/// Whether each node flows into the positions of a gather, by cellwise work and views alone.
+/// Whether each node flows into the positions of a gather or the groups of a sum, by cellwise work and views alone.
 pub(super) fn position_nodes(graph: &TypedGraph) -> Vec<bool> {
     let mut is_position = vec![false; graph.nodes().len()];
     for id in graph.ids().rev() {
         let (op, args) = (graph[id].op, &graph[id].args);
-        if op == Op::Gather {
+        if matches!(op, Op::Gather | Op::Routine(Routine::GroupSums)) {
             is_position[args[1].0] = true;
         } else if is_position[id.0] && (is_view(op) || matches!(op, Op::Map(_))) {
             args.iter().for_each(|arg| is_position[arg.0] = true);

@@ -29,6 +29,14 @@ fn empty_rows_and_columns_are_removed(device: Device) {
     let slopes = apply(&engine, r#"grad(sum(removeEmpty(X, "rows") + 1), X)"#, &x);
     assert_eq!(slopes, [[1.0; 3], [0.0; 3], [1.0; 3], [0.0; 3]].concat());
 
+    for (margin, shape) in [("rows", (2, 3)), ("cols", (4, 2))] {
+        let script = format!(r#"A = removeEmpty(sparse(X), "{margin}"); B = removeEmpty(X, "{margin}")"#);
+        let results = engine.compile(&script).unwrap().run(&[("X", (&x).into())]).unwrap();
+        let (sparse, dense) = (results.get("A").unwrap(), results.get("B").unwrap());
+        assert!(sparse.is_sparse() && (sparse.rows(), sparse.cols()) == shape);
+        assert_eq!(cells(sparse), cells(dense));
+    }
+
     let misfit = engine.compile(r#"removeEmpty(X, "cols", X[, 1])"#).unwrap().run(&[("X", (&x).into())]);
     assert_fails(misfit, ErrorKind::Shape, "must be a row or a column of 3 cells");
 }
@@ -76,6 +84,8 @@ fn gpu_positions_past_2_to_the_24_are_exact_in_f32() {
     (column[0], column[rows - 2], column[rows - 4]) = (0.0, 2.0, 3.0);
     let x = engine.matrix(rows as u64, 1, &column).unwrap();
     assert_eq!(apply(&engine, "order(X, decreasing=TRUE)[1:3, ]", &x), [3.0, 2.0, 1.0]);
+    let script = "grad(sum(order(X, decreasing=TRUE)[1, ] * 5), X)[(nrow(X) - 4):nrow(X), ]";
+    assert_eq!(apply(&engine, script, &x), [0.0, 5.0, 0.0, 0.0, 0.0]);
     let (kept, _, cells) = result(&engine, r#"removeEmpty(X, "rows")"#, &x);
     assert_eq!((kept, &cells[rows - 5..]), (rows as u64 - 1, &[3.0, 1.0, 2.0, 1.0][..]));
 }
