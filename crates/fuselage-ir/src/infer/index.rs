@@ -3,7 +3,7 @@
 //! A range fixes only its length. Its ends may differ from call to call, under a [`Condition`].
 
 use super::{Inference, misfit};
-use crate::{Condition, Dim, Error, Formula, NodeId, Op, Quantity, Shape, number_text};
+use crate::{Condition, Dim, Error, Formula, Func, NodeId, Op, Quantity, Shape, number_text};
 
 /// The rows or the columns of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,10 +74,25 @@ impl Inference<'_> {
             let given = self.describe(positions);
             return Err(misfit(format!("the positions of {noun}s must be a column, not {given}{advice}")));
         }
+        if shape != Shape::SCALAR && self.is_test(positions) {
+            let (name, margin) = (self.name(matrix).unwrap_or("X"), if side == Side::Rows { "rows" } else { "cols" });
+            return Err(misfit(format!(
+                "a test cannot serve as positions; write `removeEmpty({name}, margin=\"{margin}\", select=test)`"
+            )));
+        }
         if side.of(self.shapes[matrix.0]) == Dim::Fixed(0) && !shape.is_empty() {
             return Err(misfit(format!("{} has no {noun} to take", self.describe(matrix))));
         }
         Ok(shape.rows)
+    }
+
+    /// Whether a node gives only 0 and 1. R and NumPy filter by such an index, and a gather would repeat the first row.
+    fn is_test(&self, mut id: NodeId) -> bool {
+        use Func::{And, Eq, Ge, Gt, IsNan, Le, Lt, Ne, Not, Or, Xor};
+        while self.graph.nodes[id.0].op.is_identity() || self.graph.nodes[id.0].op == Op::Transpose {
+            id = self.graph.nodes[id.0].args[0];
+        }
+        matches!(self.graph.nodes[id.0].op, Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Xor | Not | IsNan))
     }
 
     /// `X[first:last, ]` or `X[positions, ]`.

@@ -125,6 +125,7 @@ fn misfits_give_the_shapes_and_point_at_the_operator() {
         ("rbind(X, t(X))", &[x], "rbind", "column counts differ"),
         ("X[6, ]", &[x], "[6, ]", "`X` (5 x 3) has no row 6"),
         ("X[a:(a + 1), ]", &[x, Number(5.0)], "[a:(a + 1), ]", "no row 6"),
+        ("X[X[, 1] > 0, ]", &[x], "[X[, 1] > 0, ]", "write `removeEmpty(X, margin=\"rows\""),
         ("X[NaN, ]", &[x], "[NaN, ]", "whole number, not NaN"),
         ("X[X, ]", &[x], "[X, ]", "must be a column, not `X` (5 x 3)"),
         ("`[<-`(X, X, 1, 2, 1, 3)", &[x], "`[<-`", "cannot replace a block of 2 x 3"),
