@@ -54,11 +54,7 @@ impl KernelBuilder<'_> {
         let along = |varies: bool, place: &str| if varies { format!("u64({place})") } else { "0".to_owned() };
         let (row, col) = (along(step.per_row, row), along(step.width != Dim::ONE, col));
         let take = match step.op {
-            StepOp::Random { draw, transposed } => {
-                let (row, col) = if transposed { (col, row) } else { (row, col) };
-                let (key, row) = self.draw(draw, &row);
-                return format!("fl::uniform<real>({key}, {row}, {col})");
-            }
+            StepOp::Random { draw, transposed } => return self.drawn_cell(draw, transposed, &row, &col),
             StepOp::Take(take) => &fused.takes[take],
             _ => unreachable!("only these steps are found by position"),
         };
@@ -77,6 +73,13 @@ impl KernelBuilder<'_> {
             }
         };
         format!("fl::convert<real>(*({address}))")
+    }
+
+    /// One cell of a draw, or of its transpose.
+    pub fn drawn_cell(&mut self, draw: usize, transposed: bool, row: &str, col: &str) -> String {
+        let (row, col) = if transposed { (col, row) } else { (row, col) };
+        let (key, row) = self.draw(draw, row);
+        format!("fl::uniform<real>({key}, {row}, {col})")
     }
 
     fn count(&mut self, dim: Dim, id: StepId, role: &str) -> String {

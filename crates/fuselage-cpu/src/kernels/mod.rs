@@ -23,7 +23,7 @@ pub use gemm::GemmJob;
 pub(crate) use gemm::PACKED_BYTES;
 pub(crate) use map::MapJob;
 pub(crate) use multiply::MultiplyJob;
-pub(crate) use random::RandomJob;
+pub(crate) use random::{RandomJob, drawn_cell};
 pub(crate) use segments::{SegmentJob, Segments};
 pub(crate) use variance::SQUARES_SCALE;
 

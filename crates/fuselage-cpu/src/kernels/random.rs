@@ -24,22 +24,32 @@ pub(super) struct Random;
 /// Each of the four words of each counter. They are held in 64 bits, in which vectors multiply without shuffles.
 type Words = [[u64; BATCH]; 4];
 
+/// The four words of one counter. Only the low half of each of the counter's words counts.
+#[inline(always)]
+fn rounds(key: u64, [mut a, mut b, mut c, mut d]: [u64; 4]) -> [u64; 4] {
+    const LOW: u64 = u32::MAX as u64;
+    for round in 0..10 {
+        let (left, right) = ((a & LOW) * MULTIPLIERS[0], (c & LOW) * MULTIPLIERS[1]);
+        a = (right >> 32) ^ b ^ u64::from((key as u32).wrapping_add(KEY_STEPS[0].wrapping_mul(round)));
+        c = (left >> 32) ^ d ^ u64::from(((key >> 32) as u32).wrapping_add(KEY_STEPS[1].wrapping_mul(round)));
+        (b, d) = (right, left);
+    }
+    [a & LOW, b & LOW, c & LOW, d & LOW]
+}
+
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "a kernel may use no closures")]
 fn philox(key: u64, words: &mut Words) {
-    const LOW: u64 = u32::MAX as u64;
     for at in 0..BATCH {
-        let [mut a, mut b, mut c, mut d] = [words[0][at], words[1][at], words[2][at], words[3][at]];
-        for round in 0..10 {
-            let (left, right) = ((a & LOW) * MULTIPLIERS[0], (c & LOW) * MULTIPLIERS[1]);
-            a = (right >> 32) ^ b ^ u64::from((key as u32).wrapping_add(KEY_STEPS[0].wrapping_mul(round)));
-            c = (left >> 32)
-                ^ d
-                ^ u64::from(((key >> 32) as u32).wrapping_add(KEY_STEPS[1].wrapping_mul(round)));
-            (b, d) = (right, left);
-        }
-        [words[0][at], words[1][at], words[2][at], words[3][at]] = [a & LOW, b & LOW, c & LOW, d & LOW];
+        [words[0][at], words[1][at], words[2][at], words[3][at]] =
+            rounds(key, [words[0][at], words[1][at], words[2][at], words[3][at]]);
     }
+}
+
+/// One cell of a draw.
+#[inline(always)]
+pub(crate) fn drawn_cell<T: Real>(key: u64, row: u64, col: u64) -> T {
+    unit(rounds(key, [row, row >> 32, col / 4, (col / 4) >> 32])[col as usize % 4])
 }
 
 /// The middle of the word's share of the interval from 0 to 1. In f32 only its 23 highest bits count.

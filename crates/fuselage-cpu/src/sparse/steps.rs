@@ -11,7 +11,7 @@ use super::{Indices, Sparse};
 use crate::Error;
 use crate::aggregate::{Partial, reduce_segments};
 use crate::block::{self, Block, Cells};
-use crate::kernels::{Ahead, Finish, FoldJob, GatheredJob, MapJob, SegmentJob, Segments, scalar};
+use crate::kernels::{Ahead, Finish, FoldJob, GatheredJob, MapJob, SegmentJob, Segments, drawn_cell, scalar};
 use crate::real::Real;
 use crate::scratch::{Line, grow};
 use crate::task::{Task, Window};
@@ -171,6 +171,15 @@ impl<T: Real> Run<'_, T> {
                         let at = |row, entry| row * place.row_stride + columns.at(entry) * place.col_stride;
                         self.tabulate(out, |row, entry| cells.get(at(row, entry)));
                     }
+                }
+                EntryOp::Random { draw, transposed } => {
+                    let draw = &call.program.draws[draw];
+                    let (key, first_row) = (frame.key(draw), frame.value(draw.first_row) as u64);
+                    self.tabulate(out, |row, entry| {
+                        let (row, col) = (row as u64, columns.at(entry) as u64);
+                        let (row, col) = if transposed { (col, row) } else { (row, col) };
+                        drawn_cell(key, first_row.wrapping_add(row), col)
+                    });
                 }
                 EntryOp::Lookup(view) => {
                     let sparse = Sparse::new(view, call.patterns, frame);

@@ -14,6 +14,8 @@ const MIN_BATCH: usize = 64;
 const GATHERED_CELLS: usize = 16 << 10;
 /// The cost of finding a cell of a sparse value, on the scale of `FuncInfo::cost`.
 const SEARCH_COST: usize = 32;
+/// The same for drawing one cell on its own.
+const DRAW_COST: usize = 64;
 
 /// A program over the stored entries of each block of rows.
 #[derive(Debug)]
@@ -118,6 +120,7 @@ impl Walk {
         let each = steps.iter().filter(|step| step.needed && !step.uniform).map(|step| match step.op {
             EntryOp::Map(func) => func.info().cost as usize,
             EntryOp::Lookup(_) => SEARCH_COST,
+            EntryOp::Random { .. } => DRAW_COST,
             EntryOp::SparseDot(..) => 4 * SEARCH_COST,
             _ => MEMORY_COST,
         });

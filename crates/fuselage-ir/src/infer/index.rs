@@ -75,7 +75,8 @@ impl Inference<'_> {
             return Err(misfit(format!("the positions of {noun}s must be a column, not {given}{advice}")));
         }
         if shape != Shape::SCALAR && self.is_test(positions) {
-            let (name, margin) = (self.name(matrix).unwrap_or("X"), if side == Side::Rows { "rows" } else { "cols" });
+            let (name, margin) =
+                (self.name(matrix).unwrap_or("X"), if side == Side::Rows { "rows" } else { "cols" });
             return Err(misfit(format!(
                 "a test cannot serve as positions; write `removeEmpty({name}, margin=\"{margin}\", select=test)`"
             )));
@@ -92,7 +93,10 @@ impl Inference<'_> {
         while self.graph.nodes[id.0].op.is_identity() || self.graph.nodes[id.0].op == Op::Transpose {
             id = self.graph.nodes[id.0].args[0];
         }
-        matches!(self.graph.nodes[id.0].op, Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Xor | Not | IsNan))
+        matches!(
+            self.graph.nodes[id.0].op,
+            Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Xor | Not | IsNan)
+        )
     }
 
     /// `X[first:last, ]` or `X[positions, ]`.

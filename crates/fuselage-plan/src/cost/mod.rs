@@ -25,6 +25,8 @@ const ROW_FETCH_INSTRUCTIONS: u64 = 200;
 /// The instructions for one cell of a gather, and of a draw.
 const TAKE_INSTRUCTIONS: u64 = 8;
 const DRAW_INSTRUCTIONS: u64 = 30;
+/// The same for a stored entry, which uses one of the four words of its counter.
+const ENTRY_DRAW_INSTRUCTIONS: u64 = 4 * DRAW_INSTRUCTIONS;
 /// The same for the dot product of two sparse rows.
 const SPARSE_DOT_INSTRUCTIONS: u64 = 400;
 /// The code of an aggregate whose state is one number, and of a sum of outer products.
@@ -226,6 +228,7 @@ impl Fused {
             match step.op {
                 Map(func) => func.info().cost.into(),
                 Lookup(_) => LOOKUP_INSTRUCTIONS,
+                Random { .. } => ENTRY_DRAW_INSTRUCTIONS,
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => 0,
                 Value(_) | Moved(_) | Gather(_) | Sddmm(..) | SparseDot(..) => 0,
             }
@@ -450,6 +453,7 @@ impl<'a> Sizes<'a> {
             match step.op {
                 Map(func) => Cost::of_cells(cells, func.info().cost.into()),
                 Gather(_) | Moved(_) | Lookup(_) => Cost::of_lookups(cells),
+                Random { .. } => Cost::of_cells(cells, ENTRY_DRAW_INSTRUCTIONS),
                 SparseDot(left, right) => {
                     let shorter = self.row_length(left.pattern).min(self.row_length(right.pattern));
                     Cost::of_lookups(cells * shorter.max(1.0))

@@ -134,12 +134,7 @@ fn fuse(group: &Group, exprs: &Exprs, places: &BufferAssignment, formatted: bool
         entries: pattern.map(|pattern| Entries { pattern, formatted, csr_values, steps: entry_steps }),
         steps,
         takes: writer.rows.iter().filter_map(|&id| writer.take(id)).collect(),
-        draws: writer
-            .rows
-            .iter()
-            .filter_map(|&id| writer.draw(id))
-            .map(|draw| exprs.draws[draw].clone())
-            .collect(),
+        draws: writer.draws().map(|(_, draw)| exprs.draws[draw].clone()).collect(),
         sinks: body
             .outcomes
             .iter()
@@ -202,9 +197,17 @@ impl Writer<'_> {
         Some(Take { source: views.next()?, how, columns: views.collect() })
     }
 
-    fn draw(&self, id: ExprId) -> Option<usize> {
-        let Kind::Random { draw, .. } = self.exprs[id].kind else { return None };
-        self.body.computed.contains(&id).then_some(draw)
+    /// The expressions that draw, for rows and then for entries, each with its place among the plan's draws.
+    fn draws(&self) -> impl Iterator<Item = (ExprId, usize)> {
+        let computed = self.rows.iter().chain(&self.entries).filter(|id| self.body.computed.contains(id));
+        computed.filter_map(|&id| match self.exprs[id].kind {
+            Kind::Random { draw, .. } => Some((id, draw)),
+            _ => None,
+        })
+    }
+
+    fn draw(&self, id: ExprId) -> usize {
+        self.draws().position(|(other, _)| other == id).expect("a body holds its draws")
     }
 
     fn step(&self, id: ExprId, earlier: &[Step]) -> Step {
@@ -221,10 +224,7 @@ impl Writer<'_> {
             Kind::Take(_) => {
                 StepOp::Take(earlier.iter().filter(|step| matches!(step.op, StepOp::Take(_))).count())
             }
-            Kind::Random { transposed, .. } => {
-                let draw = earlier.iter().filter(|step| matches!(step.op, StepOp::Random { .. })).count();
-                StepOp::Random { draw, transposed }
-            }
+            Kind::Random { transposed, .. } => StepOp::Random { draw: self.draw(id), transposed },
             Kind::Reduce(agg) | Kind::TileReduce(agg) => StepOp::Reduce(agg),
             Kind::RowMatMul => StepOp::RowMatMul(self.places.view(expr.args[1])),
             Kind::TileMatMul { exchanged, centred } => {
@@ -280,6 +280,7 @@ impl Writer<'_> {
             Kind::RowIndex => EntryOp::RowIndex,
             Kind::ColumnIndex => EntryOp::ColumnIndex,
             Kind::Position => EntryOp::Position,
+            Kind::Random { transposed, .. } => EntryOp::Random { draw: self.draw(id), transposed },
             Kind::Map(func) => EntryOp::Map(func),
             Kind::Gather => EntryOp::Gather(self.places.view(expr.args[0])),
             Kind::Lookup(probe) => EntryOp::Lookup(self.sparse_view(probe, expr.args[0])),
@@ -299,6 +300,7 @@ impl Writer<'_> {
             EntryOp::Gather(view) => view.shape.cols != Dim::ONE,
             EntryOp::ColumnIndex
             | EntryOp::Position
+            | EntryOp::Random { .. }
             | EntryOp::Value(_)
             | EntryOp::Lookup(_)
             | EntryOp::Moved(_)

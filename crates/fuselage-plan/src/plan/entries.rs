@@ -64,6 +64,13 @@ pub enum EntryOp {
     Sddmm(View, View),
     /// The same for two sparse values, whose zeros give 0 even against Inf and NaN.
     SparseDot(SparseBuffer, SparseBuffer),
+    /// The cell of one of the operator's draws at the entry's place.
+    Random {
+        /// Its position among the operator's draws.
+        draw: usize,
+        /// Whether the entry's row is the draw's column.
+        transposed: bool,
+    },
     /// A cellwise function.
     Map(Func),
 }

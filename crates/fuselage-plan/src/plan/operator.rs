@@ -344,7 +344,7 @@ impl Fused {
                 Gather(view) => vec![view],
                 Sddmm(left, right) => vec![left, right],
                 Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Position => Vec::new(),
-                Value(_) | Moved(_) | Lookup(_) | SparseDot(..) | Map(_) => Vec::new(),
+                Value(_) | Moved(_) | Lookup(_) | SparseDot(..) | Random { .. } | Map(_) => Vec::new(),
             }
         });
         sides.chain(summed).chain(gathered)

@@ -177,6 +177,9 @@ impl<'a, 'b> EntryWriter<'a, 'b> {
                     let address = self.builder.operand(view, false).at("row", "u64(batch.column[i])");
                     format!("fl::convert<real>(*({address}))")
                 }
+                EntryOp::Random { draw, transposed } => {
+                    self.builder.drawn_cell(draw, transposed, "u64(row)", "u64(batch.column[i])")
+                }
                 EntryOp::Lookup(view) => self.builder.lookup(view, "row", "batch.column[i]"),
                 EntryOp::Sddmm(left, right) => {
                     let (form, left_name) = (self.needs.dot_form(left), format!("{name}_left"));

@@ -36,6 +36,7 @@ impl Exprs<'_> {
                 | Kind::DimSize(_)
                 | Kind::RowIndex
                 | Kind::ColumnIndex => self.intern_entries(kind, Vec::new(), pattern),
+                Kind::Random { .. } if shape == full => self.intern_entries(kind, Vec::new(), pattern),
                 Kind::Lookup(probe) => {
                     let own = self[args[0]].entries.expect("a lookup reads values");
                     let whole = probe.origin == (0, 0) && shape == full;
