@@ -52,7 +52,7 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("rowMedians", "write `t(colMedians(t(x)))`"),
     ("sort", "`order(x)` sorts the rows by their first column"),
     ("argsort", "write `order(x, index.return=TRUE)`"),
-    ("aggregate rowsum bincount", "`groupSums(x, g, k)` sums the rows of each of the groups 1 to `k`"),
+    ("aggregate bincount", "`groupSums(x, g, k)` sums the rows of each of the groups 1 to `k`"),
     (
         "acot cor cot coth col colMads rowMads mad map int mid mix lag prob sec sem set sub svd svm tab val xnor",
         NONE,
