@@ -22,6 +22,7 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::Table => index::pull_back(y, g, to),
         Op::Map(Func::IfElse) if shift::guards_infinite_peak(y) => to.send(args[2], || g),
         Op::Map(Func::Min | Func::Max) if args[0].op() == y.op() => extreme_of_several(y, g, to),
+        Op::Map(_) if let Some(x) = slopes::softplus_operand(y) => to.send(x, || g.times(x.map(Func::Sigmoid))),
         Op::Map(func) => {
             for (position, &arg) in args.iter().enumerate() {
                 to.send(arg, || match slopes::of_function(func, y, position) {

@@ -127,3 +127,15 @@ pub(super) fn is_softmax_sum(sum: Term, terms: Term) -> bool {
     let (x, peak) = (terms.arg(0).arg(0), terms.arg(0).arg(1));
     peak.op() == Op::Aggregate(Agg::Max, axis) && peak.arg(0) == x
 }
+
+/// `x`, if `y` is `log1p(exp(x))` or `log(1 + exp(x))`. Step by step their slope would be 0 where `exp(x)` overflows, and not 1.
+pub(super) fn softplus_operand(y: Term) -> Option<Term> {
+    let power = match (y.op(), y.arg(0)) {
+        (Op::Map(Func::Log1p), power) => power,
+        (Op::Map(Func::Log), sum) if sum.op() == Op::Map(Func::Add) => {
+            sum.arg(1 - sum.args().iter().position(|arg| arg.as_literal() == Some(1.0))?)
+        }
+        _ => return None,
+    };
+    (power.op() == Op::Map(Func::Exp)).then(|| power.arg(0))
+}
