@@ -111,6 +111,14 @@ impl<'t> Backward<'t> {
         position.is_some_and(|position| self.received[position].is_some())
     }
 
+    /// Whether a node only rearranges cells of `x`, and that is sparse. Its adjoint then counts only where it is not 0.
+    fn shows_sparse_variable(&self, mut node: Term<'t>) -> bool {
+        while node != self.x && matches!(node.op(), Op::Columns | Op::Transpose | Op::Variable) {
+            node = node.arg(0);
+        }
+        node == self.x && node.is_sparse()
+    }
+
     /// Adds to the adjoint of `operand`. The share is worked out only if it is needed, and must broadcast to the
     /// operand's shape.
     fn send(&mut self, operand: Term<'t>, share: impl FnOnce() -> Adjoint<'t>) {

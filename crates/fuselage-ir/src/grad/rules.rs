@@ -53,6 +53,9 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::LowerTri | Op::UpperTri | Op::Philox => index::pull_back(y, g, to),
         Op::Columns if args[1].as_literal().and(args[2].as_literal()).is_none() => index::pull_back(y, g, to),
         Op::Fill if args[0].shape() != Shape::SCALAR => index::pull_back(y, g, to),
+        Op::Columns if to.shows_sparse_variable(y) => {
+            to.send(args[0], || g.times(y.with(Func::Ne, 0.0)).through_all(y, |g| between_zero_columns(g, y)));
+        }
         Op::Columns => to.send(args[0], || g.through_all(y, |g| between_zero_columns(g, y))),
         Op::Diag => to.send(args[0], || diagonal(y, g)),
         Op::Fill => to.send(args[0], || g.summed(Axis::All, y)),
@@ -87,19 +90,21 @@ fn product<'t>(left: Term<'t>, right: Term<'t>, turned: bool) -> Term<'t> {
     if turned { right.t().matmul(left.t()).t() } else { left.matmul(right) }
 }
 
-/// `g %*% t(b)`.
+/// `g %*% t(b)`. If all columns of `g` are the same, one of them meets the sums of those of `b`.
 fn times_transpose<'t>(g: Adjoint<'t>, b: Term<'t>, turned: bool) -> Adjoint<'t> {
-    if g.shape().cols == Dim::ONE {
-        g.times(b.sum(Axis::Rows).t())
+    let b = if g.shape().cols == Dim::ONE { b.sum(Axis::Rows) } else { b };
+    if g.shape().cols == Dim::ONE && (g.shape().rows == Dim::ONE || b.shape() == Shape::SCALAR) {
+        g.times(b.t())
     } else {
         g.with_numbers_inside().through(|g| product(g, b.t(), turned))
     }
 }
 
-/// `t(a) %*% g`.
+/// `t(a) %*% g`, likewise.
 fn transpose_times<'t>(a: Term<'t>, g: Adjoint<'t>, turned: bool) -> Adjoint<'t> {
-    if g.shape().rows == Dim::ONE {
-        g.times(a.sum(Axis::Columns).t())
+    let a = if g.shape().rows == Dim::ONE { a.sum(Axis::Columns) } else { a };
+    if g.shape().rows == Dim::ONE && (g.shape().cols == Dim::ONE || a.shape() == Shape::SCALAR) {
+        g.times(a.t())
     } else {
         g.with_numbers_inside().through(|g| product(a.t(), g, turned))
     }
@@ -193,11 +198,15 @@ fn between_zero_columns<'t>(g: Term<'t>, y: Term<'t>) -> Term<'t> {
     let (tape, whole) = (y.tape, y.arg(0));
     let width = |value: Term| value.shape().cols.fixed().expect("inference fixes the widths");
     let before = y.arg(1).as_literal().expect("these columns start at a literal") as u64 - 1;
-    let zeros = |cols: u64| {
+    let zeros = |first: u64, cols: u64| {
         let (sizes, shape) = ([whole.sizes()[0], tape.literal(cols as f64)], whole.shape());
-        (cols > 0).then(|| tape.fill(tape.literal(0.0), sizes, Shape { cols: Dim::Fixed(cols), ..shape }))
+        (cols > 0).then(|| match g.is_sparse() && whole.is_sparse() {
+            true => columns(whole, first, cols).with(Func::Chain, 0.0).detached(),
+            false => tape.fill(tape.literal(0.0), sizes, Shape { cols: Dim::Fixed(cols), ..shape }),
+        })
     };
-    let parts = [zeros(before), Some(g), zeros(width(whole) - width(y) - before)];
+    let after = before + width(y);
+    let parts = [zeros(0, before), Some(g), zeros(after, width(whole) - after)];
     tape.apply(Op::Cbind, &Vec::from_iter(parts.into_iter().flatten()))
 }
 
