@@ -20,8 +20,8 @@ struct Faults {
     FaultRecord* record;
     u64 first;
 
-    FL_INLINE void singular(u64 col) const { raise(record, first, double(col + 1)); }
     FL_INLINE void not_finite(double cell) const { raise(record, first, cell); }
+    FL_INLINE void singular(u64 col) const { raise(record, first + 1, double(col + 1)); }
     FL_INLINE void not_symmetric(u64 row) const { raise(record, first + 1, double(row + 1)); }
     FL_INLINE void not_definite(u64 col) const { raise(record, first + 2, double(col + 1)); }
 };
@@ -105,42 +105,75 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
         return largest;
     }
 
-    // LU with exchanges of rows. One more column takes part in the exchanges, and so says where each row came from.
+    // A warp moves the largest cell on or below the diagonal to it, and divides those below by it. Gives its row.
+    static FL_INLINE int choose_pivot(Cells<T> w, int step, int lane) {
+        T cells[ROUNDS], size = -1;
+        int best = step;
+        sync_warp();
+        FL_FOR(r, ROUNDS) {
+            const int row = lane + 32 * r;
+            const bool counts = row >= step && row < SIDE;
+            cells[r] = counts ? w(row, step) : T(1);
+            if (counts && fabs(cells[r]) > size) size = fabs(cells[r]), best = row;
+        }
+        FL_FOR(level, 5) {
+            const T other_size = exchange(size, 1 << level);
+            const int other = exchange(best, 1 << level);
+            if (other_size > size || (other_size == size && other < best)) size = other_size, best = other;
+        }
+        const T pivot = w(best, step), top = w(step, step);
+        sync_warp();
+        FL_FOR(r, ROUNDS) {
+            const int row = lane + 32 * r;
+            if (row >= step && row < SIDE) w(row, step) = row == step ? pivot : (row == best ? top : cells[r]) / pivot;
+        }
+        return best;
+    }
+
+    // A warp applies a step, with its exchange of rows, to every `stride`-th column from `first` on.
+    static FL_INLINE void eliminate(Cells<T> w, int step, int best, int first, int stride, int lane) {
+        T factors[ROUNDS];
+        FL_FOR(r, ROUNDS) factors[r] = w(lesser(lane + 32 * r, SIDE - 1), step);
+        for (int col = first; col < SIDE; col += stride) {
+            const T upper = w(best, col);
+            T cells[ROUNDS];
+            FL_FOR(r, ROUNDS) {
+                const int row = lane + 32 * r;
+                if (row >= step && row < SIDE) cells[r] = w(row == best ? step : row, col);
+            }
+            sync_warp();
+            FL_FOR(r, ROUNDS) {
+                const int row = lane + 32 * r;
+                if (row >= step && row < SIDE) w(row, col) = row == step ? upper : fma(-factors[r], upper, cells[r]);
+            }
+        }
+    }
+
+    // LU with exchanges of rows, by two warps or more. One more column takes part in the exchanges, and so says where each row came from.
     static FL_INLINE void lu(Cells<const T> a, Cells<T> to, void* scratch, Faults faults) {
         const Cells<T> w = work<T>(scratch);
         const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-        for (int at = threadIdx.x; at < SIDE * SIDE; at += THREADS) w(at / SIDE, at % SIDE) = a(at / SIDE, at % SIDE);
+        for (int at = threadIdx.x; at < SIDE * SIDE; at += THREADS) {
+            const T cell = w(at / SIDE, at % SIDE) = a(at / SIDE, at % SIDE);
+            if (!is_finite(cell)) faults.not_finite(cell);
+        }
         for (int row = threadIdx.x; row < SIDE; row += THREADS) w(row, SIDE) = T(row);
         sync_block();
-        for (int step = 0; step < SIDE; ++step) {
-            // Each warp finds the pivot for itself.
-            T factors[ROUNDS], size = -1;
-            int best = step;
-            FL_FOR(r, ROUNDS) {
-                const int row = lane + 32 * r;
-                const bool counts = row >= step && row < SIDE;
-                factors[r] = counts ? w(row, step) : T(0);
-                if (counts && fabs(factors[r]) > size) size = fabs(factors[r]), best = row;
-            }
-            FL_FOR(level, 5) {
-                const T other_size = exchange(size, 1 << level);
-                const int other = exchange(best, 1 << level);
-                if (other_size > size || (other_size == size && other < best)) size = other_size, best = other;
-            }
-            const T pivot = w(best, step), top = w(step, step);
-            FL_FOR(r, ROUNDS) factors[r] = (lane + 32 * r == best ? top : factors[r]) / pivot;
-            sync_block();
-            for (int col = threadIdx.x; col <= SIDE; col += THREADS) {
-                const T displaced = w(step, col);
-                w(step, col) = w(best, col);
-                w(best, col) = displaced;
-            }
-            sync_block();
-            for (int col = step + warp; col < SIDE; col += WARPS) {
-                const T upper = w(step, col);
-                FL_FOR(r, ROUNDS) {
-                    const int row = lane + 32 * r;
-                    if (row > step && row < SIDE) w(row, col) = col == step ? factors[r] : fma(-factors[r], upper, w(row, col));
+        int* const exchanges = (int*)shared_memory();
+        // The first warp takes only the next column, and finds its pivot while the others update the rest.
+        for (int step = -1; step < SIDE; ++step) {
+            const int best = step < 0 ? 0 : exchanges[step % 2];
+            if (warp == 0 && step + 1 < SIDE) {
+                if (step >= 0) eliminate(w, step, best, step + 1, SIDE, lane);
+                const int found = choose_pivot(w, step + 1, lane);
+                if (lane == 0) exchanges[(step + 1) % 2] = found;
+            } else if (warp > 0 && step >= 0) {
+                eliminate(w, step, best, step + 1 + warp, WARPS - 1, lane);
+                for (int at = threadIdx.x - 32; at <= step; at += THREADS - 32) {
+                    const int col = at < step ? at : SIDE;
+                    const T displaced = w(step, col);
+                    w(step, col) = w(best, col);
+                    w(best, col) = displaced;
                 }
             }
             sync_block();
@@ -190,15 +223,18 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     static FL_INLINE void cholesky(Cells<const T> a, Cells<T> to, void* scratch, Faults faults) {
         const Cells<T> w = work<T>(scratch);
         const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+        static_assert(SIDE <= THREADS);
         load_symmetric(a, w, faults);
         // A column is left unscaled until the end, so that no warp writes what another reads.
         for (int step = 0; step < SIDE; ++step) {
             const T pivot = w(step, step);
             if (threadIdx.x == 0 && !(pivot > 0)) faults.not_definite(step);
             T factors[ROUNDS];
-            FL_FOR(r, ROUNDS) factors[r] = w(lesser(lane + 32 * r, SIDE - 1), step) / pivot;
-            for (int col = step + 1 + warp; col < SIDE; col += WARPS) {
-                const T upper = w(col, step);
+            FL_FOR(r, ROUNDS) factors[r] = w(lesser(lane + 32 * r, SIDE - 1), step);
+            // The lanes share the divisions for the warp's columns.
+            const T ratios = w(lesser(step + 1 + warp + lane * WARPS, SIDE - 1), step) / pivot;
+            for (int col = step + 1 + warp, turn = 0; col < SIDE; col += WARPS, ++turn) {
+                const T upper = read_lane(ratios, turn);
                 FL_FOR(r, ROUNDS) {
                     const int row = lane + 32 * r;
                     if (row >= col && row < SIDE) w(row, col) = fma(-factors[r], upper, w(row, col));

@@ -3,7 +3,7 @@
 use fuselage_ir::Routine;
 use fuselage_plan::{Limits, RoutineCall, Strided};
 
-use super::{Launches, LibraryCall, Source, fault_parameters};
+use super::{Launches, LibraryCall, Sequence, Source, fault_parameters};
 
 const WARP: u64 = Limits::WARP;
 const THREADS: u64 = 256;
@@ -46,7 +46,7 @@ fn one_block(source: &mut Source, call: &RoutineCall, side: u64) -> Launches {
     // A number for each warp, and later a rotation and a flag for each pair of rows.
     let head_bytes = (8 * WARP).max(28 * even / 2).next_multiple_of(16);
     let on_chip = head_bytes + work_bytes <= source.limits.block_shared_bytes;
-    let threads = (side * side / 4).next_power_of_two().clamp(WARP, Limits::BLOCK_THREADS);
+    let threads = (side * side / 4).next_power_of_two().clamp(2 * WARP, Limits::BLOCK_THREADS);
     small_part(source, algorithm, side, head_bytes, on_chip);
     source.entry("fuselage_factor", threads, 64, head_bytes + if on_chip { work_bytes } else { 0 });
 
@@ -83,8 +83,14 @@ fn by_library(source: &mut Source, call: &RoutineCall, side: u64) -> Launches {
     Launches::new(move |frame, sequence| {
         let (first, to) = (frame.locate(&call.operands[0]), frame.locate(&call.target));
         let (status, fault) = (sequence.reserve(8), fault_parameters(frame, call.fault));
+        let check = |sequence: &mut Sequence| {
+            let checked = [&words(first)[..], &[side, sequence.filled(1, 0)], &fault].concat();
+            sequence.push("fuselage_largest", cell_blocks.min(8 * sequence.multiprocessors), &checked);
+            checked
+        };
         match call.routine {
             Routine::Lu => {
+                check(sequence);
                 let (pivots, pitch) = (sequence.reserve(8 * side), to.row_stride);
                 let copy = [&words(first)[..], &words(transposed(to)), &[side, side, 0, 0]].concat();
                 sequence.push("fuselage_permute", cell_blocks, &copy);
@@ -121,10 +127,7 @@ fn by_library(source: &mut Source, call: &RoutineCall, side: u64) -> Launches {
                 );
             }
             routine => {
-                let (largest, matrix) =
-                    (sequence.filled(1, 0), sequence.reserve((side + 1) * side * cell_bytes));
-                let checked = [&words(first)[..], &[side, largest], &fault].concat();
-                sequence.push("fuselage_largest", cell_blocks.min(8 * sequence.multiprocessors), &checked);
+                let (checked, matrix) = (check(sequence), sequence.reserve((side + 1) * side * cell_bytes));
                 sequence.push("fuselage_symmetric", cell_blocks, &[&checked[..], &[matrix]].concat());
                 let results = [[matrix, status, side], words(to)].concat();
                 if routine == Routine::Cholesky {

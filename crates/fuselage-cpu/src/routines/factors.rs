@@ -48,7 +48,14 @@ pub(super) unsafe fn lu<T: Real>(
     let mut origins = Vec::from_iter(0..side as u64);
     // SAFETY: the caller vouches for the cells, and each index is within the counts.
     unsafe {
-        by_tiles(side, side, |row, col| *lu.at(row, col) = *a.cells.at(row, col));
+        let mut unfit = None;
+        by_tiles(side, side, |row, col| {
+            let cell = *a.cells.at(row, col);
+            *lu.at(row, col) = cell;
+            if !cell.wide().is_finite() {
+                unfit = Some((0, cell.wide()));
+            }
+        });
         for first in (0..side).step_by(PANEL) {
             let factor = |parallel| View::over(lu, side, side, parallel).factor_panel(first, &mut origins);
             if !run(workers, side.pow(3) / 3, factor)? {
@@ -63,7 +70,7 @@ pub(super) unsafe fn lu<T: Real>(
         });
         let is_sound =
             |col: usize| cell(col, col).is_finite() && cell(col, col) > 4.0 * epsilon::<T>() * terms[col];
-        Ok((0..side).find(|&col| !is_sound(col)).map(|col| (0, (col + 1) as f64)))
+        Ok(unfit.or((0..side).find(|&col| !is_sound(col)).map(|col| (1, (col + 1) as f64))))
     }
 }
 

@@ -22,7 +22,9 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::Table => index::pull_back(y, g, to),
         Op::Map(Func::IfElse) if shift::guards_infinite_peak(y) => to.send(args[2], || g),
         Op::Map(Func::Min | Func::Max) if args[0].op() == y.op() => extreme_of_several(y, g, to),
-        Op::Map(_) if let Some(x) = slopes::softplus_operand(y) => to.send(x, || g.times(x.map(Func::Sigmoid))),
+        Op::Map(_) if let Some(x) = slopes::softplus_operand(y) => {
+            to.send(x, || g.times(x.map(Func::Sigmoid)))
+        }
         Op::Map(func) => {
             for (position, &arg) in args.iter().enumerate() {
                 to.send(arg, || match slopes::of_function(func, y, position) {
@@ -54,7 +56,9 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         Op::Columns if args[1].as_literal().and(args[2].as_literal()).is_none() => index::pull_back(y, g, to),
         Op::Fill if args[0].shape() != Shape::SCALAR => index::pull_back(y, g, to),
         Op::Columns if to.shows_sparse_variable(y) => {
-            to.send(args[0], || g.times(y.with(Func::Ne, 0.0)).through_all(y, |g| between_zero_columns(g, y)));
+            to.send(args[0], || {
+                g.times(y.with(Func::Ne, 0.0)).through_all(y, |g| between_zero_columns(g, y))
+            });
         }
         Op::Columns => to.send(args[0], || g.through_all(y, |g| between_zero_columns(g, y))),
         Op::Diag => to.send(args[0], || diagonal(y, g)),

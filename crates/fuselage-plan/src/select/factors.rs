@@ -52,28 +52,36 @@ impl Exprs<'_> {
     /// The factors, and whether they are those of the transpose.
     fn lu(&mut self, matrix: ExprId, node: &TypedNode) -> (ExprId, bool) {
         let (square, base) = (self[matrix].shape, self.transpose_of(matrix));
-        let name = node.op.spelling();
-        let message = format!(
-            "the matrix of `{name}` is singular or not finite: its factorisation finds no pivot in step {{}}"
+        let (shape, singular) = (
+            Shape { rows: one_more(square.rows), ..square },
+            "is singular: its LU finds no pivot in step {}",
         );
-        let (shape, fault) =
-            (Shape { rows: one_more(square.rows), ..square }, Fault::new(&message, node.span));
-        (self.call(Routine::Lu, &[base.unwrap_or(matrix)], shape, Some(fault)), base.is_some())
+        (self.checked(Routine::Lu, base.unwrap_or(matrix), shape, &[singular], node), base.is_some())
     }
 
-    /// The back ends raise the first of these faults, and find the others by their positions after it.
     fn of_symmetric(&mut self, routine: Routine, matrix: ExprId, shape: Shape, node: &TypedNode) -> ExprId {
-        let known = self.faults.len();
         let faults = [
-            "is not finite: it has a cell of {}",
             "is not symmetric: its row {} is not its column of that number",
             "is not positive definite: its leading block of side {} is not",
         ];
-        let [first, others @ ..] = faults
-            .map(|fault| Fault::new(&format!("the matrix of `{}` {fault}", routine.spelling()), node.span));
-        let id = self.call(routine, &[matrix], shape, Some(first));
+        self.checked(routine, matrix, shape, &faults, node)
+    }
+
+    /// A routine whose first fault is a matrix that is not finite. The back ends find the `others` by their positions after it.
+    fn checked(
+        &mut self,
+        routine: Routine,
+        matrix: ExprId,
+        shape: Shape,
+        others: &[&str],
+        node: &TypedNode,
+    ) -> ExprId {
+        let name = node.op.spelling().split('.').next().unwrap_or_default();
+        let fault = |text: &&str| Fault::new(&format!("the matrix of `{name}` {text}"), node.span);
+        let known = self.faults.len();
+        let id = self.call(routine, &[matrix], shape, Some(fault(&"is not finite: it has a cell of {}")));
         if self.faults.len() > known {
-            self.faults.extend(others);
+            self.faults.extend(others.iter().map(fault));
         }
         id
     }

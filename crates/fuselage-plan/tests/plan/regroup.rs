@@ -51,6 +51,7 @@ const FORMS: &[(&str, &str, &str)] = &[
         DENSE,
     ),
     ("U %*% t(V) %*% x", "U %*% (t(V) %*% x)", THIN),
+    ("grad(sum(sin(U %*% t(V) %*% x)), V)", "x * (t(cos(U %*% (t(V) %*% x))) %*% U)", THIN),
     ("sum(diag(U %*% t(V)))", "sum(U * V)", THIN),
     ("sum(diag(v) %*% A)", "sum(v * A)", SPARSE),
     ("t(A) %*% A %*% v", "t(A) %*% (A %*% v)", SPARSE),
