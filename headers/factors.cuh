@@ -8,7 +8,7 @@
 
 namespace fl {
 
-template <class T> struct Cells {
+template <class T> struct Matrix {
     T* start;
     u64 down, across;
 
@@ -41,7 +41,7 @@ template <class T> FL_INLINE T warp_minimum(T value) {
 }
 
 // A warp checks that a pivot is more than the rounding error of the terms that were subtracted from it.
-template <class T> FL_INLINE void check_pivot(Cells<T> lu, u64 col, int lane, Faults faults) {
+template <class T> FL_INLINE void check_pivot(Matrix<T> lu, u64 col, int lane, Faults faults) {
     double terms = 0;
     for (u64 k = lane; k < col; k += 32) terms += fabs(double(lu(col, k)) * double(lu(k, col)));
     FL_FOR(level, 5) terms += exchange(terms, 1 << level);
@@ -50,7 +50,7 @@ template <class T> FL_INLINE void check_pivot(Cells<T> lu, u64 col, int lane, Fa
 }
 
 // The largest finite magnitude among the cells that a warp's threads take.
-template <class T> FL_INLINE double largest_cell(Cells<const T> a, u64 side, u64 thread, u64 threads, Faults faults) {
+template <class T> FL_INLINE double largest_cell(Matrix<const T> a, u64 side, u64 thread, u64 threads, Faults faults) {
     double largest = 0;
     for (u64 at = thread; at < side * side; at += threads) {
         const T cell = a(at / side, at % side);
@@ -61,7 +61,7 @@ template <class T> FL_INLINE double largest_cell(Cells<const T> a, u64 side, u64
 }
 
 // The mean of a cell and its mirror image, which may differ by rounding only.
-template <class T> FL_INLINE double symmetric_cell(Cells<const T> a, u64 row, u64 col, double largest, Faults faults) {
+template <class T> FL_INLINE double symmetric_cell(Matrix<const T> a, u64 row, u64 col, double largest, Faults faults) {
     const double cell = a(row, col), mirror = a(col, row);
     if (!is_finite(cell) || !is_finite(mirror)) return 0;
     if (cell == mirror) return cell;
@@ -72,7 +72,7 @@ template <class T> FL_INLINE double symmetric_cell(Cells<const T> a, u64 row, u6
 }
 
 // A warp writes an eigenvector, with the sign that makes the first of its largest cells positive.
-template <class W, class T> FL_INLINE void write_vector(const W* vector, u64 side, Cells<T> to, u64 col, int lane) {
+template <class W, class T> FL_INLINE void write_vector(const W* vector, u64 side, Matrix<T> to, u64 col, int lane) {
     W largest = 0;
     for (u64 row = lane; row < side; row += 32) largest = fmax(largest, fabs(vector[row]));
     largest = warp_maximum(largest) * W(0.999);
@@ -86,12 +86,12 @@ template <class W, class T> FL_INLINE void write_vector(const W* vector, u64 sid
 template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors {
     static constexpr int WARPS = THREADS / 32, ROUNDS = (SIDE + 31) / 32, EVEN = (SIDE + 1) / 2 * 2, PITCH = EVEN + 1;
 
-    template <class W> static FL_INLINE Cells<W> work(void* scratch) {
+    template <class W> static FL_INLINE Matrix<W> work(void* scratch) {
         return {(W*)(ON_CHIP ? (void*)(shared_memory() + HEAD) : scratch), 1, PITCH};
     }
 
     // Gives the largest magnitude.
-    template <class W> static FL_INLINE double load_symmetric(Cells<const T> a, Cells<W> w, Faults faults) {
+    template <class W> static FL_INLINE double load_symmetric(Matrix<const T> a, Matrix<W> w, Faults faults) {
         double* of_warps = (double*)shared_memory();
         double largest = largest_cell(a, SIDE, threadIdx.x, THREADS, faults);
         if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = largest;
@@ -106,7 +106,7 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     }
 
     // A warp moves the largest cell on or below the diagonal to it, and divides those below by it. Gives its row.
-    static FL_INLINE int choose_pivot(Cells<T> w, int step, int lane) {
+    static FL_INLINE int choose_pivot(Matrix<T> w, int step, int lane) {
         T cells[ROUNDS], size = -1;
         int best = step;
         sync_warp();
@@ -131,7 +131,7 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     }
 
     // A warp applies a step, with its exchange of rows, to every `stride`-th column from `first` on.
-    static FL_INLINE void eliminate(Cells<T> w, int step, int best, int first, int stride, int lane) {
+    static FL_INLINE void eliminate(Matrix<T> w, int step, int best, int first, int stride, int lane) {
         T factors[ROUNDS];
         FL_FOR(r, ROUNDS) factors[r] = w(lesser(lane + 32 * r, SIDE - 1), step);
         for (int col = first; col < SIDE; col += stride) {
@@ -150,8 +150,8 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     }
 
     // LU with exchanges of rows, by two warps or more. One more column takes part in the exchanges, and so says where each row came from.
-    static FL_INLINE void lu(Cells<const T> a, Cells<T> to, void* scratch, Faults faults) {
-        const Cells<T> w = work<T>(scratch);
+    static FL_INLINE void lu(Matrix<const T> a, Matrix<T> to, void* scratch, Faults faults) {
+        const Matrix<T> w = work<T>(scratch);
         const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
         for (int at = threadIdx.x; at < SIDE * SIDE; at += THREADS) {
             const T cell = w(at / SIDE, at % SIDE) = a(at / SIDE, at % SIDE);
@@ -186,7 +186,7 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     }
 
     // A warp divides a column, of which each lane has ROUNDS cells, by a triangle.
-    template <bool LOWER> static FL_INLINE void substitute(T (&x)[ROUNDS], Cells<const T> triangle, bool is_unit, int lane) {
+    template <bool LOWER> static FL_INLINE void substitute(T (&x)[ROUNDS], Matrix<const T> triangle, bool is_unit, int lane) {
         FL_FOR(turn, ROUNDS) {
             const int own = LOWER ? turn : ROUNDS - 1 - turn, count = lesser(32, SIDE - 32 * own);
 #pragma unroll 4
@@ -205,7 +205,7 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
     }
 
     // A warp solves for one column. That of the transposed matrix is permuted last instead of first.
-    static FL_INLINE void solve(Cells<const T> lu, bool transposed, Cells<const T> b, Cells<T> to, u64 col) {
+    static FL_INLINE void solve(Matrix<const T> lu, bool transposed, Matrix<const T> b, Matrix<T> to, u64 col) {
         const int lane = threadIdx.x % 32;
         T x[ROUNDS];
         int origins[ROUNDS];
@@ -214,14 +214,14 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
             origins[r] = int(lu(row, SIDE));
             x[r] = b(transposed ? row : origins[r], col);
         }
-        const Cells<const T> factors = transposed ? Cells<const T>{lu.start, lu.across, lu.down} : lu;
+        const Matrix<const T> factors = transposed ? Matrix<const T>{lu.start, lu.across, lu.down} : lu;
         substitute<true>(x, factors, !transposed, lane);
         substitute<false>(x, factors, transposed, lane);
         FL_FOR(r, ROUNDS) if (lane + 32 * r < SIDE) to(transposed ? origins[r] : lane + 32 * r, col) = x[r];
     }
 
-    static FL_INLINE void cholesky(Cells<const T> a, Cells<T> to, void* scratch, Faults faults) {
-        const Cells<T> w = work<T>(scratch);
+    static FL_INLINE void cholesky(Matrix<const T> a, Matrix<T> to, void* scratch, Faults faults) {
+        const Matrix<T> w = work<T>(scratch);
         const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
         static_assert(SIDE <= THREADS);
         load_symmetric(a, w, faults);
@@ -262,9 +262,9 @@ template <class T, int SIDE, int THREADS, int HEAD, bool ON_CHIP> struct Factors
 
     // Jacobi's method, in f64. In each round all rows are paired off as in a tournament, and each pair is rotated to make
     // the cell between them 0. The eigenvalues go to the first column, and their vectors to the others.
-    static FL_INLINE void eigen(Cells<const T> a, Cells<T> to, void* scratch, Faults faults) {
+    static FL_INLINE void eigen(Matrix<const T> a, Matrix<T> to, void* scratch, Faults faults) {
         constexpr int PAIRS = EVEN / 2, MAX_SWEEPS = 60;
-        const Cells<double> w = work<double>(scratch), v = {w.start + EVEN * PITCH, 1, PITCH};
+        const Matrix<double> w = work<double>(scratch), v = {w.start + EVEN * PITCH, 1, PITCH};
         for (int at = threadIdx.x; at < EVEN * EVEN; at += THREADS) v(at % EVEN, at / EVEN) = at % EVEN == at / EVEN;
         const double negligible = load_symmetric(a, w, faults) * 0x1p-100;
         Rotation* rotations = (Rotation*)shared_memory();
