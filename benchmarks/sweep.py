@@ -3,11 +3,12 @@
 
 import argparse
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from report import Json, Row, joined, load, matched
+from report import Json, Row, joined, line, load, matched
 
 CELLS = 10**8
 # The longest row that stays on the chip of an H100 or H200, and what a second read of longer rows does to the floor.
@@ -120,11 +121,26 @@ def plot(ours: Json, peers: Json, picture: Path) -> None:
         figure.savefig(picture)
 
 
+def wide_tables(ours: Json, peers: Json) -> None:
+    """Print the speed over the best peer at each point of the wide sweep, for f32 and f64."""
+    speeds = {(row.name, row.dtype): row.over_peer for row in (joined(*pair) for pair in matched(ours, peers))}
+    for workload in ("kmeans_assign", "attention"):
+        print(line(f"`{workload}`", *map(str, INNER_WIDTHS)), "|---" * (1 + len(INNER_WIDTHS)) + "|", sep="\n")
+        for rows, cols in SIDES:
+            names = [f"{workload}:{rows}x{cols}:{inner}" for inner in INNER_WIDTHS]
+            pairs = [" / ".join(f"{speeds.get((name, dtype), math.nan):.2f}" for dtype in DTYPES) for name in names]
+            print(line(f"{rows} x {cols}", *pairs))
+        print()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("suite").add_argument("out", type=Path)
     commands.add_parser("wide-suite").add_argument("out", type=Path)
+    tables = commands.add_parser("wide-tables")
+    tables.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
+    tables.add_argument("peers", type=Path, help="written by wide_peers.py")
     plotting = commands.add_parser("plot")
     plotting.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
     plotting.add_argument("peers", type=Path, help="written by peers.py or parallel_peers.py")
@@ -134,6 +150,8 @@ def main() -> None:
         arguments.out.write_text(json.dumps(suite()))
     elif arguments.command == "wide-suite":
         arguments.out.write_text(json.dumps(wide_suite()))
+    elif arguments.command == "wide-tables":
+        wide_tables(load(arguments.fuselage), load(arguments.peers))
     else:
         plot(load(arguments.fuselage), load(arguments.peers), arguments.picture)
 

@@ -19,7 +19,7 @@ from cpu.timing import times_ms
 from cpu_peers import HERE, alone, keep_to_cores, run_fuselage
 from dense import Array, plain
 from report import KEY, line
-from wide import wide_functions
+from wide import NEIGHBOURS, neighbours_function, wide_functions
 
 CALLS = 5
 DTYPES = {"f32": numpy.float32, "f64": numpy.float64}
@@ -45,9 +45,14 @@ def nearest(D: Array) -> tuple[Array, Array]:
     return D[numpy.arange(len(D)), positions], positions
 
 
+def smallest(D: Array) -> Array:
+    positions = numpy.argpartition(D, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    return numpy.take_along_axis(positions, numpy.take_along_axis(D, positions, 1).argsort(1), 1)
+
+
 def time_peers(workloads: list[Json], dtype: str) -> dict[str, dict[str, float]]:
     """For each workload, the median warm call of each peer."""
-    functions = wide_functions(numpy, plain(numpy)["softmax"], log_sum_exp, nearest)
+    functions = wide_functions(numpy, plain(numpy)["softmax"], log_sum_exp, nearest) | neighbours_function(smallest)
     random, times = numpy.random.default_rng(0), {}
     for workload in workloads:
         name = str(workload.get("peer", workload["name"]))
@@ -63,6 +68,7 @@ def main() -> None:
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--fuselage", type=Path, default=HERE.parent / "target/release/fuselage", metavar="BINARY")
+    parser.add_argument("--suite", type=Path, default=HERE / "wide.json", help="neighbours.json is the other one")
     parser.add_argument("--root", type=int, default=8, metavar="N", help="make products N^2 times smaller (default: 8)")
     parser.add_argument("--cores", type=int, default=cores, metavar="N", help=f"use the first N (default: {cores})")
     arguments = parser.parse_args()
@@ -71,7 +77,7 @@ def main() -> None:
     if not arguments.fuselage.is_file():
         parser.error(f"no {arguments.fuselage}: run `cargo build --release`, or give --fuselage")
     keep_to_cores(arguments.cores)
-    workloads = [scaled(each, arguments.root) for each in json.loads((HERE / "wide.json").read_text())["dense"]]
+    workloads = [scaled(each, arguments.root) for each in json.loads(arguments.suite.read_text())["dense"]]
 
     print(line("workload", "type", "ms", "speed over NumPy", "over scikit-learn"), "|---|---|---:|---:|---:|", sep="\n")
     for dtype in DTYPES:

@@ -5,7 +5,8 @@ usage: wide_peers.py OUT.json [SECONDS]     (needs what peers.py needs; KeOps is
 
 Each peer compiles in a process of its own for each type, all at once. Then they take turns at the device, and are
 timed as in peers.py. A process that has not compiled after SECONDS (600) is left out, with a note. SUITE in the
-environment names another suite file. The figures also have the rate of a large product by cuBLAS.
+environment names another suite file: neighbours.json, on which CuPy is timed too, or the wide sweep.
+The figures also have the rate of a large product by cuBLAS.
 """
 
 import json
@@ -25,15 +26,16 @@ os.environ.setdefault("SUITE", str(Path(__file__).with_name("wide.json")))
 import peers  # before JAX, whose settings it makes
 
 # isort: split
+import cupy
 import jax
 import torch
 
 from dense import Array, Functions
-from wide import wide_functions
+from wide import NEIGHBOURS, neighbours_function, wide_functions
 
 CALLS, BATCHES = 5, 3
 # XLA keeps the memory that it has used until its process ends, so it goes first.
-PEERS = ["xla", "inductor", "eager", "fused attention", *(["keops"] if find_spec("pykeops") else [])]
+PEERS = ["xla", "inductor", "eager", "fused attention", "cupy", *(["keops"] if find_spec("pykeops") else [])]
 
 
 def keops_functions() -> Functions:
@@ -51,7 +53,10 @@ def keops_functions() -> Functions:
         scores = (Vi(X) | Vj(W)) / 16
         return scores.logsumexp(1)
 
-    return {"kmeans_assign": kmeans_assign, "gauss": gauss, "log_sum_exp": log_sum_exp}
+    def neighbours(Q: Array, X: Array) -> Array:
+        return Vi(Q).sqdist(Vj(X)).argKmin(NEIGHBOURS, 1)
+
+    return {"kmeans_assign": kmeans_assign, "gauss": gauss, "log_sum_exp": log_sum_exp, "neighbours": neighbours}
 
 
 def fused_attention(*operands: Array) -> Array:
@@ -64,13 +69,18 @@ def functions_of(peer: str) -> Functions:
         return keops_functions()
     if peer == "fused attention":
         return {"attention": fused_attention}
+    if peer == "cupy":
+        return neighbours_function(lambda D: cupy.argpartition(D, NEIGHBOURS, axis=1)[:, :NEIGHBOURS].copy())
     if peer == "xla":
         softmax, log_sum_exp = partial(jax.nn.softmax, axis=1), partial(jax.nn.logsumexp, axis=1)
         functions = wide_functions(jax.numpy, softmax, log_sum_exp, lambda D: (D.min(1), D.argmin(1)))
-        return {name: jax.jit(function) for name, function in functions.items()}
+        neighbours = neighbours_function(lambda D: jax.lax.top_k(-D, NEIGHBOURS)[1], jax.jit)
+        return {name: jax.jit(function) for name, function in functions.items()} | neighbours
     functions = wide_functions(torch, lambda S: S.softmax(1), lambda S: S.logsumexp(1), lambda D: D.min(1))
     if peer == "eager":
-        return functions
+        return functions | neighbours_function(lambda D: D.topk(NEIGHBOURS, 1, largest=False).indices)
+    # One function may be compiled for many shapes, and must never fall back to eager mode.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
     return {name: torch.compile(function, dynamic=False) for name, function in functions.items()}
 
 
@@ -82,7 +92,8 @@ def each_call(peer: str, functions: Functions, dtype: str) -> Iterator[tuple[str
         if function is None or (peer == "xla" and shapes[0][1] <= 3):
             continue
         inputs = [peers.uniform(shape, peers.DTYPES[dtype]) for shape in shapes]
-        yield workload["name"], partial(function, *(map(jax.dlpack.from_dlpack, inputs) if peer == "xla" else inputs))
+        convert = {"xla": jax.dlpack.from_dlpack, "cupy": cupy.from_dlpack}.get(peer, lambda tensor: tensor)
+        yield workload["name"], partial(function, *map(convert, inputs))
         del inputs
         torch.cuda.empty_cache()
 

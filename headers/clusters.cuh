@@ -33,15 +33,4 @@ template <int BLOCKS> struct Cluster {
     }
 };
 
-// Asks the cache for the row that a cluster will take about one wave of clusters later. A block that fills its
-// multiprocessor has no neighbour whose loads could keep the memory busy while it computes.
-template <int WAVE, class Layout, class S>
-FL_INLINE void prefetch_later_row(Layout layout, const S* cells, u64 row_stride, u64 row, u64 rows) {
-    constexpr int LINE = 128 / sizeof(S);
-    FL_FOR(round, (Layout::COUNT + LINE - 1) / LINE) {
-        const int column = (round * Layout::LANES + layout.lane) * LINE;
-        if (row + WAVE < rows && column < layout.width) prefetch(cells + (row + WAVE) * row_stride + column);
-    }
-}
-
 }  // namespace fl

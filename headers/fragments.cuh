@@ -32,10 +32,20 @@ struct Doubles {
     template <int STEP_STRIDE, int GROUP_STRIDE, bool EXCHANGED, int ROWS, int COUNT, int STEPS, class F>
     static FL_INLINE void multiply(double (&sums)[ROWS][COUNT], const Left (&left)[ROWS / 2][STEPS], int right,
                                    F meanwhile) {
+        // Two steps at once are faster, unless they are all that there are.
+        constexpr int PAIRS = STEPS > 2 ? STEPS / 2 : 0;
+        const auto run = [=](int s, int n) { return (runs(right) + threadIdx.x % 32)[32 * (s * STEP_STRIDE + n * GROUP_STRIDE)]; };
         meanwhile();
-        FL_FOR(s, STEPS) FL_FOR(n, COUNT / 2) {
-            const Run run = (runs(right) + threadIdx.x % 32)[32 * (s * STEP_STRIDE + n * GROUP_STRIDE)];
-            FL_FOR(m, ROWS / 2) multiply_doubles(sums[2 * m] + 2 * n, sums[2 * m + 1] + 2 * n, left[m][s].at, run.at);
+        FL_FOR(p, PAIRS) FL_FOR(n, COUNT / 2) {
+            const Run first = run(2 * p, n), second = run(2 * p + 1, n);
+            FL_FOR(m, ROWS / 2) {
+                multiply_doubles(sums[2 * m] + 2 * n, sums[2 * m + 1] + 2 * n, left[m][2 * p].at, first.at,
+                                 left[m][2 * p + 1].at, second.at);
+            }
+        }
+        FL_FOR(s, STEPS - 2 * PAIRS) FL_FOR(n, COUNT / 2) {
+            const Run last = run(2 * PAIRS + s, n);
+            FL_FOR(m, ROWS / 2) multiply_doubles(sums[2 * m] + 2 * n, sums[2 * m + 1] + 2 * n, left[m][2 * PAIRS + s].at, last.at);
         }
     }
 };

@@ -23,6 +23,21 @@ FL_INLINE void multiply_doubles(double* upper, double* lower, const double (&lef
 #endif
 }
 
+// The same for two steps in turn, with the same bits. On sm_90 they are one instruction.
+FL_INLINE void multiply_doubles(double* upper, double* lower, const double (&left)[4], const double (&right)[2],
+                                const double (&next_left)[4], const double (&next_right)[2]) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 "
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+                 : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
+                 : "d"(left[0]), "d"(left[1]), "d"(left[2]), "d"(left[3]), "d"(next_left[0]), "d"(next_left[1]),
+                   "d"(next_left[2]), "d"(next_left[3]), "d"(right[0]), "d"(right[1]), "d"(next_right[0]), "d"(next_right[1]));
+#else
+    multiply_doubles(upper, lower, left, right);
+    multiply_doubles(upper, lower, next_left, next_right);
+#endif
+}
+
 // What a 32-bit cell holds: a float whose last 13 bits are ignored, or a pair of 16-bit numbers. The product of two
 // pairs is their dot product.
 enum class Word { TF32, F16, BF16 };

@@ -3,9 +3,9 @@
 // A block takes a band of rows and walks along it, one tile at a time. Four neighbouring lanes share a row, and a warp
 // has eight such rows, ROWS times over. That is how the tensor cores leave a product in registers.
 #pragma once
+#include "doubles.cuh"
 #include "lanes.cuh"
 #include "reduce.cuh"
-#include "tile_math.cuh"
 
 namespace fl {
 
@@ -107,12 +107,7 @@ template <class A> struct Running {
 // An extreme is exact in any type.
 template <class T, bool GREATEST> struct Running<Fold<T, Choosing<GREATEST>>> : Fold<T, Choosing<GREATEST>> {
     template <int COUNT, class Layout> FL_INLINE void add(const T (&cells)[COUNT], Layout layout, int) {
-        T& best = this->value;
-        if (surely_numbers(cells)) {
-            FL_FOR(i, COUNT) best = layout.holds(i) & (GREATEST ? cells[i] > best : cells[i] < best) ? cells[i] : best;
-        } else {
-            FL_FOR(i, COUNT) if (layout.holds(i)) this->step(cells[i], 0);
-        }
+        FL_FOR(i, COUNT) if (layout.holds(i)) this->step(cells[i], 0);
     }
 };
 
@@ -122,15 +117,12 @@ template <class T, bool GREATEST, bool LAST> struct Running<Index<T, GREATEST, L
     int column = 0;
 
     template <int COUNT, class Layout> FL_INLINE void add(const T (&cells)[COUNT], Layout layout, int offset) {
-        const auto scan = [&](auto beats) {
-            FL_FOR(i, COUNT) {
-                const bool wins = layout.holds(i) & beats(GREATEST ? best : cells[i], GREATEST ? cells[i] : best);
-                best = wins ? cells[i] : best;
-                column = wins ? offset + layout.column(i) : column;
-            }
-        };
-        if (surely_numbers(cells)) scan([](T low, T high) { return LAST ? low <= high : low < high; });
-        else scan([&](T low, T high) { return (best == best) & !(LAST ? low > high : low >= high); });
+        FL_FOR(i, COUNT) {
+            const T low = GREATEST ? cells[i] : best, high = GREATEST ? best : cells[i];
+            const bool wins = layout.holds(i) & (best == best) & !(LAST ? low < high : low <= high);
+            best = wins ? cells[i] : best;
+            column = wins ? offset + layout.column(i) : column;
+        }
     }
     FL_INLINE Index<double, GREATEST, LAST> widen(u64 begin) const { return {best, double(begin + column + 1)}; }
     FL_INLINE Fold<double, Choosing<GREATEST>> extreme() const { return {best}; }
@@ -163,7 +155,7 @@ template <class T> struct RunningShift {
     // Finite, so that cells of -Inf add 0 until a greater one comes.
     T shift = sizeof(T) == 4 ? T(-0x1.fffffep127) : T(-0x1.fffffffffffffp1023);
     // The greatest of the lane's cells.
-    Running<Max<T>> peak;
+    Max<T> peak;
 
     FL_INLINE bool lags() const { return peak.value - shift > 1; }
     FL_INLINE Max<double> widen(u64) const { return peak.widen(0); }
@@ -182,12 +174,12 @@ template <class T, int ROWS, int COUNT, class Layout, class F>
 FL_INLINE void update_shifts(RunningShift<T> (&rows)[ROWS], const T (&cells)[ROWS][COUNT], Layout layout, F rescale) {
     bool lags = false;
     FL_FOR(r, ROWS) {
-        rows[r].peak.add(cells[r], layout, 0);
+        FL_FOR(i, COUNT) if (layout.holds(i)) rows[r].peak.step(cells[r][i], 0);
         lags |= rows[r].lags();
     }
     if (!any_lane(lags)) return;
     FL_FOR(r, ROWS) {
-        merge_in_warp<1, ROW_LANES>(static_cast<Max<T>&>(rows[r].peak));
+        merge_in_warp<1, ROW_LANES>(rows[r].peak);
         if (rows[r].lags()) {
             rescale(r, exp(rows[r].shift - rows[r].peak.value));
             rows[r].shift = rows[r].peak.value;

@@ -28,7 +28,9 @@ FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
         };
         u64 first = band.begin;
         for (; first + Band::WIDTH <= band.end; first += Band::WIDTH) work(Band::Whole{}, first);
+{%- if edge %}
         if (first < band.end) work(Band::Edge{band.width_from(first)}, first);
+{%- endif %}
 {%- for line in after %}
         {{ line }}
 {%- endfor %}

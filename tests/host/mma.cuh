@@ -18,6 +18,12 @@ inline HOST_UNCHECKED void multiply_doubles(double* upper, double* lower, const 
     }
 }
 
+inline void multiply_doubles(double* upper, double* lower, const double (&left)[4], const double (&right)[2],
+                             const double (&next_left)[4], const double (&next_right)[2]) {
+    multiply_doubles(upper, lower, left, right);
+    multiply_doubles(upper, lower, next_left, next_right);
+}
+
 enum class Word { TF32, F16, BF16 };
 
 inline void release_operands() {}

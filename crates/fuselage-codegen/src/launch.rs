@@ -14,6 +14,8 @@ const MAX_RUN_ROWS: u64 = 512;
 const WAVES: u64 = 4;
 /// The same for the parts of long rows, whose partial results cost next to nothing.
 const ROW_WAVES: u64 = 16;
+/// Each such part ends in a merge across its block, so beyond one wave it keeps at least so many spans.
+const MIN_PART_SPANS: u64 = 4;
 /// Strips of columns are cut into more parts if more of the device would be idle, and each part keeps enough rows.
 const MAX_IDLE_PERCENT: u64 = 40;
 const MIN_PART_ROWS: u64 = 64;
@@ -228,8 +230,12 @@ impl Kernel {
             // Clusters leave some multiprocessors out, so no count of them is known to fill the device.
             Items::ClusterRows { blocks } => (rows * blocks, 1, MAX_BLOCKS),
             Items::RowParts { span } => {
-                let enough =
-                    if grid.partials.is_empty() { u64::MAX } else { (ROW_WAVES * full).div_ceil(rows) };
+                let worthwhile = (cols / span / MIN_PART_SPANS).max(full.div_ceil(rows));
+                let enough = if grid.partials.is_empty() {
+                    u64::MAX
+                } else {
+                    (ROW_WAVES * full).div_ceil(rows).min(worthwhile)
+                };
                 let parts = cols.div_ceil(span).min(enough).min(max_parts);
                 (rows * parts, parts, WAVES * full)
             }

@@ -5,17 +5,18 @@
 //! buffers, so back ends know nothing of blocks. In those plans, the rows of a block are the row count of one more
 //! argument, and a *window* is one more buffer, whose address moves with the block.
 
-mod merge;
 mod runs;
+mod steps;
+mod write;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use fuselage_ir::{Argument, Dim, InputId, Shape};
 
-use self::runs::{Part, Run, Use};
+use self::runs::{Part, Use};
 use crate::signature::row_class;
-use crate::{Buffer, BufferId, Memory, Operator, Plan, Role, View, Work};
+use crate::{Buffer, BufferId, Memory, Plan};
 
 /// Blocks start at multiples of this many rows, which keeps every alignment. Larger ones are a multiple of the rows of
 /// a library's tile.
@@ -98,36 +99,11 @@ impl Blocked {
         wanted.sort_by_key(|&buffer| (Reverse(cells(plan.buffers[buffer.0].shape)), buffer));
         wanted.dedup();
         wanted.truncate(MAX_RUNS);
-        let mut parts = runs::arrange(plan, &Vec::from_iter(0..plan.operators.len()), &wanted);
-        let runs: Vec<Dim> = parts
+        let parts = runs::arrange(plan, &Vec::from_iter(0..plan.operators.len()), &wanted);
+        parts
             .iter()
-            .filter_map(|part| if let Part::Blocks(run) = part { Some(run.rows) } else { None })
-            .collect();
-        if runs.is_empty() {
-            return None;
-        }
-
-        let mut writer = Writer {
-            plan,
-            inputs: arguments.len(),
-            buffers: plan.buffers.clone(),
-            partials: HashMap::new(),
-            windows: Vec::new(),
-            phases: Vec::new(),
-        };
-        // Windows come after all other buffers, so the partial results get theirs first.
-        for part in &mut parts {
-            let Part::Blocks(run) = part else { continue };
-            for member in &mut run.members {
-                member.each_view(run.rows, |view, used, _| {
-                    if let Use::Partial(_) = used {
-                        writer.add_partial(*view);
-                    }
-                });
-            }
-        }
-        parts.into_iter().for_each(|part| writer.add(part));
-        Some(writer.finish(runs))
+            .any(|part| matches!(part, Part::Blocks(_)))
+            .then(|| write::write(plan, parts, arguments.len()))
     }
 
     /// The plan in blocks with its [arguments](Self::arguments), if this call runs so.
@@ -175,6 +151,14 @@ impl Blocked {
         turns
     }
 
+    /// The launches of operators that such a call makes for the blocks after the first.
+    pub(crate) fn block_launches(&self, arguments: &[Argument]) -> u64 {
+        let of_run = |(all, (operators, rows)): (&Dim, (&[usize], u64))| {
+            (all.of(arguments).div_ceil(rows) - 1) * operators.len() as u64
+        };
+        self.runs.iter().zip(self.runs(arguments)).map(of_run).sum()
+    }
+
     /// The arguments of one launch and the place of each of [`Self::buffers`], given those of the call and its layout.
     pub fn locate(
         &self,
@@ -209,158 +193,4 @@ impl Blocked {
 
 fn block_rows(inputs: usize, run: usize) -> Dim {
     Dim::Rows(InputId(inputs + 1 + run))
-}
-
-/// A phase before its buffers are final.
-struct Draft {
-    works: Vec<Vec<Work>>,
-    origins: Vec<usize>,
-    run: Option<usize>,
-    /// The buffers that each operator uses, each with whether it may be dead in the rest of the phase.
-    uses: Vec<Vec<(BufferId, bool)>>,
-}
-
-struct Writer<'a> {
-    plan: &'a Plan,
-    inputs: usize,
-    buffers: Vec<Buffer>,
-    /// For each result that is joined from blocks, where one block's part of it goes.
-    partials: HashMap<View, View>,
-    windows: Vec<(BufferId, Use)>,
-    phases: Vec<Draft>,
-}
-
-impl Writer<'_> {
-    fn add(&mut self, part: Part) {
-        let index = match part {
-            Part::Blocks(run) => return self.add_run(run),
-            Part::Once(index) => index,
-        };
-        if self.phases.last().is_none_or(|last| last.run.is_some()) {
-            self.phases.push(Draft {
-                works: vec![Vec::new()],
-                origins: Vec::new(),
-                run: None,
-                uses: Vec::new(),
-            });
-        }
-        let (last, operator) =
-            (self.phases.last_mut().expect("there is a phase"), &self.plan.operators[index]);
-        last.works[0].push(operator.work.clone());
-        last.origins.push(index);
-        last.uses.push(
-            [operator.reads(), operator.writes()].concat().iter().map(|view| (view.buffer, true)).collect(),
-        );
-    }
-
-    fn add_run(&mut self, run: Run) {
-        let number = self.phases.iter().filter(|phase| phase.run.is_some()).count();
-        let (own, rows) = (run.own_buffers(self.plan), block_rows(self.inputs, number));
-        own.iter().for_each(|buffer| self.buffers[buffer.0].shape.rows = rows);
-        let mut draft =
-            Draft { works: vec![Vec::new()], origins: Vec::new(), run: Some(number), uses: Vec::new() };
-        let mut partials = Vec::new();
-        for mut member in run.members {
-            let (index, mut uses) = (member.index, Vec::new());
-            member.each_view(run.rows, |view, used, _| {
-                let is_own = own.contains(&view.buffer);
-                uses.push((view.buffer, is_own));
-                match used {
-                    Use::Whole => {}
-                    Use::Partial(agg) => {
-                        let total = std::mem::replace(view, self.partials[view]);
-                        uses.push((view.buffer, false));
-                        partials.push((index, agg, total, *view));
-                    }
-                    Use::Rows | Use::Columns => {
-                        *if used == Use::Rows { &mut view.shape.rows } else { &mut view.shape.cols } = rows;
-                        if !is_own {
-                            view.buffer = self.window(view.buffer, used.of_buffer(view));
-                        }
-                    }
-                }
-            });
-            if let Work::Fused(fused) = &mut member.work {
-                fused.rows = rows;
-            }
-            draft.works[0].push(member.work);
-            draft.origins.push(index);
-            draft.uses.push(uses);
-        }
-        if !partials.is_empty() {
-            draft.works.push(draft.works[0].clone());
-        }
-        for (index, agg, total, part) in partials {
-            draft.works[0].push(merge::start(total, part));
-            draft.works[1].push(merge::join(agg, total, part, [Dim::Rows(InputId(self.inputs)), rows]));
-            draft.origins.push(index);
-        }
-        self.phases.push(draft);
-    }
-
-    /// Adds a temporary for one block's part of a result.
-    fn add_partial(&mut self, total: View) {
-        let Buffer { name, storage, .. } = self.buffers[total.buffer.0].clone();
-        let (role, shape) = (Role::Temporary { slot: 0 }, total.shape);
-        self.buffers.push(Buffer { role, name, shape, pattern: None, storage, packed: true, aligned: true });
-        self.partials.insert(total, View::whole(BufferId(self.buffers.len() - 1), shape));
-    }
-
-    fn window(&mut self, buffer: BufferId, used: Use) -> BufferId {
-        let known = self.windows.iter().position(|&window| window == (buffer, used));
-        let position = known.unwrap_or_else(|| {
-            self.windows.push((buffer, used));
-            self.windows.len() - 1
-        });
-        BufferId(self.buffers.len() + position)
-    }
-
-    /// Gives the temporaries new slots. A buffer that outlasts a block is live throughout the run, and a run's own
-    /// buffers share slots only with each other.
-    fn assign_slots(&mut self) {
-        let (mut lives, mut now) = (vec![None::<(usize, usize)>; self.buffers.len()], 0);
-        for Draft { uses, .. } in &self.phases {
-            let whole = (now, now + uses.len() - 1);
-            for (buffers, at) in uses.iter().zip(now..) {
-                for &(buffer, is_brief) in buffers {
-                    let (start, end) = if is_brief { (at, at) } else { whole };
-                    lives[buffer.0].get_or_insert((start, end)).1 = end;
-                }
-            }
-            now += uses.len();
-        }
-        let mut slots: Vec<(Dim, Vec<(usize, usize)>)> = Vec::new();
-        for (buffer, life) in
-            self.buffers.iter_mut().zip(lives).filter(|(buffer, _)| buffer.role.slot().is_some())
-        {
-            let (start, end) = life.unwrap_or((now, now));
-            let is_free = |(rows, lives): &(Dim, Vec<(usize, usize)>)| {
-                *rows == buffer.shape.rows && lives.iter().all(|other| other.1 < start || end < other.0)
-            };
-            let slot = slots.iter().position(is_free).unwrap_or_else(|| {
-                slots.push((buffer.shape.rows, Vec::new()));
-                slots.len() - 1
-            });
-            slots[slot].1.push((start, end));
-            buffer.role = Role::Temporary { slot };
-        }
-    }
-
-    fn finish(mut self, runs: Vec<Dim>) -> Blocked {
-        self.assign_slots();
-        let layout = self.plan.derived(self.buffers.clone(), Vec::new(), &runs);
-        let Self { plan, inputs, buffers, windows, phases, .. } = self;
-        let all: Vec<Buffer> =
-            buffers.iter().chain(windows.iter().map(|window| &buffers[window.0.0])).cloned().collect();
-        let phase = |Draft { works, origins, run, .. }| {
-            let operator =
-                |(work, &origin): (Work, &usize)| Operator { work, ..plan.operators[origin].clone() };
-            let of = |works: Vec<Work>| {
-                plan.derived(all.clone(), works.into_iter().zip(&origins).map(operator).collect(), &runs)
-            };
-            Phase { plans: works.into_iter().map(of).collect(), origins, run }
-        };
-        let phases = phases.into_iter().map(phase).collect();
-        Blocked { layout, buffers: all, phases, windows, runs, inputs }
-    }
 }

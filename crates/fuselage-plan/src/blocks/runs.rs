@@ -75,9 +75,9 @@ fn each_fused_view(fused: &mut Fused, mut visit: impl FnMut(&mut View, Use, bool
                 visit(left, Use::Rows, false);
                 centres.iter_mut().flatten().chain([right]).for_each(|view| visit(view, Use::Whole, false));
             }
-            Literal(_) | ScalarArg(_) | DimSize(_) | ColumnIndex | Map(_) | Broadcast | Reduce(_)
-            | Slice(_) | Concat => {}
-            // The rest depend on the row's number.
+            Literal(_) | ScalarArg(_) | DimSize(_) | RowIndex | ColumnIndex | Map(_) | Broadcast
+            | Reduce(_) | Slice(_) | Concat => {}
+            // The rest find their cells by the row's number.
             _ => return None,
         }
     }

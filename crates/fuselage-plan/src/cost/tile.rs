@@ -16,6 +16,8 @@ pub(super) const CELL_INSTRUCTIONS: u64 = 4;
 /// A GPU's block goes along the rows of a product's operands step by step, however small the tile. This is the time for
 /// each byte of such a row.
 const WAIT_INSTRUCTIONS: f64 = 20_000.0;
+/// A GPU takes long rows of floats in chunks of so many columns, and pads the last one.
+const FLOAT_CHUNK: f64 = 64.0;
 /// A cell of a tile that a CPU loads across its memory.
 const TRANSPOSE_INSTRUCTIONS: f64 = 40.0;
 /// A cell of a row vector that a GPU reads again without tiles.
@@ -41,7 +43,10 @@ impl Sizes<'_> {
     pub(super) fn tile_product(&self, fused: &Fused, operand: View) -> Cost {
         let [rows, cols, inner] = [fused.rows, fused.width(), operand.shape.cols].map(|dim| self.count(dim));
         let wait = if self.on_gpu() { inner * self.real_bytes() * WAIT_INSTRUCTIONS } else { 0.0 };
-        let per_cell = CELL_INSTRUCTIONS as f64 + inner * self.term_instructions(fused);
+        let in_chunks =
+            self.on_gpu() && self.plan.precision == Precision::F32 && inner > MAX_HELD_INNER as f64;
+        let terms = if in_chunks { (inner / FLOAT_CHUNK).ceil() * FLOAT_CHUNK } else { inner };
+        let per_cell = CELL_INSTRUCTIONS as f64 + terms * self.term_instructions(fused);
         // No tile is narrower than `NARROW`, and in f32 so narrow a tile hardly pays for splitting its rows.
         let narrowest = if self.plan.precision == Precision::F32 { 1.5 } else { 1.0 } * NARROW as f64;
         let padded = if cols <= NARROW as f64 { narrowest } else { cols };
@@ -80,16 +85,17 @@ impl Sizes<'_> {
         base * self.crowding(fused) * if is_short { 1.5 } else { 1.0 }
     }
 
-    /// How much slower products get where held rows and the sums of a second product compete for registers.
+    /// How much slower products get where the sums of a second product are short of registers.
     fn crowding(&self, fused: &Fused) -> f64 {
         let ((inner, side), is_double) = (fused.tile_widths(), self.plan.precision == Precision::F64);
         match (fused.needs_whole_rows(), inner, side) {
+            (false, 0, 97..) => 2.0,
             (_, 0, _) | (_, _, 0) => 1.0,
             (true, ..) if is_double && inner + side > 192 && self.count(fused.width()) > 48.0 => 2.0,
             (true, ..) => 1.0,
             _ if inner.min(MAX_HELD_INNER) + side > 192 => 2.75,
             (_, _, 97..) => 2.0,
-            _ if is_double && inner + side > 160 => 1.5,
+            _ if is_double && inner.min(MAX_HELD_INNER) + side > 160 => 1.5,
             _ => 1.0,
         }
     }

@@ -10,6 +10,8 @@ const MAX_TRIALS: usize = 12;
 /// A plan whose temporaries take more than this, even in blocks, gives way to one that is up to so many times slower.
 const LEAN_TEMPORARY_BYTES: f64 = (128 << 20) as f64;
 const LEAN_SLOWDOWN: f64 = 2.0;
+/// An operator loses the time of so many launches in each block, as the device fills up and runs empty.
+const BLOCK_LAUNCHES: f64 = 16.0;
 /// A plan with larger temporaries is likely to run out of memory, so any leaner one is better.
 const MAX_TEMPORARY_BYTES: f64 = (256u64 << 30) as f64;
 
@@ -48,7 +50,11 @@ pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -
     };
     let (typical, large) = (with_rows(row_class), with_rows(large_in_class));
     let price = |plan: &Plan| {
-        let time = signature.target.rates.time(Sizes::estimated(plan, &typical, |_| None).total());
+        let rates = signature.target.rates;
+        let in_blocks = Blocked::if_wanted(plan, &typical)
+            .map_or(0, |(blocked, arguments)| blocked.block_launches(&arguments));
+        let time = rates.time(Sizes::estimated(plan, &typical, |_| None).total())
+            + in_blocks as f64 * BLOCK_LAUNCHES * rates.launch_bytes as f64;
         let held = match Blocked::if_wanted(plan, &large) {
             Some((blocked, arguments)) => blocked.layout.dense_bytes(&arguments),
             None => plan.dense_bytes(&large),

@@ -42,12 +42,14 @@ fn blocks_give_the_results_of_the_whole(device: Device) {
         ("colMaxs(X %*% t(Y)) + sum(abs(X %*% t(Y))) + min(X %*% t(Y))", false),
         ("round(29 * colMeans(abs(X %*% t(Y))))", false),
         ("max(X %*% t(Y), 0) %*% Y", false),
+        ("(X %*% t(Y) - rowMaxs(X %*% t(Y))) %*% Y", false),
         ("t(X) %*% sign(X %*% t(Y))", false),
         ("rowSums((abs(X) %*% t(Y)) * (X %*% t(Y - 1)))", false),
         ("rowMaxs(sign(X %*% t(Y)) %*% Y) + max(Y %*% t(Y))", false),
         ("rowIndexLargest(X %*% t(Y), 3)", false),
+        ("rowSums(abs(X %*% t(X)) * (seq(1, nrow(X)) >= t(seq(1, nrow(X)))))", false),
         ("rowMaxs(X %*% t(Y) - colMaxs(X %*% t(Y)))", true),
-        ("rowMaxs((X %*% t(Y)) * seq(1, nrow(X)))", true),
+        ("rowMaxs((X %*% t(Y)) * seq(1, nrow(X)))", false),
     ] {
         let launches = [&whole, &blocks].map(|engine| engine.statistics().launches);
         assert_eq!(results(&blocks, script), results(&whole, script), "{script}");

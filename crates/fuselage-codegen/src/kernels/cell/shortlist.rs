@@ -9,9 +9,11 @@ use crate::launch::Items;
 
 /// The most cells that a thread takes between two looks at the list's length.
 pub(super) const THREAD_CELLS: u64 = 4;
+/// A list is cut down when it has twice k entries, but not before it has so many. Each cut raises the bar.
+const MIN_CUT_ENTRIES: u64 = 384;
 const ENTRY_BYTES: u64 = 16;
 /// A longer list lies in scratch memory.
-const MAX_SHARED_ENTRIES: u64 = 2048;
+const MAX_SHARED_ENTRIES: u64 = 3071;
 
 /// The list of an operator whose sinks are all top-k of the same cells.
 #[derive(Clone, Copy)]
@@ -19,7 +21,7 @@ pub(super) struct Shortlist {
     largest: bool,
     k: u64,
     entries: u64,
-    /// The most entries that leave room for one more span.
+    /// The length from which it is cut down to k. There is room for one more span.
     limit: u64,
 }
 
@@ -34,8 +36,8 @@ impl Shortlist {
         let sink = &fused.sinks[0];
         let SinkKind::Top(Top { largest, .. }, _) = sink.kind else { return None };
         let (k, width) = (sink.target.shape.cols.fixed()?, fused.width().fixed().unwrap_or(u64::MAX));
-        let entries = (k + k.max(span)).next_power_of_two().min(width);
-        Some(Self { largest, k, entries, limit: if entries == width { width } else { entries - span } })
+        let limit = (2 * k).max(MIN_CUT_ENTRIES);
+        Some(Self { largest, k, entries: (limit + span).min(width), limit })
     }
 
     fn is_shared(self) -> bool {

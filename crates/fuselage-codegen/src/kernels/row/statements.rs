@@ -13,9 +13,6 @@ use crate::builder::{
 };
 use crate::kernels::sparse::{self, EntryLoop, EntryWriter};
 
-/// About as many multiprocessors as clusters occupy. It only sets how far ahead they fetch.
-const CLUSTERED_MULTIPROCESSORS: u64 = 128;
-
 struct Writer<'a, 'b> {
     builder: &'a mut KernelBuilder<'b>,
     config: &'a RowConfig,
@@ -40,13 +37,7 @@ pub(super) fn write(builder: &mut KernelBuilder, config: &RowConfig, shared: &Sh
         (0..fused.steps.len()).map(StepId).partition(|id| matches!(fused.steps[id.0].op, StepOp::Load(_)));
     loads.iter().for_each(|&id| writer.step(id));
     writer.entries();
-    let first_reduce = others.iter().copied().find(|id| matches!(fused.steps[id.0].op, StepOp::Reduce(_)));
-    for &id in &others {
-        writer.step(id);
-        if Some(id) == first_reduce && config.blocks() > 1 {
-            loads.iter().for_each(|&load| writer.prefetch(load));
-        }
-    }
+    others.iter().for_each(|&id| writer.step(id));
     let stored = |width: u64| fused.sinks.iter().any(|sink| sink.target.shape.cols.fixed() == Some(width));
     let shared_by_lanes =
         |id: &StepId| writer.needs.forms[id.0].iter().any(|form| form.lanes == 1 && stored(form.width));
@@ -76,22 +67,6 @@ impl Writer<'_, '_> {
         }
         let walk = EntryLoop::over_row(self.config.lanes, Section::RowEntries);
         self.values.extend(EntryWriter::new(self.builder, &self.needs, walk).write());
-    }
-
-    /// Has a cluster fetch a later row of a long operand, now that its own has arrived.
-    fn prefetch(&mut self, load: StepId) {
-        let step = &self.builder.fused.steps[load.0];
-        let spread = self.needs.forms[load.0].iter().find(|form| form.lanes > 1);
-        let (StepOp::Load(view), Some(form), true) = (step.op, spread, step.per_row) else { return };
-        let Operand { facts, pointer, row_stride, .. } = self.builder.operand(view, false);
-        if facts.col_stride == Some(1) {
-            let resident = self.builder.limits.resident_blocks(self.config.threads, self.config.registers, 0);
-            let (wave, layout) = (CLUSTERED_MULTIPROCESSORS * resident / self.config.blocks(), form.name());
-            self.builder.line(
-                Section::EachRow,
-                format!("fl::prefetch_later_row<{wave}>({layout}, {pointer}, {row_stride}, row, rows);"),
-            );
-        }
     }
 
     fn operands(&self, id: StepId, form: Form) -> Vec<(Value, Form)> {

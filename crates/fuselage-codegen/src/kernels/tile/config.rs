@@ -86,9 +86,13 @@ pub(super) struct Shape {
 
 /// Candidates as rows, cells, warps and blocks, the fastest first on an H200 as long as their registers suffice.
 const FLOAT_SHAPES: &[[u64; 4]] = &[[4, 8, 4, 4], [4, 16, 4, 2], [2, 8, 8, 2], [2, 16, 8, 1], [2, 8, 8, 1]];
-const DOUBLE_SHAPES: &[[u64; 4]] = &[[4, 4, 4, 3], [2, 8, 4, 3], [2, 4, 4, 3], [2, 8, 12, 1]];
-/// The first of those pays only up to this inner width.
+const DOUBLE_SHAPES: &[[u64; 4]] = &[[2, 8, 4, 3], [2, 4, 4, 3], [2, 8, 12, 1], [2, 8, 8, 1]];
+/// Before those, more rows pay up to this inner width, and more blocks where a second product shares the tensor cores.
 const MAX_TALL_DOUBLES_INNER: u64 = 16;
+const TALL_DOUBLES_SHAPE: [u64; 4] = [4, 4, 4, 3];
+const TWO_DOUBLE_PRODUCTS_SHAPE: [u64; 4] = [2, 4, 4, 4];
+/// The cellwise instructions up to which a kernel has registers to spare for a third group of warps.
+const MAX_LIGHT_INSTRUCTIONS: u64 = 16;
 /// Each tile reads a chunked left operand again, so wide tiles pay.
 const CHUNKED_SHAPES: &[[u64; 4]] = &[[2, 32, 8, 1], [2, 16, 8, 1], [2, 8, 8, 1]];
 const WHOLE_ROW_SHAPES: &[[u64; 4]] = &[[2, 16, 4, 4], [2, 16, 4, 3], [2, 16, 4, 2]];
@@ -111,10 +115,16 @@ impl Shape {
         if builder.fused.needs_whole_rows() {
             return shape(WHOLE_ROW_SHAPES[2], true);
         }
+        let (inner, side) = builder.fused.tile_widths();
         let candidates = match builder.plan.precision {
             _ if chunked => CHUNKED_SHAPES,
             Precision::F32 => FLOAT_SHAPES,
-            Precision::F64 if builder.fused.tile_widths().0 > MAX_TALL_DOUBLES_INNER => &DOUBLE_SHAPES[1..],
+            Precision::F64 if inner <= MAX_TALL_DOUBLES_INNER => {
+                &[&[TALL_DOUBLES_SHAPE], DOUBLE_SHAPES].concat()
+            }
+            Precision::F64 if side > MAX_PLAIN_SIDE => {
+                &[&[TWO_DOUBLE_PRODUCTS_SHAPE], DOUBLE_SHAPES].concat()
+            }
             Precision::F64 => DOUBLE_SHAPES,
         };
         first_fit(candidates, false).unwrap_or(shape(SMALLEST_SHAPE, false))
@@ -211,7 +221,8 @@ impl Shape {
                     lasting += self.rows * (width(sink.target).div_ceil(4) * (words + 1) + words);
                 }
                 SinkKind::TileSums { side, form: SumsForm::Cross, .. } => {
-                    lasting += width(side).div_ceil(self.height()) * tile;
+                    // Doubles also need room for the side's cells while the tile is alive.
+                    lasting += width(side).div_ceil(self.height()) * tile + 48 * (words - 1);
                     shared_bytes += self.cross_bytes(Method::of_precision(builder.plan.precision));
                 }
                 SinkKind::TileSums { side, .. } => {
@@ -234,7 +245,12 @@ impl Shape {
         let threads = self.warps * WARP;
         let mut registers = (Limits::REGISTERS / threads / self.blocks / 8 * 8).min(MAX_REGISTERS);
         // In f64, a third group of warps gains more than spilling a part of the held rows costs.
-        if self.warps == 3 * WARP_GROUP && fused.tile_widths().1 <= MAX_PLAIN_SIDE {
+        let is_light = fused.inlined_instructions().sum::<u64>() <= MAX_LIGHT_INSTRUCTIONS
+            && !fused
+                .sinks
+                .iter()
+                .any(|sink| matches!(sink.kind, SinkKind::ExpSums(_) | SinkKind::TileSums { .. }));
+        if self.warps == 3 * WARP_GROUP && is_light {
             registers += SPILLED_REGISTERS;
         }
         lasting + tiles.max(1) * tile <= registers

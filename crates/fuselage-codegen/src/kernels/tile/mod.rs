@@ -78,6 +78,8 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
             ("lane_cells", shape.cells),
             ("whole_rows", shape.whole_rows.into()),
             ("stages", stages.into()),
+            // The code for a last, narrower tile takes as long to compile as all the rest.
+            ("edge", fused.width().fixed().is_none_or(|width| width % cols != 0).into()),
         ],
     }
 }
@@ -187,7 +189,7 @@ impl Writer<'_, '_> {
         self.values.push(value);
     }
 
-    /// A function of doubles for which `tile_math.cuh` has a faster way over a lane's cells in a row, if it has.
+    /// A function of doubles for which `doubles.cuh` has a faster way over a lane's cells in a row, if it has.
     fn by_rows(&mut self, func: Func, id: StepId, name: &str) -> Option<Value> {
         let steps = &self.builder.fused.steps;
         let args = &steps[id.0].args;
@@ -230,11 +232,7 @@ impl Writer<'_, '_> {
         if self.running.insert("exponential".to_owned()) {
             self.builder.line(Section::Once, "const fl::Exponential exponential;");
         }
-        self.fill(
-            Section::Inner,
-            name,
-            format!("{EACH_ROW} exponential.apply<{negated}>({name}[r], {cells}[r]);"),
-        )
+        self.fill(Section::Inner, name, format!("exponential.apply<{negated}>({name}, {cells});"))
     }
 
     /// Loads a row vector or a matrix, before the tile's barrier so that the products hide the wait. Whole rows leave no

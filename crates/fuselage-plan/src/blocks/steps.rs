@@ -1,4 +1,4 @@
-//! The operators that join the partial result of one block with that of the blocks before it.
+//! The steps that blocks add to a plan: they count rows from the start of the whole, and join partial results.
 
 use fuselage_ir::{Agg, Dim, Func};
 
@@ -34,6 +34,37 @@ impl Steps {
             draws: Vec::new(),
             sparse_reads: Vec::new(),
         })
+    }
+}
+
+/// Adds the rows `before` the block to each row number that an operator uses.
+pub(super) fn count_rows_on(fused: &mut Fused, before: Dim) {
+    let (mut steps, mut moved) = (Steps(Vec::new()), Vec::<StepId>::new());
+    for step in std::mem::take(&mut fused.steps) {
+        let is_index = step.op == StepOp::RowIndex;
+        steps.0.push(Step { args: step.args.iter().map(|arg| moved[arg.0]).collect(), ..step });
+        let mut id = StepId(steps.0.len() - 1);
+        if is_index {
+            let offset = steps.push(StepOp::DimSize(before), &[]);
+            id = steps.map(Func::Add, &[id, offset]);
+        }
+        moved.push(id);
+    }
+    fused.steps = steps.0;
+    for sink in &mut fused.sinks {
+        use SinkKind::*;
+        match &mut sink.kind {
+            Store(step)
+            | Rows(_, step)
+            | Columns(_, step)
+            | Full(_, step)
+            | TileSums { step, .. }
+            | ExpSums(step)
+            | Top(_, step)
+            | SpmmAtomic(_, step) => *step = moved[step.0],
+            OuterAccumulate(left, right) => (*left, *right) = (moved[left.0], moved[right.0]),
+            Entries(_) => {}
+        }
     }
 }
 

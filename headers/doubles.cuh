@@ -1,6 +1,6 @@
-// Functions of doubles for all of a lane's cells in a row at once. The tensor cores share their pipeline with all other
+// Functions of doubles for many of a lane's cells at once. The tensor cores share their pipeline with all other
 // work on doubles, so these save operations there. One test of the cells' high words, which does not use that pipeline,
-// sends a row with extreme cells down a slower path.
+// sends extreme cells down a slower path.
 #pragma once
 #include "reduce.cuh"
 
@@ -14,25 +14,11 @@ union DoubleWords {
 // The high word of `abs(x)`, read as a float. It grows with `x`, and is NaN from 2^1017 on and for NaN.
 FL_INLINE float rough_size(double x) { return fabs(float_from_bits(DoubleWords{x}.words.high)); }
 
-// `x` times 2^exponent, where both that and `x` are normal numbers.
-FL_INLINE double scaled(double x, unsigned exponent) {
-    DoubleWords bits{x};
-    bits.words.high += exponent << 20;
-    return bits.value;
-}
-
-// Whether it is certain that no cell is NaN. For floats the test would save nothing.
-template <class T, int COUNT> FL_INLINE bool surely_numbers(const T (&cells)[COUNT]) {
-    if constexpr (sizeof(T) == 4) return false;
-    bool sure = true;
-    FL_FOR(i, COUNT) sure &= rough_size(cells[i]) == rough_size(cells[i]);
-    return sure;
-}
-
 // `exp` in 11 operations, where the library takes 16, with an error of about one unit in the last place. For
 // x = (32 n + j) ln 2 / 32 + r it is 2^n 2^(j / 32) e^r (Tang, 1989). Lane j of each warp holds 2^(j / 32).
 struct Exponential {
-    double power;
+    // With j taken off its high word in the place where `shifted` adds 32 n + j.
+    DoubleWords power;
 
     FL_INLINE Exponential() {
         static constexpr double POWERS[WARP] = {
@@ -44,36 +30,40 @@ struct Exponential {
             0x1.8ace5422aa0dbp0, 0x1.93737b0cdc5e5p0, 0x1.9c49182a3f090p0, 0x1.a5503b23e255dp0,
             0x1.ae89f995ad3adp0, 0x1.b7f76f2fb5e47p0, 0x1.c199bdd85529cp0, 0x1.cb720dcef9069p0,
             0x1.d5818dcfba487p0, 0x1.dfc97337b9b5fp0, 0x1.ea4afa2a490dap0, 0x1.f50765b6e4540p0};
-        power = POWERS[threadIdx.x % WARP];
+        power.value = POWERS[threadIdx.x % WARP];
+        power.words.high -= threadIdx.x % WARP << 15;
     }
 
     // `exp(x)` times 2^-shift, which must be a normal number.
     FL_INLINE double shifted(double x, int shift) const {
         // This addition rounds to a whole number, and leaves it in the low word.
         const double rounded = fma(x, 0x1.71547652b82fep5, 0x1.8p52);
-        const int steps = int(DoubleWords{rounded}.words.low);
+        const unsigned steps = DoubleWords{rounded}.words.low;
         const double whole = rounded - 0x1.8p52;
         const double r = fma(whole, -0x1.abc9e3b39803fp-61, fma(whole, -0x1.62e42fefa39efp-6, x));
         const double series = fma(fma(fma(fma(fma(1.0 / 720, r, 1.0 / 120), r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1.0);
-        const double base = read_lane(power, steps & (WARP - 1));
-        return scaled(fma(base * r, series, base), (steps >> 5) - shift);
+        DoubleWords base{read_lane(power.value, steps % WARP)};
+        base.words.high += (steps << 15) - (unsigned(shift) << 20);
+        return fma(base.value * r, series, base.value);
     }
 
-    // The exponentials of some cells, or of their NEGATED values. The whole warp must call.
-    template <bool NEGATED, int COUNT> FL_INLINE void apply(double (&results)[COUNT], const double (&cells)[COUNT]) const {
+    // The last product rounds to 0, Inf or a subnormal number. Other results have the bits of `shifted(x, 0)`.
+    FL_INLINE double of_any(double x) const {
+        const bool negative = int(DoubleWords{x}.words.high) < 0;
+        const double near = rough_size(x) < rough_size(1024) ? x : negative ? -1024 : 1024;
+        const double result = shifted(near, negative ? -600 : 600) * (negative ? 0x1p-600 : 0x1p600);
+        return x == x ? result : x;
+    }
+
+    // The exponentials of a lane's cells of a tile, or of their NEGATED values. The whole warp must call.
+    template <bool NEGATED, int ROWS, int COUNT>
+    FL_INLINE void apply(double (&results)[ROWS][COUNT], const double (&cells)[ROWS][COUNT]) const {
         bool extreme = false;
-        FL_FOR(i, COUNT) extreme |= !(rough_size(cells[i]) < rough_size(704));
-        if (!any_lane(extreme)) {
-            FL_FOR(i, COUNT) results[i] = shifted(NEGATED ? -cells[i] : cells[i], 0);
-            return;
-        }
-        // The last product rounds to 0, Inf or a subnormal number. Other cells get the same bits as above.
-        FL_FOR(i, COUNT) {
-            const double x = NEGATED ? -cells[i] : cells[i];
-            const bool negative = (int(DoubleWords{cells[i]}.words.high) < 0) != NEGATED;
-            const double near = rough_size(cells[i]) < rough_size(1024) ? x : negative ? -1024 : 1024;
-            const double result = shifted(near, negative ? -600 : 600) * (negative ? 0x1p-600 : 0x1p600);
-            results[i] = x == x ? result : x;
+        FL_FOR(r, ROWS) FL_FOR(i, COUNT) extreme |= !(rough_size(cells[r][i]) < rough_size(640));
+        if (any_lane(extreme)) {
+            FL_FOR(r, ROWS) FL_FOR(i, COUNT) results[r][i] = of_any(NEGATED ? -cells[r][i] : cells[r][i]);
+        } else {
+            FL_FOR(r, ROWS) FL_FOR(i, COUNT) results[r][i] = shifted(NEGATED ? -cells[r][i] : cells[r][i], 0);
         }
     }
 };
