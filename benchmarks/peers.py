@@ -41,7 +41,7 @@ from dense import Functions, plain
 Array = Any  # a tensor of PyTorch or JAX
 Json = dict[str, Any]
 Times = dict[str, float]  # milliseconds, by peer
-Timing = tuple[int, Times, Times]  # the bytes that must move, warm calls, first calls
+Timing = tuple[int, Times, Times]  # the bytes that must move, warm calls, and first calls or a sparse peer's set-up
 
 SUITE = json.loads(Path(os.environ.get("SUITE", Path(__file__).with_name("workloads.json"))).read_text())
 DTYPES = {"f32": torch.float32, "f64": torch.float64}
@@ -177,7 +177,7 @@ def time_sparse(workload: Json, dtype: torch.dtype) -> Timing:
                 "cusparse": per_call_ms(lambda: spmv(C, cy * spmv(C, cx), transa=True), 10),
                 "cusparse, transposed copy": per_call_ms(lambda: spmv(transposed, cy * spmv(C, cx)), 10),
             },
-            {},
+            {"cusparse, transposed copy": per_call_ms(lambda: C.T.tocsr(), 1)},
         )
     if name == "cg_iteration":
         p, r, q = x, y, torch.empty_like(y)
@@ -240,7 +240,9 @@ def main(out: str, words: list[str]) -> None:
                 traffic, times, first = timer(workload, DTYPES[dtype])
                 row = {"name": workload["name"], "dtype": dtype, "floor_ms": round(traffic / bandwidth, 4)}
                 row["ms"] = {peer: round(ms, 4) for peer, ms in times.items()}
-                row["first_call_ms"] = {peer: round(ms) for peer, ms in first.items()}
+                row["first_call_ms"] = {peer: round(ms) for peer, ms in first.items() if group == "dense"}
+                if group == "sparse":
+                    row["set_up_ms"] = {peer: round(ms, 4) for peer, ms in first.items()}
                 report["rows"].append(row)
                 print(*row.values(), flush=True)
                 Path(out).write_text(json.dumps(report, indent=1))

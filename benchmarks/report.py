@@ -12,6 +12,7 @@ from typing import Any
 
 Json = dict[str, Any]
 KEY = "fuselage"
+SHORT_RUN = 100  # calls
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Row:
     peer: str
     peer_ms: float
     sparse: Json | None
+    peer_short_run_ms: float
 
     @property
     def over_floor(self) -> float:
@@ -62,7 +64,8 @@ def matched(ours: Json, peers: Json) -> Iterator[tuple[Json, Json]]:
 def joined(ours: Json, theirs: Json) -> Row:
     peer = min(theirs["ms"], key=theirs["ms"].get)
     times = ours["ms"][KEY], theirs["floor_ms"]
-    row = Row(ours["name"], ours["dtype"], *times, peer, theirs["ms"][peer], ours.get("sparse"))
+    short_run = min(theirs.get("set_up_ms", {}).get(way, 0) + SHORT_RUN * ms for way, ms in theirs["ms"].items())
+    row = Row(ours["name"], ours["dtype"], *times, peer, theirs["ms"][peer], ours.get("sparse"), short_run)
     if min(row.ms, row.floor_ms, row.peer_ms) <= 0:
         sys.exit(f"{row.name} {row.dtype}: a time was rounded to 0; the workload is too small to compare")
     return row
@@ -78,21 +81,25 @@ def mean_line(label: str, dtype: str, rows: list[Row]) -> str:
     return line(label, dtype, "", "", f"{over_floor:.2f}", "", "", f"{over_peer:.2f}")
 
 
-def analysis(sparse: Json) -> list[str]:
+def analysis(row: Row) -> list[str]:
+    if not (sparse := row.sparse):
+        return []
     stored = sparse["format"] + (", atomics allowed" if sparse["allow_atomics"] else "")
-    return [stored, f"{sparse['analysis_ms']:.0f}", f"{sparse['analysis_bytes'] / 2**20:.0f}"]
+    cells = [stored, f"{sparse['analysis_ms']:.1f}", f"{sparse['analysis_bytes'] / 2**20:.0f}"]
+    ms = sparse.get("short_run_ms")  # older files lack it
+    return cells + ([f"{ms:.1f}", f"{row.peer_short_run_ms / ms:.2f}"] if ms else ["", ""])
 
 
 def table(rows: list[Row], groups: list[list[str]]) -> Iterator[str]:
     """The lines for rows that are all dense or all sparse."""
-    more = ["format", "analysis ms", "analysis MiB"] if rows[0].sparse else []
+    more = ["format", "analysis ms", "analysis MiB", "short run ms", "short run over peer"] if rows[0].sparse else []
     peers = "best peer", "peer ms", "speed over peer"
     yield line("workload", "type", "ms", "floor ms", "time over floor", *peers, *more)
-    yield "|---|---|---:|---:|---:|---|---:|---:|" + ("---|---:|---:|" if more else "")
+    yield "|---|---|---:|---:|---:|---|---:|---:|" + ("---|---:|---:|---:|---:|" if more else "")
     for row in rows:
         ours = f"{row.ms:.3f}", f"{row.floor_ms:.3f}", f"{row.over_floor:.2f}"
         theirs = row.peer, f"{row.peer_ms:.3f}", f"{row.over_peer:.2f}"
-        yield line(f"`{row.name}`", row.dtype, *ours, *theirs, *(analysis(row.sparse) if row.sparse else []))
+        yield line(f"`{row.name}`", row.dtype, *ours, *theirs, *analysis(row))
     dtypes = sorted({row.dtype for row in rows})
     for dtype in dtypes:
         yield mean_line("geometric mean", dtype, [row for row in rows if row.dtype == dtype])

@@ -23,7 +23,10 @@ Csr = Any  # a matrix of SciPy or CuPy
 
 SUITE = json.loads(Path(__file__).with_name("sparse_products.json").read_text())
 DTYPES = {"f32": numpy.float32, "f64": numpy.float64}
-FUNCTIONS: dict[str, Callable[[Csr], object]] = {"square": lambda A: A @ A, "triangles": lambda A: (A @ A).multiply(A).sum()}
+FUNCTIONS: dict[str, Callable[[Csr], object]] = {
+    "square": lambda A: A @ A,
+    "triangles": lambda A: (A @ A).multiply(A).sum(),
+}
 CALLS = 3
 
 
@@ -38,7 +41,8 @@ def pattern(spec: Json) -> Csr:
     else:
         lengths = numpy.minimum(4 / (1 - random.random(shape[0])) ** (1 / 1.2), 200_000).astype(int)
     starts = numpy.concatenate([[0], lengths.cumsum()])
-    A = scipy.sparse.csr_matrix((random.random(starts[-1]) + 0.5, random.integers(shape[1], size=starts[-1]), starts), shape)
+    values, columns = random.random(starts[-1]) + 0.5, random.integers(shape[1], size=starts[-1])
+    A = scipy.sparse.csr_matrix((values, columns, starts), shape)
     A.sum_duplicates()
     return A
 

@@ -68,6 +68,18 @@ fn pagerank() {
     finds("pagerank", &[0.21966433, 0.14504206, 0.32159539, 0.05168472, 0.07365073, 0.18836276]);
 }
 
+/// They are 1 2 3, 1 3 5 and 3 4 5.
+#[test]
+fn triangles() {
+    finds("triangles", &[2.0 / 3.0, 1.0, 0.3, 1.0, 2.0 / 3.0, 0.0, 3.0]);
+}
+
+/// From a loop over the points in NumPy.
+#[test]
+fn graph_attention() {
+    finds("graph_attention", &[2.53412734, 1.60541226]);
+}
+
 /// The ratings are of rank 2, and the one that was left out of the first cell is 3.75.
 #[test]
 fn factorisation() {

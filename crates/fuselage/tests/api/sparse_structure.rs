@@ -71,6 +71,7 @@ fn cells_that_decide_a_pattern_are_computed_first(device: Device) {
     };
     for (script, entries, wanted) in [
         ("order(A, by=1)", 3, &[0.0, 0.0, 2.0, 3.0, 5.0, 0.0][..]),
+        ("removeEmpty(target=A, margin=\"rows\")", 3, &[5.0, 0.0, 2.0, 3.0]),
         ("A[x + 1, ]", 4, &[2.0, 3.0, 0.0, 0.0, 2.0, 3.0]),
         ("A[sparse(x), ]", 1, &[0.0, 0.0, 5.0, 0.0, 0.0, 0.0]),
         ("sparse(x - 1)", 2, &[1.0, 0.0, 1.0]),
