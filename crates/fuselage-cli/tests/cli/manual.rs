@@ -45,7 +45,8 @@ fn inputs() -> Folder {
         "benchmarks/workloads.json",
         "benchmarks/regroup.json",
         "benchmarks/wide.json",
-        "benchmarks/index.json",
+        "benchmarks/operations.json",
+        "benchmarks/factors.json",
         "benchmarks/programs.json",
         "benchmarks/neighbours.json",
     ] {
