@@ -124,6 +124,23 @@ def time_dense(workload: Json, dtype: torch.dtype) -> Timing:
     return dense_bytes(workload, dtype), times, first
 
 
+def drawn_places(spec: Json, shape: Sequence[int]) -> tuple[Array, Array]:
+    """The rows and columns of a random pattern's entries, with repeats."""
+    if spec["kind"] == "rmat":
+        rows = columns = torch.zeros(shape[0] * spec["per_row"], dtype=torch.long, device="cuda")
+        edges = torch.tensor([0.57, 0.76, 0.95], device="cuda")
+        for _ in range(spec["scale"]):
+            quarters = torch.bucketize(torch.rand(len(rows), device="cuda"), edges)
+            rows, columns = 2 * rows + quarters // 2, 2 * columns + quarters % 2
+        return rows, columns
+    if spec["kind"] == "uniform":
+        lengths = torch.full(shape[:1], spec["per_row"], device="cuda")
+    else:
+        lengths = (4 / torch.rand(shape[0], device="cuda") ** (1 / 1.2)).clamp(max=200_000).long()
+    rows = torch.repeat_interleave(lengths)
+    return rows, torch.randint_like(rows, shape[1])
+
+
 def pattern(spec: Json, dtype: torch.dtype) -> Array:
     """One of the suite's sparse matrices, as CSR with 32-bit indices."""
     if spec["kind"] == "stencil":
@@ -136,13 +153,9 @@ def pattern(spec: Json, dtype: torch.dtype) -> Array:
         values = torch.where(steps == 0, 6.0, -1.0).to(dtype).expand_as(keep)[keep]
         shape = (side**3, side**3)
     else:
-        shape = (spec["rows"], spec["cols"])
-        if spec["kind"] == "uniform":
-            lengths = torch.full(shape[:1], spec["per_row"], device="cuda")
-        else:
-            lengths = (4 / torch.rand(shape[0], device="cuda") ** (1 / 1.2)).clamp(max=200_000).long()
-        rows = torch.repeat_interleave(lengths)
-        cells = torch.unique(rows * shape[1] + torch.randint_like(rows, shape[1]))
+        shape = (1 << spec["scale"],) * 2 if spec["kind"] == "rmat" else (spec["rows"], spec["cols"])
+        rows, columns = drawn_places(spec, shape)
+        cells = torch.unique(rows * shape[1] + columns)
         lengths, columns = torch.bincount(cells // shape[1], minlength=shape[0]), cells % shape[1]
         values = uniform(columns.shape, dtype)
     starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))

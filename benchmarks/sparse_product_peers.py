@@ -35,7 +35,14 @@ def pattern(spec: Json) -> Csr:
     if spec["kind"] == "stencil":
         line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], shape=(spec["side"],) * 2)
         return scipy.sparse.csr_matrix(scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line))
-    random, shape = numpy.random.default_rng(0), (spec["rows"], spec["cols"])
+    random = numpy.random.default_rng(0)
+    if spec["kind"] == "rmat":
+        nodes = 1 << spec["scale"]
+        quarters = random.choice(4, (nodes * spec["per_row"], spec["scale"]), p=[0.57, 0.19, 0.19, 0.05])
+        bits = 1 << numpy.arange(spec["scale"])
+        places = quarters // 2 @ bits, quarters % 2 @ bits
+        return scipy.sparse.csr_matrix((random.random(len(quarters)) + 0.5, places), (nodes, nodes))
+    shape = (spec["rows"], spec["cols"])
     if spec["kind"] == "uniform":
         lengths = numpy.full(shape[0], spec["per_row"])
     else:

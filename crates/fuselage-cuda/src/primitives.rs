@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use fuselage_codegen::{Kernel, Module, Sequence};
 
@@ -25,10 +26,11 @@ impl Gpu {
         if let Some(primitive) = loaded().get(&module) {
             return Ok(primitive.clone());
         }
-        let kernel = self.generator.module(module, self.toolchain.arch());
+        let (start, kernel) = (Instant::now(), self.generator.module(module, self.toolchain.arch()));
         let kernel = kernel.map_err(|error| Error::Compile(error.to_string()))?;
         let key = self.toolchain.key(&kernel);
         let entries = EntryPoints::new(&kernel, &self.load([(key, &kernel)].into_iter())?[&key])?;
+        log::debug!("loading {module:?} took {:?}", start.elapsed());
         let primitive = Arc::new(Primitive { kernel, entries, multiprocessors: self.info().multiprocessors });
         Ok(loaded().entry(module).or_insert(primitive).clone())
     }

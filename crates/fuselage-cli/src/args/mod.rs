@@ -228,6 +228,9 @@ pub struct Bench {
     /// The most calls in a timed batch
     #[arg(long, value_name = "N", default_value = "50", conflicts_with = "latency")]
     pub calls: std::num::NonZeroU32,
+    /// Use the usual disk cache and not an empty one, so that a first call may not have to compile
+    #[arg(long, conflicts_with_all = ["latency", "streaming"])]
+    pub disk_cache: bool,
     /// Time first calls and small warm calls instead
     #[arg(long)]
     pub latency: bool,

@@ -12,6 +12,8 @@ const BAND_ROWS: usize = 1 << 10;
 const MIN_DRAWS: f64 = 4.0;
 const EXPONENT: f64 = 1.2;
 const MAX_DRAWS: u64 = 200_000;
+/// The shares of an R-MAT graph's edges in each quarter of its matrix, of each quarter of those, and so on.
+const QUARTERS: [[f64; 2]; 2] = [[0.57, 0.19], [0.19, 0.05]];
 
 /// How a pattern is made. Columns that are drawn twice in a row count once.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -23,6 +25,8 @@ pub enum Recipe {
     Uniform { rows: u32, cols: u32, per_row: u32 },
     /// A few rows far longer than the rest.
     PowerLaw { rows: u32, cols: u32 },
+    /// A graph of `2 ^ scale` nodes whose hubs have both long rows and long columns. `per_row` is the mean of the draws.
+    Rmat { scale: u8, per_row: u32 },
     /// Each cell is stored with this probability.
     #[serde(skip)]
     Scattered { rows: u32, cols: u32, density: f64 },
@@ -32,6 +36,9 @@ impl Recipe {
     pub fn shape(self) -> (u64, u64) {
         match self {
             Self::Stencil { side } => (u64::from(side).saturating_pow(3), u64::from(side).saturating_pow(3)),
+            Self::Rmat { scale, .. } => {
+                (2u64.saturating_pow(scale.into()), 2u64.saturating_pow(scale.into()))
+            }
             Self::Uniform { rows, cols, .. }
             | Self::PowerLaw { rows, cols }
             | Self::Scattered { rows, cols, .. } => (rows.into(), cols.into()),
@@ -42,7 +49,7 @@ impl Recipe {
     pub fn rough_entries(self) -> u64 {
         let (rows, cols) = self.shape();
         match self {
-            Self::Uniform { per_row, .. } => rows * u64::from(per_row),
+            Self::Uniform { per_row, .. } | Self::Rmat { per_row, .. } => rows.saturating_mul(per_row.into()),
             Self::Scattered { density, .. } => (rows as f64 * cols as f64 * density).round() as u64,
             Self::Stencil { .. } | Self::PowerLaw { .. } => rows,
         }
@@ -68,6 +75,14 @@ impl Recipe {
             Self::PowerLaw { .. } => {
                 let count = ((MIN_DRAWS / draws.fraction().powf(EXPONENT.recip())) as u64).min(MAX_DRAWS);
                 (0..count).for_each(|_| add(draws.below(cols)));
+            }
+            Self::Rmat { scale, per_row } => {
+                let halves = (0..scale).map(|bit| QUARTERS[(row >> bit & 1) as usize]);
+                let share: f64 = halves.clone().map(|[left, right]| 2.0 * (left + right)).product();
+                for _ in 0..(share * f64::from(per_row) + draws.fraction()) as u64 {
+                    let goes_right = |[left, right]: [f64; 2]| draws.fraction() * (left + right) > left;
+                    add(halves.clone().rev().map(goes_right).fold(0, |col, bit| 2 * col + u64::from(bit)));
+                }
             }
             Self::Scattered { density: 0.0, .. } => {}
             Self::Scattered { density, .. } => {
@@ -215,5 +230,14 @@ mod tests {
         let long = lengths(Recipe::PowerLaw { rows: 5000, cols: u32::MAX });
         let share = long.iter().filter(|&&length| length >= 40).count() as f64 / 5000.0;
         assert!(long.iter().min() == Some(&4) && (share - 0.1f64.powf(EXPONENT)).abs() < 0.015);
+    }
+
+    #[test]
+    fn the_hub_of_an_rmat_graph_has_a_long_row_and_a_long_column() {
+        let recipe = Recipe::Rmat { scale: 12, per_row: 4 };
+        let (rows, pattern) = (lengths(recipe), Pattern::new(recipe, "A", 0).unwrap());
+        let column = pattern.columns.iter().filter(|&&col| col == 0).count();
+        assert!((14_000..=16_384).contains(&pattern.columns.len()), "{}", pattern.columns.len());
+        assert!(rows[0] > 300 && column.abs_diff(rows[0]) < 60, "{} and {column}", rows[0]);
     }
 }

@@ -89,9 +89,10 @@ pub(crate) struct DeviceMemory(pub Arc<Stream>);
 
 impl Source for DeviceMemory {
     fn allocate(&self, bytes: u64) -> Result<u64> {
-        let (_current, mut address) = (self.0.context.enter()?, 0);
+        let (_current, start, mut address) = (self.0.context.enter()?, std::time::Instant::now(), 0);
         // SAFETY: the context is current.
         unsafe { driver!(cuMemAlloc_v2(&mut address, bytes as usize)) }?;
+        log::debug!("allocating {bytes} bytes took {:?}", start.elapsed());
         Ok(address)
     }
 

@@ -44,6 +44,7 @@ pub fn bench(bench: &Bench, common: &Common) -> Result<()> {
         format: common.format,
         allow_atomics: common.allow_atomics,
         calls: bench.calls.get(),
+        uses_disk_cache: bench.disk_cache,
         workloads,
         engine,
     };
@@ -61,6 +62,7 @@ struct Session<'a> {
     format: Format,
     allow_atomics: bool,
     calls: u32,
+    uses_disk_cache: bool,
     json: Option<&'a Path>,
 }
 
@@ -85,9 +87,14 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// An engine that has run nothing, on the disk cache in `cache`.
+    /// An engine that has run nothing, on the disk cache in `cache` unless the usual one is asked for.
     fn fresh_engine(&self, dtype: Dtype, cache: &TempDir) -> Result<Engine> {
-        Ok(Engine::with_options(&self.options.clone().precision(dtype.precision()).cache_dir(cache.path()))?)
+        let options = self.options.clone().precision(dtype.precision());
+        Ok(Engine::with_options(&if self.uses_disk_cache {
+            options
+        } else {
+            options.cache_dir(cache.path())
+        })?)
     }
 
     /// Prints a line of the table. Saved figures are still wanted when nobody reads it.
