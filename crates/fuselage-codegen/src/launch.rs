@@ -60,6 +60,8 @@ pub struct Pass {
     pub shared_percent: u32,
     /// Dynamic shared memory for a block. It may exceed the 48 KiB that a function has without asking.
     pub shared_bytes: u32,
+    /// Whether it waits for the earlier kernels of its stream itself, and so may be started before they end.
+    pub starts_early: bool,
 }
 
 /// What a kernel asks of the device. Each count is the greatest among its passes.

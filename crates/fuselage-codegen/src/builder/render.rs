@@ -68,6 +68,7 @@ impl KernelBuilder<'_> {
             cluster: cluster as u32,
             shared_percent: self.limits.shared_percent(config.resident, shared_bytes),
             shared_bytes: shared_bytes as u32,
+            starts_early: false,
         };
         let pieces = config.pieces.map(|pieces| pass("_pieces", pieces.threads, 1, 0));
         let main = pass("", config.threads, config.items.cluster(), config.shared_bytes);
@@ -129,10 +130,13 @@ impl KernelBuilder<'_> {
         }
 
         let KernelConfig { items, resident, persistent, pieces, .. } = config;
+        let source = templates.render(config.template, &context)?;
+        let mut passes = self.passes(&config);
+        passes.iter_mut().for_each(|pass| pass.starts_early = opens_with_wait(&source, &pass.entry));
         Ok(Kernel {
-            source: templates.render(config.template, &context)?,
+            source,
             name: self.name(),
-            passes: self.passes(&config),
+            passes,
             parameters: self.parameters.into_iter().map(|(parameter, ..)| parameter).collect(),
             recipe: Recipe::Grid(Grid {
                 rows: self.fused.rows,
@@ -146,4 +150,10 @@ impl KernelBuilder<'_> {
             }),
         })
     }
+}
+
+/// Whether an entry point's first statement is the wait of `overlap.cuh`. A user's template may lack it.
+fn opens_with_wait(source: &str, entry: &str) -> bool {
+    let body = source.split_once(&format!(" {entry}(\n")).and_then(|(_, rest)| rest.split_once('{'));
+    body.is_some_and(|(_, body)| body.trim_start().starts_with("fl::await_earlier_kernels();"))
 }

@@ -163,6 +163,7 @@ impl Source {
             cluster: 1,
             shared_percent: self.limits.shared_percent(resident, shared_bytes),
             shared_bytes: shared_bytes as u32,
+            starts_early: false,
         });
         resident
     }

@@ -30,6 +30,8 @@ unsafe impl<T> Sync for Handle<T> {}
 pub(crate) struct Context {
     raw: Handle<sys::CUctx_st>,
     is_default_device: bool,
+    /// Whether its driver can capture launches that start before earlier ones end.
+    pub overlaps_launches: bool,
 }
 
 /// Keeps a context current on this thread, and then puts the caller's own back.
@@ -53,7 +55,8 @@ impl Context {
         let mut raw = ptr::null_mut();
         // SAFETY: the device's handle came from the driver.
         unsafe { driver!(cuDevicePrimaryCtxRetain(&mut raw, device.handle)) }?;
-        Ok(Self { raw: Handle(raw), is_default_device: device.handle == 0 })
+        let overlaps_launches = device.target.driver >= crate::Version { major: 12, minor: 3 };
+        Ok(Self { raw: Handle(raw), is_default_device: device.handle == 0, overlaps_launches })
     }
 
     pub fn enter(self) -> Result<Current> {

@@ -23,6 +23,7 @@ pub(crate) struct Function {
     raw: Handle<sys::CUfunc_st>,
     threads: u32,
     shared_bytes: u32,
+    starts_early: bool,
     _module: Arc<Module>,
 }
 
@@ -78,6 +79,10 @@ impl Module {
             raw: Handle(raw),
             threads: pass.threads,
             shared_bytes: pass.shared_bytes,
+            // The kernel's wait is compiled from `sm_90` on.
+            starts_early: pass.starts_early
+                && self.stream.context.overlaps_launches
+                && attribute(CU_FUNC_ATTRIBUTE_PTX_VERSION)? >= 90,
             _module: self.clone(),
         })
     }
@@ -99,22 +104,25 @@ impl Function {
         blocks: u32,
         parameters: &mut [*mut c_void],
     ) -> Result<()> {
-        let (threads, shared, values) = (self.threads, self.shared_bytes, parameters.as_mut_ptr());
-        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        unsafe {
-            driver!(cuLaunchKernel(
-                self.raw.0,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                shared,
-                stream.raw,
-                values,
-                ptr::null_mut()
-            ))
-        }
+        let mut early = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: self.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: self.shared_bytes,
+            hStream: stream.raw,
+            attrs: &mut early,
+            numAttrs: self.starts_early.into(),
+        };
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns. A kernel that
+        // starts early touches no memory until the earlier ones have ended.
+        unsafe { driver!(cuLaunchKernelEx(&config, self.raw.0, parameters.as_mut_ptr(), ptr::null_mut())) }
     }
 }

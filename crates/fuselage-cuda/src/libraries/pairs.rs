@@ -75,6 +75,7 @@ impl Gpu {
             cluster: 1,
             shared_percent: 0,
             shared_bytes: 0,
+            starts_early: false,
         };
         let most_blocks = self.info().multiprocessors * CHECKSUM_BLOCKS_A_MULTIPROCESSOR;
         Ok(PairProduct { matmul, checksum: module.function(&pass)?, most_blocks })
