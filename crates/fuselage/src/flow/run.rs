@@ -16,7 +16,7 @@ use super::Stage;
 use super::held::{Data, Held, input, known, named, run_in_place};
 use super::machine::{Datum, Machine, Request};
 use super::print::print;
-use super::tape::{MAX_CALLS, Tape, Weight};
+use super::tape::{MAX_CALLS, SCALAR_BYTES, Tape, Weight};
 use crate::backend::Core;
 use crate::program::plans::Prepared;
 use crate::stream::{Input, Progress, Source};
@@ -201,6 +201,7 @@ impl<'a> Run<'a> {
         let values: Option<InlineVec<_>> = data.iter().map(|datum| input(datum).value()).collect();
         let may_tape = self.turns >= SETTLED_TURNS
             && self.tapes[0].used < MAX_CALLS
+            && SCALAR_BYTES <= self.block_bytes()
             && !(self.has_failed || self.core.is_observed());
         if may_tape && self.tapes[0].can_fail && !self.save()? {
             return Ok(());

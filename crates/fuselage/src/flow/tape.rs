@@ -24,6 +24,9 @@ pub(super) const MAX_CALLS: usize = 128;
 const SCALARS: usize = 8;
 const SCALAR_PITCH: usize = 4;
 
+/// The memory of that matrix in f64.
+pub(super) const SCALAR_BYTES: u64 = (MAX_CALLS * SCALARS * SCALAR_PITCH * size_of::<f64>()) as u64;
+
 /// What makes two inputs the same to a call. The call keeps each allocation alive, so no other can take its address.
 #[derive(PartialEq)]
 enum Key {
@@ -180,7 +183,10 @@ impl<'a> Tape<'a> {
 
     /// Ends a block.
     pub fn rewind(&mut self, core: &Arc<Core>) -> Result<()> {
-        if self.has_changed || self.used < self.entries.len() {
+        if self.used == 0 {
+            // The run may still hold its outputs, which `repeat` finds out at the start of a block.
+            return Ok(());
+        } else if self.has_changed || self.used < self.entries.len() {
             self.entries.truncate(self.used);
             self.recording = None;
         } else if self.recording.is_none()

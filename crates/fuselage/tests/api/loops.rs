@@ -14,6 +14,8 @@ on_each_device!(
     faults_name_their_cause_and_place,
     a_steady_turn_plans_nothing_and_seldom_waits,
     a_loop_stops_at_the_turn_of_its_test,
+    a_result_of_one_loop_outlasts_later_ones,
+    a_small_loop_runs_in_little_memory,
     only_a_turn_that_runs_can_fail,
     what_does_not_change_is_computed_once,
     a_replaced_block_is_written_in_place,
@@ -144,6 +146,19 @@ fn a_loop_stops_at_the_turn_of_its_test(device: Device) {
         let expected = [limit, limit - 1, limit / 23 * 23, below_half].map(f64::from);
         assert_eq!(["X", "old", "best", "odd"].map(|name| results.scalar(name).unwrap()), expected);
     }
+}
+
+fn a_result_of_one_loop_outlasts_later_ones(device: Device) {
+    // The second loop ends blocks of turns in which nothing is launched.
+    let script = "s = sum(X); for (i in 1:20) s = s + min(X)
+        for (j in 1:40) if (j %% 8 == 0) print(j)
+        u = j; for (i in 1:40) u = u + min(X) + 0 * s; r = cbind(s, u)";
+    assert_eq!(r(&engine(device), script).unwrap(), [30.0, 80.0]);
+}
+
+fn a_small_loop_runs_in_little_memory(device: Device) {
+    let engine = Engine::with_options(&options(device).memory_limit(24 << 10)).unwrap();
+    assert_eq!(r(&engine, "r = 0; for (i in 1:50) r = r + sum(X * i)").unwrap(), [12750.0]);
 }
 
 fn only_a_turn_that_runs_can_fail(device: Device) {
