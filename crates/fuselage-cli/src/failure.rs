@@ -1,7 +1,6 @@
 //! How a command ends badly.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use crate::output::console::tell;
 
@@ -41,14 +40,14 @@ impl Failure {
     }
 
     /// Tells the user, and gives the exit status.
-    pub fn report(self) -> ExitCode {
+    pub fn report(self) -> u8 {
         match &self {
             Self::Usage(message) => tell(format!("error: {message}\n\nFor more information, try '--help'.")),
             Self::Message(message) => tell(format!("error: {message}")),
             Self::Drawn(drawing) => tell(drawing),
-            Self::OutputClosed => return ExitCode::SUCCESS,
+            Self::OutputClosed => return 0,
         }
-        if matches!(self, Self::Usage(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
+        if matches!(self, Self::Usage(_)) { 2 } else { 1 }
     }
 }
 

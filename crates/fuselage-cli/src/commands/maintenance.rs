@@ -40,6 +40,6 @@ pub fn doctor(common: &Common) -> Result<()> {
 pub fn completions(shell: Shell) -> Result<()> {
     // The generator panics if it cannot write, so it does not get standard output.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), env!("CARGO_BIN_NAME"), &mut script);
+    clap_complete::generate(shell, &mut Arguments::command(), "fuselage", &mut script);
     print_with(|out| out.write_all(&script))
 }
