@@ -88,6 +88,13 @@ impl Cpu {
         Ok(Self { workers: Workers::new(threads)?, level, double, single })
     }
 
+    /// Whether an interrupt also ends an operator, between two of its tasks. Its outputs are then undefined.
+    #[must_use]
+    pub fn interruptible(mut self, is_interruptible: bool) -> Self {
+        self.workers.is_interruptible = is_interruptible;
+        self
+    }
+
     /// The most threads that one call uses.
     pub fn threads(&self) -> usize {
         self.workers.count()

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::sync::{Mutex, OnceLock};
 
+use fuselage_runtime::interrupt;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Error;
@@ -15,6 +16,8 @@ pub(crate) struct Workers {
     pool: Option<ThreadPool>,
     /// For work that the calling thread hands over whole. It is started at the first.
     full_pool: OnceLock<Result<ThreadPool, String>>,
+    /// Whether an interrupt of the calling thread drops the tasks that have not started.
+    pub is_interruptible: bool,
 }
 
 impl Workers {
@@ -31,6 +34,7 @@ impl Workers {
         let pool = (count > 1).then(|| builder.build()).transpose();
         Ok(Self {
             full_pool: OnceLock::new(),
+            is_interruptible: false,
             pool: pool.map_err(|error| Error::Device(format!("cannot start {count} threads: {error}")))?,
         })
     }
@@ -58,17 +62,19 @@ impl Workers {
     where
         I: ExactSizeIterator + Send,
     {
-        let threads = self.count().min(tasks.len());
+        let (threads, polls) = (self.count().min(tasks.len()), self.is_interruptible && tasks.len() > 1);
+        let work = |task| if polls { interrupt::check() } else { Ok(()) }.and_then(|()| work(task));
         let Some(pool) = self.pool.as_ref().filter(|_| threads > 1) else {
             return tasks.try_for_each(work);
         };
         let (tasks, outcome) = (Mutex::new(tasks), Mutex::new(Ok(())));
         let drain = || {
             let mut claims = std::iter::from_fn(|| tasks.lock().ok()?.next());
-            if let Err(error) = claims.try_for_each(&work)
-                && let Ok(mut outcome) = outcome.lock()
-            {
-                *outcome = Err(error);
+            if let Err(error) = claims.try_for_each(&work) {
+                claims.for_each(drop);
+                if let Ok(mut outcome) = outcome.lock() {
+                    *outcome = Err(error);
+                }
             }
         };
         pool.in_place_scope(|scope| {

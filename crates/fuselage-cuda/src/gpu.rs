@@ -71,6 +71,19 @@ impl Gpu {
         })
     }
 
+    /// The same device, with its work on the default stream. Nothing may have been queued yet.
+    pub fn on_default_stream(self) -> Result<Self> {
+        let stream = Arc::new(Stream::default_of(self.stream.context)?);
+        Ok(Self { staging: Staging::new(stream.clone())?, stream, ..self })
+    }
+
+    /// Waits for the work on every stream of the context, other libraries' included.
+    pub fn synchronize_context(&self) -> Result<()> {
+        let _current = self.stream.context.enter()?;
+        // SAFETY: the context is current.
+        unsafe { driver!(cuCtxSynchronize()) }
+    }
+
     /// The facts about the device.
     pub fn info(&self) -> &DeviceInfo {
         &self.info

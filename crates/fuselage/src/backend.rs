@@ -62,7 +62,7 @@ impl Core {
             Generator::new(Some(folder))?;
         }
         let target = options.cpu_target();
-        let cpu = Box::new(Cpu::new(options.threads)?);
+        let cpu = Box::new(Cpu::new(options.threads)?.interruptible(options.is_guest));
         Ok(Self { fallback_reason, ..Self::new(options, Device::Cpu, cpu, target, Totals::default()) })
     }
 
@@ -76,6 +76,7 @@ impl Core {
             Toolchain::new(nvrtc, generator.headers(), arch, options.disk_cache(), totals.kernels.clone());
         let target = options.gpu_target(options::planned_arch(arch)?);
         let gpu = Gpu::open(info, generator, toolchain, library_path)?;
+        let gpu = if options.is_guest { gpu.on_default_stream()? } else { gpu };
         Ok(Self::new(options, Device::Cuda(ordinal), Box::new(gpu), target, totals))
     }
 

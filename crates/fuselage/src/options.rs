@@ -67,6 +67,8 @@ pub struct Options {
     pub(crate) rates: Option<Rates>,
     /// Whether tiles are used whatever they cost, in tests.
     pub(crate) eager_tiles: bool,
+    /// See [`crate::internal::as_guest`].
+    pub(crate) is_guest: bool,
     exact_allocations: Option<bool>,
     cache_dir: Option<PathBuf>,
     cache_limit: Option<u64>,

@@ -16,6 +16,8 @@ use fuselage_runtime::{Lifetime, interrupt};
 /// A wait that can be interrupted spins for this long, so that short waits lose nothing, and then sleeps between polls.
 const SPIN: Duration = Duration::from_millis(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
+/// `CU_STREAM_LEGACY`: the context's default stream, which nobody creates or destroys.
+const DEFAULT_STREAM: sys::CUstream = ptr::without_provenance_mut(1);
 
 /// A stream that work may be queued on, while its context is current.
 #[derive(Clone, Copy)]
@@ -120,7 +122,7 @@ impl Drop for Event {
     }
 }
 
-/// A stream that does not synchronise with the default stream.
+/// The default stream, or one of our own that does not synchronise with it.
 pub(crate) struct Stream {
     pub context: Context,
     raw: Handle<sys::CUstream_st>,
@@ -140,6 +142,11 @@ struct Queuing {
 impl Stream {
     pub fn new(context: Context) -> Result<Self> {
         Self::with_priority(context, 0)
+    }
+
+    pub fn default_of(context: Context) -> Result<Self> {
+        let queuing = Mutex::new(Queuing { event: Event::new(context)?, fence: None, is_shared: true });
+        Ok(Self { context, raw: Handle(DEFAULT_STREAM), queuing })
     }
 
     /// Kernels on a stream of higher priority are scheduled first. The driver clamps the priority.
@@ -270,7 +277,9 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // SAFETY: the stream is ours. The driver lets queued work finish.
-        self.context.release(|| unsafe { driver!(cuStreamDestroy_v2(self.raw.0)) });
+        if self.raw.0 != DEFAULT_STREAM {
+            // SAFETY: the stream is ours. The driver lets queued work finish.
+            self.context.release(|| unsafe { driver!(cuStreamDestroy_v2(self.raw.0)) });
+        }
     }
 }

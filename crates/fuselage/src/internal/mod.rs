@@ -1,4 +1,4 @@
-//! What the solvers, the command line and the Java binding need beyond the public API. It may change in any release.
+//! What the solvers, the command line and the bindings need beyond the public API. It may change in any release.
 
 pub mod distributed;
 
@@ -22,6 +22,13 @@ pub fn regroup_eagerly(mut options: Options) -> Options {
 /// Options under which even small products run in tiles, for tests.
 pub fn tile_eagerly(mut options: Options) -> Options {
     options.eager_tiles = true;
+    options
+}
+
+/// Options for an engine among an interpreter's other array libraries. On a GPU it shares the default stream with them,
+/// so that no event need order the two. On the CPU an interrupt also ends an operator that is running.
+pub fn as_guest(mut options: Options) -> Options {
+    options.is_guest = true;
     options
 }
 
