@@ -1,0 +1,263 @@
+"""Cellwise work: ufuncs, operators, `where` and casts."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import lengths
+from .record import current, failure, unsupported
+from .values import FUNCTIONS, Number, Traced, Tracer, call, concrete, implements, lift, literal
+
+SAME = "abs sign sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh floor ceil trunc erf".split()
+FORMS = {name: f"{name}({{0}})" for name in SAME} | {
+    "absolute": "abs({0})",
+    "add": "{0} + {1}",
+    "arccos": "acos({0})",
+    "arcsin": "asin({0})",
+    "arctan": "atan({0})",
+    "arctan2": "atan2({0}, {1})",
+    "arctanh": "(log1p({0}) - log1p(-{0})) / 2",
+    "bitwise_and": "bitwAnd({0}, {1})",
+    "bitwise_or": "{0} + {1} - bitwAnd({0}, {1})",
+    "bitwise_xor": "{0} + {1} - 2 * bitwAnd({0}, {1})",
+    "conjugate": "{0}",
+    "deg2rad": f"{{0}} * {math.pi / 180}",
+    "degrees": f"{{0}} * {180 / math.pi}",
+    "divide": "{0} / {1}",
+    "equal": "{0} == {1}",
+    "exp2": "2 ^ {0}",
+    "expit": "sigmoid({0})",
+    "fabs": "abs({0})",
+    "float_power": "{0} ^ {1}",
+    "floor_divide": "{0} %/% {1}",
+    "fmax": "ifelse(is.nan({0}), {1}, ifelse(is.nan({1}), {0}, max({0}, {1})))",
+    "fmin": "ifelse(is.nan({0}), {1}, ifelse(is.nan({1}), {0}, min({0}, {1})))",
+    "gammaln": "lgamma({0})",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "heaviside": "ifelse({0} == 0, {1}, (sign({0}) + 1) / 2)",
+    "invert": "-1 - {0}",
+    "isfinite": "is.finite({0})",
+    "isinf": "abs({0}) == Inf",
+    "isnan": "is.nan({0})",
+    "left_shift": "{0} * 2 ^ {1}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "log_expit": "-softplus(-{0})",
+    "logaddexp": "ifelse({0} > {1}, {0} + softplus({1} - {0}), {1} + softplus(ifelse({0} == {1} & !is.finite({0}), 0, {0} - {1})))",  # noqa: E501
+    "logical_and": "{0} & {1}",
+    "logical_not": "!{0}",
+    "logical_or": "{0} | {1}",
+    "logical_xor": "xor({0}, {1})",
+    "logit": "log({0} / (1 - {0}))",
+    "maximum": "max({0}, {1})",
+    "minimum": "min({0}, {1})",
+    "multiply": "{0} * {1}",
+    "negative": "-{0}",
+    "not_equal": "{0} != {1}",
+    "positive": "{0}",
+    "power": "{0} ^ {1}",
+    "rad2deg": f"{{0}} * {180 / math.pi}",
+    "radians": f"{{0}} * {math.pi / 180}",
+    "reciprocal": "1 / {0}",
+    "remainder": "{0} %% {1}",
+    "right_shift": "{0} %/% (2 ^ {1})",
+    "rint": "round({0})",
+    "square": "{0} ^ 2",
+    "subtract": "{0} - {1}",
+    "xlogy": "ifelse({0} == 0 & !is.nan({1}), 0, {0} * log({1}))",
+}
+"""The script for each ufunc of NumPy and `scipy.special`, by its name."""
+BOOLEAN_FORMS = {"add": "{0} | {1}", "bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "invert": "!{0}"}
+BOOLEAN_FORMS["bitwise_xor"] = "xor({0}, {1})"
+# An integer has no negative zero, and NumPy's division of integers by 0 gives 0.
+INTEGER_FORMS = {
+    "floor_divide": "ifelse({1} == 0, 0, {0} %/% {1} + 0)",
+    "multiply": "{0} * {1} + 0",
+    "negative": "0 - {0}",
+    "power": "round({0} ^ {1})",
+    "reciprocal": "trunc(1 / {0}) + 0",
+    "remainder": "ifelse({1} == 0, 0, {0} %% {1} + 0)",
+}
+OVERFLOWING = {"absolute", "add", "invert", "left_shift", "multiply", "negative", "power", "square", "subtract"}
+REDUCTIONS = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
+REDUCTIONS |= {"logical_and": np.all, "logical_or": np.any}
+SCANS = {"add": "cumsum", "multiply": "cumprod", "maximum": "cummax", "minimum": "cummin"}
+
+
+def wrapped(expression: str, dtype: np.dtype[Any]) -> str:
+    """A whole number brought into the range of a type, as an overflow does. 64 bits are beyond a float64."""
+    if dtype.kind not in "iu" or dtype.itemsize == 8:
+        return expression
+    current().is_wide = True
+    least, span = literal(np.iinfo(dtype).min), literal(2 ** (8 * dtype.itemsize))
+    return f"(({expression}) - {least}) %% {span} + {least}"
+
+
+def cellwise(form: str, operands: Sequence[Tracer], dtype: Any) -> Tracer:
+    """Fills a form with operands that broadcast by NumPy's rules."""
+    shape = lengths.broadcast(*(operand.shape for operand in operands))
+    is_row = len(shape) == 2 or any(operand.is_row for operand in operands)
+    texts = [operand.row if is_row else operand.column for operand in operands]
+    return Tracer(current().assign(form.format(*texts)), shape, dtype, is_row=is_row)
+
+
+def promoted(*operands: Tracer) -> np.dtype[Any]:
+    return np.result_type(*(each.dtype.type(0).item() if each.is_weak else each.dtype for each in operands))
+
+
+def has_three_dimensions(operands: Sequence[Any]) -> bool:
+    return any(isinstance(operand, Traced) and operand.ndim == 3 for operand in operands)
+
+
+def is_literal(operand: Tracer, value: float) -> bool:
+    return isinstance(operand, Number) and not operand.sources and bool(operand.value == value)
+
+
+def apply(ufunc: np.ufunc, *inputs: Any, python: Callable[..., Any] | None = None) -> Any:
+    """A ufunc's result. `python` is the operator that was written for it, which keeps Python's numbers weak."""
+    name = ufunc.__name__
+    if ufunc in FUNCTIONS:
+        return FUNCTIONS[ufunc](*inputs)
+    if name not in FORMS:
+        if all(isinstance(each, Number) or not isinstance(each, Traced) for each in inputs):
+            return ufunc(*map(concrete, inputs))
+        raise unsupported(f"the ufunc `{name}`")
+    if has_three_dimensions(inputs):
+        return FUNCTIONS["pairwise"](name, lambda *slabs: apply(ufunc, *slabs), inputs)
+    operands = [lift(each) for each in inputs]
+    is_weak = python is not None and all(each.is_weak for each in operands)
+    numbers = [each for each in operands if isinstance(each, Number)]
+    types = [
+        type(each.dtype.type(0).item()) if each.is_weak and each.dtype != bool else each.dtype for each in operands
+    ]
+    if is_weak and name not in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+        types = [int if each == np.dtype(bool) else each for each in types]
+    try:
+        *computed, dtype = ufunc.resolve_dtypes((*types, None))
+    except TypeError as error:
+        raise failure(str(error)) from None
+    form = {"b": BOOLEAN_FORMS, "i": INTEGER_FORMS, "u": INTEGER_FORMS}.get(dtype.kind, {}).get(name, FORMS[name])
+    if name == "logaddexp" and any(is_literal(each, 0) for each in operands):
+        form = "softplus({1})" if is_literal(operands[0], 0) else "softplus({0})"
+    if name in OVERFLOWING:
+        form = wrapped(form, dtype)
+    if len(numbers) == len(operands):
+        value = (python or ufunc)(*(each.value for each in numbers))
+        if name == "power" and isinstance(value, float):
+            form = FORMS[name]
+        sources = frozenset().union(*(each.sources for each in numbers))
+        return Number(cellwise(form, operands, dtype).text if sources else literal(value), value, sources)
+    if name == "power" and dtype.kind == "i" and isinstance(operands[1], Number) and operands[1]._read() < 0:
+        raise failure("integers to negative integer powers are not allowed", ValueError)
+    result = cellwise(form, operands, dtype)
+    result.is_weak = is_weak
+    if not is_weak:
+        for each in computed:
+            current().computes_in(np.dtype(each))
+    return result
+
+
+@implements(operator)
+def operate(ufunc: np.ufunc, python: Callable[..., Any], *operands: Any) -> Any:
+    if any(operand is None or isinstance(operand, str) for operand in operands):
+        return NotImplemented
+    is_product = ufunc is np.power or (ufunc is np.multiply and all(getattr(each, "ndim", 0) for each in operands))
+    if is_product and any(isinstance(each, Tracer) and each.is_scipy_matrix for each in operands):
+        raise unsupported("`*` or `**` of a SciPy matrix", "write `@`, `multiply` or `power`, or give a `csr_array`")
+    return apply(ufunc, *operands, python=python)
+
+
+@implements(np.ufunc)
+def dispatch(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+    name = ufunc.__name__
+    if method == "reduce" and (name in REDUCTIONS or name == "logaddexp"):
+        function = REDUCTIONS.get(name, "logsumexp")
+        result = call(function, f"{name}.reduce", *inputs, **{"axis": 0, **options})
+    elif method == "accumulate" and name in SCANS:
+        result = call("scan", f"{name}.accumulate", SCANS[name], *inputs, **{"axis": 0, **options})
+    elif method == "outer" and not options and all(np.ndim(each) == 1 for each in inputs):
+        result = apply(ufunc, inputs[0][:, None], inputs[1])
+    elif method == "at" and name == "add":
+        return call("add.at", "add.at", *inputs)
+    elif method != "__call__":
+        raise unsupported(f"this use of `{name}.{method}`")
+    elif options:
+        raise unsupported(f"`{name}` with `{next(iter(options))}=`")
+    else:
+        result = apply(ufunc, *inputs)
+    if out is None:
+        return result
+    (target,) = out
+    if not isinstance(target, Tracer):
+        raise unsupported(
+            "writing to a NumPy array", "write `a = a + b`, or start from `np.zeros_like` of a traced one"
+        )
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise failure(f"cannot cast the result of `{name}` from {result.dtype} to {target.dtype}")
+    target.become(FUNCTIONS["fit"](astype(result, target.dtype), target.shape))
+    return target
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise unsupported(f"the type {dtype}")
+    if has_three_dimensions([x]):
+        return FUNCTIONS["pairwise"]("astype", lambda slab: astype(slab, dtype), [x])
+    x, form = lift(x), "{0}"
+    if dtype.kind == "b" and x.dtype.kind != "b":
+        form = "{0} != 0"
+    elif dtype.kind in "iu" and not np.can_cast(x.dtype, dtype):
+        form = wrapped("trunc({0}) + 0" if x.dtype.kind == "f" else form, dtype)
+    if dtype.kind == "f" and dtype != x.dtype:
+        current().computes_in(dtype)
+    return cellwise(form, [x], dtype)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any) -> Any:
+    if has_three_dimensions([condition, x, y]):
+        return FUNCTIONS["pairwise"]("where", where, [condition, x, y])
+    x, y = lift(x), lift(y)
+    current().computes_in(promoted(x, y))
+    return cellwise("ifelse({0}, {1}, {2})", [lift(condition), x, y], promoted(x, y))
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for ufunc, bound in (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max):
+        a = a if bound is None else apply(ufunc, a, bound)
+    return a
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: int = 0) -> Any:
+    decimals, scale = concrete(decimals), 10.0 ** abs(concrete(decimals))
+    if a.dtype.kind in "iu":
+        return a.copy() if decimals >= 0 else astype(np.rint(a / scale) * scale, a.dtype)
+    return np.rint(a) if decimals == 0 else np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind != "f":
+        return x.copy()
+    most = float(np.finfo(x.dtype).max)
+    finite = where(x == np.inf, most if posinf is None else posinf, x)
+    return where(np.isnan(x), nan, where(x == -np.inf, -most if neginf is None else neginf, finite))
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    a, b = lift(a), lift(b)
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return np.all(isclose(a, b, rtol, atol))

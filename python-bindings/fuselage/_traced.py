@@ -1,0 +1,233 @@
+"""One trace of a function, compiled, with the arguments that it holds for."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _host, _kinds, _native, _trees
+from ._engines import engine_for
+from ._errors import ArgumentError, Error
+from ._kinds import Operand, Pandas, Torch
+from ._native import Engine, Graph, Matrix
+from ._scripts import Compiled, Inputs
+from ._trace import lengths
+from ._trace.record import Source, Trace, active
+from ._trace.values import Number, Traced, Tracer, lift
+
+NUMBERS = (int, float, np.integer, np.floating, np.bool)
+
+
+class Arguments:
+    """The leaves of one call's arguments: operands, numbers, and anything else, which is static."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.leaves, self.structure = _trees.flatten((tuple(args), kwargs))
+        self.arrays: dict[int, Operand] = {}
+        kinds: list[Any] = []
+        for position, leaf in enumerate(self.leaves):
+            if isinstance(leaf, NUMBERS):
+                if isinstance(leaf, int | np.integer) and abs(int(leaf)) > _host.EXACT:
+                    raise ArgumentError(f"the argument {leaf} is beyond 2^53, and would be rounded")
+                kinds.append(type(leaf))
+            elif operand := _kinds.describe(leaf, f"argument {position + 1}"):
+                self.arrays[position] = operand
+                is_matrix = isinstance(operand, _kinds.SciPyMatrix)
+                kinds.append((operand.dtype_name, len(operand.shape), is_matrix))
+            elif type(leaf).__hash__ is None:
+                raise ArgumentError(f"an argument of type {type(leaf).__name__} is no array or number, and has no hash")
+            else:
+                kinds.append((type(leaf), leaf))
+        self.operands = list(self.arrays.values())
+        self.key = (self.structure, tuple(kinds))
+
+    def names(self, function: Callable[..., Any]) -> list[str]:
+        """A distinct name in the script for each leaf, after its parameter where that is known."""
+        try:
+            parameters = list(inspect.signature(function).parameters)
+        except (TypeError, ValueError):
+            parameters = []
+        args, kwargs = self.structure.fill(range(len(self.leaves)))
+        names = [f"argument.{position + 1}" for position in range(len(self.leaves))]
+        for name, position in {**dict(zip(parameters, args, strict=False)), **kwargs}.items():
+            if isinstance(position, int) and name.isidentifier() and not re.fullmatch(r"v\d+", name):
+                names[position] = name
+        return names
+
+
+@dataclass(frozen=True)
+class Result:
+    """A leaf of the function's value that the engine computes."""
+
+    name: str
+    dtype: np.dtype[Any]
+    axes: tuple[Source | None, ...]
+    """For each of its axes, the argument's axis whose positions it has."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A warm call, as `src/dispatch.rs` describes it."""
+
+    guards: list[tuple[Any, Any]]
+    prepare: Callable[[Sequence[Any]], list[float] | None] | None
+    program: _native.Program
+    sources: list[int | tuple[Matrix]]
+    ndims: list[int]
+    library: _native.Library | None
+    waits: bool
+    finish: Callable[[Sequence[Any]], Any] | None
+
+
+def _same(number: Any, other: Any) -> bool:
+    return float(number).hex() == float(other).hex()
+
+
+class Specialisation:
+    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
+        self.trace = Trace()
+        names = arguments.names(function)
+        self.positions = {name: position for position, name in enumerate(names)}
+        token = active.set(self.trace)
+        try:
+            args, kwargs = arguments.structure.fill(
+                [self._stand_in(arguments, position, f"`{name}`") for position, name in enumerate(names)]
+            )
+            leaves, self.structure = _trees.flatten(function(*args, **kwargs))
+            self.leaves = [self._result(leaf) for leaf in leaves]
+        finally:
+            active.reset(token)
+        self.results = [leaf for leaf in self.leaves if isinstance(leaf, Result)]
+        self.is_single = not self.trace.is_wide
+        self.numbers = {at: arguments.leaves[at] for at, axis in self.trace.pinned if axis is None}
+        for at, axis in self.trace.pinned:
+            if axis is not None:
+                self.trace.ranges[at, axis] = (arguments.arrays[at].shape[axis],) * 2
+        self.constants: dict[Engine, dict[str, Matrix]] = {}
+        self.enrolled: set[tuple[type, Engine]] = set()
+        if not self.results:
+            raise ArgumentError("a jitted function must return an array, or a tuple, list or dict with one")
+        try:
+            self.compiled = Compiled(Graph.parse(self.trace.script(), [result.name for result in self.results]))
+        except Error as error:
+            raise self.trace.relocated(error) from None
+
+    def _stand_in(self, arguments: Arguments, position: int, name: str) -> Any:
+        leaf = arguments.leaves[position]
+        if isinstance(leaf, bool):
+            self.trace.pinned.add((position, None))
+        elif isinstance(leaf, NUMBERS):
+            return Number(name, leaf, frozenset({(position, None)}))
+        elif operand := arguments.arrays.get(position):
+            shape = []
+            for axis, length in enumerate(operand.shape):
+                self.trace.ranges[position, axis] = lengths.first_range(length)
+                shape.append(Number(f"{('nrow', 'ncol')[axis]}({name})", length, frozenset({(position, axis)}), 0))
+            tracer = Tracer(name, tuple(shape), operand.dtype)
+            tracer.is_argument, tracer.is_scipy_matrix = True, isinstance(operand, _kinds.SciPyMatrix)
+            return tracer
+        return leaf
+
+    def _result(self, leaf: Any) -> Any:
+        if leaf is None or isinstance(leaf, str):
+            return leaf
+        value = lift(leaf if isinstance(leaf, Traced) else np.asarray(leaf))
+        if not value.is_position:
+            self.trace.computes_in(value.dtype)
+        return Result(self.trace.assign(value.text), value.dtype, tuple(map(lengths.source_of, value.shape)))
+
+    def holds_for(self, arguments: Arguments) -> bool:
+        return all(_same(arguments.leaves[at], number) for at, number in self.numbers.items()) and all(
+            least <= arguments.arrays[at].shape[axis or 0] <= most
+            for (at, axis), (least, most) in self.trace.ranges.items()
+        )
+
+    def _constants_on(self, engine: Engine) -> dict[str, Matrix]:
+        if engine not in self.constants:
+            used = self.trace.constants.keys() & self.compiled.inputs
+            self.constants[engine] = {name: self.trace.constants[name].matrix(engine) for name in used}
+        return self.constants[engine]
+
+    def bind(self, arguments: Arguments, device: str | None) -> tuple[Engine, Inputs]:
+        device = device or _kinds.device_of([*arguments.operands, *self.trace.constants.values()])
+        engine = engine_for(device, self.is_single)
+        inputs: Inputs = list(self._constants_on(engine).items())
+        for name in self.compiled.inputs:
+            if (at := self.positions.get(name)) is not None:
+                operand = arguments.arrays.get(at)
+                inputs.append((name, operand.matrix(engine) if operand else float(arguments.leaves[at])))
+        return engine, inputs
+
+    def _labels(self, arguments: Arguments, source: Source | None) -> Any:
+        operand = source and arguments.arrays[source[0]]
+        return operand.labels[source[1]] if source and isinstance(operand, Pandas) else None
+
+    def run(self, arguments: Arguments, device: str | None) -> tuple[Any, Entry | None]:
+        """The function's value, and the first time also the warm call, if such arguments can have one."""
+        for pair in self.trace.paired:
+            one, other = (self._labels(arguments, source) for source in pair)
+            if one is not None and other is not None and not one.equals(other):
+                raise ArgumentError("pandas arguments with different labels are combined by position: align them first")
+        engine, inputs = self.bind(arguments, device)
+        matrices = self.compiled.run(engine, inputs, arguments.operands)
+        leader, values = _kinds.leader(arguments.operands), []
+        for result, matrix in zip(self.results, matrices, strict=True):
+            value = leader.result(matrix, engine, len(result.axes), result.dtype)
+            if isinstance(leader, Pandas):
+                value = Pandas.labelled(value, [self._labels(arguments, axis) for axis in result.axes])
+            values.append(value)
+        is_dense = all(matrix.entries is None for matrix in matrices)
+        return _assemble(self.structure, self.leaves, values), self._entry(arguments, engine) if is_dense else None
+
+    def _entry(self, arguments: Arguments, engine: Engine) -> Entry | None:
+        kinds = {type(operand) for operand in arguments.operands} or {Operand}
+        args, kwargs = arguments.structure.children
+        if kinds not in ({Operand}, {Torch}) or kwargs.children or any(child.container for child in args.children):
+            return None
+        (kind,), guards = kinds, list[tuple[Any, Any]]()
+        if (kind, engine) in self.enrolled or (kind is Operand and engine.device != "cpu"):
+            return None
+        for at, leaf in enumerate(arguments.leaves):
+            if (operand := arguments.arrays.get(at)) and operand.device == engine.device:
+                guards.append((operand.dtype_name, [self.trace.ranges[at, axis] for axis in range(len(operand.shape))]))
+            elif isinstance(leaf, int | float):
+                guards.append((type(leaf), float(leaf) if at in self.numbers else None))
+            else:
+                return None
+        self.enrolled.add((kind, engine))
+        constants = self._constants_on(engine)
+        return Entry(
+            guards,
+            None,
+            self.compiled.on(engine),
+            [(constants[name],) if name in constants else self.positions[name] for name in self.compiled.inputs],
+            [len(result.axes) for result in self.results],
+            _kinds.torch_library() if kind is Torch else None,
+            self.compiled.can_fail,
+            self._finish(_kinds.cast_tensor if kind is Torch else _host.cast),
+        )
+
+    def _finish(self, cast: Callable[[Any, np.dtype[Any]], Any]) -> Callable[[Sequence[Any]], Any] | None:
+        computed, structure, leaves = np.dtype("float32" if self.is_single else "float64"), self.structure, self.leaves
+        casts = [None if result.dtype == computed else result.dtype for result in self.results]
+        if not any(dtype is not None for dtype in casts) and len(casts) == len(leaves):
+            if structure == _trees.LEAF:
+                return None
+            if structure == _trees.Structure(tuple, (), (_trees.LEAF,) * len(leaves)):
+                return tuple
+
+        def finish(arrays: Sequence[Any]) -> Any:
+            values = [
+                array if dtype is None else cast(array, dtype) for array, dtype in zip(arrays, casts, strict=True)
+            ]
+            return _assemble(structure, leaves, values)
+
+        return finish
+
+
+def _assemble(structure: _trees.Structure, leaves: Sequence[Any], values: Sequence[Any]) -> Any:
+    computed = iter(values)
+    return structure.fill([next(computed) if isinstance(leaf, Result) else leaf for leaf in leaves])
