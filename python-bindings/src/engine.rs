@@ -103,7 +103,7 @@ impl Engine {
             .device(device.parse::<Device>().map_err(|error| error.raise(py))?)
             .precision(if is_single { Precision::F32 } else { Precision::F64 })
             .allow_atomics(allow_atomics)
-            .regroup(regroup.parse().map_err(|error| bad_argument(py, format!("{error}")))?);
+            .regroup(regroup.parse().map_err(|why: String| bad_argument(py, why))?);
         options = threads.into_iter().fold(options, Options::threads);
         options = memory_limit.into_iter().fold(options, Options::memory_limit);
         options = cuda_path.into_iter().fold(options, Options::cuda_path);
@@ -183,7 +183,7 @@ impl Engine {
         arrays: [Bound<'_, PyAny>; 3],
         format: &str,
     ) -> PyResult<Matrix> {
-        let format = format.parse().map_err(|error| bad_argument(py, format!("{error}")))?;
+        let format = format.parse::<Format>().map_err(|error| error.raise(py))?;
         let cells = match arrays[2].getattr("itemsize")?.extract::<usize>()? {
             4 => self.compressed::<u32>(shape, &arrays, format),
             _ => self.compressed::<u64>(shape, &arrays, format),

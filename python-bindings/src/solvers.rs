@@ -4,7 +4,7 @@ use fuselage::{Error, ErrorKind};
 use fuselage_solvers::{Cg, Lu, Pairs};
 use pyo3::prelude::*;
 
-use crate::boundary::{bad_argument, run};
+use crate::boundary::{Failure, run};
 use crate::matrix::{Matrix, packed_cells, packed_view};
 
 /// The solution, the iterations and the residual.
@@ -17,7 +17,7 @@ pub fn cg(
     tolerance: f64,
     max_iterations: Option<u64>,
 ) -> PyResult<(Matrix, u64, f64)> {
-    let preconditioner = preconditioner.parse().map_err(|error| bad_argument(py, format!("{error}")))?;
+    let preconditioner = preconditioner.parse().map_err(|error: Error| error.raise(py))?;
     let solution = run(py, || {
         let mut cg = Cg::new(&a.engine, &a.cells, preconditioner)?;
         if let Some(iterations) = max_iterations {
@@ -37,7 +37,7 @@ pub fn power(py: Python<'_>, a: &Matrix, x: &Matrix, exponent: u64) -> PyResult<
 /// Fills a new, square array of float64 with the products of all pairs of rows.
 #[pyfunction]
 pub fn pairs(py: Python<'_>, vectors: &Matrix, cell: &str, products: &Bound<'_, PyAny>) -> PyResult<()> {
-    let cell = cell.parse().map_err(|error| bad_argument(py, format!("{error}")))?;
+    let cell = cell.parse().map_err(|error: Error| error.raise(py))?;
     let (view, count) = (packed_view(products)?, vectors.cells.rows());
     run(py, || {
         if view.shape != [count; 2] || view.storage != fuselage::Storage::F64 || view.is_read_only {
