@@ -41,7 +41,7 @@ template <class T> struct RunningProduct {
     static FL_INLINE Cell finish(State state) { return Cell(ldexp(state.fraction, int(fmin(fmax(state.exponent, -4096.0), 4096.0)))); }
 };
 
-template <class T> struct Matrix {
+template <class T> struct ScanArray {
     T* first;
     u64 down, across;
     FL_INLINE T* at(u64 row, u64 col) const { return first + row * down + col * across; }
@@ -101,7 +101,7 @@ template <class Rule> struct Scan {
 
     // `to` may be `from`. An exclusive scan leaves each cell out of its own total. `tree` is null if a strip is one tile,
     // and else starts with all bits set. A strip of several tiles is at most 32 wide.
-    static FL_INLINE void run(Matrix<const Cell> from, Matrix<Cell> to, u64 rows, u64 cols, int width, bool exclusive, u64* tree) {
+    static FL_INLINE void run(ScanArray<const Cell> from, ScanArray<Cell> to, u64 rows, u64 cols, int width, bool exclusive, u64* tree) {
         State* const states = (State*)shared_memory();
         Cell* const cells = (Cell*)(states + THREADS);
         const int thread = threadIdx.x, parts = THREADS / width, part = thread / width, height = parts * RUN;

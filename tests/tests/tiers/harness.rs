@@ -30,6 +30,7 @@ fn run_block_on(arch: Arch, shared_bytes: u32, body: &str, descending: bool) -> 
         cluster: 1,
         shared_percent: 100,
         shared_bytes,
+        starts_early: false,
     }];
     let root = crate::host::build_folder();
     let workshop = Workshop::build(&root, &[], &[(&source, &passes)])?;
