@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time the workloads of workloads.json on the peers: PyTorch, torch.compile, XLA and cuSPARSE.
 
-usage: peers.py OUT.json [f32|f64|WORKLOAD|libraries ...]     (needs a GPU, torch, jax and cupy)
-SUITE in the environment names another suite file. "libraries" times call latency, LU, the
-all-pairs product and CG instead of the suite. TUNED=1 adds torch.compile's slow-compiling
+usage: peers.py OUT.json [f32|f64|WORKLOAD|dense|sparse|libraries ...]     (needs a GPU, torch, jax and cupy)
+SUITE in the environment names another suite file. "dense" also times a tiny call, and "libraries" times
+that, LU, the all-pairs product and CG instead of the suite. TUNED=1 adds torch.compile's slow-compiling
 autotuned mode, which also fuses matrix-vector products.
 
 Peers do not read a workload's script. Its "peer" key, or else its name, picks one of the functions
@@ -14,6 +14,7 @@ median of several batches. `fuselage bench` times the same way; run both on the 
 """
 
 import json
+import math
 import os
 import statistics
 import sys
@@ -44,6 +45,8 @@ Times = dict[str, float]  # milliseconds, by peer
 Timing = tuple[int, Times, Times]  # the bytes that must move, warm calls, and first calls or a sparse peer's set-up
 
 SUITE = json.loads(Path(os.environ.get("SUITE", Path(__file__).with_name("workloads.json"))).read_text())
+# A batch has fewer calls if it would take longer than this.
+BATCH_MS = 25
 DTYPES = {"f32": torch.float32, "f64": torch.float64}
 SPARSE_PEERS = ("spmv_stencil", "spmv_power_law", "sparse_mm_chain", "outer_loss", "als_update", "cg_iteration")
 
@@ -79,6 +82,8 @@ def first_call_ms(call: Callable[[], object]) -> float:
 
 def per_call_ms(call: Callable[[], object], calls: int = 50, batches: int = 5) -> float:
     wait(call())
+    if calls > 1:
+        calls = min(calls, math.ceil(BATCH_MS / first_call_ms(call)))
     times = []
     for _ in range(batches):
         start = time.perf_counter()
@@ -212,14 +217,19 @@ def time_sparse(workload: Json, dtype: torch.dtype) -> Timing:
     return traffic, {"cusparse": per_call_ms(product)}, {}
 
 
-def time_libraries() -> Times:
+def time_tiny_calls() -> Times:
     x, tiny = uniform((1000,), torch.float32), torch.compile(lambda x: (x * x + 1).sum())
+    return {
+        "inductor call": round(per_call_ms(lambda: tiny(x), 2000), 4),
+        "inductor call and read": round(per_call_ms(lambda: tiny(x).item(), 2000), 4),
+    }
+
+
+def time_libraries() -> Times:
     half = torch.randn(8000, 90112, device="cuda", dtype=torch.float16)
     small = half.to(torch.int8)
     A = uniform((16384, 16384), torch.float64) + 32768 * torch.eye(16384, device="cuda")
     times = {
-        "inductor call": per_call_ms(lambda: tiny(x), 2000),
-        "inductor call and read": per_call_ms(lambda: tiny(x).item(), 2000),
         "all pairs f16": per_call_ms(lambda: torch.mm(half, half.T, out_dtype=torch.float32), 3),
         "all pairs int8": per_call_ms(lambda: torch._int_mm(small, small.T), 3),
         "lu f64": per_call_ms(lambda: torch.linalg.lu_factor(A), 1),
@@ -233,7 +243,7 @@ def time_libraries() -> Times:
         b = cupy.random.rand(n)
         solve = partial(sparse.linalg.cg, laplace, b, maxiter=200)  # far from converged, so all 200 run
         times[f"cupy cg iteration, laplace {side}"] = per_call_ms(solve, 1, 3) / 200
-    return {name: round(ms, 4) for name, ms in times.items()}
+    return time_tiny_calls() | {name: round(ms, 4) for name, ms in times.items()}
 
 
 def main(out: str, words: list[str]) -> None:
@@ -247,9 +257,12 @@ def main(out: str, words: list[str]) -> None:
     bandwidth = copy_bytes_per_ms()
     report: Json = {"card": torch.cuda.get_device_name(), "copy_tb_s": round(bandwidth / 1e9, 3), "rows": []}
     print(report["card"], report["copy_tb_s"], "TB/s")
+    if "dense" in names:
+        report["ms"] = time_tiny_calls()
+        print(report["ms"])
     for group, timer in (("dense", time_dense), ("sparse", time_sparse)):
         for workload in SUITE.get(group, ()):
-            for dtype in dtypes if not names or workload["name"] in names else ():
+            for dtype in dtypes if not names or names & {group, workload["name"]} else ():
                 traffic, times, first = timer(workload, DTYPES[dtype])
                 row = {"name": workload["name"], "dtype": dtype, "floor_ms": round(traffic / bandwidth, 4)}
                 row["ms"] = {peer: round(ms, 4) for peer, ms in times.items()}

@@ -16,10 +16,13 @@ SECOND_READ = {"softmax": (1 << 20, 3 / 2), "mm_chain": (64 << 10, 2)}
 # Powers of two at which kernels change, the odd widths and primes beside them, and the extremes.
 WIDTHS = (1, 2, 3, 7, 16, 17, 31, 64, 101, 127, 128, 129, 257, 511, 513, 1031, 2048, 2053, 4096, 4099, 8192, 8209)
 LONG_WIDTHS = (16384, 16411, 40000, 100003, 131072, 131101, 262144, 262147, 1000000)
-SIDE_WIDTHS = (1, 2, 4, 5, 8, 10, 16, 17, 32, 64)
+SIDE_WIDTHS = (1, 2, 4, 5, 7, 8, 10, 16, 17, 32, 64)
+# The sizes that are swept unless all are asked for.
+FEW_WIDTHS = (3, 17, 101, 513, 4099, 16384, 100003, 131072, 1000000)
+FEW_SIDE_WIDTHS = (2, 7, 16, 32, 64)
 RANKS = (4, 8, 16, 32, 50, 64, 128, 256)
-INNER_WIDTHS = (2, 5, 17, 64, 129, 200, 512, 1024)
-SIDES = ((8, 100000), (100000, 8), (101, 1001), (1001, 100000), (100000, 1001), (8192, 16384))
+INNER_WIDTHS = (2, 17, 64, 200, 1024)
+SIDES = ((8, 100000), (100000, 8), (101, 1001), (1001, 100000), (100000, 1001))
 DTYPES = {"f32": 4, "f64": 8}
 TITLES = {
     "row_sum_narrow": "rowSums(X * Y), by width",
@@ -33,7 +36,7 @@ TITLES = {
 }
 
 
-def suite() -> Json:
+def suite(full: bool) -> Json:
     """Each workload is one of workloads.json at another size, and is named `WORKLOAD:SIZE`."""
     base = json.loads(Path(__file__).with_name("workloads.json").read_text())
     originals = {workload["name"]: workload for workload in base["dense"] + base["sparse"]}
@@ -42,16 +45,17 @@ def suite() -> Json:
         return {**originals[name], "name": f"{name}:{size}", "peer": name, "inputs": inputs, "traffic": traffic}
 
     def dense() -> Iterator[Json]:
-        for width in WIDTHS + LONG_WIDTHS:
+        for width in WIDTHS + LONG_WIDTHS if full else FEW_WIDTHS:
             X, column = [CELLS // width, width], [CELLS // width, 1]
             yield point("row_sum_narrow", width, [X, X, column], X=X, Y=X)
             yield point("col_var", width, [X], X=X, m=[1, width])
             yield point("softmax", width, [X, X], X=X)
             yield point("mm_chain", width, [X, column], X=X, w=column, v=[width, 1])
-        for side in SIDE_WIDTHS:
-            X, P, V = [CELLS // 128, 128], [CELLS // 128, side], [128, side]
-            yield point("mlogreg_hessian", side, [X, P], X=X, P=P, V=V)
-            yield point("kmeans_cost", side, [X], X=X, Ct=V, n=[1, side])
+        for side in SIDE_WIDTHS if full else FEW_SIDE_WIDTHS:
+            X, P = [CELLS // 90, 90], [CELLS // 90, side]
+            yield point("mlogreg_hessian", side, [X, P], X=X, P=P, V=[90, side])
+            X = [CELLS // 128, 128]
+            yield point("kmeans_cost", side, [X], X=X, Ct=[128, side], n=[1, side])
 
     def sparse() -> Iterator[Json]:
         for rank in RANKS:
@@ -60,7 +64,7 @@ def suite() -> Json:
             yield point("als_update", rank, [U, V, U], U=U, V=V)
 
     ratings = base["patterns"]["ratings"]
-    return {"dense": list(dense()), "patterns": {"ratings": ratings}, "sparse": list(sparse())}
+    return {"dense": list(dense()), "patterns": {"ratings": ratings}, "sparse": list(sparse()) if full else []}
 
 
 def wide_suite() -> Json:
@@ -104,9 +108,11 @@ def plot(ours: Json, peers: Json, picture: Path) -> None:
         curves[name][row.dtype].append((int(size), over_floor(name, int(size), row), row.over_peer))
 
     print("| sweep | type | most time over the floor | at | least speed over the best peer | at |\n" + "|---" * 6 + "|")
-    figure = Figure(figsize=(11, 11), layout="constrained")
+    titles = {name: title for name, title in TITLES.items() if name in curves}
+    panel_rows = math.ceil(len(titles) / 2)
+    figure = Figure(figsize=(11, 2.75 * panel_rows), layout="constrained")
     figure.suptitle(f"Time over the floor on an {peers['card']}; lower is better")
-    for axes, (name, title) in zip(figure.subplots(4, 2).flat, TITLES.items(), strict=True):
+    for axes, (name, title) in zip(figure.subplots(panel_rows, 2).flat, titles.items(), strict=False):
         for colour, (dtype, points) in enumerate(curves[name].items()):
             sizes, times, speeds = zip(*sorted(points), strict=True)
             theirs = [time * speed for time, speed in zip(times, speeds, strict=True)]
@@ -136,7 +142,9 @@ def wide_tables(ours: Json, peers: Json) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("suite").add_argument("out", type=Path)
+    sizes = commands.add_parser("suite")
+    sizes.add_argument("out", type=Path)
+    sizes.add_argument("--full", action="store_true", help="three times as many widths, and the sparse ranks")
     commands.add_parser("wide-suite").add_argument("out", type=Path)
     tables = commands.add_parser("wide-tables")
     tables.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
@@ -147,7 +155,7 @@ def main() -> None:
     plotting.add_argument("picture", type=Path)
     arguments = parser.parse_args()
     if arguments.command == "suite":
-        arguments.out.write_text(json.dumps(suite()))
+        arguments.out.write_text(json.dumps(suite(arguments.full)))
     elif arguments.command == "wide-suite":
         arguments.out.write_text(json.dumps(wide_suite()))
     elif arguments.command == "wide-tables":

@@ -3,19 +3,22 @@
 
 usage: wide_peers.py OUT.json [SECONDS]     (needs what peers.py needs; KeOps is timed if pykeops is installed)
 
-Each peer compiles in a process of its own for each type, all at once. Then they take turns at the device, and are
-timed as in peers.py. A process that has not compiled after SECONDS (600) is left out, with a note. SUITE in the
-environment names another suite file: neighbours.json, on which CuPy is timed too, or the wide sweep.
+Each peer compiles in a process of its own for each type, or in several for a long suite, all at once. Then they take
+turns at the device, and are timed as in peers.py. A process that has not compiled after SECONDS (600) is left out,
+with a note. SUITE in the environment names another suite file: neighbours.json, on which CuPy is timed too, or the
+wide sweep.
 The figures also have the rate of a large product by cuBLAS.
 """
 
 import json
+import math
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -36,6 +39,11 @@ from wide import NEIGHBOURS, neighbours_function, wide_functions
 CALLS, BATCHES = 5, 3
 # XLA keeps the memory that it has used until its process ends, so it goes first.
 PEERS = ["xla", "inductor", "eager", "fused attention", "cupy", *(["keops"] if find_spec("pykeops") else [])]
+# The most workloads that XLA or torch.compile compiles in one process.
+MAX_SHARE = 25
+# XLA takes many minutes to compile a product of 3 columns, and KeOps has no fast way for long rows.
+INNER_WIDTHS = {"xla": range(4, sys.maxsize), "keops": range(129)}
+Call = Callable[[], object]
 
 
 def keops_functions() -> Functions:
@@ -84,12 +92,11 @@ def functions_of(peer: str) -> Functions:
     return {name: torch.compile(function, dynamic=False) for name, function in functions.items()}
 
 
-def each_call(peer: str, functions: Functions, dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
+def each_call(peer: str, functions: Functions, dtype: str, workloads: list[peers.Json]) -> Iterator[tuple[str, Call]]:
     """Each workload that the peer has a function for, and its call on fresh inputs."""
-    for workload in peers.SUITE["dense"]:
+    for workload in workloads:
         function, shapes = functions.get(workload.get("peer", workload["name"])), list(workload["inputs"].values())
-        # XLA takes many minutes to compile a product of 3 columns.
-        if function is None or (peer == "xla" and shapes[0][1] <= 3):
+        if function is None or shapes[0][1] not in INNER_WIDTHS.get(peer, range(sys.maxsize)):
             continue
         inputs = [peers.uniform(shape, peers.DTYPES[dtype]) for shape in shapes]
         convert = {"xla": jax.dlpack.from_dlpack, "cupy": cupy.from_dlpack}.get(peer, lambda tensor: tensor)
@@ -98,13 +105,13 @@ def each_call(peer: str, functions: Functions, dtype: str) -> Iterator[tuple[str
         torch.cuda.empty_cache()
 
 
-def work(peer: str, dtype: str, parent: Connection) -> None:
+def work(peer: str, dtype: str, workloads: list[peers.Json], parent: Connection) -> None:
     """Compiles, tells the parent so, waits for its turn, and sends its times."""
     functions = functions_of(peer)
 
-    def attempt(measure: Callable[[Callable[[], object]], float]) -> peers.Times:
+    def attempt(measure: Callable[[Call], float]) -> peers.Times:
         times = {}
-        for name, call in each_call(peer, functions, dtype):
+        for name, call in each_call(peer, functions, dtype, workloads):
             try:
                 times[name] = round(measure(call), 4)
             except RuntimeError as error:
@@ -122,13 +129,16 @@ def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
     """The times of each peer in each type."""
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context, deadline = get_context("spawn"), time.monotonic() + seconds
-    workers: dict[tuple[str, str], Any] = {}
-    for key in [(peer, dtype) for peer in PEERS for dtype in peers.DTYPES]:
-        pipe, other_end = context.Pipe()
-        process = context.Process(target=work, args=(*key, other_end))
-        process.start()
-        other_end.close()
-        workers[key] = process, pipe
+    workers: dict[tuple[str, str, int], Any] = {}
+    workloads = peers.SUITE["dense"]
+    for peer in PEERS:
+        shares = math.ceil(len(workloads) / MAX_SHARE) if peer in ("xla", "inductor") else 1
+        for dtype, share in product(peers.DTYPES, range(shares)):
+            pipe, other_end = context.Pipe()
+            process = context.Process(target=work, args=(peer, dtype, workloads[share::shares], other_end))
+            process.start()
+            other_end.close()
+            workers[peer, dtype, share] = process, pipe
     for key, (process, pipe) in list(workers.items()):
         try:
             if not pipe.poll(max(deadline - time.monotonic(), 0)):
@@ -138,13 +148,14 @@ def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
             print("left out, since it failed or was still compiling:", *key, file=sys.stderr)
             process.kill()
             del workers[key]
-    times = {}
-    for key, (process, pipe) in workers.items():
+    times: dict[tuple[str, str], peers.Times] = {}
+    for (peer, dtype, _), (process, pipe) in workers.items():
         pipe.send(None)
-        times[key] = pipe.recv()
+        own = pipe.recv()
+        times.setdefault((peer, dtype), {}).update(own)
         process.kill()
         process.join()
-        print(*key, times[key], flush=True)
+        print(peer, dtype, own, flush=True)
     return times
 
 
