@@ -2,6 +2,7 @@
 // work on doubles, so these save operations there. One test of the cells' high words, which does not use that pipeline,
 // sends extreme cells down a slower path.
 #pragma once
+#include "intrinsics.cuh"
 #include "reduce.cuh"
 
 namespace fl {
@@ -68,10 +69,18 @@ struct Exponential {
     }
 };
 
-// The correctly rounded quotients of cells by one divisor, in three operations each. With the correctly rounded
-// reciprocal, one step of correction is enough (Brisebarre, Muller and Raina, 2004) if nothing leaves the normal range.
+// Whether a quotient of such numbers, and each step towards it, stays in the normal range.
+FL_INLINE bool is_moderate(double x) { return (rough_size(x) > rough_size(0x1p-500)) & (rough_size(x) < rough_size(0x1p500)); }
+
+// The correctly rounded quotient of moderate numbers. With the correctly rounded reciprocal, one step of correction is
+// enough (Brisebarre, Muller and Raina, 2004).
+FL_INLINE double quotient(double cell, double divisor, double reciprocal) {
+    const double guess = cell * reciprocal;
+    return fma(fma(-divisor, guess, cell), reciprocal, guess);
+}
+
+// The quotients of cells by one divisor, in three operations each.
 template <int COUNT> FL_INLINE void divide(double (&results)[COUNT], const double (&cells)[COUNT], double divisor) {
-    const auto is_moderate = [](double x) { return (rough_size(x) > rough_size(0x1p-500)) & (rough_size(x) < rough_size(0x1p500)); };
     bool moderate = is_moderate(divisor);
     FL_FOR(i, COUNT) moderate &= is_moderate(cells[i]);
     if (!moderate) {
@@ -79,9 +88,25 @@ template <int COUNT> FL_INLINE void divide(double (&results)[COUNT], const doubl
         return;
     }
     const double reciprocal = 1 / divisor;
-    FL_FOR(i, COUNT) {
-        const double guess = cells[i] * reciprocal;
-        results[i] = fma(fma(-divisor, guess, cells[i]), reciprocal, guess);
+    FL_FOR(i, COUNT) results[i] = quotient(cells[i], divisor, reciprocal);
+}
+
+// The quotients of a lane's cells of two tiles. The compiler's division has a branch for each, so they cannot overlap.
+template <int ROWS, int COUNT>
+FL_INLINE void divide(double (&results)[ROWS][COUNT], const double (&cells)[ROWS][COUNT], const double (&divisors)[ROWS][COUNT]) {
+    bool moderate = true;
+    FL_FOR(r, ROWS) FL_FOR(i, COUNT) moderate &= is_moderate(divisors[r][i]) & is_moderate(cells[r][i]);
+    if (!moderate) {
+        FL_FOR(r, ROWS) FL_FOR(i, COUNT) results[r][i] = cells[r][i] / divisors[r][i];
+        return;
+    }
+    FL_FOR(r, ROWS) FL_FOR(i, COUNT) {
+        const double divisor = divisors[r][i];
+        // Newton's steps cannot leave a power of two, which is the wrong answer for a divisor whose bits are all ones.
+        DoubleWords start{rough_reciprocal(divisor)};
+        start.words.low = 1;
+        const double error = fma(-divisor, start.value, 1.0), close = fma(start.value, fma(error, error, error), start.value);
+        results[r][i] = quotient(cells[r][i], divisor, fma(close, fma(-divisor, close, 1.0), close));
     }
 }
 

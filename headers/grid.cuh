@@ -1,6 +1,6 @@
 // The GPU's own instructions with which threads count together, and blocks hand each other values while they run.
 #pragma once
-#include "machine.cuh"
+#include "intrinsics.cuh"
 
 namespace fl {
 

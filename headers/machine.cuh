@@ -46,9 +46,6 @@ template <class T> FL_INLINE T exchange(T value, int mask) { return __shfl_xor_s
 // The value held by `lane` of this warp. The whole warp must call.
 template <class T> FL_INLINE T read_lane(T value, int lane) { return __shfl_sync(~0u, value, lane); }
 
-// Whether `test` holds in any lane of this warp. The whole warp must call.
-FL_INLINE bool any_lane(bool test) { return __any_sync(~0u, test); }
-
 #if __CUDA_ARCH__ >= 800
 // Adds the product of an 8 x 4 and a 4 x 8 matrix to `sums`. Lane 4 g + t gives the cell (g, t) of the first and
 // (t, g) of the second, and has the cells (g, 2 t) and (g, 2 t + 1) of the sum. The whole warp must call.
@@ -61,9 +58,6 @@ FL_INLINE void multiply_tiles(double (&sums)[2], double left, double right) {
 
 // Loads a value that will not be needed again, so that the caches give it up first.
 template <class T> FL_INLINE T load_once(const T* from) { return __ldcs(from); }
-
-// Starts to bring an address into the L2 cache.
-FL_INLINE void prefetch(const void* address) { asm volatile("prefetch.L2 [%0];" ::"l"(address)); }
 
 FL_INLINE float swap_atomically(float* at, float value) { return atomicExch(at, value); }
 FL_INLINE double swap_atomically(double* at, double value) {
@@ -78,7 +72,6 @@ template <class T> FL_INLINE void add_atomically(T* to, T value) {
 }
 
 FL_INLINE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
-FL_INLINE unsigned bits_of(float value) { return __float_as_uint(value); }
 
 FL_INLINE float float_from_half(unsigned short bits) {
     float value;

@@ -3,7 +3,7 @@
 // Lane 4 g + t gives the cells (g, t), (g + 8, t), (g, t + 4) and (g + 8, t + 4) of a left operand of 16 x 8. Of each 8
 // columns of the sum it has the columns 2 t and 2 t + 1, for row g in `upper` and for row g + 8 in `lower`.
 #pragma once
-#include "machine.cuh"
+#include "intrinsics.cuh"
 
 namespace fl {
 

@@ -3,9 +3,7 @@
 // A block takes a band of rows and walks along it, one tile at a time. Four neighbouring lanes share a row, and a warp
 // has eight such rows, ROWS times over. That is how the tensor cores leave a product in registers.
 #pragma once
-#include "doubles.cuh"
-#include "lanes.cuh"
-#include "reduce.cuh"
+#include "softmax.cuh"
 
 namespace fl {
 
@@ -134,44 +132,10 @@ template <class B, class G, class A> FL_INLINE void put_row(const B& band, const
     if (band.has(r) && lane_in_row() == 0) gather.put(band.part, band.row(r), state);
 }
 
-// The state of a sum over some columns whose terms have the factor `exp(cell - peak)`, where `peak` is their greatest
-// cell. A row of nothing but -Inf sums to NaN, as `exp(-Inf + Inf)` does.
-struct ShiftedSum {
-    using Wide = ShiftedSum;
-    double peak = -infinity<double>(), value = 0;
-
-    FL_INLINE double at(double higher) const { return peak == higher ? value : value * exp(peak - higher); }
-    FL_INLINE void merge(ShiftedSum other) {
-        const double higher = greatest(peak, other.peak);
-        *this = {higher, at(higher) + other.at(higher)};
-    }
-    FL_INLINE double finish(u64) const { return peak == -infinity<double>() ? not_a_number<double>() : value; }
-};
-
-// The softmax in one pass (Milakov and Gimelshein, 2018). Sums take `exp(cell - shift)` for `exp(cell - maximum)`, and
-// are rescaled when `shift` moves. It moves only when the row's maximum has left it more than 1 behind, so each move
-// shrinks the rounding errors of the moves before it.
-template <class T> struct RunningShift {
-    // Finite, so that cells of -Inf add 0 until a greater one comes.
-    T shift = sizeof(T) == 4 ? T(-0x1.fffffep127) : T(-0x1.fffffffffffffp1023);
-    // The greatest of the lane's cells.
-    Max<T> peak;
-
-    FL_INLINE bool lags() const { return peak.value - shift > 1; }
-    FL_INLINE Max<double> widen(u64) const { return peak.widen(0); }
-
-    // A function that turns a sum into its final state. The whole warp must call.
-    FL_INLINE auto states() const {
-        Max<T> row = peak;
-        merge_in_warp<1, ROW_LANES>(row);
-        const double highest = row.value, factor = row.value > shift ? exp(shift - row.value) : T(1);
-        return [=](double sum) { return ShiftedSum{highest, sum * factor}; };
-    }
-};
-
 // Takes in a tile's cells, and calls `rescale` with a row and a factor if its sums need one. The whole warp must call.
 template <class T, int ROWS, int COUNT, class Layout, class F>
-FL_INLINE void update_shifts(RunningShift<T> (&rows)[ROWS], const T (&cells)[ROWS][COUNT], Layout layout, F rescale) {
+FL_INLINE void update_shifts(RunningShift<T, ROW_LANES> (&rows)[ROWS], const T (&cells)[ROWS][COUNT], Layout layout,
+                             F rescale) {
     bool lags = false;
     FL_FOR(r, ROWS) {
         FL_FOR(i, COUNT) if (layout.holds(i)) rows[r].peak.step(cells[r][i], 0);

@@ -1,6 +1,6 @@
 // Stands in for headers/grid.cuh. A thread runs alone until it waits, so plain arithmetic is atomic.
 #pragma once
-#include "machine.cuh"
+#include "intrinsics.cuh"
 
 extern "C" double frexp(double, int*);
 extern "C" double ldexp(double, int);

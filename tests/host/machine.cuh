@@ -104,12 +104,6 @@ template <class T> HOST_UNCHECKED T read_lane(T value, int lane) {
     return host::shuffle_as(value, lane, __builtin_return_address(0));
 }
 
-inline HOST_UNCHECKED bool any_lane(bool test) {
-    const auto lanes = host::share_in_warp({test}, __builtin_return_address(0));
-    for (const auto& lane : lanes.at) test |= lane[0];
-    return test;
-}
-
 inline HOST_UNCHECKED void multiply_tiles(double (&sums)[2], double left, double right) {
     const void* const site = __builtin_return_address(0);
     const int group = threadIdx.x % 32 / 4, place = threadIdx.x % 4;
@@ -120,7 +114,6 @@ inline HOST_UNCHECKED void multiply_tiles(double (&sums)[2], double left, double
 }
 
 inline float float_from_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
-inline unsigned bits_of(float value) { return __builtin_bit_cast(unsigned, value); }
 inline double double_from_bits(unsigned long long bits) { return __builtin_bit_cast(double, bits); }
 
 inline float float_from_half(unsigned short bits) {
@@ -138,8 +131,6 @@ template <class T> T load_once(const T* from) {
     static_assert(sizeof(T) == 2 || sizeof(T) == 4 || sizeof(T) == 8);
     return *from;
 }
-
-inline void prefetch(const void* address) { *static_cast<const volatile char*>(address); }
 
 // A thread runs alone until it waits, so a plain sum is atomic.
 template <class T> void add_atomically(T* to, T value) {

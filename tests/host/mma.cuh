@@ -1,7 +1,7 @@
 // Stands in for headers/mma.cuh. Like the tensor cores, it ignores the last bits of a TF32 word and rounds sums of words
 // towards zero.
 #pragma once
-#include "machine.cuh"
+#include "intrinsics.cuh"
 
 namespace fl {
 

@@ -29,7 +29,7 @@ const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
     "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
-    "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh", "doubles.cuh", "top.cuh", "shortlist.cuh",
+    "intrinsics.cuh", "softmax.cuh", "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh", "doubles.cuh", "top.cuh", "shortlist.cuh",
     "sparse_products.cuh", "analysis.cuh",
     "grid.cuh", "scan.cuh", "keys.cuh", "sort.cuh", "select.cuh", "groups.cuh", "factors.cuh"
 );

@@ -150,7 +150,9 @@ fn verify_sinks(fused: &Fused) -> Verdict {
             }
             SinkKind::TileSums { step, side, .. } => has_tiles && side.shape.rows == width(step),
             SinkKind::Top(..) => has_tiles || fused.template == Template::Cell,
-            SinkKind::ExpSums(_) => has_tiles,
+            SinkKind::ExpSums(_) => {
+                has_tiles || matches!(fused.template, Template::Cell | Template::MultiAgg)
+            }
             _ => !has_tiles,
         };
         require(suits, "a result does not suit its template")?;

@@ -12,9 +12,10 @@ use rayon::prelude::*;
 use crate::Result;
 
 /// The device and the stand-ins, which take the place of the generator's headers of the same names.
-const SUPPORT: [(&str, &str); 5] = [
+const SUPPORT: [(&str, &str); 6] = [
     ("runtime.h", include_str!("../../host/runtime.h")),
     ("machine.cuh", include_str!("../../host/machine.cuh")),
+    ("intrinsics.cuh", include_str!("../../host/intrinsics.cuh")),
     ("mma.cuh", include_str!("../../host/mma.cuh")),
     ("grid.cuh", include_str!("../../host/grid.cuh")),
     ("device.cpp", include_str!("../../host/device.cpp")),

@@ -87,7 +87,7 @@ pub(crate) enum State {
     Of(Agg),
     /// The sum of a matrix product, which is not compensated.
     PlainSum,
-    /// Such a sum whose terms are scaled by the greatest of them, as `tiling.cuh` defines it. It has only the wide type.
+    /// Such a sum whose terms are scaled by the greatest of them, as `softmax.cuh` defines it. It has only the wide type.
     ShiftedSum,
 }
 

@@ -176,7 +176,8 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
-        TileSums { .. } | ExpSums | Top(_) | SortedTop(_) | Routine(_) | SparseProduct => 0,
+        ExpSums | SweptExpSums => 0,
+        TileSums { .. } | Top(_) | SortedTop(_) | Routine(_) | SparseProduct => 0,
     }
 }
 
@@ -194,7 +195,7 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
         Top(_) => {
             TILE_CODE_SIZE + TOP_CODE_SIZE * exprs[id].shape.cols.fixed().unwrap_or(0).min(MAX_HELD_TOP)
         }
-        ExpSums | SortedTop(_) => ACCUMULATE_CODE_SIZE,
+        ExpSums | SweptExpSums | SortedTop(_) => ACCUMULATE_CODE_SIZE,
         OuterAccumulate | SpmmAtomic => ACCUMULATE_CODE_SIZE,
         Map(_) | Lookup(_) | Gather | Moved | Sddmm | SparseDot | Spmm(_) => instructions(id, exprs),
         SparseProduct => 0,

@@ -327,7 +327,7 @@ impl Writer<'_> {
                 }
                 Kind::Routine(_) => SinkKind::Store(step(0)),
                 Kind::Top(top) | Kind::SortedTop(top) => SinkKind::Top(top, step(0)),
-                Kind::ExpSums => SinkKind::ExpSums(step(0)),
+                Kind::ExpSums | Kind::SweptExpSums => SinkKind::ExpSums(step(0)),
                 Kind::SpmmAtomic => SinkKind::SpmmAtomic(self.entry_id(operands[0]), step(1)),
                 Kind::OuterAccumulate => SinkKind::OuterAccumulate(step(0), step(1)),
                 kind => unreachable!("{kind:?} is no reduction"),

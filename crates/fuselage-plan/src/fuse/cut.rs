@@ -194,7 +194,7 @@ fn cut_before_routine(id: ExprId, exprs: &Exprs, cuts: &mut Cuts, meets_routine:
 pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
     use Kind::*;
     match kind {
-        Rows(_) | SortedTop(_) => Some(Cut::AnotherPass),
+        Rows(_) | SweptExpSums | SortedTop(_) => Some(Cut::AnotherPass),
         Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
         TileSums { .. } | ExpSums | Top(_) => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),

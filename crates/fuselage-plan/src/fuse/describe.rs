@@ -299,7 +299,7 @@ impl Writer<'_> {
                 args[0].text,
                 self.graph.size_text(expr.shape.cols)
             )),
-            Kind::ExpSums => Text::plain(format!("rowSums({})", shifted_exp(&args[0]))),
+            Kind::ExpSums | Kind::SweptExpSums => Text::plain(format!("rowSums({})", shifted_exp(&args[0]))),
             Kind::TileSums(SumsForm::Cross) => {
                 compound(format!("{} %*% {}", transpose(&args[1].text), args[0].operand()))
             }

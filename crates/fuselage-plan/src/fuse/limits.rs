@@ -234,7 +234,7 @@ impl Body {
             && self.patterns(exprs).next().is_none()
             && self.computed.iter().all(|&id| exprs[id].kind.is_cellwise())
             && !reductions(|kind| kind == Kind::OuterAccumulate)
-            && !(reductions(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_)))
+            && !(reductions(|kind| matches!(kind, Kind::Rows(_) | Kind::Reduce(_) | Kind::SweptExpSums))
                 && reductions(|kind| matches!(kind, Kind::Columns(_))))
     }
 

@@ -260,7 +260,7 @@ pub enum SinkKind {
         /// How the two are multiplied.
         form: SumsForm,
     },
-    /// `rowSums(exp(S - rowMaxs(S)))` of a step `S`. Tile only.
+    /// `rowSums(exp(S - rowMaxs(S)))` of a step `S`. Tile only, but for rows that are too wide for a GPU's chip.
     ExpSums(StepId),
     /// The best cells of each row, as many as the target has columns. Tile only, but for a GPU and more than
     /// [`MAX_HELD_TOP`](crate::MAX_HELD_TOP) cells. It is then in a Cell operator, whose other sink can only differ in `positions`.

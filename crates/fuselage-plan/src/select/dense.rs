@@ -96,6 +96,11 @@ impl Exprs<'_> {
             let result = self.tile_rows(agg, value);
             return if turns { self.transpose(result) } else { result };
         }
+        let sweeps = (agg, axis) == (Agg::Sum, Axis::Rows) && self.signature.target.arch.is_some();
+        if sweeps && let Some(scores) = self.shifted_by_maxima(value) {
+            let result = self.intern(Kind::SweptExpSums, vec![scores], shape);
+            return if turns { self.transpose(result) } else { result };
+        }
         let kind = match axis {
             Axis::Rows if limits::reduction_fits(cols, self) => Kind::Reduce(agg),
             _ if shape == Shape::SCALAR && !agg.is_index() => Kind::Full(agg),
@@ -104,6 +109,14 @@ impl Exprs<'_> {
         };
         let result = self.intern(kind, vec![value], shape);
         if turns { self.transpose(result) } else { result }
+    }
+
+    /// `S`, if `value` is `exp(S - rowMaxs(S))` and those maxima take a pass of their own.
+    pub(super) fn shifted_by_maxima(&self, value: ExprId) -> Option<ExprId> {
+        let operands = |id: ExprId, kind: Kind| (self[id].kind == kind).then_some(&self[id].args);
+        let difference = operands(operands(value, Kind::Map(Func::Exp))?[0], Kind::Map(Func::Sub))?;
+        let scores = operands(difference[1], Kind::Rows(Agg::Max))?[0];
+        (scores == difference[0]).then_some(scores)
     }
 
     pub fn transpose(&mut self, value: ExprId) -> ExprId {

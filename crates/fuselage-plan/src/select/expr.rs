@@ -84,6 +84,8 @@ pub(crate) enum Kind {
     SpmmAtomic,
     TileSums(SumsForm),
     ExpSums,
+    /// The same in a Cell operator, for rows that are too wide for a GPU's chip.
+    SweptExpSums,
     Top(Top),
     /// The same in a Cell operator, where k is too large for a GPU's tiles.
     SortedTop(Top),
@@ -182,7 +184,9 @@ impl Expr {
             | Concat
             | EntryReduce { .. }
             | WideConcat => self.args.len(),
-            Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | ExpSums => self.args.len(),
+            Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | ExpSums | SweptExpSums => {
+                self.args.len()
+            }
         }
     }
 }

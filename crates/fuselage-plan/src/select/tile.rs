@@ -239,10 +239,7 @@ impl Exprs<'_> {
 
     /// `S`, if it is tiled and `value` is `exp(S - rowMaxs(S))`.
     fn softmax_scores(&self, value: ExprId) -> Option<ExprId> {
-        let operands = |id: ExprId, kind: Kind| (self[id].kind == kind).then_some(&self[id].args);
-        let difference = operands(operands(value, Kind::Map(Func::Exp))?[0], Kind::Map(Func::Sub))?;
-        let scores = operands(difference[1], Kind::Rows(Agg::Max))?[0];
-        (scores == difference[0] && self.is_tiled(scores)).then_some(scores)
+        self.shifted_by_maxima(value).filter(|&scores| self.is_tiled(scores))
     }
 
     fn is_exp_sums(&self, sums: ExprId, terms: ExprId) -> bool {

@@ -235,6 +235,14 @@ impl Writer<'_, '_> {
                 let run = format!("fl::fold<{}>({array}, span)", state.narrow());
                 (format!("{name}_row.merge({run}.widen(first));"), 2 * state.numbers(precision))
             }
+            SinkKind::ExpSums(_) => {
+                let name = in_parts(State::ShiftedSum, target, "rows", "cols");
+                self.builder.headers.insert("softmax.cuh");
+                self.builder.line(Outer, format!("fl::RunningExpSum<real> {name}_row;"));
+                self.builder
+                    .line(After, format!("{name}.put_block<THREADS>(part, row, {name}_row.state());"));
+                (format!("{name}_row.add({array}, span);"), 2 * State::ShiftedSum.numbers(precision))
+            }
             SinkKind::Columns(agg, _) => {
                 let state = State::Of(agg);
                 let name = in_parts(state, target.transposed(), "cols", "rows");
@@ -252,7 +260,6 @@ impl Writer<'_, '_> {
             }
             SinkKind::OuterAccumulate(..)
             | SinkKind::TileSums { .. }
-            | SinkKind::ExpSums(_)
             | SinkKind::Entries(_)
             | SinkKind::SpmmAtomic(..) => {
                 unreachable!("a cellwise operator has no such sink")

@@ -30,7 +30,7 @@ impl Sweep {
         let fused = builder.fused;
         let has = |wanted: fn(SinkKind) -> bool| fused.sinks.iter().any(|sink| wanted(sink.kind));
         let by_columns = has(|kind| matches!(kind, SinkKind::Columns(..)));
-        let by_axis = by_columns || has(|kind| matches!(kind, SinkKind::Rows(..)));
+        let by_axis = by_columns || has(|kind| matches!(kind, SinkKind::Rows(..) | SinkKind::ExpSums(_)));
         if Shortlist::is_in(fused) {
             Some(Self::Across)
         } else if !by_axis && is_flat(builder) {

@@ -7,7 +7,7 @@ use fuselage_plan::{
     Limits, MAX_HELD_INNER, MAX_PLAIN_SIDE, MAX_WHOLE_ROW, SinkKind, StepOp, SumsForm, View,
 };
 
-use crate::builder::{KernelBuilder, WARP};
+use crate::builder::{KernelBuilder, MAX_ACCESS_BYTES, WARP};
 
 /// Up to this inner width, plain arithmetic beats the tensor cores.
 const MAX_PLAIN_INNER: u64 = 4;
@@ -109,6 +109,10 @@ impl Shape {
             candidates.iter().map(|&sizes| shape(sizes, whole_rows)).find(|shape| shape.fits(builder))
         };
         let is_narrow = builder.fused.width().fixed().is_some_and(|cols| cols <= MAX_WHOLE_ROW);
+        let tried = std::env::var("FUSELAGE_TILE_SHAPE").unwrap_or_default();
+        if let Ok(sizes) = Vec::from_iter(tried.split(',').filter_map(|size| size.parse().ok())).try_into() {
+            return shape(sizes, is_narrow);
+        }
         if is_narrow && let Some(shape) = first_fit(WHOLE_ROW_SHAPES, true) {
             return shape;
         }
@@ -144,9 +148,13 @@ impl Shape {
             self.blocks = if self.warps == WARP_GROUP { self.blocks.max(2) } else { 1 };
         }
         let cols = builder.fused.width().fixed().unwrap_or(u64::MAX).min(self.width());
-        let cells = cols.div_ceil(4);
+        let (cells, run) = (cols.div_ceil(4), MAX_ACCESS_BYTES / builder.real_bytes());
         Self {
-            cells: if self.whole_rows { cells.next_multiple_of(4) } else { cells.next_power_of_two().max(4) },
+            cells: if self.whole_rows {
+                cells.next_multiple_of(run)
+            } else {
+                cells.next_power_of_two().max(4)
+            },
             ..self
         }
     }

@@ -212,6 +212,11 @@ impl Writer<'_, '_> {
                     format!("{EACH_ROW} fl::divide({name}[r], {cells}[r], {divisor});"),
                 ))
             }
+            Func::Div if steps[args[1].0].per_row && steps[args[1].0].width != Dim::ONE => {
+                let (cells, divisors) =
+                    (self.cells(args[0], name), self.cells(args[1], &format!("{name}_by")));
+                Some(self.fill(Section::Inner, name, format!("fl::divide({name}, {cells}, {divisors});")))
+            }
             _ => None,
         }
     }
@@ -354,7 +359,8 @@ impl Writer<'_, '_> {
     fn softmax(&mut self, scores: StepId, sinks: &[&Sink]) {
         let name = self.builder.step_name(scores);
         let (cells, shift) = (self.cells(scores, &name), format!("{name}_shift[r]"));
-        self.builder.line(Section::Outer, format!("fl::RunningShift<real> {name}_shift[ROWS];"));
+        self.builder
+            .line(Section::Outer, format!("fl::RunningShift<real, fl::ROW_LANES> {name}_shift[ROWS];"));
         let sums: Vec<String> = sinks.iter().map(|sink| self.sums(sink, State::ShiftedSum, &shift)).collect();
         let rescale =
             sums.iter().map(|sums| format!("{sums}.rescale(r, factor);")).collect::<Vec<_>>().join(" ");
