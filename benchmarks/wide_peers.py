@@ -95,7 +95,8 @@ def functions_of(peer: str) -> Functions:
 def each_call(peer: str, functions: Functions, dtype: str, workloads: list[peers.Json]) -> Iterator[tuple[str, Call]]:
     """Each workload that the peer has a function for, and its call on fresh inputs."""
     for workload in workloads:
-        function, shapes = functions.get(workload.get("peer", workload["name"])), list(workload["inputs"].values())
+        function = functions.get(str(workload.get("peer", workload["name"])))
+        shapes = list(workload["inputs"].values())
         if function is None or shapes[0][1] not in INNER_WIDTHS.get(peer, range(sys.maxsize)):
             continue
         inputs = [peers.uniform(shape, peers.DTYPES[dtype]) for shape in shapes]
