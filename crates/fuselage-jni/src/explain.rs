@@ -51,6 +51,20 @@ pub fn with_descriptions<T>(
     })
 }
 
+#[jni_mangle("io.fuselage.Program")]
+pub fn native_prepare(
+    env: EnvUnowned,
+    _: JObject,
+    program: Handle<Program>,
+    inputs: JLongArray,
+    shapes: JLongArray,
+    formats: JStrings,
+) {
+    program.call(env, |env, program| {
+        with_descriptions(env, &program, (&inputs, &shapes, &formats), |inputs| Ok(program.prepare(inputs)?))
+    });
+}
+
 /// Gives the words that the constructor of `Explanation` takes.
 #[jni_mangle("io.fuselage.Program")]
 pub fn native_explain<'a>(

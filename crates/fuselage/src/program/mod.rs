@@ -25,6 +25,7 @@ use crate::program::call::{Call, Outputs};
 use crate::program::names::Names;
 use crate::program::plans::{Plans, Prepared};
 use crate::stream::Input;
+use crate::tools::description::DescribedInputs;
 use crate::{Bound, Description, Error, ErrorKind, Explanation, Graph, InlineVec, Matrix, Precision, Result};
 
 /// What an input is bound to.
@@ -241,6 +242,20 @@ impl Program {
             ));
         }
         Ok(Bound::new(self.clone(), call))
+    }
+
+    /// Plans and compiles what [`run`](Self::run) needs for such inputs, and runs nothing. A call that comes meanwhile from
+    /// another thread waits for this work, and does not repeat it.
+    ///
+    /// A script with loops or branches, or with a size that depends on cells, is planned only as it runs, so it is refused.
+    pub fn prepare(&self, inputs: &[(&str, Description)]) -> Result<()> {
+        let Shared { core, graph, plans, precision, .. } = &*self.0;
+        let described = DescribedInputs::new(graph, *precision, core.target, self.0.inputs.arrange(inputs)?)?;
+        let prepared = plans.get(core, graph, &described.signature())?;
+        if prepared.plan.wants_blocks(&described.arguments) {
+            prepared.blocked(core, &described.arguments)?;
+        }
+        Ok(())
     }
 
     /// The operators that [`run`](Self::run) uses for such inputs.

@@ -93,6 +93,20 @@ public final class Program extends Resource implements AutoCloseable {
     }
 
     /**
+     * Plans and compiles what {@link #run} needs for such inputs, and runs nothing. A call that comes meanwhile from
+     * another thread waits for this work, and does not repeat it. A script with loops or branches, or with a size that
+     * depends on cells, is refused.
+     *
+     * @param inputs as for {@link #explain}
+     */
+    public void prepare(Map<String, ?> inputs) {
+        describe(inputNames.arrange(inputs), (codes, shapes, formats) -> {
+            nativePrepare(id, codes, shapes, formats);
+            return null;
+        });
+    }
+
+    /**
      * {@return the operators that {@link #run} uses for such inputs} Nothing is compiled or run.
      *
      * @param inputs a matrix, a number, a {@link RowSource}, a {@link Shape} or a {@link SparseShape} for each name
@@ -197,6 +211,8 @@ public final class Program extends Resource implements AutoCloseable {
     private native void nativeRunInto(long id, long[] inputs, long[] outputs);
 
     private native long nativeBind(long id, long[] inputs, long[] outputs);
+
+    private native void nativePrepare(long id, long[] inputs, long[] shapes, String[] formats);
 
     private native String[] nativeExplain(long id, long[] inputs, long[] shapes, String[] formats);
 

@@ -165,6 +165,22 @@ class ProgramTest extends Fixture {
     }
 
     @OnEachDevice
+    void aPreparedProgramRunsWithoutPlanning(String device) {
+        Engine engine = open(device);
+        Program program = engine.compile("s = sum(X + k)");
+        program.prepare(Map.of("X", new Shape(1000, 10, Storage.F64), "k", 1));
+        Statistics prepared = engine.statistics();
+        assertEquals(List.of(1L, 0L), List.of(prepared.plans(), prepared.launches()));
+        assertEquals(20_000, program.run(Map.of("X", engine.zeros(1000, 10, Storage.F64), "k", 2)).scalar("s"));
+        assertEquals(1, engine.statistics().plans());
+        assertEquals(prepared.compiles(), engine.statistics().compiles());
+
+        Program loop = engine.compile("for (i in 1:3) x = x + i");
+        String refusal = assertThrows(FuselageException.class, () -> loop.prepare(Map.of("x", 1))).getMessage();
+        assertTrue(refusal.contains("loop"), refusal);
+    }
+
+    @OnEachDevice
     void aChainIsRegroupedUnlessTheOptionForbidsIt(String device) {
         Shape tall = new Shape(100_000, 2, Storage.F64);
         for (Regroup regroup : Regroup.values()) {
