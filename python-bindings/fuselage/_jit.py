@@ -46,11 +46,12 @@ class Function(_native.Dispatcher, Generic[Parameters]):
                 return traced
         traced = Specialisation(self._function, arguments)
         with self._lock:
-            if len(self._traces) == CAPACITY:
+            kept = [entry for entry in self._traces if entry[1].outside.is_current()][: CAPACITY - 1]
+            if len(kept) < len(self._traces):
                 self._forget()
-                for _, kept in self._traces:
-                    kept.enrolled.clear()
-            self._traces = [(arguments.key, traced), *self._traces[: CAPACITY - 1]]
+                for _, older in kept:
+                    older.enrolled.clear()
+            self._traces = [(arguments.key, traced), *kept]
         return traced
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
@@ -109,7 +110,7 @@ def jit(function: Any = None, *, device: str | None = None) -> Any:
     """Compiles a NumPy function of arrays with up to two dimensions into fused operators.
 
     The function is traced at its first call, and again only for other types, or when a number or a length changes
-    that it read in Python. Arrays that are not arguments are constants of the trace.
+    that it read in Python. Globals and closures are constants of a trace, so changing one makes a new trace.
 
     Args:
         function: It may take and return arrays and numbers, in tuples, lists and dicts too.

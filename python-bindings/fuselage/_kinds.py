@@ -24,10 +24,12 @@ class Operand:
 
     rank: ClassVar[int] = 0
     """Results are of the kind that ranks highest among the operands."""
-    is_sparse = False
+    sparse: str | None = None
+    """If it is sparse, the class of SciPy's that it behaves like."""
 
     def __init__(self, value: Any, device: str = "cpu") -> None:
-        self.value, self.device, self.shape = value, device, tuple(value.shape)
+        self.value, self.device = value, device
+        self.shape: tuple[int, ...] = tuple(value.shape)
         self.dtype_name: str = getattr(value.dtype, "name", None) or str(value.dtype).rpartition(".")[2]
 
     @property
@@ -64,7 +66,7 @@ def on_host(result: Matrix, engine: Engine, ndim: int) -> NDArray[Any]:
 
 
 class SciPy(Operand):
-    is_sparse = True
+    sparse = "csr_array"
 
     def matrix(self, engine: Engine) -> Matrix:
         return _host.sparse_matrix(self.value, engine)
@@ -75,6 +77,8 @@ class SciPy(Operand):
 
 class SciPyMatrix(SciPy):
     """SciPy's older classes, whose `*` is the matrix product."""
+
+    sparse = "csr_matrix"
 
 
 class Pandas(Operand):
@@ -101,7 +105,7 @@ class Kept(Operand):
 
     def __init__(self, value: Array) -> None:
         super().__init__(value, value.device)
-        self.is_sparse = value.is_sparse
+        self.sparse = "csr_array" if value.is_sparse else None
 
     def matrix(self, engine: Engine) -> Matrix:
         matrix: Matrix = self.value._on(engine)

@@ -1,6 +1,7 @@
 """One trace of a function, compiled, with the arguments that it holds for."""
 
 import inspect
+import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,22 +11,34 @@ import numpy as np
 
 from . import _host, _kinds, _native, _trees
 from ._engines import engine_for
-from ._errors import ArgumentError, Error
+from ._errors import ArgumentError, Error, TraceError
 from ._kinds import Operand, Pandas, Torch
 from ._native import Engine, Graph, Matrix
+from ._outside import Outside
 from ._scripts import Compiled, Inputs
 from ._trace import lengths
-from ._trace.record import Source, Trace, active
+from ._trace.record import REFUSED, Source, Trace, active
 from ._trace.values import Number, Traced, Tracer, lift
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool)
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
 
 class Arguments:
     """The leaves of one call's arguments: operands, numbers, and anything else, which is static."""
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.leaves, self.structure = _trees.flatten((tuple(args), kwargs))
+        try:
+            self.leaves, self.structure = _trees.flatten((tuple(args), kwargs))
+        except RecursionError:
+            raise ArgumentError("an argument contains itself: pass only the arrays and numbers of it") from None
         self.arrays: dict[int, Operand] = {}
         kinds: list[Any] = []
         for position, leaf in enumerate(self.leaves):
@@ -35,14 +48,16 @@ class Arguments:
                 kinds.append(type(leaf))
             elif operand := _kinds.describe(leaf, f"argument {position + 1}"):
                 self.arrays[position] = operand
-                is_matrix = isinstance(operand, _kinds.SciPyMatrix)
-                kinds.append((operand.dtype_name, len(operand.shape), is_matrix))
-            elif type(leaf).__hash__ is None:
+                kinds.append((operand.dtype_name, len(operand.shape), operand.sparse))
+            elif not _is_hashable(leaf):
                 raise ArgumentError(f"an argument of type {type(leaf).__name__} is no array or number, and has no hash")
             else:
                 kinds.append((type(leaf), leaf))
         self.operands = list(self.arrays.values())
         self.key = (self.structure, tuple(kinds))
+
+    def length(self, axis: Source) -> int:
+        return self.arrays[axis[0]].shape[axis[1] or 0]
 
     def names(self, function: Callable[..., Any]) -> list[str]:
         """A distinct name in the script for each leaf, after its parameter where that is known."""
@@ -73,6 +88,7 @@ class Entry:
     """A warm call, as `src/dispatch.rs` describes it."""
 
     guards: list[tuple[Any, Any]]
+    paired: list[tuple[Source, Source]]
     prepare: Callable[[Sequence[Any]], list[float] | None] | None
     program: _native.Program
     sources: list[int | tuple[Matrix]]
@@ -91,15 +107,26 @@ class Specialisation:
         self.trace = Trace()
         names = arguments.names(function)
         self.positions = {name: position for position, name in enumerate(names)}
+        self.outside = Outside(
+            function, [leaf for at, leaf in enumerate(arguments.leaves) if at not in arguments.arrays]
+        )
         token = active.set(self.trace)
         try:
-            args, kwargs = arguments.structure.fill(
-                [self._stand_in(arguments, position, f"`{name}`") for position, name in enumerate(names)]
-            )
+            stand_ins = [self._stand_in(arguments, position, name) for position, name in enumerate(names)]
+            args, kwargs = arguments.structure.fill(stand_ins)
             leaves, self.structure = _trees.flatten(function(*args, **kwargs))
             self.leaves = [self._result(leaf) for leaf in leaves]
+        except ValueError as error:
+            # NumPy hides why a value could not be stored in an array.
+            if isinstance(error.__cause__, TraceError):
+                raise error.__cause__ from None
+            raise
         finally:
             active.reset(token)
+        self.outside.after_trace()
+        after, structure = _trees.flatten((args, kwargs))
+        if structure != arguments.structure or any(map(operator.is_not, after, stand_ins)):
+            raise TraceError("changing a list, dict or object that is an argument cannot be traced: return a new one")
         self.results = [leaf for leaf in self.leaves if isinstance(leaf, Result)]
         self.is_single = not self.trace.is_wide
         self.numbers = {at: arguments.leaves[at] for at, axis in self.trace.pinned if axis is None}
@@ -111,28 +138,32 @@ class Specialisation:
         if not self.results:
             raise ArgumentError("a jitted function must return an array, or a tuple, list or dict with one")
         try:
-            self.compiled = Compiled(Graph.parse(self.trace.script(), [result.name for result in self.results]))
+            outputs = [result.name for result in self.results] + [REFUSED] * bool(self.trace.refusals)
+            self.compiled = Compiled(Graph.parse(self.trace.script(), outputs))
         except Error as error:
             raise self.trace.relocated(error) from None
+        self.computed = [name for name in self.compiled.inputs if name in self.trace.formulas]
 
     def _stand_in(self, arguments: Arguments, position: int, name: str) -> Any:
-        leaf = arguments.leaves[position]
+        leaf, text = arguments.leaves[position], f"`{name}`"
         if isinstance(leaf, bool):
             self.trace.pinned.add((position, None))
         elif isinstance(leaf, NUMBERS):
-            return Number(name, leaf, frozenset({(position, None)}))
+            number = Number(text, leaf, frozenset({(position, None)}))
+            number.input = name
+            return number
         elif operand := arguments.arrays.get(position):
             shape = []
             for axis, length in enumerate(operand.shape):
                 self.trace.ranges[position, axis] = lengths.first_range(length)
-                shape.append(Number(f"{('nrow', 'ncol')[axis]}({name})", length, frozenset({(position, axis)}), 0))
-            tracer = Tracer(name, tuple(shape), operand.dtype)
-            tracer.is_argument, tracer.is_scipy_matrix = True, isinstance(operand, _kinds.SciPyMatrix)
+                shape.append(Number(f"{('nrow', 'ncol')[axis]}({text})", length, frozenset({(position, axis)}), 0))
+            tracer = Tracer(text, tuple(shape), operand.dtype)
+            tracer.is_argument, tracer.sparse = True, operand.sparse
             return tracer
         return leaf
 
     def _result(self, leaf: Any) -> Any:
-        if leaf is None or isinstance(leaf, str):
+        if leaf is None or isinstance(leaf, str) or callable(leaf):
             return leaf
         value = lift(leaf if isinstance(leaf, Traced) else np.asarray(leaf))
         if not value.is_position:
@@ -140,10 +171,26 @@ class Specialisation:
         return Result(self.trace.assign(value.text), value.dtype, tuple(map(lengths.source_of, value.shape)))
 
     def holds_for(self, arguments: Arguments) -> bool:
-        return all(_same(arguments.leaves[at], number) for at, number in self.numbers.items()) and all(
-            least <= arguments.arrays[at].shape[axis or 0] <= most
-            for (at, axis), (least, most) in self.trace.ranges.items()
+        ranges = self.trace.ranges.items()
+        return (
+            all(_same(arguments.leaves[at], number) for at, number in self.numbers.items())
+            and all(least <= arguments.length(axis) <= most for axis, (least, most) in ranges)
+            and all(arguments.length(one) == arguments.length(other) for one, other in self.trace.paired)
+            and self._prepare(arguments.leaves) is not None
         )
+
+    def _prepare(self, leaves: Sequence[Any]) -> list[float] | None:
+        """The inputs that are computed from number arguments, or None if the trace does not hold for another reason."""
+        if not self.outside.is_current():
+            return None
+        if not self.computed:
+            return []
+        values = dict(zip(self.positions, leaves, strict=True))
+        for name, (function, operands, kind) in self.trace.formulas.items():
+            values[name] = function(*[value if source is None else values[source] for source, value in operands])
+            if type(values[name]) is not kind:
+                return None
+        return [float(values[name]) for name in self.computed]
 
     def _constants_on(self, engine: Engine) -> dict[str, Matrix]:
         if engine not in self.constants:
@@ -155,6 +202,7 @@ class Specialisation:
         device = device or _kinds.device_of([*arguments.operands, *self.trace.constants.values()])
         engine = engine_for(device, self.is_single)
         inputs: Inputs = list(self._constants_on(engine).items())
+        inputs += zip(self.computed, self._prepare(arguments.leaves) or (), strict=False)
         for name in self.compiled.inputs:
             if (at := self.positions.get(name)) is not None:
                 operand = arguments.arrays.get(at)
@@ -173,14 +221,17 @@ class Specialisation:
                 raise ArgumentError("pandas arguments with different labels are combined by position: align them first")
         engine, inputs = self.bind(arguments, device)
         matrices = self.compiled.run(engine, inputs, arguments.operands)
+        if self.trace.refusals and (refusal := int(_host.read_dense(matrices.pop(), 0))):
+            kind, message = self.trace.refusals[refusal - 1]
+            raise kind(message)
         leader, values = _kinds.leader(arguments.operands), []
         for result, matrix in zip(self.results, matrices, strict=True):
             value = leader.result(matrix, engine, len(result.axes), result.dtype)
             if isinstance(leader, Pandas):
                 value = Pandas.labelled(value, [self._labels(arguments, axis) for axis in result.axes])
             values.append(value)
-        is_dense = all(matrix.entries is None for matrix in matrices)
-        return _assemble(self.structure, self.leaves, values), self._entry(arguments, engine) if is_dense else None
+        is_plain = all(matrix.entries is None for matrix in matrices) and not self.trace.refusals
+        return _assemble(self.structure, self.leaves, values), self._entry(arguments, engine) if is_plain else None
 
     def _entry(self, arguments: Arguments, engine: Engine) -> Entry | None:
         kinds = {type(operand) for operand in arguments.operands} or {Operand}
@@ -199,11 +250,13 @@ class Specialisation:
                 return None
         self.enrolled.add((kind, engine))
         constants = self._constants_on(engine)
+        positions = {name: at for at, name in enumerate([*self.positions, *self.computed])}
         return Entry(
             guards,
-            None,
+            list(self.trace.paired),
+            self._prepare if self.outside or self.computed else None,
             self.compiled.on(engine),
-            [(constants[name],) if name in constants else self.positions[name] for name in self.compiled.inputs],
+            [(constants[name],) if name in constants else positions[name] for name in self.compiled.inputs],
             [len(result.axes) for result in self.results],
             _kinds.torch_library() if kind is Torch else None,
             self.compiled.can_fail,
@@ -211,7 +264,7 @@ class Specialisation:
         )
 
     def _finish(self, cast: Callable[[Any, np.dtype[Any]], Any]) -> Callable[[Sequence[Any]], Any] | None:
-        computed, structure, leaves = np.dtype("float32" if self.is_single else "float64"), self.structure, self.leaves
+        computed, structure, leaves = self.trace.dtype, self.structure, self.leaves
         casts = [None if result.dtype == computed else result.dtype for result in self.results]
         if not any(dtype is not None for dtype in casts) and len(casts) == len(leaves):
             if structure == _trees.LEAF:

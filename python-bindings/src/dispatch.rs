@@ -103,6 +103,8 @@ enum Source {
 #[derive(FromPyObject)]
 struct Entry {
     guards: Vec<Guard>,
+    /// The axes that must have equal lengths, each as the position of an argument and a dimension.
+    paired: Vec<[(usize, usize); 2]>,
     /// Takes the arguments, and gives the numbers that are computed from them, which count as further arguments.
     /// It gives `None` if the trace no longer holds.
     prepare: Option<Py<PyAny>>,
@@ -221,12 +223,17 @@ impl Dispatcher {
             };
             arguments.push(argument);
         }
+        let length = |(position, axis): (usize, usize)| match &arguments[position] {
+            Argument::Array(view) => view.shape[axis],
+            Argument::Number(_) => 1,
+        };
         let admits = |entry: &&Arc<Entry>| {
             let device = entry.program.get().engine.device();
             let mut checks = entry.guards.iter().zip(args).zip(&arguments);
             entry.guards.len() == arguments.len()
                 && entry.library.is_none() == capsules.is_empty()
                 && checks.all(|((guard, object), argument)| guard.admits(&object, argument, device))
+                && entry.paired.iter().all(|&[one, other]| length(one) == length(other))
         };
         let Some(entry) = self.entries().iter().find(admits).cloned() else { return Ok(None) };
         if let Some(prepare) = &entry.prepare {

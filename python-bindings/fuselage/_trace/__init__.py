@@ -3,6 +3,6 @@
 `record` keeps the script, and `values` has the stand-ins. The other modules say what NumPy's functions write.
 """
 
-from . import indexing, linalg, pairwise, reductions, sorting, structure, ufuncs
+from . import assignment, composites, indexing, linalg, pairwise, reductions, sorting, structure, ufuncs
 
-__all__ = ["indexing", "linalg", "pairwise", "reductions", "sorting", "structure", "ufuncs"]
+__all__ = ["assignment", "composites", "indexing", "linalg", "pairwise", "reductions", "sorting", "structure", "ufuncs"]

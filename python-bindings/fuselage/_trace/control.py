@@ -68,7 +68,7 @@ def while_loop(test: Callable[[State], Any], body: Callable[[State], State], sta
     types = [_joined(name, value, value) for name, value in zip(names, first, strict=True)]
     # A turn may widen a type, as when a sum starts from 0. The body is then traced again.
     while True:
-        del trace.lines[start:], trace.places[start:]
+        trace.rewind(start)
         with _block(f"while ({goes_on}) {{"):
             carried = [_joined(name, each, each) for name, each in zip(names, types, strict=True)]
             last, returned = _values(body(structure.fill(carried)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .record import current, failure
-from .values import Number, Tracer, emit, lift
+from .values import Tracer, emit, lift
 
 
 def variable(value: Any) -> Tracer:
@@ -11,11 +11,9 @@ def variable(value: Any) -> Tracer:
     x = lift(value)
     if x.dtype.kind != "f":
         raise failure(f"a gradient needs an argument of floats, not of {x.dtype}")
-    name = current().assign(x.text)
-    if isinstance(x, Number):
-        return Number(name, x.value, x.sources)
-    copy = Tracer(name, x.shape, x.dtype, is_row=x.is_row, is_weak=x.is_weak)
-    copy.is_argument, copy.is_scipy_matrix = True, x.is_scipy_matrix
+    # Python may not read even a number, since what it computed from that would have no derivative.
+    copy = Tracer(current().assign(x.text), x.shape, x.dtype, is_row=x.is_row, is_weak=x.is_weak)
+    copy.is_argument, copy.sparse = True, x.sparse
     return copy
 
 
@@ -23,4 +21,6 @@ def derivative(value: Any, by: Tracer) -> Tracer:
     y = lift(value)
     if y.ndim or y.dtype.kind != "f":
         raise failure(f"a gradient needs a function whose value is one float, not {y!r}")
-    return emit(f"grad({y.text}, {by.text})", by.shape, by.dtype, is_row=by.is_row)
+    slope = emit(f"grad({y.text}, {by.text})", by.shape, by.dtype, is_row=by.is_row)
+    slope.sparse = by.sparse
+    return slope

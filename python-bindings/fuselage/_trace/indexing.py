@@ -1,4 +1,4 @@
-"""Reading and writing by keys. NumPy counts positions from 0, and the script from 1."""
+"""Reading by keys. NumPy counts positions from 0, and the script from 1."""
 
 import operator
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ import numpy as np
 
 from . import lengths
 from .record import current, failure, unsupported
-from .structure import broadcast_to, counts, reshape
-from .ufuncs import astype, where
-from .values import FUNCTIONS, Length, Number, Traced, Tracer, concrete, count, implements, known, lift, text_of
+from .structure import arange_of, reshape
+from .ufuncs import astype, cellwise
+from .values import FUNCTIONS, Length, Number, Traced, Tracer, concrete, count, emit, implements, known, lift, text_of
 
 WHOLE = slice(None)
+MAX_SCANNED = 1024
+"""The widest rows from which one cell is picked by comparing positions, which fuses with the work on those rows."""
 
 
 @dataclass
@@ -79,6 +81,11 @@ def _slice(key: slice, length: Length) -> Selection:
             _clamped(length if stop is None else stop, length),
         )
         size = last - first
+        if known(length) is None:
+            # A range may not be empty, and a gather may.
+            size = count(f"max({text_of(size)}, 0)")
+            form = f"{{}}[{arange_of(size).text} + {text_of(first)} + 1, ]"
+            return Selection(size, form, _run(first, last, size).ends)
         if known(size) is None or known(size) > 0:
             return _run(first, last, size)
     taken = range(concrete(length))[concrete(start) : concrete(stop) : step]
@@ -89,17 +96,17 @@ def _slice(key: slice, length: Length) -> Selection:
     return Selection(len(taken), f"{{}}[seq({taken[0] + 1}, {taken[-1] + 1}, {step}), ]")
 
 
-def _from_start(index: Tracer, length: Length) -> str:
+def from_start(index: Tracer, length: Length) -> str:
     if not index.is_weak:
         current().is_wide |= not lengths.is_countable(length)
     return f"ifelse({index.column} < 0, {index.column} + {text_of(length)}, {index.column})"
 
 
-def _select(key: Any, length: Length) -> Selection:
+def select(key: Any, length: Length) -> Selection:
     if isinstance(key, slice):
         return _slice(key, length)
     index = lift(np.zeros(0, int) if isinstance(key, list) and not key else key)
-    if index.dtype.kind == "f" or index.ndim > 1 or (index.dtype == bool and index.ndim == 0):
+    if index.dtype.kind == "f" or index.ndim > 1:
         raise unsupported(f"an index of {index.dtype} in {index.ndim} dimensions")
     if index.dtype == bool:
         if not lengths.matches(index.shape[0], length):
@@ -112,7 +119,7 @@ def _select(key: Any, length: Length) -> Selection:
     if isinstance(index, Number) and not index.sources:
         position = text_of(index.value + 1 if index.value >= 0 else length + (index.value + 1))
     else:
-        position = current().assign(f"{_from_start(index, length)} + 1")
+        position = current().assign(f"{from_start(index, length)} + 1")
     if index.ndim == 0:
         return Selection(None, f"{{}}[{position}, ]", (position, position))
     return Selection(lengths.reordered(index.shape[0]), f"{{}}[{position}, ]", is_view=False)
@@ -121,6 +128,8 @@ def _select(key: Any, length: Length) -> Selection:
 def expanded(key: Any, ndim: int) -> list[Any]:
     """A key with an item for each axis, and None for each new one."""
     items = list(key) if isinstance(key, tuple) else [key]
+    if any(isinstance(item, bool | np.bool) for item in items):
+        raise unsupported("an index of bool in 0 dimensions")
     missing = ndim - sum(item is not None and item is not Ellipsis for item in items)
     if missing < 0:
         raise failure(f"too many indices for an array of {ndim} dimensions", IndexError)
@@ -132,38 +141,52 @@ def is_whole(item: Any) -> bool:
     return isinstance(item, slice) and item.start is None and item.stop is None and item.step is None
 
 
-def _is_array(item: Any) -> bool:
+def is_array(item: Any) -> bool:
     return isinstance(item, list) or getattr(item, "ndim", 0) > 0
 
 
-def _cells(x: Any, rows: Any, cols: Any) -> Tracer:
+def flat_positions(x: Any, rows: Any, cols: Any) -> Tracer:
+    """For positions from 0 along both axes, those in the raveled array."""
+    current().is_wide = True
+    return cellwise(f"{{0}} * {text_of(x.shape[1])} + {{1}}", [lift(rows), lift(cols)], "int64")
+
+
+def _cells(x: Any, rows: Any, cols: Any) -> Any:
     """The cell of each pair of positions."""
+    rows, cols = (
+        arange_of(length)[each] if each.dtype == bool and each.ndim == 1 else each
+        for each, length in zip((rows, cols), x.shape, strict=True)
+    )
     if rows.dtype.kind not in "iu" or cols.dtype.kind not in "iu":
         raise unsupported("indexing both axes by arrays that are not of integers")
-    rows, cols = (where(each < 0, each + length, each) for each, length in zip((rows, cols), x.shape, strict=True))
-    # A column that is out of range must not pass for one of another row.
-    flat = where((rows < 0) | (cols < 0) | (cols >= x.shape[1]), x.size, rows * x.shape[1] + cols)
-    result: Tracer = np.ravel(x)[flat]
-    return result
+    # This gather checks the range of the columns.
+    cols = arange_of(x.shape[1])[cols]
+    if rows.ndim == cols.ndim == 1 and not x.sparse and 0 < (known(x.shape[1]) or 0) <= MAX_SCANNED:
+        shape, every = lengths.broadcast(rows.shape, cols.shape), arange_of(concrete(x.shape[1]))
+        return emit(f"rowSums(ifelse({every.row} == {cols.column}, {x[rows].text}, 0))", shape, x.dtype)
+    return np.ravel(x)[flat_positions(x, arange_of(x.shape[0])[rows], cols)]
 
 
 @implements(operator.getitem)
 def getitem(x: Any, key: Any) -> Any:
     if x.ndim == 3:
         return x.index(expanded(key, 3))
+    key = lift(key) if type(key) is list and key else key
     if getattr(key, "ndim", 0) == 2:
         index = lift(key)
-        if index.dtype == bool and x.ndim == 2 and all(map(lengths.matches, x.shape, index.shape)):
+        if index.dtype == bool:
+            if x.ndim != 2 or not all(map(lengths.matches, x.shape, index.shape)):
+                raise lengths.mismatch("a mask does not match its array", index.shape, x.shape)
             return np.ravel(x)[np.ravel(index)]
         if index.dtype.kind in "iu" and x.ndim == 1:
             return np.copy(reshape(x[np.ravel(index)], index.shape))
     items = expanded(key, x.ndim)
     keys = [item for item in items if item is not None]
-    if len(keys) == 2 and all(map(_is_array, keys)):
+    if len(keys) == 2 and all(map(is_array, keys)):
         if len(items) > 2:
             raise unsupported("a new axis beside two arrays of positions")
         return _cells(x, lift(keys[0]), lift(keys[1]))
-    selections = [_select(item, length) for item, length in zip(keys, x.shape, strict=True)]
+    selections = [select(item, length) for item, length in zip(keys, x.shape, strict=True)]
     if x.first_columns and len(items) == 2 and isinstance(columns := keys[1], slice) and columns.step is None:
         bounds = 0 if columns.start is None else columns.start, columns.stop
         start, stop = (None if known(bound) is None else concrete(bound) for bound in bounds)
@@ -188,32 +211,9 @@ def getitem(x: Any, key: Any) -> Any:
         text = f"t({text})"
     if all(selection.is_view for selection in selections):
         return x.view(text, shape, is_row=kept == [1], key=key if len(keys) == len(items) else None)
-    return Tracer(text, shape, x.dtype, is_row=kept == [1])
-
-
-@implements(operator.setitem)
-def setitem(x: Any, key: Any, value: Any) -> None:
-    x, value = lift(x), astype(value, x.dtype)
-    if getattr(key, "dtype", None) == np.dtype(bool) and key.ndim in (1, x.ndim) and value.ndim < 1 + x.ndim - key.ndim:
-        mask = lift(key)
-        if not all(map(lengths.matches, mask.shape, x.shape)):
-            raise lengths.mismatch("a mask does not match its array", mask.shape, x.shape)
-        x.become(broadcast_to(where(mask if mask.ndim == x.ndim else mask[:, None], value, x), x.shape))
-        return
-    items = expanded(key, x.ndim)
-    if not x.ndim or any(item is None or _is_array(item) for item in items):
-        raise unsupported("writing by this key", "use slices, a mask with one value, `np.where` or `np.add.at`")
-    selections = [_select(item, length) for item, length in zip(items, x.shape, strict=True)]
-    shape = tuple(selection.length for selection in selections if selection.length is not None)
-    block = broadcast_to(value, shape)
-    if any(lengths.is_fixed(length, 0) for length in shape):
-        return
-    if not all(selection.ends for selection in selections):
-        raise unsupported("writing to a slice with a step")
-    ends = [end for selection in selections for end in selection.ends or ()] + ["1", "1"]
-    cells = block.row if x.ndim == 2 and selections[0].length is None else block.column
-    text = current().assign(f"`[<-`({x.column}, {cells}, {', '.join(ends[:4])})")
-    x.become(Tracer(text, x.shape, x.dtype))
+    result = Tracer(text, shape, x.dtype, is_row=kept == [1])
+    result.is_position, result.sparse = x.is_position, x.sparse
+    return result
 
 
 @implements(np.take)
@@ -229,11 +229,13 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
         return take(x, indices)
     if lengths.axes_of(axis, 2) == (0,):
         return np.copy(take_along_axis(x.T, indices.T, 1).T)
-    rows = lengths.positions(f"cumsum(matrix(1, {counts(x.shape[:1])})) - 1", (x.shape[0], 1), x.shape[0])
-    return _cells(x, rows, indices)
+    rows = arange_of(x.shape[0])
+    if lengths.is_fixed(indices.shape[1], 1):
+        return np.copy(_cells(x, rows, indices[:, 0])[:, None])
+    return _cells(x, rows[:, None], indices)
 
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
     mask = astype(np.ravel(a), bool)
-    return lengths.positions(f"cumsum(matrix(1, {counts(mask.shape)})) - 1", mask.shape, mask.shape[0])[mask]
+    return arange_of(mask.shape[0])[mask]

@@ -43,6 +43,11 @@ def is_guarded(length: Length) -> bool:
     return not isinstance(length, Tracer) or source_of(length) is not None
 
 
+def is_filled(length: Length) -> bool:
+    """Whether it is more than 0 whenever the trace holds."""
+    return (is_guarded(length) or (isinstance(length, Number) and length.offset is not None)) and known(length) > 0
+
+
 def shortened(length: Length, by: int) -> Length:
     if isinstance(length, Number) and length.offset is not None:
         return Number(f"({length.text} - {by})", length.value - by, length.sources, length.offset - by)
@@ -75,10 +80,16 @@ def mismatch(what: str, *shapes: Sequence[Length]) -> Exception:
 
 
 def matches(first: Length, second: Length) -> bool:
-    """Whether two lengths that must be equal may be. The engine checks later calls."""
-    if (one := source_of(first)) and (other := source_of(second)) and one != other:
+    """Whether two lengths that must be equal are. The engine checks those that are computed, in each call."""
+    if None not in (known(first), known(second)) and known(first) != known(second):
+        return False
+    one, other = source_of(first), source_of(second)
+    if one and other and one != other:
         current().paired.add((one, other))
-    return None in (known(first), known(second)) or bool(known(first) == known(second))
+    for source, length in (one, second), (other, first):
+        if source and not isinstance(length, Tracer):
+            current().pinned.add(source)
+    return True
 
 
 def broadcast(*shapes: Sequence[Length]) -> tuple[Length, ...]:

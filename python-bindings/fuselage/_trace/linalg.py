@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from . import lengths
+from .precision import wrapped
 from .record import unsupported
 from .reductions import mean_type
-from .ufuncs import astype, wrapped
+from .ufuncs import astype
 from .values import Tracer, concrete, emit, implements, lift
 
 Eigen = namedtuple("Eigen", ["eigenvalues", "eigenvectors"])
@@ -24,7 +25,12 @@ def matmul(a: Any, b: Any) -> Tracer:
     else:
         text = f"t({b.text}) %*% {a.column}" if b.ndim == 2 else f"{a.row} %*% {b.column}"
     dtype = np.result_type(a.dtype, b.dtype)
-    return emit(f"{text} != 0" if dtype.kind == "b" else wrapped(text, dtype), a.shape[:-1] + b.shape[1:], dtype)
+    sparse = a.sparse if b.sparse and a.ndim == b.ndim == 2 else None
+    text = f"sparse({text})" if sparse else text
+    text = f"{text} != 0" if dtype.kind == "b" else wrapped(text, dtype, is_sparse=bool(sparse))
+    product = emit(text, a.shape[:-1] + b.shape[1:], dtype)
+    product.sparse = sparse
+    return product
 
 
 @implements(np.dot)
@@ -170,8 +176,9 @@ def eigvalsh(a: Any) -> Any:
 
 
 @implements(np.cov)
-def cov(m: Any, *, rowvar: Any = True, ddof: Any = 1) -> Any:
-    x = astype(m, float)
-    x = x.T if rowvar else x
-    centred = x - x.mean(0)
-    return np.squeeze(centred.T @ centred / (x.shape[0] - ddof))
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    parts = [astype(part, float) for part in (m, y) if part is not None]
+    parts = [part[:, None] if part.ndim == 1 else part.T if rowvar else part for part in parts]
+    x = parts[0] if y is None else np.concatenate(parts, 1)
+    centred, ddof = x - x.mean(0), int(not bias) if ddof is None else ddof
+    return np.squeeze(centred.T @ centred / np.maximum(x.shape[0] - ddof, 0))

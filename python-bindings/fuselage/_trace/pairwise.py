@@ -14,11 +14,17 @@ from . import lengths
 from .indexing import WHOLE, is_whole
 from .record import unsupported
 from .structure import broadcast_to, copy
-from .values import Length, Traced, Tracer, concrete, emit, implements, lift
+from .values import Length, Traced, Tracer, concrete, emit, implements, known, lift
 
 MAX_DEPTH = 256
 """The most slabs that are written out."""
 FOLDS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def _depth(length: Length) -> Any:
+    if known(length) is None:
+        raise unsupported("pairwise work over a length that depends on cells")
+    return concrete(length)
 
 
 class Cube(Traced):
@@ -30,12 +36,12 @@ class Cube(Traced):
         self.shape, self.dtype, self.slab, self.name, self.operands = shape, dtype, cache(slab), name, operands
 
     def index(self, items: Sequence[Any]) -> Any:
-        if len(items) != 3 or not all(map(is_whole, items[:2])) or not isinstance(items[2], int):
+        if len(items) != 3 or not all(map(is_whole, items[:2])) or not isinstance(items[2], int | np.integer):
             raise unsupported("this key in three dimensions", "only `[..., k]` is")
         return broadcast_to(self.slab(range(concrete(self.shape[2]))[items[2]]), self.shape[:2])
 
     def slabs(self) -> list[Any]:
-        depth = concrete(self.shape[2])
+        depth = _depth(self.shape[2])
         if not 0 < depth <= MAX_DEPTH:
             advice = f"beyond {MAX_DEPTH}, only sums of squared differences and of products are"
             raise unsupported(f"this pairwise work over a last axis of {depth}", advice)
@@ -46,7 +52,8 @@ class Cube(Traced):
         sides = {each.name: each.operands[0] for each in self.operands if isinstance(each, Cube)}
         if self.name != name or set(sides) != {"0", "1"} or self.dtype.kind != "f":
             return None
-        is_stretched = any(lengths.is_fixed(side.shape[1], 1) for side in sides.values())
+        widths = [side.shape[1] for side in sides.values()]
+        is_stretched = any(lengths.is_fixed(width, 1) for width in widths) or known(widths[0]) != known(widths[1])
         return None if is_stretched else (sides["1"], sides["0"])
 
     def _closed_sum(self) -> Tracer | None:
@@ -54,7 +61,7 @@ class Cube(Traced):
             return emit(f"{sides[0].text} %*% t({sides[1].text})", self.shape[:2], self.dtype)
         base, other = self.operands[0], self.operands[-1]
         is_square = self.name == "square" or (self.name == "multiply" and base is other)
-        is_square |= self.name == "power" and isinstance(other, int | float) and other == 2
+        is_square |= self.name == "power" and isinstance(other, int | float) and bool(other == 2)
         if is_square and isinstance(base, Cube) and (sides := base._sides("subtract")):
             return emit(f"sqDist({sides[0].text}, {sides[1].text})", self.shape[:2], self.dtype)
         return None
@@ -93,7 +100,7 @@ def spread(x: Tracer, items: Sequence[Any]) -> Cube:
     def slab(position: int) -> Any:
         if new == 2:
             return x
-        column = x[:, 0 if lengths.is_fixed(x.shape[1], 1) else position]
+        column = x[:, 0 if _depth(x.shape[1]) == 1 else position]
         return column[:, None] if new == 1 else column[None]
 
     return Cube((*x.shape[:new], 1, *x.shape[new:]), x.dtype, slab, str(new), [x])
@@ -104,7 +111,7 @@ def combine(name: str, function: Callable[..., Any], inputs: Sequence[Any]) -> C
     """A cellwise function of operands of which some have three dimensions."""
     operands = []
     for each in inputs:
-        is_number = not isinstance(each, list) and getattr(each, "ndim", 0) == 0
+        is_number = not isinstance(each, list | tuple) and getattr(each, "ndim", 0) == 0
         if not isinstance(each, Cube) and not is_number:
             x = lift(each)
             each = spread(x, [None] * (3 - x.ndim) + [WHOLE] * x.ndim)

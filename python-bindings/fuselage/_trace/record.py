@@ -2,6 +2,7 @@
 
 import linecache
 import sys
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
@@ -15,7 +16,11 @@ Place = tuple[str, int]
 """A file and a line of the user's code."""
 Source = tuple[int, int | None]
 """The position of an argument, with one of its axes unless it is a number."""
+Formula = tuple[Callable[..., Any], Sequence[tuple[str | None, Any]], type]
+"""A function of numbers, its operands as their names or else their values, and the class of its result."""
 
+REFUSED = "refused.by"
+"""The variable that is 0 unless a call's cells met one of the trace's refusals. It is then the number of that."""
 EXACT_IN_SINGLE = 2**24
 LIBRARIES = {"fuselage", "numpy", "scipy"}
 
@@ -57,6 +62,12 @@ class Trace:
         """Whether some value needs float64."""
         self.block: tuple[int, ...] = ()
         """The first line of each loop and branch that is open."""
+        self.formulas: dict[str, Formula] = {}
+        """The inputs that Python computes from number arguments in each call, so that they keep its precision."""
+        self.variants: dict[tuple[np.dtype[Any], int], str] = {}
+        """Other expressions for some lines, by the program's precision."""
+        self.refusals: list[tuple[type[Exception], str]] = []
+        self.write(f"{REFUSED} = 0")
 
     def write(self, line: str) -> None:
         self.lines.append(line)
@@ -70,8 +81,22 @@ class Trace:
     def computes_in(self, dtype: np.dtype[Any]) -> None:
         self.is_wide |= not is_narrow(dtype)
 
+    def refuse(self, test: str, message: str, kind: type[Exception]) -> None:
+        """Makes it an error of a call if a test holds for any cell."""
+        self.refusals.append((kind, located(message, user_place())))
+        self.write(f"{REFUSED} = ifelse({REFUSED} == 0 & max({test}) > 0, {len(self.refusals)}, {REFUSED})")
+
+    def rewind(self, line: int) -> None:
+        del self.lines[line:], self.places[line:]
+        self.variants = {key: text for key, text in self.variants.items() if key[1] < line}
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype("float64" if self.is_wide else "float32")
+
     def script(self) -> str:
-        return "\n".join(self.lines)
+        variants = {at: f"v{at} = {text}" for (dtype, at), text in self.variants.items() if dtype == self.dtype}
+        return "\n".join(variants.get(at, line) for at, line in enumerate(self.lines))
 
     def relocated(self, error: Error) -> Error:
         """An engine's error about the script, as one about the user's code."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._errors import ShapeError
 from . import lengths
+from .precision import wrapped
 from .record import current, failure, unsupported
 from .structure import ravel
-from .ufuncs import astype, has_three_dimensions, wrapped
+from .ufuncs import astype, has_three_dimensions
 from .values import FUNCTIONS, Length, Tracer, concrete, emit, implements, lift, text_of
 
 AGGREGATES = {"sum": "Sums", "prod": "Prods", "mean": "Means", "var": "Vars", "min": "Mins", "max": "Maxs"}
@@ -20,6 +21,8 @@ class Reduction:
 
     def __init__(self, a: Any, axis: Any, keepdims: Any) -> None:
         self.x = lift(a)
+        if not self.x.ndim and axis in (0, -1):
+            axis = None
         self.axes, self.keepdims = lengths.axes_of(axis, self.x.ndim), bool(keepdims)
         if self.x.ndim and not self.axes:
             raise unsupported("`axis=()`")
@@ -38,6 +41,8 @@ class Reduction:
     def refuse_empty(self, name: str) -> None:
         if any(lengths.is_fixed(self.x.shape[axis], 0) for axis in self.axes):
             raise failure(f"`{name}` of no cells has no value", ShapeError)
+        if not all(lengths.is_filled(self.x.shape[axis]) for axis in self.axes):
+            current().refuse(f"{text_of(self.count)} == 0", f"`{name}` of no cells has no value", ShapeError)
 
 
 def total_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -58,7 +63,8 @@ def _total(aggregate: str, options: str = "") -> Callable[..., Any]:
         if dtype.kind == "b" or (aggregate == "mean" and dtype.kind != "f"):
             raise unsupported(f"`{aggregate}` with `dtype={dtype}`")
         zero = " + 0" if aggregate == "prod" and dtype.kind == "i" else ""
-        return reduction.emit(wrapped(reduction.of(aggregate, None, options) + zero, dtype), dtype)
+        can_grow = reduction.x.dtype.itemsize > 2 or (aggregate == "prod" and reduction.x.dtype != bool)
+        return reduction.emit(wrapped(reduction.of(aggregate, None, options) + zero, dtype, can_grow=can_grow), dtype)
 
     return total
 
@@ -170,11 +176,12 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @implements("scan")
 def scan(name: str, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     x = lift(a if dtype is None else astype(a, dtype))
-    x = ravel(x) if axis is None else x
+    x = ravel(x) if axis is None or not x.ndim else x
     dtype = np.dtype(dtype or (total_type(x.dtype) if name in ("cumsum", "cumprod") else x.dtype))
     along_rows = lengths.axes_of(axis, x.ndim) == (1,)
     text = f"t({name}(t({x.text})))" if along_rows else f"{name}({x.column})"
-    return emit(wrapped(text + " + 0" * (name == "cumprod" and dtype.kind == "i"), dtype), x.shape, dtype)
+    text += " + 0" * (name == "cumprod" and dtype.kind == "i")
+    return emit(wrapped(text, dtype, can_grow=x.dtype != bool), x.shape, dtype)
 
 
 @implements(np.cumsum)
@@ -188,8 +195,13 @@ def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 
 
 @implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    a = lift(a)
     before = (slice(None),) * lengths.axes_of(axis, a.ndim)[0]
+    if concrete(n) and (prepend is not None or append is not None):
+        edge = (*a.shape[: len(before)], 1, *a.shape[len(before) + 1 :])
+        parts = [lift(part) for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([part if part.ndim else np.broadcast_to(part, edge) for part in parts], axis)
     for _ in range(concrete(n)):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
         a = later != earlier if a.dtype == bool else later - earlier

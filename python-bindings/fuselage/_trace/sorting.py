@@ -9,8 +9,11 @@ from . import lengths
 from .record import current, unsupported
 from .reductions import Reduction, mean_type
 from .structure import copy
-from .ufuncs import astype, dispatch
+from .ufuncs import astype
 from .values import FUNCTIONS, Length, Tracer, count, emit, implements, lift, text_of
+
+MAX_LINES = 256
+"""The engine has quantiles only of all cells, so those along an axis are written out one by one."""
 
 
 def _smallest_of_rows(x: Tracer, width: Length, gives_positions: bool) -> Tracer:
@@ -18,6 +21,8 @@ def _smallest_of_rows(x: Tracer, width: Length, gives_positions: bool) -> Tracer
     shape, k = (x.shape[0], width), text_of(width)
     cells = f"replace({x.text}, NaN, Inf)" if x.dtype.kind == "f" else x.text
     if gives_positions:
+        if x.dtype.kind == "f":
+            cells = f"ifelse(is.nan({x.text}), Inf, min({x.text}, {text_of(np.finfo(x.dtype).max)}))"
         return lengths.positions(f"rowIndexSmallest({cells}, {k}) - 1", shape, x.shape[1])
     smallest = f"rowSmallest({cells}, {k})"
     if x.dtype.kind == "f":
@@ -27,7 +32,7 @@ def _smallest_of_rows(x: Tracer, width: Length, gives_positions: bool) -> Tracer
 
 def _sorter(gives_positions: bool) -> Callable[..., Any]:
     def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-        x = copy(np.ravel(a) if axis is None else a)
+        x = copy(np.ravel(a) if axis is None or not a.ndim else a)
         current().computes_in(x.dtype)
         (axis,) = lengths.axes_of(axis, x.ndim)
         shape = (lengths.reordered(x.shape[axis]),)
@@ -71,10 +76,17 @@ def _median(options: str) -> Callable[..., Any]:
 
 
 def _quantile(options: str, whole: int) -> Callable[..., Any]:
-    def quantile(a: Any, q: Any, axis: Any = None) -> Any:
+    def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         reduction, q = Reduction(a, axis, False), lift(q)
-        if not reduction.is_whole or q.ndim > 1:
-            raise unsupported("a quantile along one of two axes", "only `median` has that")
+        if q.ndim > 1 or (q.ndim and keepdims):
+            raise unsupported("a quantile with a result of more than two dimensions")
+        if keepdims:
+            return np.reshape(quantile(a, q, axis), Reduction(a, axis, True).shape)
+        if not reduction.is_whole:
+            lines = reduction.x if reduction.axes == (1,) else reduction.x.T
+            if not 0 < len(lines) <= MAX_LINES:
+                raise unsupported(f"a quantile of each of {len(lines)} rows or columns", f"the most is {MAX_LINES}")
+            return np.stack([quantile(line, q) for line in lines], -1)
         dtype = mean_type(reduction.x.dtype)
         dtype = dtype if q.is_weak else np.result_type(dtype, q.dtype)
         return emit(f"quantile({reduction.x.text}, {q.column} / {whole}{options})", q.shape, dtype)
@@ -98,14 +110,3 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     lengths.matches(x.shape[0], cells.shape[0])
     dtype = "int64" if weights is None else "float64"
     return emit(f"groupSums({cells.column}, {x.column} + 1, {groups.text})", (groups,), dtype)
-
-
-@implements("add.at")
-def add_at(a: Any, indices: Any, b: Any) -> None:
-    if not isinstance(a, Tracer) or isinstance(indices, tuple | slice) or lift(indices).dtype.kind not in "iu":
-        raise unsupported("this `add.at`", "it adds to rows of a traced array, as from `np.zeros_like`, by positions")
-    indices, rows = np.atleast_1d(lift(indices)), text_of(a.shape[0])
-    current().is_wide |= not lengths.is_countable(a.shape[0])
-    cells = FUNCTIONS["fit"](astype(b, a.dtype), (*indices.shape, *a.shape[1:]))
-    groups = f"ifelse({indices.column} < 0, {indices.column} + {rows}, {indices.column}) + 1"
-    dispatch(np.add, "__call__", a, emit(f"groupSums({cells.column}, {groups}, {rows})", a.shape, a.dtype), out=(a,))

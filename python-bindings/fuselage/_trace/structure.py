@@ -27,10 +27,19 @@ def counts(shape: Sequence[Length]) -> str:
     return ", ".join(map(text_of, (*shape, 1, 1)[:2]))
 
 
+def arange_of(length: Length) -> Any:
+    """The positions along a length."""
+    last = text_of(length)
+    ones = f"seq(1, {last})" if lengths.is_filled(length) else f"cumsum(matrix(1, {last}, 1))"
+    return lengths.positions(f"{ones} - 1", (length,), length)
+
+
 @implements(np.copy)
 def copy(a: Any) -> Tracer:
     a = lift(a)
-    return Tracer(a.text, a.shape, a.dtype, is_row=a.is_row)
+    result = Tracer(a.text, a.shape, a.dtype, is_row=a.is_row)
+    result.sparse, result.is_position = a.sparse, a.is_position
+    return result
 
 
 @implements(np.transpose)
@@ -38,9 +47,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     a = lift(a)
     if a.ndim < 2 or (axes is not None and concrete(axes[0]) % 2 == 0):
         return a
-    turned = a.view(f"t({a.text})", a.shape[::-1])
-    turned.is_scipy_matrix = a.is_scipy_matrix
-    return turned
+    return a.view(f"t({a.text})", a.shape[::-1])
 
 
 @implements(np.reshape)
@@ -78,6 +85,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
     axes = lengths.axes_of(axis, a.ndim)
+    if any(known(a.shape[each]) is None for each in axes):
+        raise unsupported("`squeeze` of a length that depends on cells", "name an `axis` of length 1")
     gone = [each for each in axes if (lengths.is_guarded(a.shape[each]) or concrete(a.shape[each]) == 1)]
     gone = [each for each in gone if lengths.is_fixed(a.shape[each], 1)]
     if axis is not None and len(gone) < len(axes):
@@ -98,6 +107,8 @@ def atleast_2d(a: Any) -> Any:
 @implements(np.broadcast_to, "fit")
 def broadcast_to(array: Any, shape: Any) -> Tracer:
     x, shape = lift(array), shape_from(shape)
+    while x.ndim > len(shape) and lengths.is_fixed(x.shape[0], 1):
+        x = x[0]
     pairs = list(zip(x.shape[::-1], shape[::-1], strict=False))
     if x.ndim > len(shape) or not all(lengths.is_fixed(own, 1) or lengths.matches(own, to) for own, to in pairs):
         raise lengths.mismatch("cannot broadcast the first to the second", x.shape, shape)
@@ -121,6 +132,31 @@ def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
 @implements(np.ones_like)
 def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
     return full_like(a, 1, dtype, shape=shape)
+
+
+# NumPy sends the next functions here when they are called with `like=` a traced value.
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    return broadcast_to(astype(fill_value, dtype or lift(fill_value).dtype), shape)
+
+
+FUNCTIONS[np.zeros] = FUNCTIONS[np.empty] = lambda shape, dtype=None: full(shape, 0.0, dtype)
+FUNCTIONS[np.ones] = lambda shape, dtype=None, order="C": full(shape, 1.0, dtype)
+
+
+@implements(np.array, np.asarray)
+def array(object: Any, dtype: Any = None) -> Any:
+    return astype(object, dtype or lift(object).dtype)
+
+
+@implements(np.arange)
+def arange(start: Any, stop: Any = None, *, dtype: Any = None) -> Any:
+    if any(lift(end).dtype.kind == "f" for end in (start, stop) if end is not None):
+        raise unsupported("`arange` of floats with `like=`")
+    length = start if stop is None else stop - start
+    positions = arange_of(length if lengths.source_of(length) else np.maximum(length, 0))
+    positions = positions if stop is None else positions + start
+    return positions if dtype is None else astype(positions, dtype)
 
 
 @implements(np.concatenate)
@@ -174,10 +210,12 @@ FUNCTIONS[np.flipud], FUNCTIONS[np.fliplr] = (lambda m: flip(m, 0)), (lambda m: 
 
 
 @implements(np.diagonal, np.linalg.diagonal)
-def diagonal(a: Any) -> Tracer:
-    a = lift(a)
+def diagonal(a: Any, offset: Any = 0) -> Tracer:
+    a, offset = lift(a), concrete(offset)
     if a.ndim != 2:
         raise lengths.mismatch("a diagonal needs two dimensions", a.shape)
+    if offset:
+        a = a[:, offset:] if offset > 0 else a[-offset:]
     if known(a.shape[0]) != known(a.shape[1]):
         side = min(map(concrete, a.shape))
         a = a[:side, :side]
@@ -185,19 +223,21 @@ def diagonal(a: Any) -> Tracer:
 
 
 @implements(np.diag)
-def diag(v: Any) -> Tracer:
-    return emit(f"dense(diag({v.column}))", v.shape * 2, v.dtype) if v.ndim == 1 else diagonal(v)
+def diag(v: Any, k: Any = 0) -> Any:
+    if v.ndim != 1:
+        return diagonal(v, k)
+    k, square = concrete(k), emit(f"dense(diag({v.column}))", v.shape * 2, v.dtype)
+    return np.pad(square, [(0, k), (k, 0)] if k > 0 else [(-k, 0), (0, -k)]) if k else square
 
 
 @implements(np.trace, np.linalg.trace)
-def trace(a: Any) -> Any:
-    return np.sum(diagonal(a))
+def trace(a: Any, offset: Any = 0) -> Any:
+    return np.sum(diagonal(a, offset))
 
 
 def _triangle(m: Any, k: Any, relation: str) -> Tracer:
     m = lift(m)
-    if m.ndim != 2:
-        raise unsupported("a triangle of anything but two dimensions")
+    m = m if m.ndim == 2 else broadcast_to(m, m.shape[:1] * 2)
     current().is_wide |= not all(map(lengths.is_countable, m.shape))
     if any(lengths.is_fixed(length, 0) for length in m.shape):
         return copy(m)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .. import _kinds
+from .. import _kinds, _trees
 from .._errors import ArgumentError, TraceError
 from .record import Source, current, failure, unsupported
 
@@ -32,6 +33,7 @@ def call(function: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     handler = FUNCTIONS.get(function)
     if handler is None:
         raise unsupported(f"`{name}`")
+    kwargs = {key: value for key, value in kwargs.items() if value is not None or key not in ("out", "device")}
     try:
         inspect.signature(handler).bind(*args, **kwargs)
     except TypeError as error:
@@ -58,6 +60,17 @@ class Traced:
     @property
     def T(self) -> Any:
         return FUNCTIONS[np.transpose](self)
+
+    mT = T
+
+    @property
+    def real(self) -> Any:
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What `isinstance` takes it for, so that a function takes the branch that it would for the real value."""
+        return np.ndarray if self.shape else self.dtype.type
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return FUNCTIONS[np.ufunc](ufunc, method, *inputs, **kwargs)
@@ -95,7 +108,10 @@ class Traced:
         return operator.index(self._read("use as a Python integer", "pass the array that it indexes as an argument"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        advice = "`np.array`, `np.asarray` and most of SciPy need real cells. Other arrays can be passed as arguments"
+        advice = (
+            "`np.array`, `np.asarray` and most of SciPy need real cells. Leave them out, or use `np.stack` or "
+            "`like=`. A sparse array, or one that this indexes, can be passed as an argument"
+        )
         return np.asarray(self._read("a NumPy array", advice), dtype)
 
     def item(self) -> Any:
@@ -116,6 +132,26 @@ class Traced:
     def multiply(self, other: Any) -> Any:
         return np.multiply(self, other)
 
+    def power(self, exponent: Any) -> Any:
+        return np.power(self, exponent)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: Any = -1, kind: Any = None) -> None:
+        self[...] = FUNCTIONS[np.sort](self, axis)
+
+    def __divmod__(self, other: Any) -> Any:
+        return np.divmod(self, other)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return FUNCTIONS[np.round](self, digits or 0).astype(int if digits is None else self.dtype)
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return FUNCTIONS[np.copy](self)
+
+    __deepcopy__ = __copy__
+
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
             return lambda *args, **kwargs: call(getattr(np, name), name, self, *args, **kwargs)
@@ -132,7 +168,23 @@ class UnknownAttributeError(TraceError, AttributeError):
 
 
 METHODS = {"all", "any", "argmax", "argmin", "argsort", "clip", "copy", "cumprod", "cumsum", "diagonal", "dot", "max"}
-METHODS |= {"mean", "min", "power", "prod", "ravel", "round", "squeeze", "std", "sum", "take", "trace", "var"}
+METHODS |= {
+    "mean",
+    "min",
+    "nonzero",
+    "repeat",
+    "searchsorted",
+    "swapaxes",
+    "prod",
+    "ravel",
+    "round",
+    "squeeze",
+    "std",
+    "sum",
+    "take",
+    "trace",
+    "var",
+}
 
 
 class Tracer(Traced):
@@ -146,23 +198,30 @@ class Tracer(Traced):
     is_position = False
     """Whether it holds positions that the program's precision is known to count exactly."""
     is_argument = False
-    is_scipy_matrix = False
+    sparse: str | None = None
+    """The class of SciPy's that it stands for: `csr_array`, or `csr_matrix` for those whose `*` is a product."""
 
     def __init__(
         self, text: str, shape: tuple[Length, ...], dtype: Any, *, is_row: bool = False, is_weak: bool = False
     ) -> None:
-        self.trace = current()
-        self.block = self.trace.block
+        self._trace = current()
+        self.block = self._trace.block
         self._text, self.shape, self.dtype = text, shape, np.dtype(dtype)
         self.is_row, self.is_weak = is_row and len(shape) == 1, is_weak
         self._writes = 0
         # In NumPy a view shares the cells of its base. This has the base, its writes so far, and the view's key.
         self._view: tuple[Tracer, int, Any] | None = None
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        if self.sparse:
+            return getattr(sys.modules.get("scipy.sparse"), self.sparse, Tracer)
+        return np.ndarray if self.shape else type(self.dtype.type(0).item()) if self.is_weak else self.dtype.type
+
     @property
     def text(self) -> str:
         """A name, a call or an expression in brackets."""
-        if self.trace is not current() or self.trace.block[: len(self.block)] != self.block:
+        if self._trace is not current() or self._trace.block[: len(self.block)] != self.block:
             raise unsupported("a value that has outlived its call, loop or branch", "return it from there")
         view = self._view
         while view:
@@ -182,7 +241,7 @@ class Tracer(Traced):
 
     def view(self, text: str, shape: tuple[Length, ...], *, is_row: bool = False, key: Any = None) -> Tracer:
         view = Tracer(text, shape, self.dtype, is_row=is_row)
-        view.is_position = self.is_position
+        view.is_position, view.sparse = self.is_position, self.sparse if shape else None
         view._view = (self, self._writes, key) if shape and self.shape else None
         return view
 
@@ -190,7 +249,7 @@ class Tracer(Traced):
         """Takes the cells of a value of the same shape and type."""
         if self.is_argument:
             raise unsupported("writing to an argument", "write to a `copy`, and return that")
-        if self.block != self.trace.block:
+        if self.block != self._trace.block:
             raise unsupported("writing to an array from outside the loop or branch", "carry it in the state")
         if self._view:
             base, _, key = self._view
@@ -198,8 +257,15 @@ class Tracer(Traced):
                 raise unsupported("writing through this view", "write to a `copy`")
             base[key] = value
             self._view = (base, base._writes, key)
-        self._text, self.is_row, self.first_columns = value.text, value.is_row, None
+        self._text, self.is_row, self.first_columns, self.sparse = value.text, value.is_row, None, value.sparse
         self._writes, self.is_position = self._writes + 1, False
+
+    def tocsr(self) -> Tracer:
+        if not self.sparse:
+            raise unsupported("`tocsr` of a dense array")
+        return self
+
+    tocsc = tocsr
 
     def toarray(self) -> Tracer:
         return emit(f"dense({self.text})", self.shape, self.dtype, is_row=self.is_row)
@@ -214,11 +280,13 @@ class Number(Tracer):
     def __init__(self, text: str, value: Any, sources: frozenset[Source], offset: int | None = None) -> None:
         super().__init__(text, (), np.result_type(type(value)), is_weak=not isinstance(value, np.generic))
         self.value, self.sources = value, sources
+        self.input: str | None = None
+        """Its name, if Python gives it to the program in each call."""
         self.offset = offset
         """If it is the length of an argument's axis plus a constant, that constant."""
 
     def _read(self, what: str = "", advice: str = "") -> Any:
-        self.trace.pinned |= self.sources
+        self._trace.pinned |= self.sources
         return self.value
 
     def __hash__(self) -> int:
@@ -276,6 +344,9 @@ def lift(value: Any) -> Tracer:
         return value
     if isinstance(value, Traced):
         raise unsupported("this operation on three dimensions", "reduce the pairwise value first")
+    if type(value) in (list, tuple) and any(isinstance(item, Traced) for item in _trees.flatten(value)[0]):
+        stacked: Tracer = FUNCTIONS[np.stack](value)
+        return stacked
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool | int | float | np.integer | np.floating | np.bool):
@@ -292,7 +363,7 @@ def lift(value: Any) -> Tracer:
     name = f"constant.{len(constants) + 1}"
     constants[name] = operand
     constant = Tracer(name, operand.shape, operand.dtype)
-    constant.is_scipy_matrix = isinstance(operand, _kinds.SciPyMatrix)
+    constant.sparse = operand.sparse
     return constant
 
 
@@ -314,7 +385,7 @@ def _add_operator(name: str, ufunc: np.ufunc) -> None:
         return FUNCTIONS[operator](ufunc, python, *operands)
 
     def in_place(self: Traced, other: Any) -> Any:
-        return ufunc(self, other, out=(self,)) if self.ndim in (1, 2) else forward(self, other)
+        return ufunc(self, other, out=(self,)) if self.ndim else forward(self, other)
 
     setattr(Traced, f"__{name}__", forward)
     if name in OPERATORS:
