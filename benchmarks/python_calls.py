@@ -125,8 +125,8 @@ def bench(chosen: list[dict[str, Any]], *options: str) -> dict[str, float]:
         suite, figures = Path(folder, "suite.json"), Path(folder, "figures.json")
         suite.write_text(json.dumps({"dense": chosen}))
         command = [sys.executable, "-m", "fuselage", "bench", str(suite), "--no-check", "--json", str(figures)]
-        subprocess.run([*command, *options], stdout=subprocess.DEVNULL, check=True)
-        return {each["name"]: each["ms"] for each in json.loads(figures.read_text())["results"]}
+        subprocess.run([*command, "--disk-cache", *options], stdout=subprocess.DEVNULL, check=True)
+        return {row["name"]: row["ms"]["fuselage"] for row in json.loads(figures.read_text())["rows"]}
 
 
 def on_gpu(arguments: argparse.Namespace) -> None:
@@ -193,12 +193,13 @@ def latency(arguments: argparse.Namespace) -> None:
 def main() -> None:
     parts = {"gpu": on_gpu, "cpu": on_cpu, "latency": latency}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("parts", choices=parts, nargs="+")
     parser.add_argument("--dtype", choices=["f32", "f64"], default="f32", help="on the GPU (default: f32)")
     parser.add_argument("--scale", type=int, default=16, metavar="N", help="on the CPU, divide rows by N (default: 16)")
     parser.add_argument("--calls", type=int, metavar="N", help="the calls in a batch")
     arguments = parser.parse_args()
-    parts[arguments.part](arguments)
+    for part in arguments.parts:
+        parts[part](arguments)
 
 
 if __name__ == "__main__":
