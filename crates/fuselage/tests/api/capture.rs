@@ -19,11 +19,12 @@ on_each_device!(
 fn a_bound_program_takes_new_numbers_and_no_memory(device: Device) {
     let engine = engine(device);
     let (x, r) = (engine.matrix(2, 2, &counting(4)).unwrap(), engine.zeros(2, 1, Storage::F64).unwrap());
-    let program = engine.compile("R = X[, j] * sum(X) * k").unwrap();
-    let mut bound =
-        program.bind(&[("X", (&x).into()), ("j", 2.0.into()), ("k", 1.0.into())], &[("R", &r)]).unwrap();
+    let program = engine.compile("R = X[, i] * sum(X[, 1:j]) * k").unwrap();
+    let inputs = [("X", (&x).into()), ("i", 1.0.into()), ("j", 2.0.into()), ("k", 1.0.into())];
+    let mut bound = program.bind(&inputs, &[("R", &r)]).unwrap();
     let before = engine.statistics();
     bound.set("k", 3.0).unwrap();
+    bound.set("i", 2.0).unwrap();
     assert_fails(bound.set("j", 1.0), Argument, "new binding");
     assert_fails(bound.set("X", 1.0), Argument, "matrix");
     assert!(!engine.time(|| bound.launch()).unwrap().is_zero());

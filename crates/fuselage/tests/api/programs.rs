@@ -99,11 +99,11 @@ fn numbers_and_row_counts_do_not_recompile(device: Device) {
 fn a_program_outlasts_its_oldest_plans(device: Device) {
     let engine = engine(device);
     let (program, x) =
-        (engine.compile("s = X[, j]").unwrap(), engine.matrix(1, 100, &counting(100)).unwrap());
+        (engine.compile("s = max(X[, 1:j])").unwrap(), engine.matrix(1, 100, &counting(100)).unwrap());
     for j in (1..=100).flat_map(|j| [f64::from(j), 1.0]).chain([2.0]) {
         assert_eq!(program.run(&[("X", (&x).into()), ("j", j.into())]).unwrap().scalar("s").unwrap(), j);
     }
-    // Only the plan for column 2 was made twice: that for column 1 stayed in use.
+    // Only the plan for two columns was made twice: that for one stayed in use.
     assert_eq!(engine.statistics().plans, 101);
 }
 

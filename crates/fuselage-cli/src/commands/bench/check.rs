@@ -199,6 +199,8 @@ mod tests {
         let (arguments, inputs): (Vec<_>, _) =
             graph.inputs().iter().map(|name| (shape(name), values(name))).unzip();
         let sparse = graph.inputs().iter().position(|name| name == "A");
+        let derived = graph.differentiated(&arguments, &|input| sparse == Some(input.0))?;
+        let graph = derived.map_or(graph, |derived| derived.graph);
         let sparse = sparse.map(|input| Sparse { input: InputId(input), pattern: &pattern });
         let reference = Reference::new(&graph, &arguments, inputs, sparse, precision)?;
         compare(results.get("result")?, &reference, graph.outputs()[0].1, precision)
