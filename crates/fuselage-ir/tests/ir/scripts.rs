@@ -153,7 +153,7 @@ fn faults_are_named_and_pointed_at() {
         ("y = x<-1", "<-", "`< -`"),
         ("rowsum(X)", "rowsum", "did you mean `rowSums`?"),
         ("colMax(X)", "colMax", "did you mean `colMaxs`?"),
-        ("pmax(X, 0)", "pmax", "cell by cell"),
+        ("maximum(X, 0)", "maximum", "cell by cell"),
         ("exp(a, b)", "exp", "takes 1 argument, not 2"),
         ("log(a, b, c)", "log", "takes 1 or 2 arguments, not 3"),
         ("max()", "max", "1 or more arguments, not 0"),
