@@ -1,6 +1,7 @@
 //! Tier 1, which needs no compiler: the reference interpreter, the planner and the generator.
 
 use fuselage_codegen::{Arch, Generator};
+use fuselage_ir::{Graph, Op};
 use fuselage_plan::Template;
 use fuselage_tests::case::{Case, Tier, check_all};
 use fuselage_tests::reference::{self, Value};
@@ -49,6 +50,21 @@ fn suite_is_cut_into_the_stated_operators() {
 #[test]
 fn sparse_suite_is_cut_into_the_stated_operators_and_stays_sparse() {
     check_all(&suite::cases(Half::Sparse), |_, case| planning::check_operators(case));
+}
+
+#[test]
+fn every_script_survives_json_and_printing() {
+    let halves = [Half::Dense, Half::Sparse];
+    let cases = halves.map(|half| [suite::cases(half), graphs::cases(half, settings::seeds(100))].concat());
+    check_all(&cases.concat(), |_, case| {
+        let graph = case.graph()?;
+        assert_eq!(Graph::from_json(&graph.to_json())?, graph);
+        let printed = Graph::parse(&graph.to_string())?;
+        // The assignments that a script needs for steps and gradients are nodes of their own.
+        let may_differ = !graph.steps().is_empty() || graph.nodes().iter().any(|node| node.op == Op::Grad);
+        assert!(printed == graph || may_differ, "it prints as another graph:\n{graph}");
+        Ok(())
+    });
 }
 
 /// This is cheap, so it sees many more graphs than the tiers that compile them.
