@@ -97,15 +97,31 @@ impl TypedGraph {
         arguments: &[Argument],
         is_sparse: impl Fn(InputId) -> bool,
     ) -> Result<(Self, Vec<NodeId>), Error> {
-        let Some(derived) = graph.differentiated(arguments, &is_sparse)? else {
-            return Self::as_written(graph, arguments, &is_sparse);
+        let checked = |graph| {
+            let (typed, ids) = Self::as_written(graph, arguments, &is_sparse)?;
+            typed.check_patterns(graph, &ids).map(|()| (typed, ids))
         };
-        let (typed, ids) = Self::as_written(&derived.graph, arguments, &is_sparse)?;
+        let written = checked(graph)?;
+        let Some(derived) = graph.differentiated(arguments, &is_sparse)? else { return Ok(written) };
+        let (typed, ids) = checked(&derived.graph)?;
         Ok((typed, derived.values.iter().map(|value| ids[value.0]).collect()))
     }
 
-    /// The same, but a `grad` is one node.
-    pub(crate) fn as_written(
+    /// Fails with the first operand of `graph` that decides a pattern, and so needs a stage of its own.
+    fn check_patterns(&self, graph: &Graph, ids: &[NodeId]) -> Result<(), Error> {
+        for (user, node) in graph.nodes.iter().enumerate() {
+            let args = Vec::from_iter(node.args.iter().map(|arg| ids[arg.0]));
+            if let Some(operand) = self.unknown_pattern_operand(node.op, &args) {
+                let message = "the pattern of this sparse value depends on cells that must be computed first";
+                let error = Error::new(ErrorKind::Shape, message).at(node.span);
+                return Err(graph.located(error.needing(NodeId(user), node.args[operand], Need::Matrix)));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`infer`](Self::infer), but a `grad` is one node, and a pattern may depend on any cells. No plan can be made of it.
+    pub fn as_written(
         graph: &Graph,
         arguments: &[Argument],
         is_sparse: &dyn Fn(InputId) -> bool,
@@ -121,15 +137,6 @@ impl TypedGraph {
             (Self { inputs, conditions: typing.conditions, ..Self::default() }, Vec::<NodeId>::new());
         for ((node, &shape), &constant) in graph.nodes.iter().zip(&typing.shapes).zip(&typing.constants) {
             let args: Vec<NodeId> = node.args.iter().map(|arg| ids[arg.0]).collect();
-            if let Some(operand) = typed.unknown_pattern_operand(node.op, &args) {
-                let message = "the pattern of this sparse value depends on cells that must be computed first";
-                let error = Error::new(ErrorKind::Shape, message).at(node.span);
-                return Err(graph.located(error.needing(
-                    NodeId(ids.len()),
-                    node.args[operand],
-                    Need::Matrix,
-                )));
-            }
             let (args, immediate) = match node.op {
                 Op::Table => (args[..3].to_vec(), Immediate::None),
                 Op::Sparse => (args, Immediate::None),

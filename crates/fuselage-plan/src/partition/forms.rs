@@ -3,9 +3,10 @@
 
 use std::collections::HashSet;
 
-use fuselage_ir::{Agg, Argument, Axis, Error, Graph, Node, NodeId, Op, Routine, TypedNode};
+use fuselage_ir::{Agg, Argument, Axis, Error, Graph, Node, NodeId, Op, Routine, TypedGraph, TypedNode};
 
 use super::Request;
+use super::states::MAX_STATE_CELLS;
 
 /// The part of a value that a graph holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,7 +128,8 @@ impl std::ops::Index<NodeId> for Forms<'_> {
 impl<'a> Forms<'a> {
     pub fn new(graph: &'a Graph, request: &Request) -> Result<Self, Error> {
         let arguments = request.signature.arguments;
-        let (typed, ids) = request.signature.infer(graph)?;
+        let (typed, ids) =
+            TypedGraph::as_written(graph, arguments, &|input| request.signature.is_sparse(input))?;
         let mut forms = Self { graph, facts: Vec::new(), can_skip: !request.results_last };
         for (node, &id) in graph.nodes().iter().zip(&ids) {
             let TypedNode { shape, sparse, args: ref operands, .. } = typed[id];
@@ -272,6 +274,7 @@ impl<'a> Forms<'a> {
     fn reduced(&self, id: NodeId) -> Option<Vec<Need>> {
         let node = self.node(id);
         let natural = |position: usize| self[node.args[position]].natural;
+        let cells = self[id].rows * self[id].cols;
         match node.op {
             _ if self[id].natural != Form::Whole => None,
             Op::Aggregate(..) if natural(0) != Form::Whole => Some(vec![(node.args[0], natural(0))]),
@@ -284,6 +287,19 @@ impl<'a> Forms<'a> {
                     (node.args[1], Form::Rows),
                     (node.args[2], Form::Whole),
                 ])
+            }
+            Op::Top(_) if natural(0) == Form::Columns && cells > 0 => {
+                Some(vec![(node.args[0], Form::Columns)])
+            }
+            // A table with more cells than positions takes less memory if those are gathered.
+            Op::Table
+                if (0..3).any(|position| natural(position) == Form::Rows)
+                    && (1..=self[node.args[0]].rows.min(MAX_STATE_CELLS)).contains(&cells) =>
+            {
+                let (columns, size) = node.args.split_at(3);
+                let blocks =
+                    columns.iter().map(|&column| self.along(column, Form::Rows, self[columns[0]].rows));
+                Some(blocks.chain(size.iter().map(|&count| (count, Form::Whole))).collect())
             }
             _ => self.picked(id),
         }

@@ -6,12 +6,10 @@
 //! | a range of its rows | as a pass over those rows alone, if the caller can start at any row |
 //! | any other few of its rows | as a state, which each block adds its own rows to |
 
-use fuselage_ir::{Builder, Expr, Node, NodeId, Op, Precision};
+use fuselage_ir::{Builder, Expr, InputId, Node, NodeId, Op, Precision};
 
 use super::forms::{Form, Forms, Need, Recipe};
-
-/// The most cells that are picked from all blocks. Each block has a copy of them.
-const MAX_PICKED_CELLS: u64 = 1 << 24;
+use super::states::MAX_STATE_CELLS;
 
 /// The form whose blocks an operation chooses among.
 fn chosen_side(op: Op) -> Form {
@@ -86,6 +84,14 @@ impl Forms<'_> {
         })
     }
 
+    /// The inputs from which the starts of the windows among `needs` are worked out.
+    pub(super) fn window_inputs(&self, needs: &[(Need, Recipe)]) -> Vec<InputId> {
+        let windows = needs.iter().filter(|(_, recipe)| matches!(recipe, Recipe::Window(..)));
+        let starts = Vec::from_iter(windows.map(|&((id, _), _)| (self.node(id).args[1], Form::Whole)));
+        let input = |((id, _), _)| if let Op::Input(input) = self.node(id).op { Some(input) } else { None };
+        self.walk(&starts, |_, _| true).into_iter().filter_map(input).collect()
+    }
+
     /// The operands of a node that picks a few rows from all blocks: the blocks, and the first or all positions.
     pub(super) fn picked(&self, id: NodeId) -> Option<Vec<Need>> {
         let (node, facts) = (self.node(id), self[id]);
@@ -93,8 +99,7 @@ impl Forms<'_> {
         let picks = matches!(node.op, Op::Rows | Op::Gather)
             && table.natural == Form::Rows
             && table.is_read
-            && !table.sparse
-            && (1..=MAX_PICKED_CELLS).contains(&(facts.rows * facts.cols));
+            && (1..=MAX_STATE_CELLS).contains(&(facts.rows * facts.cols));
         picks.then(|| vec![(node.args[0], Form::Rows), (node.args[1], Form::Whole)])
     }
 
@@ -124,6 +129,6 @@ impl Forms<'_> {
         // Unlike a cell, a position is exact in f32. So the answer is looked up rather than computed.
         let side = b.add(b.add(one, b.call(">=", &[own, one])), b.call(">", &[own, rows]));
         let answers = b.call("rbind", &[zero, one, zero]);
-        vec![b.call("[rows]", &[block, nearest]), b.call("[rows]", &[answers, side])]
+        vec![b.call("dense", &[b.call("[rows]", &[block, nearest])]), b.call("[rows]", &[answers, side])]
     }
 }

@@ -10,7 +10,7 @@ mod index;
 mod states;
 mod write;
 
-use fuselage_ir::{Error, Graph, NodeId};
+use fuselage_ir::{Error, Graph, InputId, NodeId, Op};
 
 use crate::Signature;
 
@@ -54,6 +54,20 @@ pub struct Split {
     pub outputs: Vec<String>,
     /// For each value that some step needs whole, the node that is the reason.
     pub reasons: Vec<(String, NodeId)>,
+    /// The number inputs that say where a pass starts. Unlike a plan, a split holds only while they keep their values.
+    pub pinned: Vec<InputId>,
+}
+
+/// The start of the message for an operation that needs more than a block at once.
+pub fn refusal(op: Op) -> String {
+    let subject = match op {
+        Op::Input(_) => "an output without a sink".to_owned(),
+        Op::Rows | Op::Gather => "this choice of rows".to_owned(),
+        Op::Columns => "this choice of columns".to_owned(),
+        Op::Replace => "replacing this block".to_owned(),
+        _ => format!("`{}`", op.spelling().trim_end_matches(".index").trim_end_matches(".na.rm")),
+    };
+    format!("{subject} prevents a split by rows")
 }
 
 /// One step of a [`Split`].

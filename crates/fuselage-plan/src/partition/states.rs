@@ -3,19 +3,25 @@
 //!
 //! | Aggregate | Further matrices |
 //! |---|---|
-//! | matrix product, `groupSums`, product, minimum, maximum | none |
+//! | matrix product, `groupSums`, `table`, product, minimum, maximum | none |
 //! | sum | in f64, the remainder that rounding took from it |
 //! | mean | in f64, the sum and its remainder |
 //! | variance | one of the cells as a centre, and the mean's distance from the centre |
 //! | some rows, by their positions | whether each has been met |
 //! | position of an extreme, counted from the first block | the extreme |
+//! | top-k | none; for positions, likewise counted, the cells at them |
 
-use fuselage_ir::{Agg, Axis, Builder, Expr, Op};
+use fuselage_ir::{Agg, Axis, Builder, Expr, Op, Top};
+
+/// The most cells of picked rows or of a table. Each block has a dense copy of them.
+pub(super) const MAX_STATE_CELLS: u64 = 1 << 24;
 
 /// One aggregate or product.
 #[derive(Clone, Copy)]
 pub(super) struct State {
     pub op: Op,
+    /// The rows and columns of its result.
+    pub shape: (u64, u64),
     /// The cells that each split row adds to a cell of the result.
     pub width: u64,
     pub sparse: bool,
@@ -37,6 +43,7 @@ impl State {
     pub fn parts(self) -> &'static [&'static str] {
         match self.agg().0 {
             _ if self.picks() => &["state", "met"],
+            _ if matches!(self.op, Op::Top(top) if top.positions) => &["state", "extremes"],
             Agg::Sum if self.compensated => &["state", "remainder"],
             Agg::Mean if self.compensated => &["state", "sum", "remainder"],
             Agg::SumRemainder if self.compensated => &["state", "sum"],
@@ -55,6 +62,8 @@ impl State {
         let ((agg, axis), x) = (self.agg(), operands[0]);
         let over = |agg: Agg, cells: Expr| b.call(Op::Aggregate(agg, axis).spelling(), &[cells]);
         match agg {
+            _ if let Op::Top(top) = self.op => self.best(b, top, x),
+            _ if self.op == Op::Table => vec![b.call("dense", &[b.call("table", operands)])],
             _ if !matches!(self.op, Op::Aggregate(..)) => vec![b.call(self.op.spelling(), operands)],
             Agg::Sum if self.compensated => vec![over(agg, x), over(Agg::SumRemainder, x)],
             Agg::Mean if self.compensated => {
@@ -78,6 +87,29 @@ impl State {
         }
     }
 
+    /// The state of a top-k of `x`, which may have fewer than k columns.
+    fn best(self, b: &Builder, top: Top, x: Expr) -> Vec<Expr> {
+        let k = b.call("min", &[b.literal(self.shape.1 as f64), b.call("ncol", &[x])]);
+        let parts = [top, Top { positions: false, ..top }];
+        parts[..self.parts().len()].iter().map(|part| b.call(part.spelling(), &[x, k])).collect()
+    }
+
+    /// The best of two top-k states. The earlier cells stand first, and so win ties.
+    fn best_of_both(self, b: &Builder, top: Top, old: &[Expr], new: &[Expr], before: Expr) -> Vec<Expr> {
+        let cells = old.len() - 1;
+        let mut state = self.best(b, top, b.call("cbind", &[old[cells], new[cells]]));
+        if top.positions {
+            // Each row's winners are places in that row of `positions`, which are looked up in one long column.
+            let positions = b.call("cbind", &[old[0], b.add(new[0], before)]);
+            let [zero, one, rows] = [0, 1, self.shape.0].map(|count| b.literal(count as f64));
+            let column = |x| b.call("matrix", &[x, b.call("length", &[x]), one]);
+            let starts = b.mul(b.call("seq", &[zero, b.sub(rows, one)]), b.call("ncol", &[positions]));
+            let found = b.call("[rows]", &[column(positions), column(b.add(state[0], starts))]);
+            state[0] = b.call("matrix", &[found, rows, b.call("ncol", &[state[0]])]);
+        }
+        state
+    }
+
     /// The state of two runs of rows, one after the other. Each comes with its row count.
     pub fn merge(self, b: &Builder, first: (&[Expr], Expr), second: (&[Expr], Expr)) -> Vec<Expr> {
         let ((old, before), (new, rows)) = (first, second);
@@ -95,6 +127,7 @@ impl State {
             _ if self.picks() => {
                 vec![b.call("ifelse", &[new[1], new[0], old[0]]), b.call("max", &[old[1], new[1]])]
             }
+            _ if let Op::Top(top) = self.op => self.best_of_both(b, top, old, new, before),
             Agg::Sum if self.compensated => add(b, [old[0], old[1]], [new[0], new[1]]).into(),
             Agg::SumRemainder if self.compensated => {
                 add(b, [old[1], old[0]], [new[1], new[0]]).into_iter().rev().collect()

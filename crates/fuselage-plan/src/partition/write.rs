@@ -54,6 +54,7 @@ pub(super) fn write(forms: &Forms, request: &Request) -> Result<Split, Error> {
     let roots: Vec<Need> = graph.outputs().iter().zip(request.outputs).map(root).collect();
     let needs = forms.walk(&roots, |_, _| true);
     let mut writer = Writer::new(forms, request.signature.precision, reasons(forms, &roots, &needs));
+    writer.split.pinned = forms.window_inputs(&needs);
     writer.split.outputs = graph.outputs().iter().map(|(name, _)| writer.fresh(name)).collect();
     let mut starts = Vec::new();
     for ((_, rows), scan) in scans(forms, &roots, needs, request.results_last) {
@@ -125,8 +126,8 @@ fn reasons(forms: &Forms, roots: &[Need], needs: &[(Need, Recipe)]) -> HashMap<N
 
 impl<'a> Writer<'a> {
     fn new(forms: &'a Forms<'a>, precision: Precision, reasons: HashMap<Need, NodeId>) -> Self {
-        let (steps, numbers, offset, block_rows, outputs, split_reasons) = Default::default();
-        let split = Split { steps, numbers, offset, block_rows, outputs, reasons: split_reasons };
+        let (steps, numbers, offset, block_rows, outputs, split_reasons, pinned) = Default::default();
+        let split = Split { steps, numbers, offset, block_rows, outputs, reasons: split_reasons, pinned };
         let (taken, (exports, pending, scanned)) =
             (forms.graph.inputs().iter().cloned().collect(), Default::default());
         let mut writer = Self { forms, precision, split, taken, reasons, exports, pending, scanned };
@@ -154,7 +155,7 @@ impl<'a> Writer<'a> {
             (_, Op::Input(input)) => self.forms.graph.inputs()[input.0].clone(),
             (Some(name), _) => name.clone(),
             (_, Op::MatMul) => "product".to_owned(),
-            (_, op @ (Op::Aggregate(..) | Op::Routine(_))) => op.spelling().to_owned(),
+            (_, op @ (Op::Aggregate(..) | Op::Routine(_) | Op::Top(_))) => op.spelling().to_owned(),
             _ => format!("value{}", id.0),
         };
         self.fresh(&format!("{own}.{part}"))
@@ -206,6 +207,7 @@ impl<'a> Writer<'a> {
         };
         State {
             op,
+            shape: (self.forms[id].rows, self.forms[id].cols),
             width,
             sparse: facts.sparse,
             compensated: self.precision == Precision::F64 && matches!(op, Op::Aggregate(..)),
@@ -237,6 +239,10 @@ impl<'a> Writer<'a> {
                 (Some(name), _) => b.input(name),
                 (_, Recipe::Count(count)) => self.count(b, count),
                 (_, Recipe::Collect((_, form))) => turned(b, b.input(&self.scanned[&id]), form),
+                // States are dense.
+                (_, Recipe::Reduce(_)) if forms[id].sparse => {
+                    b.call("sparse", &[b.input(&self.scanned[&id])])
+                }
                 (_, Recipe::Reduce(_)) => b.input(&self.scanned[&id]),
                 (_, recipe) => self.apply(b, id, &lookup(&made, &recipe)),
             };

@@ -1,7 +1,7 @@
 //! The stages and the split for the Java binding, which computes them itself, on several machines.
 
 use fuselage_plan::Target;
-use fuselage_plan::partition::{Request, Taken};
+use fuselage_plan::partition::{Request, Taken, refusal};
 pub use fuselage_plan::partition::{Split, Stage};
 
 pub use crate::flow::remote::{Operand, Runner, drive};
@@ -37,8 +37,7 @@ pub fn split(
     {
         let node = &graph.nodes()[reason.0];
         let what = if spread.contains(name) { format!("`{name}`") } else { "its operand".to_owned() };
-        let why =
-            format!("`{}` prevents a split by rows: it needs all of {what} in one place", node.op.spelling());
+        let why = format!("{}: it needs all of {what} in one place", refusal(node.op));
         return Err(graph
             .located(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span))
             .into());

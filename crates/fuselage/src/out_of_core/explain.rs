@@ -53,21 +53,22 @@ pub(crate) fn explain(
     memory: u64,
     inputs: &[(&str, Description)],
 ) -> Result<Explanation> {
-    let mut all = Explanation::new(graph, precision, target, inputs)?;
     let inputs: Vec<_> = Names::inputs(graph).arrange(inputs)?.into_iter().copied().collect();
     let (present, sunk) = (vec![false; inputs.len()], vec![true; graph.outputs().len()]);
     let demand =
         Demand { graph, precision, target, inputs, present, sunk, memory, block_rows: None, is_stage: false };
     let described = DescribedInputs::new(graph, precision, target, &demand.inputs)?;
-    let whole = Plan::new(graph, &described.signature())?;
-    let Some(Schedule { split, steps }) = Schedule::of(&demand, &described, &whole)? else { return Ok(all) };
+    let schedule = Schedule::of(&demand, &described, Plan::new(graph, &described.signature()).as_ref())?;
+    let mut all = Explanation::of_program(graph, precision, target, None, &demand.named_inputs())?;
+    let Some(Schedule { split, steps }) = schedule else { return Ok(all) };
 
     all.clear();
     for (step, sized) in split.steps.iter().zip(&steps) {
         let mut add = |graph: &Graph, precision, runs| {
             let inputs: Vec<_> =
                 graph.inputs().iter().map(|name| (name.as_str(), sized.inputs[name])).collect();
-            Explanation::new(graph, precision, target, &inputs).map(|step| all.append(step, runs))
+            Explanation::of_program(graph, precision, target, None, &inputs)
+                .map(|step| all.append(step, runs))
         };
         let pass = match step {
             Stage::Whole(graph) => {

@@ -5,7 +5,7 @@ use fuselage_plan::{Blocked, Operator, Origin, Plan, Role, Target, Work};
 use fuselage_runtime::Pool;
 
 use crate::tools::description;
-use crate::{Description, Graph, Precision, Result};
+use crate::{Description, Graph, Precision, Result, flow};
 
 /// The indices of a sparse matrix lie on the host as well as in the pool.
 const INDEX_COPIES: u64 = 2;
@@ -20,14 +20,27 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
+    /// The graph may have stages for the cells that decide a pattern, but none for sizes or steps.
     pub fn new(
         graph: &Graph,
         precision: Precision,
         target: Target,
         inputs: &[(&str, Description)],
     ) -> Result<Self> {
-        let (plan, arguments) = description::plan(graph, precision, target, inputs)?;
-        Ok(Self::of(graph, &plan, &arguments))
+        let need = match description::plan(graph, precision, target, inputs) {
+            Err(error) if error.is_need() && graph.steps().is_empty() => error,
+            planned => return planned.map(|(plan, arguments)| Self::of(graph, &plan, &arguments)),
+        };
+        let (stages, None) = flow::describe(graph, precision, target, None, inputs)? else {
+            return Err(need);
+        };
+        let mut all = Self { outputs: Vec::new(), workspace: 0, is_exact: false };
+        for stage in &stages {
+            let Self { outputs, workspace, .. } =
+                Self::new(stage.graph(), precision, target, &stage.inputs())?;
+            all = Self { outputs, workspace: total([all.bytes(), workspace]), ..all };
+        }
+        Ok(all)
     }
 
     pub fn of(graph: &Graph, plan: &Plan, arguments: &[Argument]) -> Self {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use fuselage_ir::{NodeId, Op};
-use fuselage_plan::partition::{Pass, Request, Split, Stage, Taken};
+use fuselage_ir::{Need, NodeId};
+use fuselage_plan::partition::{self, Pass, Request, Split, Stage, Taken};
 use fuselage_plan::{Plan, Target};
 
 use super::footprint::{Footprint, bytes, exact_bytes, total};
@@ -56,9 +56,28 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// The steps of a call that has this plan as a whole, unless it fits as it is.
-    pub fn of(demand: &Demand, described: &DescribedInputs, plan: &Plan) -> Result<Option<Self>> {
-        let whole = Footprint::of(demand.graph, plan, &described.arguments);
+    /// The steps of a call, unless it fits as it is, given the outcome of planning it as a whole.
+    ///
+    /// A call that has no plan only because computed cells decide a pattern is split too, and each block runs in
+    /// stages. If that is needless or fails, the error stands, and the caller streams each stage on its own.
+    pub fn of(
+        demand: &Demand,
+        described: &DescribedInputs,
+        plan: Result<&Plan, &fuselage_ir::Error>,
+    ) -> Result<Option<Self>> {
+        let graph = demand.graph;
+        match plan {
+            Ok(plan) => Self::within(demand, described, &Footprint::of(graph, plan, &described.arguments)),
+            Err(error) if graph.steps().is_empty() && matches!(error.need(), Some((.., Need::Matrix))) => {
+                let whole = Footprint::new(graph, demand.precision, demand.target, &demand.named_inputs());
+                let schedule = whole.and_then(|whole| Self::within(demand, described, &whole));
+                schedule.ok().flatten().map(Some).ok_or_else(|| error.clone().into())
+            }
+            Err(error) => Err(error.clone().into()),
+        }
+    }
+
+    fn within(demand: &Demand, described: &DescribedInputs, whole: &Footprint) -> Result<Option<Self>> {
         let absent = (0..demand.inputs.len()).filter(|&input| !demand.present[input]);
         let needed = total(absent.map(|input| bytes(demand.inputs[input])).chain([whole.bytes()]));
         if demand.block_rows.is_none() && needed <= demand.usable() {
@@ -101,6 +120,10 @@ fn large(matrices: &[Description], memory: u64) -> Vec<bool> {
 }
 
 impl Demand<'_> {
+    pub fn named_inputs(&self) -> Vec<(&str, Description)> {
+        self.graph.inputs().iter().map(String::as_str).zip(self.inputs.iter().copied()).collect()
+    }
+
     pub fn rounded_memory(&self) -> u64 {
         let dropped = (u64::BITS - self.memory.leading_zeros()).saturating_sub(MEMORY_BITS);
         self.memory >> dropped << dropped
@@ -262,10 +285,6 @@ impl<'a> Ledger<'a> {
             true => format!("all of `{name}`"),
             false => "a whole value".to_owned(),
         };
-        let subject = match node.op {
-            Op::Input(_) => "an output without a sink".to_owned(),
-            op => format!("`{}`", op.spelling()),
-        };
         let ((rows, cols), bytes) = (value.shape(), size(exact_bytes(value)));
         let why = match self.split.outputs.iter().position(|output| output == name && self.demand.is_stage) {
             Some(output) => format!(
@@ -276,8 +295,9 @@ impl<'a> Ledger<'a> {
                     .map_or("this value".to_owned(), |name| format!("`{name}`"))
             ),
             None => format!(
-                "{subject} prevents a split by rows: it needs {what} ({rows} x {cols}, {bytes}) at once, and the \
-                 program has {memory} of memory for that, its results and its other values"
+                "{}: it needs {what} ({rows} x {cols}, {bytes}) at once, and the program has {memory} of memory for \
+                 that, its results and its other values",
+                partition::refusal(node.op)
             ),
         };
         fuselage_ir::Error::new(fuselage_ir::ErrorKind::Limit, why).at(node.span).into()

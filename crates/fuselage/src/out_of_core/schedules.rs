@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fuselage_plan::Plan;
+use fuselage_ir::Argument;
+use fuselage_plan::{Plan, Signature};
 
 use super::schedule::{Demand, Schedule};
 use crate::tools::description::DescribedInputs;
@@ -25,7 +26,17 @@ struct Key {
 struct Entry {
     key: Key,
     whole: Plan,
+    /// The arguments of the call that it was made for.
+    arguments: Vec<Argument>,
     schedule: Option<Arc<Schedule>>,
+}
+
+impl Entry {
+    fn admits(&self, signature: &Signature) -> bool {
+        let mut pinned = self.schedule.iter().flat_map(|schedule| &schedule.split.pinned);
+        pinned.all(|input| self.arguments[input.0] == signature.arguments[input.0])
+            && self.whole.admits(signature)
+    }
 }
 
 /// The newest come last.
@@ -44,12 +55,13 @@ pub(super) fn get(program: &Program, demand: &Demand) -> Result<Option<Arc<Sched
         memory: demand.rounded_memory(),
         block_rows: demand.block_rows,
     };
-    if let Some(entry) = kept().iter().rev().find(|entry| entry.key == key && entry.whole.admits(&signature))
-    {
+    if let Some(entry) = kept().iter().rev().find(|entry| entry.key == key && entry.admits(&signature)) {
         return Ok(entry.schedule.clone());
     }
-    let whole = Plan::new(demand.graph, &signature)?;
-    let schedule = Schedule::of(demand, &described, &whole);
+    let whole = Plan::new(demand.graph, &signature);
+    let schedule = Schedule::of(demand, &described, whole.as_ref());
+    // Only a plan tells which later calls a schedule holds for.
+    let Ok(whole) = whole else { return Ok(schedule?.map(Arc::new)) };
     if !matches!(schedule, Ok(None)) {
         program.note(&whole, &described.arguments);
     }
@@ -57,6 +69,6 @@ pub(super) fn get(program: &Program, demand: &Demand) -> Result<Option<Arc<Sched
     if kept.len() == CAPACITY {
         kept.remove(0);
     }
-    kept.push(Entry { key, whole, schedule: schedule.clone() });
+    kept.push(Entry { key, whole, arguments: described.arguments.clone(), schedule: schedule.clone() });
     Ok(schedule)
 }

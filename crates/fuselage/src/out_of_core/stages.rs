@@ -56,7 +56,7 @@ fn load(program: &Program, demand: &Demand, inputs: &[Input], blocks: Blocks) ->
 
 /// The most memory that the results of stages take at once, as far as shapes tell. An error is left for the run to meet.
 fn kept_bytes(demand: &Demand) -> u64 {
-    let inputs = Vec::from_iter(demand.graph.inputs().iter().map(String::as_str).zip(demand.inputs.clone()));
+    let inputs = demand.named_inputs();
     let stages = flow::describe(demand.graph, demand.precision, demand.target, Some(demand.memory), &inputs);
     stages.map_or(0, |(stages, _)| stages.iter().map(|stage| stage.kept_bytes).max().unwrap_or(0))
 }

@@ -17,6 +17,9 @@ on_each_device!(
     an_output_larger_than_the_limit_leaves_in_blocks,
     crowded_sparse_rows_make_shorter_blocks,
     states_merge_in_f64,
+    patterns_from_computed_cells_are_made_block_by_block,
+    a_range_moves_through_a_source,
+    the_best_rows_and_small_tables_need_no_whole_value,
     a_sparse_result_has_the_engines_precision,
     what_cannot_be_split_is_named,
     failures_and_interrupts_stop_a_stream_and_free_its_memory,
@@ -83,6 +86,49 @@ fn states_merge_in_f64(device: Device) {
     assert_eq!((sum.scalar().unwrap(), sum.storage()), (16_777_220.0, Storage::F32));
 }
 
+fn a_range_moves_through_a_source(device: Device) {
+    let (engine, x) = (limited(device), tall());
+    let batch = |first: f64| 768.0 * (3.0 * first + 381.5);
+    let program = engine.compile("sum(X[a:(a + 255), ])").unwrap();
+    let mut plans = Vec::new();
+    for first in [300.0, 7.0, 150_000.0, 300.0] {
+        let results = program.stream(&[("X", (&x).into()), ("a", first.into())]).run().unwrap();
+        assert_eq!(results["result"].scalar().unwrap(), batch(first));
+        plans.push(engine.statistics().plans);
+    }
+    assert_eq!(plans[0], plans[3]);
+
+    let program =
+        engine.compile("s = 0; for (a in seq(1, 150001, 50000)) s = s + sum(X[a:(a + 255), ])").unwrap();
+    let sum = program.stream(&[("X", (&x).into())]).run().unwrap()["s"].scalar().unwrap();
+    assert_eq!(sum, 4.0 * batch(75_001.0));
+}
+
+fn the_best_rows_and_small_tables_need_no_whole_value(device: Device) {
+    let (engine, x) = (limited(device), tall());
+    let script = "near = rowIndexSmallest(sqDist(rbind(cbind(1, 2, 3), cbind(3e5, 3e5, 3e5)), X), 3)
+                  counts = table(X[, 1] %% 2 + 1, (X[, 3] > 300) + 1, 1, 2, 2)
+                  last = sparse(X)[rowIndexMax(t(X[, 1])), ]";
+    let results = engine.compile(script).unwrap().stream(&[("X", (&x).into())]).run().unwrap();
+    assert_eq!(cells(&results["near"]), [1.0, 2.0, 3.0, 100_000.0, 100_001.0, 99_999.0]);
+    assert_eq!(cells(&results["counts"]), [50.0, 79_950.0, 50.0, 79_950.0]);
+    assert_eq!(cells(&results["last"]), [479_998.0, 479_999.0, 480_000.0]);
+    assert!(results["counts"].is_sparse() && results["last"].is_sparse());
+}
+
+fn patterns_from_computed_cells_are_made_block_by_block(device: Device) {
+    let (engine, x, mut kept) = (limited(device), tall(), Vec::new());
+    let program =
+        engine.compile_with_outputs("R = sparse(X * (X %% 160000 == 0)); s = sum(R)", &["R", "s"]).unwrap();
+    let keep = |block: stream::Block| {
+        assert!(block.matrix.is_sparse());
+        kept.extend(cells(block.matrix).into_iter().filter(|&cell| cell != 0.0));
+        Ok(())
+    };
+    let results = program.stream(&[("X", (&x).into())]).sink("R", keep).run().unwrap();
+    assert_eq!((kept, results["s"].scalar().unwrap()), (vec![160_000.0, 320_000.0, 480_000.0], 960_000.0));
+}
+
 fn a_sparse_result_has_the_engines_precision(device: Device) {
     let engine = Engine::with_options(&options(device).precision(Precision::F32)).unwrap();
     let a = stream::csr(2, 2, [0u32, 1, 2], [1, 0], [1.0, 3.0]).unwrap();
@@ -93,11 +139,18 @@ fn a_sparse_result_has_the_engines_precision(device: Device) {
 
 fn what_cannot_be_split_is_named(device: Device) {
     let (engine, x) = (limited(device), tall());
-    for (script, culprit) in [("sum(X %*% t(X * 2))", "%*%"), ("t(X)[, 2] + sum(X)", "["), ("t(X)", "t")] {
+    for (script, culprit) in [
+        ("sum(X %*% t(X * 2))", "`%*%`"),
+        ("sum(X[X[, 1] %% 7 + 1, ] * X)", "this choice of rows"),
+        ("t(X)", "`t`"),
+        ("sum(order(X, index.return=TRUE) * X)", "`order`"),
+        ("median(X, na.rm=TRUE)", "`median`"),
+        ("X[5, ] = 0; sum(X)", "replacing this block"),
+    ] {
         let program = engine.compile(script).unwrap();
         let outcome = program.stream(&[("X", (&x).into())]).sink("result", |_| Ok(())).run();
-        assert!(outcome.as_ref().is_err_and(|error| error.span().is_some()));
-        assert_fails(outcome, ErrorKind::Limit, &format!("`{culprit}` prevents a split by rows"));
+        assert!(outcome.as_ref().is_err_and(|error| error.span().is_some()), "{script}: {outcome:?}");
+        assert_fails(outcome, ErrorKind::Limit, &format!("{culprit} prevents a split by rows"));
     }
 }
 

@@ -256,7 +256,7 @@ impl Explanation {
 
     /// Leaves only the results and the notes.
     pub(crate) fn clear(&mut self) {
-        (self.operators, self.rewrites) = Default::default();
+        (self.operators, self.rewrites, self.stages) = Default::default();
         (self.moved_bytes, self.unfused_bytes, self.flops, self.peak_bytes) = Default::default();
     }
 
