@@ -4,15 +4,24 @@ import io.fuselage.systemds.agent.Notes;
 import io.fuselage.systemds.agent.Settings;
 import io.fuselage.systemds.runtime.Device;
 import io.fuselage.systemds.runtime.Dispatcher;
+import io.fuselage.systemds.runtime.Lookahead;
+import io.fuselage.systemds.runtime.Loops;
 import io.fuselage.systemds.runtime.Report;
 import io.fuselage.systemds.runtime.Residency;
+import io.fuselage.systemds.runtime.VisibleVariables;
 import io.fuselage.systemds.translate.GeneratedOperators;
 import java.util.ArrayList;
 import org.apache.sysds.hops.Hop;
 import org.apache.sysds.hops.codegen.SpoofCompiler.GeneratorAPI;
 import org.apache.sysds.hops.codegen.cplan.CNodeTpl;
+import org.apache.sysds.runtime.DMLRuntimeException;
+import org.apache.sysds.runtime.controlprogram.LocalVariableMap;
+import org.apache.sysds.runtime.controlprogram.Program;
+import org.apache.sysds.runtime.controlprogram.ProgramBlock;
 import org.apache.sysds.runtime.controlprogram.caching.CacheableData;
+import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
+import org.apache.sysds.runtime.controlprogram.parfor.ResultMerge;
 import org.apache.sysds.runtime.instructions.Instruction;
 
 /** What the patched SystemDS calls. It is public for that alone, and may change in any release. */
@@ -20,18 +29,32 @@ public final class Hooks {
     private static final Settings SETTINGS = Settings.read();
     private static final Report REPORT = new Report();
     private static final Residency RESIDENCY = new Residency(REPORT);
-    private static final Device DEVICE = new Device(SETTINGS, RESIDENCY);
+    private static final Device DEVICE = new Device(SETTINGS, RESIDENCY, REPORT);
     private static final Dispatcher DISPATCHER = new Dispatcher(SETTINGS, DEVICE, RESIDENCY, REPORT);
+    private static final Lookahead LOOKAHEAD = new Lookahead(SETTINGS, DEVICE, RESIDENCY);
+    private static final Loops LOOPS = new Loops(SETTINGS, DEVICE, RESIDENCY);
 
     private Hooks() {}
 
     /**
-     * Drops the device's copies of a program's inputs, since the caller may have changed their blocks.
+     * Drops the device's copies of a program's inputs, since the caller may have changed their blocks, and looks ahead.
      *
-     * @param context the variables of a program that is about to run
+     * @param program what is about to run
+     * @param context its variables
      */
-    public static void beforeProgram(ExecutionContext context) {
+    public static void beforeProgram(Program program, ExecutionContext context) {
         RESIDENCY.dropUploads(context);
+        LOOKAHEAD.enter(program, context);
+    }
+
+    /**
+     * Looks ahead.
+     *
+     * @param block a loop or a function that is about to run
+     * @param context its variables
+     */
+    public static void beforeBlock(ProgramBlock block, ExecutionContext context) {
+        LOOKAHEAD.enter(block, context);
     }
 
     /**
@@ -44,9 +67,17 @@ public final class Hooks {
         return DISPATCHER.preprocess(instruction, context);
     }
 
-    /** Runs the instructions that are still deferred at the end of a block. */
-    public static void afterBlock() {
-        DISPATCHER.flush();
+    /**
+     * Runs the instructions that are still deferred.
+     *
+     * @param block the one that has ended
+     */
+    public static void afterBlock(ProgramBlock block) {
+        try {
+            DISPATCHER.flush();
+        } catch (RuntimeException failure) {
+            throw new DMLRuntimeException(block.printBlockErrorLocation() + failure.getMessage(), failure);
+        }
     }
 
     /**
@@ -54,9 +85,48 @@ public final class Hooks {
      *
      * @param instruction any that SystemDS is about to run
      * @param context its variables
+     * @param block the one that it belongs to
      */
-    public static void process(Instruction instruction, ExecutionContext context) {
-        DISPATCHER.process(instruction, context);
+    public static void process(Instruction instruction, ExecutionContext context, ProgramBlock block) {
+        DISPATCHER.process(instruction, context, block);
+    }
+
+    /**
+     * {@return the variable that a loop is to copy, so as to update it in place}
+     *
+     * @param context the loop's variables
+     * @param name that of a matrix
+     */
+    public static MatrixObject prepareUpdateInPlace(ExecutionContext context, String name) {
+        return LOOPS.prepareUpdateInPlace(context, name);
+    }
+
+    /**
+     * {@return the variables of a new worker of a parfor}
+     *
+     * @param context those of the loop
+     * @throws CloneNotSupportedException as SystemDS declares it
+     */
+    public static ExecutionContext copyForWorker(ExecutionContext context) throws CloneNotSupportedException {
+        return LOOPS.copyForWorker(context);
+    }
+
+    /**
+     * {@return a result of a parfor}
+     *
+     * @param merge the copies of its workers
+     */
+    public static CacheableData<?> merge(ResultMerge<?> merge) {
+        return LOOPS.merge(merge);
+    }
+
+    /**
+     * {@return the variables whose cells the recompiler may read}
+     *
+     * @param context those of the block that it compiles
+     */
+    public static LocalVariableMap visibleVariables(ExecutionContext context) {
+        return VisibleVariables.of(context, DEVICE, RESIDENCY);
     }
 
     /**

@@ -19,8 +19,10 @@ public final class Patches implements ClassFileTransformer {
 
     private static final String HOOKS = "io/fuselage/systemds/Hooks";
     private static final String ROOT = "org/apache/sysds/";
-    private static final String BLOCK = ROOT + "runtime/controlprogram/ProgramBlock";
-    private static final String DATA = ROOT + "runtime/controlprogram/caching/CacheableData";
+    private static final String CONTROL = ROOT + "runtime/controlprogram/";
+    private static final String BLOCK = CONTROL + "ProgramBlock";
+    private static final String PARFOR = CONTROL + "ParForProgramBlock";
+    private static final String DATA = CONTROL + "caching/CacheableData";
     private static final String COMPILER = ROOT + "hops/codegen/SpoofCompiler";
     private static final String OPTIMIZE = "optimize(Ljava/util/ArrayList;";
     private static final String STATISTICS = ROOT + "utils/Statistics";
@@ -28,24 +30,38 @@ public final class Patches implements ClassFileTransformer {
     private enum Place {
         /** At the start, with {@code this}. */
         ENTRY,
-        /** At the start, with the first argument, which is an execution context. */
+        /** At the start, with {@code this} and the first argument, which is an execution context. */
         ENTRY_WITH_CONTEXT,
         /** Instead of a call, with its receiver and arguments. A receiver that is not SystemDS's is an Object. */
         CALL,
+        /** The same, and then with {@code this}. */
+        CALL_WITH_THIS,
         /** Before returning, with the result if there is one. */
-        EXIT
+        EXIT,
+        /** Before returning nothing, with {@code this}. */
+        EXIT_WITH_THIS
     }
 
     /** {@code method} is a prefix of the patched method's name and descriptor, and {@code member} of the callee's. */
     private record Patch(String type, String method, Place place, String member, String hook) {}
 
     private static final List<Patch> ALL = List.of(
-            new Patch(ROOT + "runtime/controlprogram/Program", "execute(", Place.ENTRY_WITH_CONTEXT, "",
-                    "beforeProgram"),
+            new Patch(CONTROL + "Program", "execute(", Place.ENTRY_WITH_CONTEXT, "", "beforeProgram"),
+            new Patch(CONTROL + "FunctionProgramBlock", "execute(", Place.ENTRY_WITH_CONTEXT, "", "beforeBlock"),
+            new Patch(CONTROL + "WhileProgramBlock", "execute(", Place.ENTRY_WITH_CONTEXT, "", "beforeBlock"),
+            new Patch(CONTROL + "ForProgramBlock", "execute(", Place.ENTRY_WITH_CONTEXT, "", "beforeBlock"),
             new Patch(BLOCK, "executeSingleInstruction(", Place.CALL, "Instruction.preprocessInstruction(",
                     "preprocess"),
-            new Patch(BLOCK, "executeSingleInstruction(", Place.CALL, "Instruction.processInstruction(", "process"),
-            new Patch(BLOCK, "executeInstructions(", Place.EXIT, "", "afterBlock"),
+            new Patch(BLOCK, "executeSingleInstruction(", Place.CALL_WITH_THIS, "Instruction.processInstruction(",
+                    "process"),
+            new Patch(BLOCK, "executeInstructions(", Place.EXIT_WITH_THIS, "", "afterBlock"),
+            new Patch(BLOCK, "prepareUpdateInPlaceVariables(", Place.CALL, "ExecutionContext.getMatrixObject(",
+                    "prepareUpdateInPlace"),
+            new Patch(PARFOR, "createParallelWorker(", Place.CALL, "ProgramConverter.createDeepCopyExecutionContext(",
+                    "copyForWorker"),
+            new Patch(PARFOR, "consolidateAndCheckResults(", Place.CALL, "ResultMerge.executeSerialMerge(", "merge"),
+            new Patch(ROOT + "hops/recompile/LiteralReplacement", "rReplaceLiterals(", Place.CALL,
+                    "ExecutionContext.getVariables(", "visibleVariables"),
             new Patch(DATA, "acquireRead(", Place.ENTRY, "", "beforeRead"),
             new Patch(DATA, "exportData(Ljava/lang/String;Ljava/lang/String;I", Place.ENTRY, "", "beforeRead"),
             new Patch(DATA, "acquireModify(", Place.ENTRY, "", "beforeModify"),
@@ -136,16 +152,25 @@ public final class Patches implements ClassFileTransformer {
                 super.visitVarInsn(Opcodes.ALOAD, 0);
                 callHook("(L" + patch.type + ";)V");
             } else if (patch.place == Place.ENTRY_WITH_CONTEXT) {
+                super.visitVarInsn(Opcodes.ALOAD, 0);
                 super.visitVarInsn(Opcodes.ALOAD, 1);
-                callHook("(L" + ROOT + "runtime/controlprogram/context/ExecutionContext;)V");
+                String self = patch.type.endsWith("ProgramBlock") ? BLOCK : patch.type;
+                callHook("(L" + self + ";L" + CONTROL + "context/ExecutionContext;)V");
             }
         }
 
         @Override
         public void visitMethodInsn(int opcode, String owner, String name, String descriptor, boolean onInterface) {
-            if (patch.place == Place.CALL && (owner + "." + name + descriptor).contains("/" + patch.member)) {
+            boolean withThis = patch.place == Place.CALL_WITH_THIS;
+            if ((withThis || patch.place == Place.CALL)
+                    && (owner + "." + name + descriptor).contains("/" + patch.member)) {
                 String receiver = owner.startsWith(ROOT) ? owner : "java/lang/Object";
-                callHook(opcode == Opcodes.INVOKESTATIC ? descriptor : "(L" + receiver + ";" + descriptor.substring(1));
+                String hook = opcode == Opcodes.INVOKESTATIC ? descriptor
+                        : "(L" + receiver + ";" + descriptor.substring(1);
+                if (withThis) {
+                    super.visitVarInsn(Opcodes.ALOAD, 0);
+                }
+                callHook(withThis ? hook.replace(")", "L" + patch.type + ";)") : hook);
             } else {
                 super.visitMethodInsn(opcode, owner, name, descriptor, onInterface);
             }
@@ -155,6 +180,9 @@ public final class Patches implements ClassFileTransformer {
         public void visitInsn(int opcode) {
             if (patch.place == Place.EXIT && (opcode == Opcodes.RETURN || opcode == Opcodes.ARETURN)) {
                 callHook(opcode == Opcodes.RETURN ? "()V" : "(Ljava/lang/String;)Ljava/lang/String;");
+            } else if (patch.place == Place.EXIT_WITH_THIS && opcode == Opcodes.RETURN) {
+                super.visitVarInsn(Opcodes.ALOAD, 0);
+                callHook("(L" + patch.type + ";)V");
             }
             super.visitInsn(opcode);
         }

@@ -11,6 +11,8 @@ import org.apache.sysds.runtime.DMLRuntimeException;
 import org.apache.sysds.runtime.controlprogram.LocalVariableMap;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
+import org.apache.sysds.runtime.instructions.cp.CPOperand;
+import org.apache.sysds.runtime.instructions.cp.MultiReturnBuiltinCPInstruction;
 import org.apache.sysds.runtime.matrix.data.MatrixBlock;
 
 /** Compares Fuselage's results with those that SystemDS's own code computes from the same inputs. */
@@ -36,9 +38,13 @@ public final class Check implements AutoCloseable {
         compensated = operations.stream().noneMatch(Operation::isGenerated);
         reference = new ExecutionContext(new LocalVariableMap(context.getVariables()));
         for (Operation operation : operations) {
-            if (operation.output().isMatrix()) {
-                scratch.add(new MatrixObject(context.getMatrixObject(operation.output())));
-                reference.setVariable(operation.output().getName(), scratch.get(scratch.size() - 1));
+            List<CPOperand> outputs = operation.instruction() instanceof MultiReturnBuiltinCPInstruction several
+                    ? several.getOutputs() : List.of(operation.output());
+            for (CPOperand output : outputs) {
+                if (output.isMatrix()) {
+                    scratch.add(new MatrixObject(context.getMatrixObject(output)));
+                    reference.setVariable(output.getName(), scratch.get(scratch.size() - 1));
+                }
             }
             operation.runOnHost(reference, true);
         }

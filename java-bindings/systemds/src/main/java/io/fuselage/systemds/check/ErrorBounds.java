@@ -23,7 +23,7 @@ final class ErrorBounds {
     private static final double COMPENSATED_TOLERANCE = 0x1p-49;
 
     private static final Set<String> EXACT = Set.of("<", "<=", ">", ">=", "==", "!=", "&", "|", "!", "xor",
-            "min", "max", "abs", "sign", "floor", "ceil", "ifelse", "replace", "is.nan", "bitwAnd");
+            "min", "max", "abs", "sign", "floor", "ceil", "ifelse", "replace", "is.nan", "is.finite", "trunc", "bitwAnd");
 
     private final Builder b = new Builder();
     private final List<Graph.Step> steps;
@@ -76,16 +76,21 @@ final class ErrorBounds {
                 break;
         }
         return switch (name) {
-            case Graph.INPUT, Graph.LITERAL, "nrow", "seq", "matrix", "rowLastIndexMax" -> null;
-            case "t", "dense" -> exactInputs ? null : b.call(name, errors.get(0));
-            case "[" -> exactInputs ? null : b.call(name, errors.get(0), in.get(1), in.get(2));
-            case "cbind" -> {
-                Expr[] parts = new Expr[in.size()];
-                for (int at = 0; at < parts.length; at++) {
-                    parts[at] = orZeros(errors.get(at), in.get(at));
-                }
-                yield exactInputs ? null : b.call(name, parts);
-            }
+            case Graph.INPUT, Graph.LITERAL, "nrow", "seq", "rowIndexMax", "rowLastIndexMax", "order.index",
+                    "removeEmpty.index" -> null;
+            case "t", "dense", "sparse", "[", "[rows]", "matrix", "rev", "diag", "lower.tri", "upper.tri" ->
+                    moved(name, 1, in, errors);
+            case "[<-" -> moved(name, 2, in, errors);
+            case "cbind", "rbind" -> moved(name, in.size(), in, errors);
+            case "cummin", "cummax" -> exactInputs ? null : b.call("cummax", errors.get(0));
+            case "cumsum", "groupSums" -> with(name, in, 0, rounded(in.get(0), errors.get(0)));
+            case "table" -> with(name, in, 2, rounded(in.get(2), errors.get(2)));
+            case "cumprod" -> b.mul(abs(value),
+                    b.call("cumsum", nanToZero(b.div(rounded(in.get(0), errors.get(0)), abs(in.get(0))))));
+            // A factorisation's operand is exact. The error is relative to the result's norm, times the condition.
+            case "solve", "inv", "cholesky" -> b.add(orZeros(null, value), rounded(b.mul(norm(value),
+                    b.mul(norm(in.get(0)), norm(b.call("inv", in.get(0))))), null, COMPENSATED_TOLERANCE));
+            case "eigen.values" -> b.add(orZeros(null, value), rounded(norm(value), null));
             case "%*%" -> {
                 Expr left = b.matmul(rounded(in.get(0), errors.get(0)), abs(in.get(1)));
                 yield errors.get(1) == null ? left
@@ -93,6 +98,25 @@ final class ErrorBounds {
             }
             default -> cellwise(name, value, in, errors);
         };
+    }
+
+    /** For a step that only moves the cells of its first {@code count} operands. Their bounds move with them. */
+    private Expr moved(String name, int count, List<Expr> in, List<Expr> errors) {
+        Expr[] arguments = in.toArray(Expr[]::new);
+        for (int at = 0; at < count; at++) {
+            arguments[at] = orZeros(errors.get(at), in.get(at));
+        }
+        return errors.subList(0, count).stream().allMatch(error -> error == null) ? null : b.call(name, arguments);
+    }
+
+    private Expr with(String name, List<Expr> in, int position, Expr replacement) {
+        Expr[] arguments = in.toArray(Expr[]::new);
+        arguments[position] = replacement;
+        return b.call(name, arguments);
+    }
+
+    private Expr norm(Expr x) {
+        return b.call("sum", abs(x));
     }
 
     /**

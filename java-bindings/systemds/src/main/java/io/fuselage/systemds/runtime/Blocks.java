@@ -12,6 +12,7 @@ import io.fuselage.systemds.translate.Term;
 import java.nio.DoubleBuffer;
 import java.util.Arrays;
 import java.util.function.BiConsumer;
+import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.data.DenseBlock;
 import org.apache.sysds.runtime.data.DenseBlockFP64;
 import org.apache.sysds.runtime.data.DenseBlockLFP64;
@@ -44,7 +45,21 @@ final class Blocks {
         long entries = !block.isAllocated() ? 0 : block.getNonZeros() >= 0 ? block.getNonZeros()
                 : block.getSparseBlock().size();
         require(Math.max(entries, block.getNumRows()) < MAX_ENTRIES, "more entries than an array holds");
-        return block.getLength() <= CELLS_PER_ENTRY * (entries + block.getNumRows()) ? Term.DENSE : entries;
+        return entriesOnDevice(block.getNumRows(), block.getNumColumns(), entries);
+    }
+
+    /** The same for a sparse block of this size. */
+    static long entriesOnDevice(long rows, long cols, long entries) {
+        return rows * cols <= CELLS_PER_ENTRY * (entries + rows) || Term.isNarrow(rows, cols) ? Term.DENSE : entries;
+    }
+
+    /** The form of a variable on the host, as far as its sizes tell. */
+    static Form expectedForm(MatrixObject variable) {
+        long rows = variable.getNumRows();
+        long cols = variable.getNumColumns();
+        long entries = variable.getNnz();
+        boolean sparse = entries == 0 || entries > 0 && MatrixBlock.evalSparseFormatInMemory(rows, cols, entries);
+        return new Form(Form.Place.HOST, sparse ? entriesOnDevice(rows, cols, entries) : Term.DENSE, false, sparse);
     }
 
     static Matrix upload(Engine engine, MatrixBlock block) {

@@ -1,23 +1,30 @@
 package io.fuselage.systemds.runtime;
 
+import io.fuselage.systemds.runtime.Form.Place;
 import io.fuselage.systemds.runtime.InstructionGroup.Member;
 import io.fuselage.systemds.translate.Graph;
 import io.fuselage.systemds.translate.Operand;
+import io.fuselage.systemds.translate.Operation.Kind;
 import io.fuselage.systemds.translate.Term;
+import java.util.Comparator;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
+import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 
 /**
  * Decides whether a group of instructions is worth sending to the device. Times are estimates in nanoseconds, from
  * sizes alone, so that a script runs in the same places every time.
  *
- * <p>Opening the device, compiling and uploading pay off only over later instructions, which are not known. This is the
- * ski-rental problem: each is done once the savings missed without it add up to its cost, or at once for large work.
+ * <p>Opening the device, compiling and moving a matrix pay off only over later instructions, which are not known. This
+ * is the ski-rental problem: each is done once the savings missed without it add up to its cost, or at once for large
+ * work.
  */
 final class CostModel {
-    /** An instruction that reads and writes fewer cells in all stays in SystemDS. */
+    /** An instruction that reads and writes fewer cells in all stays in SystemDS, unless its operand is not there. */
     static final long MIN_CELLS = 1 << 17;
+    /** The savings from which a single group opens the device, and from which it is compiled. */
+    static final double MIN_SAVING_TO_OPEN = 10e6;
+    static final double MIN_SAVING_TO_COMPILE = 0.4e6;
 
     // Times for one cell. Writing includes allocating and counting the nonzeros, which a download needs too.
     private static final double HOST_READ = 0.25;
@@ -31,13 +38,12 @@ final class CostModel {
     private static final double LAUNCH = 30e3;
     private static final double COMPILE = 200e6;
     private static final double OPEN = 500e6;
-    /** The savings from which a single group opens the device, and from which it is compiled. */
-    private static final double MIN_SAVING_TO_OPEN = 10e6;
-    private static final double MIN_SAVING_TO_COMPILE = 0.4e6;
 
     private final Device device;
     private final Residency residency;
     private final Map<Graph.Key, Double> missedByProgram = new HashMap<>();
+    /** What a program has lost by running on the device only because its inputs are there. */
+    private final Map<Graph.Key, Double> lostByProgram = new HashMap<>();
     private double missedInAll;
 
     CostModel(Device device, Residency residency) {
@@ -45,51 +51,96 @@ final class CostModel {
         this.residency = residency;
     }
 
-    boolean pays(InstructionGroup group, List<Term> results) {
-        double saving = 0;
+    /** The time that the device saves if both sides have the inputs. */
+    static double gain(InstructionGroup group) {
+        double gain = 0;
         for (Member member : group.members()) {
-            List<Term> matrices = member.operands().stream().filter(Operand::isMatrix).map(Operand::term).toList();
-            if (member.multiplications() > 0 && matrices.stream().allMatch(Term::isSparse)
-                    && member.result().stored() > matrices.stream().mapToLong(Term::stored).sum()) {
-                // A product of sparse matrices is sparse in SystemDS, and dense in Fuselage.
-                return false;
+            double read = member.operation().kind() == Kind.RANGE ? size(member.result())
+                    : member.operands().stream().filter(Operand::isMatrix).map(Operand::term).distinct()
+                            .mapToDouble(CostModel::size).sum();
+            gain += member.work() * HOST_MULTIPLICATION - read * DEVICE_ACCESS - member.guards().size() * LAUNCH;
+            if (!updatesInPlace(member)) {
+                gain += read * HOST_READ + size(member.result()) * HOST_WRITE;
             }
-            saving += matrices.stream().distinct().mapToDouble(CostModel::size).sum() * HOST_READ
-                    + size(member.result()) * HOST_WRITE + member.multiplications() * HOST_MULTIPLICATION;
         }
-        for (Term result : results) {
-            // It may have to be downloaded once.
-            saving -= size(result) * (DEVICE_ACCESS + TRANSFER) + LAUNCH;
+        for (Member output : group.outputs()) {
+            // It may have to be downloaded once. What is updated in place is on the device already.
+            gain -= size(output.result()) * (DEVICE_ACCESS + (updatesInPlace(output) ? 0 : TRANSFER)) + LAUNCH;
         }
-        double uploads = 0;
-        for (Input input : group.inputs()) {
-            saving += size(input) * ((input.isOnlyOnDevice() ? TRANSFER + HOST_WRITE : 0) - DEVICE_ACCESS);
-            uploads += input.block() == null ? 0 : size(input) * TRANSFER;
-        }
-        if (saving <= 0) {
+        return gain;
+    }
+
+    /** What the host saves by having the inputs that are only on the device. */
+    static double downloads(InstructionGroup group) {
+        return size(group, Place.DEVICE) * (TRANSFER + HOST_WRITE);
+    }
+
+    boolean pays(InstructionGroup group) {
+        double gain = gain(group);
+        double saving = gain + downloads(group);
+        if (saving <= 0 || gain < 0 && hasLost(group.key(), -gain, downloads(group))) {
             return false;
         }
         // Each input that is not on the device is credited with a share of the saving, by its size.
+        double absent = size(group, Place.HOST);
         double missed = 0;
         for (Input input : group.inputs()) {
-            if (input.block() != null && uploads > 0) {
-                missed += residency.addMissedSaving(input.variable(), saving * size(input) * TRANSFER / uploads);
+            if (input.form().place() == Place.HOST && absent > 0) {
+                missed += residency.addMissedSaving(input.variable(), saving * size(input) / absent);
             }
         }
-        return missed >= uploads && paysForSetUp(group.graph, results, saving);
+        return missed >= absent * TRANSFER && paysForSetUp(group, saving);
     }
 
-    private synchronized boolean paysForSetUp(Graph graph, List<Term> results, double saving) {
+    /** A size is measured on the device only if the largest input is there. */
+    boolean paysToMeasure(InstructionGroup group) {
+        return group.inputs().stream().max(Comparator.comparingDouble(CostModel::size)).orElseThrow().form().place()
+                != Place.HOST;
+    }
+
+    /** Credits each matrix from which the host has cut an input, which is now to be uploaded. */
+    void creditRanges(InstructionGroup group) {
+        for (Input input : group.inputs()) {
+            if (input.form().place() == Place.HOST) {
+                residency.creditSource(input.variable(), size(input) * (HOST_READ + HOST_WRITE + TRANSFER) + LAUNCH);
+            }
+        }
+    }
+
+    boolean paysToTakeRangesOf(MatrixObject variable) {
+        double credit = residency.rangeCredit(variable);
+        if (credit == 0) {
+            return false;
+        }
+        double size = size(variable, Blocks.expectedForm(variable));
+        return credit >= size * TRANSFER
+                && (residency.placeOf(variable) != Place.HOST || device.hasRoomFor(2 * size * Double.BYTES));
+    }
+
+    /** Whether it is time for the download. */
+    private synchronized boolean hasLost(Graph.Key key, double loss, double downloads) {
+        return lostByProgram.merge(key, loss, Double::sum) >= downloads && lostByProgram.remove(key) != null;
+    }
+
+    private synchronized boolean paysForSetUp(InstructionGroup group, double saving) {
         missedInAll += saving;
-        if (!device.isOpen() && saving < MIN_SAVING_TO_OPEN && missedInAll < OPEN) {
+        if (!device.isInUse() && saving < MIN_SAVING_TO_OPEN && missedInAll < OPEN) {
             return false;
         }
         if (saving >= MIN_SAVING_TO_COMPILE) {
             return true;
         }
-        Graph.Key key = graph.key(results);
-        return key.results().isEmpty() || device.hasProgram(key)
+        Graph.Key key = group.key();
+        return key.results().isEmpty() || device.hasRun(key)
                 || missedByProgram.merge(key, saving, Double::sum) >= COMPILE;
+    }
+
+    private static boolean updatesInPlace(Member member) {
+        return member.operation().kind() == Kind.UPDATE && member.target().getUpdateType().isInPlace();
+    }
+
+    private static double size(InstructionGroup group, Place place) {
+        return group.inputs().stream().filter(in -> in.form().place() == place).mapToDouble(CostModel::size).sum();
     }
 
     private static double size(Term term) {
@@ -97,7 +148,11 @@ final class CostModel {
     }
 
     private static double size(Input input) {
-        return input.entries() != Term.DENSE ? input.entries() * CELLS_PER_ENTRY
-                : (double) input.variable().getNumRows() * input.variable().getNumColumns();
+        return size(input.variable(), input.form());
+    }
+
+    private static double size(MatrixObject variable, Form form) {
+        return form.entries() != Term.DENSE ? form.entries() * CELLS_PER_ENTRY
+                : (double) variable.getNumRows() * variable.getNumColumns();
     }
 }

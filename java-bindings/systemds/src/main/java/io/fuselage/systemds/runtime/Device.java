@@ -25,7 +25,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.IntFunction;
 import org.apache.sysds.runtime.DMLRuntimeException;
 import org.apache.sysds.runtime.matrix.data.MatrixBlock;
 
@@ -33,20 +35,29 @@ import org.apache.sysds.runtime.matrix.data.MatrixBlock;
 public final class Device {
     private final Settings settings;
     private final Residency residency;
+    private final Report report;
     /** One entry for each distinct group of a script. Fuselage bounds the plans and kernels of each. */
     private final Map<Graph.Key, Program> programs = new ConcurrentHashMap<>();
     /** Why a program cannot be compiled, so that a loop does not try again in each iteration. */
     private final Map<Graph.Key, String> failures = new ConcurrentHashMap<>();
+    /** The programs that have run, and those that were asked for before that. */
+    private final Set<Graph.Key> used = ConcurrentHashMap.newKeySet();
+    private final Set<Graph.Key> foreseen = ConcurrentHashMap.newKeySet();
     private volatile Engine engine;
+    /** Why the engine cannot be opened. */
+    private Throwable absence;
+    private volatile boolean inUse;
     private volatile String unusable;
 
-    public Device(Settings settings, Residency residency) {
+    public Device(Settings settings, Residency residency, Report report) {
         this.settings = settings;
         this.residency = residency;
+        this.report = report;
     }
 
-    boolean isOpen() {
-        return engine != null;
+    /** Whether work has gone to it. Unlike the state of the engine, that does not depend on a look-ahead's speed. */
+    boolean isInUse() {
+        return inUse;
     }
 
     /** Why no work can go to the device, or null if that is not known. */
@@ -54,12 +65,16 @@ public final class Device {
         return unusable;
     }
 
-    boolean hasProgram(Graph.Key key) {
-        return programs.containsKey(key);
+    boolean hasRun(Graph.Key key) {
+        return used.contains(key);
+    }
+
+    boolean hasRoomFor(double bytes) {
+        return inUse && bytes <= engine.availableMemory();
     }
 
     String name() {
-        return isOpen() ? engine.deviceName() + " (" + engine.device() + ")"
+        return inUse ? engine.deviceName() + " (" + engine.device() + ")"
                 : unusable != null ? unusable : "not needed";
     }
 
@@ -67,21 +82,44 @@ public final class Device {
         return Optional.ofNullable(engine).map(Engine::statistics);
     }
 
-    /** Opens the engine. Without a flag, the agent uses only a GPU, and its absence does not stop the script. */
-    synchronized void open() {
-        boolean asked = settings.force() || !settings.device().equals(Settings.AUTO);
-        try {
-            if (!isOpen() && unusable == null) {
-                engine = Engine.open(asked ? settings.options() : settings.options().device("cuda"));
+    /** Puts the engine to use. Without a flag, the agent uses only a GPU, and its absence does not stop the script. */
+    void open() {
+        if (!inUse) {
+            synchronized (this) {
+                inUse = tryToOpen();
+                if (!inUse && isAskedFor()) {
+                    throw new DMLRuntimeException("Fuselage: " + absence.getMessage());
+                } else if (!inUse && unusable == null) {
+                    Notes.say("all work stays in SystemDS: " + absence.getMessage());
+                    unusable = "no GPU";
+                }
             }
-        } catch (RuntimeException | LinkageError absent) {
-            if (asked) {
-                throw new DMLRuntimeException("Fuselage: " + absent.getMessage());
-            }
-            Notes.say("all work stays in SystemDS: " + absent.getMessage());
-            unusable = "no GPU";
         }
         require(unusable == null, unusable);
+    }
+
+    /** Compiles a program for inputs of these shapes, so that a later {@link #run} need not. */
+    void prepare(Graph.Key key, List<Object> inputs) {
+        if (tryToOpen() && !key.results().isEmpty()) {
+            foreseen.add(key);
+            Program program = programOf(key);
+            program.prepare(inputsOf(program, inputs::get));
+        }
+    }
+
+    private synchronized boolean tryToOpen() {
+        try {
+            if (engine == null && absence == null) {
+                engine = Engine.open(isAskedFor() ? settings.options() : settings.options().device("cuda"));
+            }
+        } catch (RuntimeException | LinkageError absent) {
+            absence = absent;
+        }
+        return engine != null;
+    }
+
+    private boolean isAskedFor() {
+        return settings.force() || !settings.device().equals(Settings.AUTO);
     }
 
     /** Stops using the device if a failure has spoilt its context. */
@@ -118,8 +156,10 @@ public final class Device {
     }
 
     private List<DeviceCopy> attempt(Graph graph, Graph.Key key, List<Term> wanted) {
-        Program program = key.results().isEmpty() ? null
-                : programs.computeIfAbsent(key, first -> engine.compile(key.build()));
+        Program program = key.results().isEmpty() ? null : programOf(key);
+        if (program != null && used.add(key)) {
+            report.firstRun(foreseen.contains(key));
+        }
         try (Results results = program == null ? null : launch(program, graph)) {
             List<DeviceCopy> borrowed = new ArrayList<>();
             for (Term term : wanted) {
@@ -135,13 +175,19 @@ public final class Device {
         }
     }
 
+    private Program programOf(Graph.Key key) {
+        return programs.computeIfAbsent(key, first -> engine.compile(key.build()));
+    }
+
     private Results launch(Program program, Graph graph) {
+        return program.run(inputsOf(program,
+                at -> graph.sources().get(at) instanceof Input input ? uploaded(input) : graph.sources().get(at)));
+    }
+
+    private static Map<String, Object> inputsOf(Program program, IntFunction<Object> byPosition) {
         Map<String, Object> inputs = new HashMap<>();
-        for (String name : program.inputs()) {
-            Object source = graph.sourceOf(name);
-            inputs.put(name, source instanceof Input input ? uploaded(input) : source);
-        }
-        return program.run(inputs);
+        program.inputs().forEach(name -> inputs.put(name, byPosition.apply(Integer.parseInt(name))));
+        return inputs;
     }
 
     private Matrix uploaded(Input input) {

@@ -14,6 +14,14 @@ record DeviceCopy(Matrix matrix, boolean transposed) implements AutoCloseable {
         return new DeviceCopy(matrix.share(), transposed);
     }
 
+    long rows() {
+        return transposed ? matrix.cols() : matrix.rows();
+    }
+
+    long cols() {
+        return transposed ? matrix.rows() : matrix.cols();
+    }
+
     MatrixBlock download() {
         MatrixBlock block = Blocks.download(matrix);
         if (transposed) {

@@ -1,21 +1,16 @@
 package io.fuselage.systemds.runtime;
 
 import static io.fuselage.systemds.translate.FallbackException.TOO_SMALL;
-import static io.fuselage.systemds.translate.FallbackException.require;
 
-import io.fuselage.systemds.agent.Notes;
 import io.fuselage.systemds.agent.Settings;
 import io.fuselage.systemds.translate.FallbackException;
 import io.fuselage.systemds.translate.Operation;
-import io.fuselage.systemds.translate.Term;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.sysds.api.DMLScript;
 import org.apache.sysds.runtime.DMLRuntimeException;
-import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
+import org.apache.sysds.runtime.controlprogram.ProgramBlock;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
-import org.apache.sysds.runtime.instructions.cp.CPOperand;
 
 /**
  * Receives every instruction that SystemDS runs. It collects those that Fuselage can run into an
@@ -24,21 +19,19 @@ import org.apache.sysds.runtime.instructions.cp.CPOperand;
  */
 public final class Dispatcher {
     private final Settings settings;
-    private final Device device;
-    private final Residency residency;
+    private final Backend backend;
     private final Report report;
-    private final GroupRunner runner;
     /** Null unless this thread has deferred instructions. */
     private final ThreadLocal<InstructionGroup> deferred = new ThreadLocal<>();
-    /** A parameter server changes blocks in place without telling their variables. */
-    private final AtomicInteger parameterServers = new AtomicInteger();
 
     public Dispatcher(Settings settings, Device device, Residency residency, Report report) {
+        this(settings, new GroupRunner(settings, device, residency, report), report);
+    }
+
+    Dispatcher(Settings settings, Backend backend, Report report) {
         this.settings = settings;
-        this.device = device;
-        this.residency = residency;
+        this.backend = backend;
         this.report = report;
-        runner = new GroupRunner(settings, device, residency, report);
     }
 
     /** SystemDS's first step with an instruction, which may write the values of variables into its text. */
@@ -49,16 +42,20 @@ public final class Dispatcher {
             flush();
         }
         try {
-            return instruction.preprocessInstruction(context);
+            Instruction prepared = instruction.preprocessInstruction(context);
+            if (prepared != instruction) {
+                prepared.setLocation(instruction);
+            }
+            return prepared;
         } catch (RuntimeException | Error failure) {
             discard();
             throw failure;
         }
     }
 
-    public void process(Instruction instruction, ExecutionContext context) {
+    public void process(Instruction instruction, ExecutionContext context, ProgramBlock block) {
         try {
-            Operation operation = operationOf(instruction);
+            Operation operation = operationOf(instruction, block);
             if (operation == null || !tryToDefer(operation, context)) {
                 processOnHost(instruction, operation, context);
             }
@@ -86,24 +83,29 @@ public final class Dispatcher {
         }
     }
 
-    private static Operation operationOf(Instruction instruction) {
+    private Operation operationOf(Instruction instruction, ProgramBlock block) {
         try {
-            return Operation.of(instruction);
+            return Operation.of(instruction, block);
         } catch (RuntimeException | LinkageError failure) {
-            Notes.failure(failure);
+            backend.failed(failure);
             return null;
         }
     }
 
     private boolean tryToDefer(Operation operation, ExecutionContext context) {
-        if (device.unusable() != null || !settings.force() && isSmall(operation, context)) {
-            report.fellBack(List.of(operation), device.unusable() == null ? TOO_SMALL : device.unusable());
+        String refusal = backend.refusal();
+        if (refusal != null
+                || !settings.force() && !new Admission(backend, deferred.get(), context).admits(operation)) {
+            report.fellBack(List.of(operation), refusal == null ? TOO_SMALL : refusal);
             return false;
         }
-        if (deferred.get() != null && !deferred.get().accepts(operation)) {
+        // A measurement would compute the group's work twice, and a check cannot bound errors through a sort.
+        boolean leads = operation.kind() == Operation.Kind.MEASURED
+                || operation.kind() == Operation.Kind.SENSITIVE && settings.check();
+        if (deferred.get() != null && (leads || !deferred.get().accepts(operation))) {
             flush();
         }
-        InstructionGroup group = deferred.get() != null ? deferred.get() : new InstructionGroup(context, residency);
+        InstructionGroup group = deferred.get() != null ? deferred.get() : new InstructionGroup(context, backend);
         if (!tryToAdd(group, operation)) {
             flush();
             return false;
@@ -119,9 +121,7 @@ public final class Dispatcher {
     private boolean tryToAdd(InstructionGroup group, Operation operation) {
         String reason;
         try {
-            require(parameterServers.get() == 0, "inside a parameter server");
-            // A check needs the format that SystemDS gives each input, since that decides which zeros it skips.
-            group.add(operation, settings.check());
+            group.add(operation);
             return true;
         } catch (FallbackException refusal) {
             reason = refusal.getMessage();
@@ -129,29 +129,10 @@ public final class Dispatcher {
             // SystemDS reports that itself when it runs the instruction.
             reason = "an input that cannot be read";
         } catch (RuntimeException | LinkageError | VirtualMachineError failure) {
-            reason = Notes.failure(failure);
+            reason = backend.failed(failure);
         }
         report.fellBack(List.of(operation), reason);
         return false;
-    }
-
-    /** Most instructions of most scripts end here, so it looks only at sizes. */
-    private boolean isSmall(Operation operation, ExecutionContext context) {
-        double cells = 0;
-        for (CPOperand input : operation.inputs()) {
-            cells += input.isMatrix() ? cells(input, context, CostModel.MIN_CELLS) : 0;
-        }
-        return cells + cells(operation.output(), context, cells > 0 ? 0 : CostModel.MIN_CELLS) < CostModel.MIN_CELLS;
-    }
-
-    private double cells(CPOperand variable, ExecutionContext context, double ifUnknown) {
-        Term result = deferred.get() == null ? null : deferred.get().resultFor(variable.getName());
-        if (result != null) {
-            return result.cells();
-        }
-        return context.getVariable(variable.getName()) instanceof MatrixObject matrix && matrix.getMetaData() != null
-                && matrix.getDataCharacteristics().dimsKnown()
-                ? (double) matrix.getNumRows() * matrix.getNumColumns() : ifUnknown;
     }
 
     private void processOnHost(Instruction instruction, Operation operation, ExecutionContext context) {
@@ -161,26 +142,14 @@ public final class Dispatcher {
         } else if (group != null && !group.isIndependentOf(instruction)) {
             flush();
         }
-        if (operation != null) {
-            operation.runOnHost(context, false);
-        } else if ("paramserv".equals(instruction.getOpcode())) {
-            parameterServers.incrementAndGet();
-            try {
-                instruction.processInstruction(context);
-            } finally {
-                residency.dropUploads(context);
-                parameterServers.decrementAndGet();
-            }
-        } else {
-            instruction.processInstruction(context);
-        }
+        backend.runOnHost(instruction, operation, context);
     }
 
     private void run(InstructionGroup group) {
         List<Operation> operations = group.members().stream().map(InstructionGroup.Member::operation).toList();
         String refusal = null;
         try {
-            runner.run(group);
+            backend.run(group);
             report.ran(operations);
         } catch (FallbackException fallback) {
             refusal = fallback.getMessage();
@@ -189,21 +158,30 @@ public final class Dispatcher {
         }
         // A group may exceed the device's memory, or a limit of the compiler, although each of its members fits.
         boolean oneByOne = refusal != null && operations.size() > 1 && !refusal.equals(TOO_SMALL)
-                && device.unusable() == null;
+                && backend.refusal() == null;
         if (refusal != null) {
             report.fellBack(operations, refusal);
         }
         for (InstructionGroup.Entry entry : group.entries()) {
-            if (entry.operation() == null) {
-                entry.instruction().processInstruction(group.context);
-            } else if (refusal != null) {
-                InstructionGroup single = oneByOne ? new InstructionGroup(group.context, residency) : null;
+            if (entry.operation() == null || refusal != null) {
+                InstructionGroup single =
+                        oneByOne && entry.operation() != null ? new InstructionGroup(group.context, backend) : null;
                 if (single != null && tryToAdd(single, entry.operation())) {
                     run(single);
                 } else {
-                    entry.operation().runOnHost(group.context, false);
+                    runLate(entry, group.context);
                 }
             }
+        }
+    }
+
+    /** SystemDS would blame the instruction that it has got to by now. */
+    private void runLate(InstructionGroup.Entry entry, ExecutionContext context) {
+        try {
+            backend.runOnHost(entry.instruction(), entry.operation(), context);
+        } catch (RuntimeException failure) {
+            throw new DMLRuntimeException(
+                    "Error evaluating " + Report.describe(entry.instruction()) + ": " + entry.instruction(), failure);
         }
     }
 }

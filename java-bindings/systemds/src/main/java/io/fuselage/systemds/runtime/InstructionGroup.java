@@ -1,5 +1,6 @@
 package io.fuselage.systemds.runtime;
 
+import static io.fuselage.systemds.translate.FallbackException.NO_CELLS;
 import static io.fuselage.systemds.translate.FallbackException.SHAPES;
 import static io.fuselage.systemds.translate.FallbackException.require;
 
@@ -15,14 +16,17 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.apache.sysds.lops.Lop;
 import org.apache.sysds.runtime.controlprogram.caching.CacheableData.CacheStatus;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
+import org.apache.sysds.runtime.instructions.cp.AggregateUnaryCPInstruction;
 import org.apache.sysds.runtime.instructions.cp.BinaryScalarScalarCPInstruction;
 import org.apache.sysds.runtime.instructions.cp.CPOperand;
 import org.apache.sysds.runtime.instructions.cp.ComputationCPInstruction;
+import org.apache.sysds.runtime.instructions.cp.IntObject;
 import org.apache.sysds.runtime.instructions.cp.MatrixBuiltinNaryCPInstruction;
 import org.apache.sysds.runtime.instructions.cp.ScalarObject;
 import org.apache.sysds.runtime.instructions.cp.VariableCPInstruction;
@@ -35,19 +39,25 @@ import org.apache.sysds.runtime.instructions.cp.VariableCPInstruction;
  * run, no variable has changed, so SystemDS can still run the same instructions in the same order.
  */
 final class InstructionGroup {
+    /** The instructions that need only the shape of a matrix. */
+    static final Set<String> COUNTS = Set.of("nrow", "ncol", "length");
+
     /** Bounds the time that one program takes to compile. */
     private static final int MAX_MEMBERS = 48;
     /** A dense result of sparse inputs may be sparse in SystemDS. It is allowed up to this size, or this growth. */
     private static final long MAX_DENSIFIED_CELLS = 1 << 26;
     private static final int MAX_DENSIFIED_GROWTH = 64;
+    private static final Set<String> CASTS = Set.of("castdts", "castdtm", "castvti", "castvtd", "castvtb");
     private static final Pattern NOT_A_NAME = Pattern.compile("[^\\w.]+");
 
     /**
      * A translated instruction.
      *
+     * @param work as {@link Graph#work}
+     * @param guards as {@link Graph#takeGuards}
      * @param target the variable for its result, or null if that is a number
      */
-    record Member(Operation operation, List<Operand> operands, Term result, double multiplications,
+    record Member(Operation operation, List<Operand> operands, Term result, double work, List<Term> guards,
             MatrixObject target) {
         String name() {
             return operation.output().getName();
@@ -58,9 +68,9 @@ final class InstructionGroup {
     record Entry(Instruction instruction, Operation operation) {}
 
     final ExecutionContext context;
-    final Graph graph = new Graph();
+    final Graph graph;
 
-    private final Residency residency;
+    private final Backend backend;
     private final List<Entry> entries = new ArrayList<>();
     private final Map<String, Member> members = new LinkedHashMap<>();
     private final Map<MatrixObject, Input> inputs = new LinkedHashMap<>();
@@ -69,9 +79,10 @@ final class InstructionGroup {
     private final Set<String> removed = new HashSet<>();
     private final Set<String> read = new HashSet<>();
 
-    InstructionGroup(ExecutionContext context, Residency residency) {
+    InstructionGroup(ExecutionContext context, Backend backend) {
         this.context = context;
-        this.residency = residency;
+        this.backend = backend;
+        graph = new Graph(term -> backend.measure(this, term));
     }
 
     List<Entry> entries() {
@@ -85,6 +96,16 @@ final class InstructionGroup {
     /** The members whose results outlive the group. Deferred arithmetic may read any number. */
     List<Member> outputs() {
         return members.values().stream().filter(it -> it.target == null || !removed.contains(it.name())).toList();
+    }
+
+    /** What its program computes: the outputs, and then the guards. */
+    List<Term> wanted() {
+        return Stream.concat(outputs().stream().map(Member::result),
+                members.values().stream().flatMap(member -> member.guards.stream())).toList();
+    }
+
+    Graph.Key key() {
+        return graph.key(wanted());
     }
 
     Collection<Input> inputs() {
@@ -104,23 +125,25 @@ final class InstructionGroup {
                         || in.isMatrix() && !removed.contains(in.getName()));
     }
 
-    /**
-     * Translates an operation. If that throws, the group must run before anything else is added.
-     *
-     * @param download whether to give SystemDS each input first
-     */
-    void add(Operation operation, boolean download) {
+    /** Translates an operation. If that throws, the group must run before anything else is added. */
+    void add(Operation operation) {
         MatrixObject target = operation.output().isScalar() ? null : localMatrix(operation.output());
         require(target == null || target.getStatus() == CacheStatus.EMPTY && !target.isDirty(),
                 "an output that has a value");
         Set<MatrixObject> kept = new HashSet<>(inputs.keySet());
         try {
-            List<Operand> operands = operation.inputs().stream().map(in -> open(in, download)).toList();
-            double multiplications = graph.multiplications();
+            List<Operand> operands = operation.inputs().stream().map(in -> open(in, operation.instruction())).toList();
+            require(operation.kind() == Operation.Kind.BIND
+                    || operands.stream().allMatch(in -> !in.isMatrix() || in.term().cells() > 0), NO_CELLS);
+            double work = graph.work();
             Term result = operation.translation().apply(graph, operands);
             require(target != null || result.isScalar(), SHAPES);
+            result = target == null ? graph.dense(result) : result;
             requireModestGrowth(result, operands);
-            Member member = new Member(operation, operands, result, graph.multiplications() - multiplications, target);
+            if (operation.kind() == Operation.Kind.UPDATE) {
+                target.setUpdateType(localMatrix(operation.inputs().get(0)).getUpdateType());
+            }
+            Member member = new Member(operation, operands, result, graph.work() - work, graph.takeGuards(), target);
             members.put(member.name(), member);
             pending.add(member.name());
             operation.inputs().forEach(in -> read.add(in.getName()));
@@ -132,9 +155,18 @@ final class InstructionGroup {
         }
     }
 
-    /** Defers the removal of a variable that the group uses, or arithmetic on its numbers. Returns whether it did. */
+    /**
+     * Defers the removal of a variable that the group uses, or arithmetic on its numbers, or answers a question about
+     * the shape of a result. Returns whether it did.
+     */
     boolean defer(Instruction instruction) {
-        if (instruction instanceof VariableCPInstruction removal && removal.getOpcode().equals("rmvar")) {
+        if (instruction instanceof AggregateUnaryCPInstruction count && COUNTS.contains(count.getOpcode())
+                && isTemporary(count.output) && resultFor(count.input1.getName()) != null) {
+            Term x = resultFor(count.input1.getName());
+            context.setScalarOutput(count.output.getName(), new IntObject(count.getOpcode().equals("nrow") ? x.rows()
+                    : count.getOpcode().equals("ncol") ? x.cols() : x.cells()));
+            return true;
+        } else if (instruction instanceof VariableCPInstruction removal && removal.getOpcode().equals("rmvar")) {
             List<String> names = removal.getInputs().stream().map(CPOperand::getName).toList();
             if (names.stream().noneMatch(name -> read.contains(name) || pending.contains(name))) {
                 return false;
@@ -155,18 +187,25 @@ final class InstructionGroup {
     /** Whether an instruction that {@link #defer} declined may run first: neither changes what the other reads. */
     boolean isIndependentOf(Instruction instruction) {
         String opcode = instruction.getOpcode();
+        if (instruction instanceof VariableCPInstruction variable && opcode.equals("createvar")) {
+            return !pending.contains(variable.getInput1().getName()) && !read.contains(variable.getInput1().getName());
+        }
         boolean harmless =
                 instruction instanceof MatrixBuiltinNaryCPInstruction nary && isTemporary(nary.getOutput())
-                || instruction instanceof VariableCPInstruction variable && (opcode.matches("createvar|rmvar")
-                || opcode.matches("castdt[sm]") && isTemporary(variable.getOutput()))
+                || instruction instanceof VariableCPInstruction variable && (opcode.equals("rmvar")
+                || CASTS.contains(opcode) && isTemporary(variable.getOutput()))
                 || instruction instanceof ComputationCPInstruction computation && isTemporary(computation.output)
-                && !opcode.matches("leftIndex|paramserv");
+                && !opcode.equals("leftIndex") && !opcode.equals("paramserv");
         return harmless && !isNeededBy(instruction);
     }
 
-    /** Searches the instruction's text, since each class keeps its operands in fields of its own. */
     boolean isNeededBy(Instruction instruction) {
-        return NOT_A_NAME.splitAsStream(instruction.toString()).anyMatch(pending::contains);
+        return namesIn(instruction).anyMatch(pending::contains);
+    }
+
+    /** The words of an instruction's text, since each class keeps its operands in fields of its own. */
+    static Stream<String> namesIn(Instruction instruction) {
+        return NOT_A_NAME.splitAsStream(instruction.toString());
     }
 
     /** Lets go of the inputs. */
@@ -180,7 +219,7 @@ final class InstructionGroup {
                 || variable.getName().startsWith(Lop.SCALAR_VAR_NAME_PREFIX));
     }
 
-    private Operand open(CPOperand operand, boolean download) {
+    private Operand open(CPOperand operand, Instruction reader) {
         if (operand.isScalar()) {
             Object value = operand.isLiteral() ? context.getScalarInput(operand)
                     : context.getVariable(operand.getName());
@@ -190,15 +229,9 @@ final class InstructionGroup {
         }
         Term earlier = resultFor(operand.getName());
         if (earlier != null) {
-            return Operand.of(earlier, earlier.isSparse(), false);
+            return Operand.of(earlier, graph.isSparseInSystemDs(earlier), false);
         }
-        MatrixObject matrix = localMatrix(operand);
-        if (download) {
-            residency.download(matrix);
-        }
-        Input input = inputs.computeIfAbsent(matrix, residency::open);
-        require(matrix.getNumRows() > 0 && matrix.getNumColumns() > 0, "a matrix without cells");
-        return input.addTo(graph);
+        return inputs.computeIfAbsent(localMatrix(operand), matrix -> backend.open(matrix).readBy(reader)).addTo(graph);
     }
 
     private MatrixObject localMatrix(CPOperand operand) {

@@ -4,7 +4,10 @@ import static io.fuselage.systemds.translate.FallbackException.TOO_SMALL;
 
 import io.fuselage.Statistics;
 import io.fuselage.systemds.translate.Operation;
+import io.fuselage.systemds.translate.Term;
+import java.util.Comparator;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -14,6 +17,7 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.function.ToLongFunction;
 import org.apache.sysds.api.DMLScript;
+import org.apache.sysds.runtime.instructions.Instruction;
 
 /**
  * The counts behind the Fuselage section of {@code -stats}. A fused operator is a group of several instructions, or a
@@ -22,16 +26,25 @@ import org.apache.sysds.api.DMLScript;
 public final class Report {
     /** The most opcodes that are listed with a reason. */
     private static final int MAX_LISTED = 6;
+    /** The most causes of transfers that are listed. */
+    private static final int MAX_CAUSES = 12;
 
     private static final class Reason {
         long calls;
         final Set<String> opcodes = new TreeSet<>();
     }
 
+    private record Cause(String verb, String instruction) {}
+
     private final Set<List<String>> fusedSeen = new HashSet<>();
     private final Set<List<String>> fusedRun = new HashSet<>();
     private final Set<List<String>> fusedRefused = new HashSet<>();
     private final Map<String, Reason> reasons = new TreeMap<>();
+    private final Map<Cause, Long> transfers = new LinkedHashMap<>();
+    /** The instruction that each thread runs in SystemDS. */
+    private final ThreadLocal<Instruction> running = new ThreadLocal<>();
+    private long programs;
+    private long programsForeseen;
     private long fusedCalls;
     private long plainCalls;
     private long checks;
@@ -49,6 +62,43 @@ public final class Report {
         if (DMLScript.STATISTICS) {
             countFallback(operations, why);
         }
+    }
+
+    /** Null once it has finished. */
+    void running(Instruction instruction) {
+        if (DMLScript.STATISTICS) {
+            running.set(instruction);
+        }
+    }
+
+    void uploaded(Input input) {
+        // The device makes a matrix of zeros itself.
+        if (DMLScript.STATISTICS && (input.block().isAllocated() || input.form().entries() != Term.DENSE)) {
+            countTransfer("uploaded", input.reader());
+        }
+    }
+
+    void downloaded() {
+        if (DMLScript.STATISTICS) {
+            countTransfer("downloaded", running.get());
+        }
+    }
+
+    /** Its opcode and its place in the script. */
+    static String describe(Instruction instruction) {
+        String file = instruction.getFilename();
+        int line = instruction.getBeginLine();
+        return instruction.getOpcode() + (line <= 0 ? "" : " at line " + line
+                + (file == null ? "" : " of " + file.substring(file.lastIndexOf('/') + 1)));
+    }
+
+    private synchronized void countTransfer(String verb, Instruction cause) {
+        transfers.merge(new Cause(verb, cause == null ? "SystemDS itself" : describe(cause)), 1L, Long::sum);
+    }
+
+    synchronized void firstRun(boolean foreseen) {
+        programs++;
+        programsForeseen += foreseen ? 1 : 0;
     }
 
     private synchronized void countRun(List<Operation> operations) {
@@ -98,6 +148,9 @@ public final class Report {
         fusedRun.clear();
         fusedRefused.clear();
         reasons.clear();
+        transfers.clear();
+        programs = 0;
+        programsForeseen = 0;
         fusedCalls = 0;
         plainCalls = 0;
         checks = 0;
@@ -117,12 +170,17 @@ public final class Report {
         line(text, "device: %s", device.name());
         line(text, "fused operators: %d run, %d left", run, fusedSeen.size() - run);
         line(text, "instructions: %d fused, %d plain, %d checked", fusedCalls, plainCalls, checks);
+        line(text, "programs: %d, of which %d were compiled ahead", programs, programsForeseen);
         line(text, "compiles: %d, and %d from the disk cache, for %d plans", since(now, Statistics::compiles),
                 since(now, Statistics::diskHits), since(now, Statistics::plans));
         line(text, "launches: %d", since(now, Statistics::launches));
         line(text, "bytes moved: %d up, %d down, in %d transfers", since(now, Statistics::uploadBytes),
                 since(now, Statistics::downloadBytes), since(now, totals -> totals.uploads() + totals.downloads()));
-        line(text, "memory: %d bytes in use, %d evictions", now.map(Statistics::liveBytes).orElse(0L), evictions);
+        line(text, "matrices moved: %d up, %d down", moved("uploaded"), moved("downloaded"));
+        transfers.entrySet().stream().sorted(Map.Entry.comparingByValue(Comparator.reverseOrder())).limit(MAX_CAUSES)
+                .forEach(it -> line(text, "%s %d for %s", it.getKey().verb, it.getValue(), it.getKey().instruction));
+        line(text, "memory: %d bytes in use, %d at most for one call's temporaries, %d evictions",
+                now.map(Statistics::liveBytes).orElse(0L), now.map(Statistics::peakScratchBytes).orElse(0L), evictions);
         if (unfused > 0) {
             line(text, "left %d operators or blocks unfused: SystemDS fails to generate them right", unfused);
         }
@@ -130,6 +188,11 @@ public final class Report {
                 String.join(" ", reason.opcodes.stream().limit(MAX_LISTED).toList()),
                 reason.opcodes.size() > MAX_LISTED ? " and " + (reason.opcodes.size() - MAX_LISTED) + " more" : ""));
         return text.toString();
+    }
+
+    private long moved(String verb) {
+        return transfers.entrySet().stream().filter(it -> it.getKey().verb.equals(verb)).mapToLong(Map.Entry::getValue)
+                .sum();
     }
 
     private long since(Optional<Statistics> now, ToLongFunction<Statistics> total) {

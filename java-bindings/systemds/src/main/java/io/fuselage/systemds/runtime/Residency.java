@@ -2,6 +2,7 @@ package io.fuselage.systemds.runtime;
 
 import io.fuselage.Engine;
 import io.fuselage.systemds.agent.Patches;
+import io.fuselage.systemds.runtime.Form.Place;
 import io.fuselage.systemds.translate.Term;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
@@ -12,6 +13,7 @@ import java.util.Collection;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
@@ -32,12 +34,16 @@ public final class Residency {
     /** What is known of one variable's present value. */
     static final class Slot extends WeakReference<MatrixObject> {
         private volatile DeviceCopy copy;
-        private boolean onlyOnDevice;
+        private volatile boolean onlyOnDevice;
         private boolean sparseOnHost;
         /** Set while SystemDS receives the downloaded block, so that this does not count as a modification. */
         private boolean downloading;
         private volatile long lastUse;
         private double missedNanos;
+        /** The variable of which the host made this one as a range. */
+        private volatile MatrixObject source;
+        /** What the uploaded ranges of this variable have cost. */
+        private volatile double rangeNanos;
 
         private Slot(MatrixObject variable, ReferenceQueue<MatrixObject> queue) {
             super(variable, queue);
@@ -67,13 +73,26 @@ public final class Residency {
         this.report = report;
     }
 
+    Place placeOf(MatrixObject variable) {
+        Slot slot = slotOf(variable);
+        return slot == null || slot.copy == null ? Place.HOST : slot.onlyOnDevice ? Place.DEVICE : Place.BOTH;
+    }
+
+    Optional<Form> formOnDevice(MatrixObject variable) {
+        synchronized (variable) {
+            Slot slot = slotOf(variable);
+            return slot == null || slot.copy == null ? Optional.empty() : Optional.of(new Form(placeOf(variable),
+                    slot.copy.matrix().entries().orElse(Term.DENSE), slot.copy.transposed(), slot.sparseOnHost));
+        }
+    }
+
     /** The variable as an input, which the caller closes. Nothing is transferred. */
     Input open(MatrixObject variable) {
         synchronized (variable) {
             Slot slot = slotOf(variable);
             if (slot != null && slot.copy != null) {
                 slot.lastUse = clock.incrementAndGet();
-                return new Input(variable, slot.copy.share(), slot.sparseOnHost, slot.onlyOnDevice);
+                return new Input(variable, formOnDevice(variable).orElseThrow(), slot.copy.share());
             }
         }
         MatrixBlock block = variable.acquireRead();
@@ -96,21 +115,50 @@ public final class Residency {
             if (slot.copy == null) {
                 slot.sparseOnHost = Blocks.isSparse(input.block());
                 keep(slot, new DeviceCopy(Blocks.upload(engine, input.block()), false));
+                report.uploaded(input);
             }
             input.uploaded(slot.copy.share());
         }
     }
 
-    /** Makes a result the value of a new variable, and takes ownership of it. */
-    void assign(MatrixObject variable, DeviceCopy result, Term shape) {
+    /** Makes a result the value of a variable that has none on the host, and takes ownership of it. */
+    void assign(MatrixObject variable, DeviceCopy result, boolean sparseOnHost) {
         synchronized (variable) {
+            drop(variable);
             // SystemDS's rewrites trust a known count of nonzeros, so it must be unknown, not an estimate.
-            variable.getDataCharacteristics().setDimension(shape.rows(), shape.cols()).setNonZeros(-1);
+            variable.getDataCharacteristics().setDimension(result.rows(), result.cols()).setNonZeros(-1);
             variable.setDirty(true);
             Slot slot = slotOrNew(variable);
             slot.onlyOnDevice = true;
+            slot.sparseOnHost = sparseOnHost;
             keep(slot, result);
         }
+    }
+
+    /** Notes that the host has made one variable as a range of another. */
+    void noteRange(MatrixObject range, MatrixObject source) {
+        if (source.getNumRows() * source.getNumColumns() >= CostModel.MIN_CELLS) {
+            synchronized (range) {
+                slotOrNew(range).source = source;
+            }
+        }
+    }
+
+    /** Adds the cost of uploading a range to the variable that it was cut from, if there is one. */
+    void creditSource(MatrixObject range, double nanos) {
+        Slot slot = slotOf(range);
+        MatrixObject source = slot == null ? null : slot.source;
+        if (source != null) {
+            synchronized (source) {
+                slotOrNew(source).rangeNanos += nanos;
+                addMissedSaving(source, nanos);
+            }
+        }
+    }
+
+    double rangeCredit(MatrixObject variable) {
+        Slot slot = slotOf(variable);
+        return slot == null ? 0 : slot.rangeNanos;
     }
 
     /** Adds to the time that a copy of this variable would have saved so far, and gives the total. */
@@ -132,6 +180,7 @@ public final class Residency {
             Slot slot = slotOf(variable);
             if (slot != null && slot.onlyOnDevice) {
                 MatrixBlock block = slot.copy.download();
+                report.downloaded();
                 slot.downloading = true;
                 try {
                     variable.acquireModify(block);

@@ -18,6 +18,8 @@ final class Cellwise {
             "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sigmoid", "sprop", "floor", "ceil", "round",
             "isnan", "isinf");
     private static final Map<String, String> OTHER_UNARY = Map.of("!", "NOT", "isna", "ISNAN");
+    private static final Map<String, String> SCANS =
+            Map.of("ucumk+", "cumsum", "ucum*", "cumprod", "ucummin", "cummin", "ucummax", "cummax");
     private static final Map<String, String> BINARY = Map.ofEntries(Map.entry("+", "PLUS"), Map.entry("-", "MINUS"),
             Map.entry("*", "MULT"), Map.entry("*2", "MULT"), Map.entry("/", "DIV"), Map.entry("^", "POW"),
             Map.entry("^2", "POW"), Map.entry("%%", "MODULUS"), Map.entry("%/%", "INTDIV"), Map.entry("<", "LESS"),
@@ -33,7 +35,9 @@ final class Cellwise {
 
     static Translation unary(String opcode) {
         if (opcode.equals("urowcumk+")) {
-            return (g, in) -> new Functions(g).rowScan("PLUS", g.of(in.get(0)));
+            return (g, in) -> g.t(new Functions(g).scan("cumsum", g.t(g.dense(g.of(in.get(0))))));
+        } else if (SCANS.containsKey(opcode)) {
+            return (g, in) -> new Functions(g).scan(SCANS.get(opcode), g.of(in.get(0)));
         }
         String name = SAME_UNARY.contains(opcode) ? opcode.toUpperCase(Locale.ROOT) : OTHER_UNARY.get(opcode);
         return name == null ? null : (g, in) -> new Functions(g).unary(name, g.of(in.get(0)));
@@ -61,6 +65,13 @@ final class Cellwise {
     static Translation nary(String opcode) {
         String name = NARY.get(opcode);
         return name == null ? null : (g, in) -> fold(name, g, in);
+    }
+
+    /** {@code (X > 0) * D}, for which SystemDS has an instruction of its own. */
+    static Term reluBackward(Graph g, List<Operand> in) {
+        requireOneShape(in);
+        Term slope = g.of(in.get(1));
+        return g.where(slope, g.where(g.map(">", g.of(in.get(0)), 0), slope));
     }
 
     /** A binary function over any number of operands. */

@@ -19,6 +19,9 @@ final class Functions {
             Map.entry("LESSEQUAL", "<="), Map.entry("GREATER", ">"), Map.entry("GREATEREQUAL", ">="),
             Map.entry("EQUAL", "=="), Map.entry("NOTEQUAL", "!="), Map.entry("MIN", "min"), Map.entry("MAX", "max"),
             Map.entry("AND", "&"), Map.entry("OR", "|"), Map.entry("XOR", "xor"), Map.entry("LOG", "log"));
+    private static final Set<String> COMPARISONS = Set.of("<", "<=", ">", ">=", "==", "!=");
+    /** SystemDS's cost for a cell of a running total, in the unit of {@link Graph#work}. */
+    private static final double SCAN_WORK = 50;
     /** Exponents that are compiled into the kernel, since they have a faster form than a general power. */
     private static final Set<Double> LITERAL_EXPONENTS = Set.of(-2.0, -1.0, -0.5, 0.5, 2.0, 3.0);
     /** SystemDS adds this to a magnitude before it drops the fraction. */
@@ -115,6 +118,30 @@ final class Functions {
         return g.map("ifelse", g.aggregate("rowMaxs", hits), g.aggregate("rowLastIndexMax", hits), g.literal(1));
     }
 
+    /** The running totals down each column. {@code name} is Fuselage's. */
+    Term scan(String name, Term x) {
+        g.addWork(SCAN_WORK * x.cells());
+        return g.call(name, x.rows(), x.cols(), Term.DENSE, g.dense(x));
+    }
+
+    /**
+     * {@code rowSums(x)}. DML has no function for the first hit of a test in each row, so scripts count the zeros of
+     * the test's running sums. That needs no scan, and so no stored test.
+     */
+    Term rowSums(Term x) {
+        Term sums = g.operandOf("==", x, 0, x.rows(), x.cols());
+        if (sums != null && g.nameOf(sums).equals("t")
+                && Double.valueOf(0).equals(g.sourceOf(g.operandOf("==", x, 1, 1, 1)))) {
+            Term turned = g.operandOf("cumsum", g.t(sums), 0, x.cols(), x.rows());
+            Term test = turned != null && g.nameOf(turned).equals("t") ? g.t(turned) : null;
+            if (test != null && COMPARISONS.contains(g.nameOf(test))) {
+                return g.map("ifelse", g.aggregate("rowMaxs", test), g.map("-", g.aggregate("rowIndexMax", test), 1),
+                        g.number(x.cols()));
+            }
+        }
+        return g.aggregate("rowSums", x);
+    }
+
     /** A prefix scan along each row, in log2(columns) steps (Hillis and Steele). */
     Term rowScan(String name, Term x) {
         Term done = x;
@@ -130,6 +157,10 @@ final class Functions {
         require(bias.cols() == 1 && cols % bias.rows() == 0, SHAPES);
         Term channel = g.map("floor", g.map("/", g.t(g.offsets(cols)), cols / bias.rows()));
         return g.aggregate("colSums", g.where(g.map("==", g.offsets(bias.rows()), channel), bias));
+    }
+
+    Term toLong(Term x) {
+        return truncate(x, Long.MAX_VALUE);
     }
 
     /** SystemDS's {@code toLong} and {@code toInt}. */

@@ -6,9 +6,13 @@ import static io.fuselage.systemds.translate.FallbackException.require;
 import io.fuselage.Builder;
 import io.fuselage.Expr;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.function.ToDoubleFunction;
 
 /**
  * The translation of one execution of some instructions: steps in Fuselage's language, and their inputs.
@@ -19,6 +23,9 @@ import java.util.Map;
 public final class Graph {
     public static final String INPUT = "input";
     public static final String LITERAL = "literal";
+
+    /** A product of sparse matrices is sparse if at most this share of its cells is expected to be nonzero. */
+    private static final double SPARSE_PRODUCT_DENSITY = 0.1;
 
     /** {@code number} is the value of a literal, or the position of an input. */
     public record Step(String name, List<Integer> arguments, double number) {}
@@ -41,7 +48,22 @@ public final class Graph {
     private final Map<Step, Integer> positions = new HashMap<>();
     /** A {@link Double} for each number, and the caller's own object for each matrix. */
     private final List<Object> inputs = new ArrayList<>();
-    private double multiplications;
+    private final Set<Integer> sparseInSystemDs = new HashSet<>();
+    private final List<Term> guards = new ArrayList<>();
+    private final ToDoubleFunction<Term> measure;
+    private double work;
+
+    /** {@code measure} computes a 1 x 1 term at once, or throws {@link FallbackException}. */
+    public Graph(ToDoubleFunction<Term> measure) {
+        this.measure = measure;
+    }
+
+    /** A graph that cannot measure. */
+    public Graph() {
+        this(term -> {
+            throw new FallbackException("a size that depends on cells");
+        });
+    }
 
     /** Declares an input matrix. The same source gives the same term. */
     public Term input(Object source, long rows, long cols, long entries) {
@@ -59,6 +81,38 @@ public final class Graph {
     Term number(double value) {
         inputs.add(value);
         return add(new Step(INPUT, List.of(), inputs.size() - 1), 1, 1, Term.DENSE);
+    }
+
+    /** Sends the instruction to SystemDS if any cell of {@code objections} is not 0, or cannot be computed. */
+    void guard(Term objections) {
+        guards.add(aggregate("max", objections));
+    }
+
+    /** Removes and returns the guards that were added since the last call. Each is 1 x 1, and must be 0. */
+    public List<Term> takeGuards() {
+        List<Term> taken = List.copyOf(guards);
+        guards.clear();
+        return taken;
+    }
+
+    /** The value of a 1 x 1 term that a size depends on. */
+    double measure(Term term) {
+        return measure.applyAsDouble(term);
+    }
+
+    /** Notes that SystemDS would store a value sparse, and so skip its zeros, although the device may not. */
+    Term markSparse(Term x) {
+        sparseInSystemDs.add(untransposed(x).step());
+        return x;
+    }
+
+    /** For a result that has the format of the operand whose cells it takes. */
+    Term inFormatOf(Operand operand, Term result) {
+        return operand.isSparse() ? markSparse(result) : result;
+    }
+
+    public boolean isSparseInSystemDs(Term x) {
+        return x.isSparse() || sparseInSystemDs.contains(untransposed(x).step());
     }
 
     Term literal(double value) {
@@ -86,10 +140,14 @@ public final class Graph {
     Term where(Term mask, Term value) {
         if (mask.isSparse() && mask.hasShape(broadcast(mask.rows(), value.rows()),
                 broadcast(mask.cols(), value.cols()))) {
-            Term ones = call("!=", mask.rows(), mask.cols(), mask.entries(), mask, literal(0));
-            return call("*", mask.rows(), mask.cols(), mask.entries(), ones, dense(value));
+            return call("*", mask.rows(), mask.cols(), mask.entries(), nonzero(mask), dense(value));
         }
         return map("ifelse", mask, value, literal(0));
+    }
+
+    /** {@code x != 0}, which is sparse if {@code x} is. */
+    Term nonzero(Term x) {
+        return call("!=", x.rows(), x.cols(), x.entries(), x, literal(0));
     }
 
     /** A mask of the cells in which either of two sparse values of one shape is not 0. */
@@ -102,6 +160,15 @@ public final class Graph {
         return call(name, name.startsWith("row") ? x.rows() : 1, name.startsWith("col") ? x.cols() : 1, Term.DENSE, x);
     }
 
+    /** A product that is sparse if both factors are, and it has few entries. */
+    Term sparseOrDenseProduct(Term a, Term b) {
+        double terms = (double) a.stored() * b.stored() / a.cols();
+        if (a.isSparse() && b.isSparse() && terms <= SPARSE_PRODUCT_DENSITY * a.rows() * b.cols()) {
+            return sparse(product(a, b, terms), (long) terms);
+        }
+        return product(a, b);
+    }
+
     Term product(Term a, Term b) {
         return product(a, b, Math.min((double) a.stored() * b.cols(), (double) a.rows() * b.stored()));
     }
@@ -111,9 +178,9 @@ public final class Graph {
         return product(a, b, (double) mask.stored() * a.cols());
     }
 
-    private Term product(Term a, Term b, double work) {
+    private Term product(Term a, Term b, double multiplications) {
         require(a.cols() == b.rows(), SHAPES);
-        multiplications += work;
+        addWork(multiplications);
         return call("%*%", a.rows(), b.cols(), Term.DENSE, a, b);
     }
 
@@ -127,17 +194,31 @@ public final class Graph {
     Term columns(Term x, long first, long last) {
         require(1 <= first && first <= last && last <= x.cols(), SHAPES);
         long cols = last - first + 1;
-        return cols == x.cols() ? x : call("[", x.rows(), cols, x.entries(), x, literal(first), literal(last));
+        return cols == x.cols() ? x : call("[", x.rows(), cols, x.entriesOf(x.rows(), cols), x, literal(first),
+                literal(last));
     }
 
-    /** The result is sparse if all parts are. */
     Term cbind(List<Term> parts) {
         long rows = parts.get(0).rows();
         require(parts.stream().allMatch(part -> part.rows() == rows), SHAPES);
+        return bind("cbind", rows, parts.stream().mapToLong(Term::cols).sum(), parts);
+    }
+
+    Term rbind(List<Term> parts) {
+        return bind("rbind", parts.stream().mapToLong(Term::rows).sum(), parts.get(0).cols(), parts);
+    }
+
+    /** The result is sparse if all parts are. */
+    private Term bind(String name, long rows, long cols, List<Term> parts) {
+        require(Math.max(rows, cols) <= Integer.MAX_VALUE, SHAPES);
         long entries = parts.stream().allMatch(Term::isSparse) ? parts.stream().mapToLong(Term::entries).sum()
                 : Term.DENSE;
-        return parts.size() == 1 ? parts.get(0)
-                : call("cbind", rows, parts.stream().mapToLong(Term::cols).sum(), entries, parts.toArray(Term[]::new));
+        return parts.size() == 1 ? parts.get(0) : call(name, rows, cols, entries, parts.toArray(Term[]::new));
+    }
+
+    /** The column 1, 2, 3 and so on. Unlike {@link #offsets}, it is the same step for any count. */
+    Term positions(long count) {
+        return call("seq", count, 1, Term.DENSE, literal(1), number(count));
     }
 
     /** The column 0, 1, 2 and so on, with as many rows as {@code like}. */
@@ -166,7 +247,7 @@ public final class Graph {
     }
 
     public Term countNonzeros(Term x) {
-        return aggregate("sum", map("!=", x, 0));
+        return aggregate("sum", nonzero(x));
     }
 
     /** The steps up to and including a term's. */
@@ -183,9 +264,9 @@ public final class Graph {
         return new Key(List.copyOf(steps.subList(0, count)), computed);
     }
 
-    /** The value behind an input of a built program. */
-    public Object sourceOf(String inputName) {
-        return inputs.get(Integer.parseInt(inputName));
+    /** The values behind the inputs. A built program names each input by its position here. */
+    public List<Object> sources() {
+        return Collections.unmodifiableList(inputs);
     }
 
     /** The value behind a term, or null if it is not an input. */
@@ -199,9 +280,23 @@ public final class Graph {
         return steps.get(term.step()).name.equals("t") ? t(term) : term;
     }
 
-    /** An estimate of the multiplications in all matrix products so far. */
-    public double multiplications() {
-        return multiplications;
+    /** An estimate of SystemDS's arithmetic so far, in the time of one multiplication in a matrix product. */
+    public double work() {
+        return work;
+    }
+
+    void addWork(double more) {
+        work += more;
+    }
+
+    /** The operand of a step of this name, or else null. The caller must know that it is dense, and of that shape. */
+    Term operandOf(String name, Term x, int position, long rows, long cols) {
+        Step step = steps.get(x.step());
+        return step.name.equals(name) ? new Term(step.arguments.get(position), rows, cols, Term.DENSE) : null;
+    }
+
+    String nameOf(Term x) {
+        return steps.get(x.step()).name;
     }
 
     /** The expression of each step. */
@@ -217,11 +312,19 @@ public final class Graph {
         return values;
     }
 
-    Term dense(Term x) {
+    /** An input without entries becomes a constant, so that it need not be uploaded. */
+    public Term dense(Term x) {
+        if (x.entries() == 0 && sourceOf(x) != null) {
+            return filled(0, x.rows(), x.cols());
+        }
         return x.isSparse() ? call("dense", x.rows(), x.cols(), Term.DENSE, x) : x;
     }
 
-    private Term rowCount(Term x) {
+    public Term sparse(Term x, long entries) {
+        return x.isSparse() ? x : call("sparse", x.rows(), x.cols(), entries, x);
+    }
+
+    Term rowCount(Term x) {
         return call("nrow", 1, 1, Term.DENSE, x);
     }
 
@@ -230,7 +333,8 @@ public final class Graph {
         return Math.max(a, b);
     }
 
-    private Term call(String name, long rows, long cols, long entries, Term... operands) {
+    /** Any function of the language. The caller states the shape and the entries of its result. */
+    Term call(String name, long rows, long cols, long entries, Term... operands) {
         List<Integer> arguments = new ArrayList<>(operands.length);
         for (Term operand : operands) {
             arguments.add(operand.step());

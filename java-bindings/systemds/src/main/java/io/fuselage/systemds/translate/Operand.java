@@ -1,5 +1,7 @@
 package io.fuselage.systemds.translate;
 
+import org.apache.sysds.runtime.util.UtilFunctions;
+
 /**
  * An operand of one execution of an instruction: a number, an input matrix, or the result of an earlier instruction in
  * the same {@link Graph}.
@@ -19,6 +21,11 @@ public record Operand(Term term, double number, boolean isSparse, boolean hasNoZ
 
     public boolean isMatrix() {
         return term != null;
+    }
+
+    /** The number as SystemDS takes it for a count or a position. */
+    long whole() {
+        return UtilFunctions.toLong(number);
     }
 
     long rows() {

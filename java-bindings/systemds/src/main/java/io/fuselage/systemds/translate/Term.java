@@ -9,6 +9,14 @@ package io.fuselage.systemds.translate;
 public record Term(int step, long rows, long cols, long entries) {
     public static final long DENSE = -1;
 
+    private static final int NARROW_COLUMNS = 16;
+    private static final long MAX_NARROW_CELLS = 1 << 26;
+
+    /** Whether a sparse matrix of this size is better kept dense: its rows are hardly longer than their entries. */
+    public static boolean isNarrow(long rows, long cols) {
+        return cols <= NARROW_COLUMNS && rows * cols <= MAX_NARROW_CELLS;
+    }
+
     public boolean isSparse() {
         return entries != DENSE;
     }
@@ -27,5 +35,10 @@ public record Term(int step, long rows, long cols, long entries) {
 
     public long stored() {
         return isSparse() ? entries : cells();
+    }
+
+    /** The {@link #entries} of a part of this size. */
+    long entriesOf(long partRows, long partCols) {
+        return isSparse() ? (long) Math.ceil((double) entries * partRows / rows * partCols / cols) : DENSE;
     }
 }
