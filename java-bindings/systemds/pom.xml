@@ -162,7 +162,7 @@
                   <skip>${skipTests}</skip>
                   <executable>python3</executable>
                   <workingDirectory>${fuselage.root}</workingDirectory>
-                  <commandlineArgs>-m pip install --quiet --disable-pip-version-check --no-warn-conflicts --no-compile --only-binary :all: --upgrade --target .tools/systemds systemds==3.4.0</commandlineArgs>
+                  <commandlineArgs>-m pip install --quiet --disable-pip-version-check --no-warn-conflicts --no-compile --only-binary :all: --no-deps --upgrade --target .tools/systemds --requirement "${project.basedir}/src/test/requirements.txt"</commandlineArgs>
                 </configuration>
               </execution>
             </executions>

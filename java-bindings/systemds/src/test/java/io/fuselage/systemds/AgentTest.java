@@ -97,6 +97,69 @@ class AgentTest {
         }
     }
 
+    /** The distances would take 3.2 MB. */
+    @Test
+    void kmeansStoresNoDistances() throws Exception {
+        String kmeans = script("X = rand(rows=4000, cols=8, seed=1)" + CUT + """
+                [C, Y] = kmeans(X=X, k=100, runs=1, eps=0.5, avg_sample_size_per_centroid=4, seed=3)
+                print('= ' + round(1e6 * sum(C)) + ' ' + sum(Y))
+                """);
+        Run plain = new Run(folder, List.of(kmeans));
+        Run.Output output = new Run(folder, List.of(kmeans), Run.AGENT, Run.FORCE, "-Dfuselage.device=cpu",
+                "-Dfuselage.memoryLimit=3m").outputs().get(0).succeeded();
+        assertEquals(plain.outputs().get(0).succeeded().results(), output.results());
+        assertFalse(output.text().contains("Fuselage left"), output.text());
+    }
+
+    @Test
+    void errorsAndTransfersNameTheirLines() throws Exception {
+        String start = "X = round(rand(rows=3, cols=3, min=1, max=9, seed=1)); n = as.integer(sum(X > 0))" + CUT;
+        List<String> mistakes = List.of("R = inv(X * 0) + 1", "R = X[2:n, ] + 1", "R = table(X[, 1] - n, X[, 2]) + 1",
+                "R = cholesky(-t(X) %*% X) + 1");
+        List<String> scripts = new ArrayList<>();
+        for (String mistake : mistakes) {
+            scripts.add(script(start + mistake + CUT + "print(sum(R))"));
+        }
+        Run plain = new Run(folder, scripts);
+        scripts = new ArrayList<>(scripts);
+        scripts.add(script(start + "Y = X * 2\nprint(median(Y[, 1]))"));
+        List<Run.Output> outputs = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE).outputs();
+        List<Run.Output> wanted = plain.outputs();
+        for (int at = 0; at < mistakes.size(); at++) {
+            String text = outputs.get(at).text();
+            assertTrue(text.matches("(?s).*" + Batch.FAILED + "[^\n]*between lines 3 and 3.*"), text);
+            assertEquals(rootCause(wanted.get(at)), rootCause(outputs.get(at)));
+            assertFalse(text.contains("falls back"), text);
+        }
+        String moved = outputs.get(mistakes.size()).succeeded().text();
+        assertTrue(moved.contains("Fuselage uploaded 1 for round at line 1"), moved);
+        assertTrue(moved.contains("Fuselage downloaded 1 for qsort at line 4"), moved);
+    }
+
+    /** The script waits, so that the look-ahead has time to pass it. */
+    @Test
+    void laterWorkIsForeseenAndBatchesStayOnTheDevice() throws Exception {
+        String batches = script("""
+                X = rand(rows=2048, cols=1024, seed=1); began = time()
+                while (time() < began + 3e9) {}
+                f = function(Matrix[Double] A) return (Double s) {
+                  if (max(abs(A) * 2 + 1) > 0) s = max(A * 3) else s = min(A * 4)
+                }
+                total = f(matrix(3, rows=3000, cols=2400))
+                for (i in 0:11) {
+                  first = i %% 4 * 512
+                  total = total + (max(abs(X[(first + 1):(first + 512), ] * 2) + 1) > 2)
+                }
+                print('= ' + total)
+                """);
+        Run.Output output =
+                new Run(folder, List.of(batches), Run.AGENT, "-Dfuselage.device=cpu").outputs().get(0).succeeded();
+        assertEquals(List.of("= 21.0"), output.results());
+        assertTrue(output.count("# were foreseen") >= 2, output.text());
+        // The first batch is uploaded alone, and then all of X.
+        assertEquals(2, output.count("matrices moved: # up"), output.text());
+    }
+
     /** SystemDS sums Inf and -Inf to whichever comes last. */
     @Test
     void aCheckStopsAtADifferenceAndNamesBothValues() throws Exception {
@@ -183,6 +246,12 @@ class AgentTest {
             String text = new Run(folder, List.of(), Run.AGENT, "-Dfuselage." + setting).text(2);
             assertTrue(text.contains("-Dfuselage." + setting.split("=")[0] + " must be"), text);
         }
+    }
+
+    /** The line after the one that reports a failure. */
+    private static String rootCause(Run.Output output) {
+        return output.text().lines().dropWhile(line -> !line.startsWith(Batch.FAILED)).skip(1).findFirst()
+                .orElseThrow();
     }
 
     private String script(String text) throws IOException {

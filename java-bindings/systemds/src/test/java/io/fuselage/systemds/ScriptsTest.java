@@ -10,6 +10,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -54,8 +55,33 @@ class ScriptsTest {
         Run forced = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
         List<Run.Output> wanted = new Run(folder, scripts).outputs();
         assertSameResults(cases, wanted, forced.outputs());
+        Run unforced = new Run(folder, scripts, Run.AGENT);
         assertSameResults(cases, wanted,
                 new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE, Run.CHECK).outputs());
+        assertSameResults(cases, wanted, unforced.outputs());
+    }
+
+    @Test
+    void builtInLoopsMoveNoMatrix() throws Exception {
+        Path source = Path.of(System.getProperty("systemds.scripts"), "builtins");
+        List<String> cases = Stream.of(Files.readString(source.resolve("loops.txt")).split("\n\n")).skip(1).toList();
+        List<String> shorter = new ArrayList<>();
+        List<String> longer = new ArrayList<>();
+        for (String text : cases) {
+            String inputs = Files.readString(source.resolve("inputs.dml"));
+            shorter.add(Run.script(folder, inputs + "n = 1;\n" + text + PRINT_RESULT));
+            longer.add(Run.script(folder, inputs + "n = 3;\n" + text + PRINT_RESULT));
+        }
+        Run forced = new Run(folder, longer, Run.AGENT, Run.FORCE, Run.DEVICE);
+        List<Run.Output> few = new Run(folder, shorter, Run.AGENT, Run.FORCE, Run.DEVICE).outputs();
+        List<Run.Output> wanted = new Run(folder, longer).outputs();
+        List<Run.Output> many = forced.outputs();
+        assertSameResults(cases, wanted, many);
+        for (int at = 0; at < cases.size(); at++) {
+            assertEquals(few.get(at).succeeded().count("matrices moved: # up"),
+                    many.get(at).count("matrices moved: # up"), many.get(at).text());
+            assertEquals(0, many.get(at).count("matrices moved: \\d+ up, # down"), many.get(at).text());
+        }
     }
 
     @Test

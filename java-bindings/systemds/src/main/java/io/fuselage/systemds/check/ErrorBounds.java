@@ -23,7 +23,8 @@ final class ErrorBounds {
     private static final double COMPENSATED_TOLERANCE = 0x1p-49;
 
     private static final Set<String> EXACT = Set.of("<", "<=", ">", ">=", "==", "!=", "&", "|", "!", "xor",
-            "min", "max", "abs", "sign", "floor", "ceil", "ifelse", "replace", "is.nan", "is.finite", "trunc", "bitwAnd");
+            "min", "max", "abs", "sign", "floor", "ceil", "ifelse", "replace", "is.nan", "is.finite", "trunc",
+            "bitwAnd");
 
     private final Builder b = new Builder();
     private final List<Graph.Step> steps;
@@ -79,7 +80,7 @@ final class ErrorBounds {
             case Graph.INPUT, Graph.LITERAL, "nrow", "seq", "rowIndexMax", "rowLastIndexMax", "order.index",
                     "removeEmpty.index" -> null;
             case "t", "dense", "sparse", "[", "[rows]", "matrix", "rev", "diag", "lower.tri", "upper.tri" ->
-                    moved(name, 1, in, errors);
+                moved(name, 1, in, errors);
             case "[<-" -> moved(name, 2, in, errors);
             case "cbind", "rbind" -> moved(name, in.size(), in, errors);
             case "cummin", "cummax" -> exactInputs ? null : b.call("cummax", errors.get(0));

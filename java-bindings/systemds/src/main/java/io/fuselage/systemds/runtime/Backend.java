@@ -7,7 +7,7 @@ import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
 
-/** What a {@link Dispatcher} hands its work to: the {@link GroupRunner}, or a {@link Rehearsal} that has only shapes. */
+/** What a {@link Dispatcher} hands its work to: the {@link GroupRunner}, or a {@link Rehearsal} with only shapes. */
 interface Backend {
     /** Why no work can go to the device now, or null. */
     String refusal();

@@ -100,8 +100,8 @@ public final class Device {
 
     /** Compiles a program for inputs of these shapes, so that a later {@link #run} need not. */
     void prepare(Graph.Key key, List<Object> inputs) {
+        foreseen.add(key);
         if (tryToOpen() && !key.results().isEmpty()) {
-            foreseen.add(key);
             Program program = programOf(key);
             program.prepare(inputsOf(program, inputs::get));
         }

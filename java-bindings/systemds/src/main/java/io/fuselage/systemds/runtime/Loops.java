@@ -25,8 +25,8 @@ import org.apache.sysds.runtime.meta.MetaDataFormat;
 import org.apache.sysds.runtime.util.ProgramConverter;
 
 /**
- * Keeps values on the device where SystemDS's loops would copy them on the host: for an update in place, for each worker
- * of a {@code parfor}, and to merge the workers' results. The device never changes a matrix, so its copies are shared.
+ * Keeps values on the device where SystemDS's loops would copy them on the host: for an update in place, for each
+ * worker of a {@code parfor}, and to merge their results. The device never changes a matrix, so its copies are shared.
  */
 public final class Loops {
     /** The side of a matrix that no heap holds. */
@@ -43,8 +43,8 @@ public final class Loops {
     }
 
     /**
-     * The variable that a loop is about to copy, so as to update it in place. If the device has it, this makes the copy.
-     * SystemDS then gets a stand-in that is too large to copy, and notes only the update type to restore.
+     * The variable that a loop is about to copy, so as to update it in place. If the device has it, this makes the
+     * copy. SystemDS then gets a stand-in that is too large to copy, and notes only the update type to restore.
      */
     public MatrixObject prepareUpdateInPlace(ExecutionContext context, String name) {
         MatrixObject variable = context.getMatrixObject(name);

@@ -170,7 +170,7 @@ public final class Report {
         line(text, "device: %s", device.name());
         line(text, "fused operators: %d run, %d left", run, fusedSeen.size() - run);
         line(text, "instructions: %d fused, %d plain, %d checked", fusedCalls, plainCalls, checks);
-        line(text, "programs: %d, of which %d were compiled ahead", programs, programsForeseen);
+        line(text, "programs: %d, of which %d were foreseen", programs, programsForeseen);
         line(text, "compiles: %d, and %d from the disk cache, for %d plans", since(now, Statistics::compiles),
                 since(now, Statistics::diskHits), since(now, Statistics::plans));
         line(text, "launches: %d", since(now, Statistics::launches));
