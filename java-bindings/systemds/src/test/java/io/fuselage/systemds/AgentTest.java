@@ -100,7 +100,7 @@ class AgentTest {
     /** The distances would take 3.2 MB. */
     @Test
     void kmeansStoresNoDistances() throws Exception {
-        String kmeans = script("X = rand(rows=4000, cols=8, seed=1)" + CUT + """
+        String kmeans = script("X = rand(rows=4000, cols=2, seed=1)" + CUT + """
                 [C, Y] = kmeans(X=X, k=100, runs=1, eps=0.5, avg_sample_size_per_centroid=4, seed=3)
                 print('= ' + round(1e6 * sum(C)) + ' ' + sum(Y))
                 """);
@@ -148,7 +148,7 @@ class AgentTest {
                 total = f(matrix(3, rows=3000, cols=2400))
                 for (i in 0:11) {
                   first = i %% 4 * 512
-                  total = total + (max(abs(X[(first + 1):(first + 512), ] * 2) + 1) > 2)
+                  total = total + as.double(max(abs(X[(first + 1):(first + 512), ] * 2) + 1) > 2)
                 }
                 print('= ' + total)
                 """);
