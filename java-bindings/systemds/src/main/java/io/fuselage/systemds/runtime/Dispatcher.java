@@ -34,11 +34,10 @@ public final class Dispatcher {
         this.report = report;
     }
 
-    /** SystemDS's first step with an instruction, which may write the values of variables into its text. */
+    /** SystemDS's first step with an instruction, which may read its numbers and write them into its text. */
     public Instruction preprocess(Instruction instruction, ExecutionContext context) {
         InstructionGroup group = deferred.get();
-        if (group != null
-                && (group.context != context || instruction.requiresLabelUpdate() && group.isNeededBy(instruction))) {
+        if (group != null && (group.context != context || group.hasNumberFor(instruction))) {
             flush();
         }
         try {

@@ -76,6 +76,7 @@ final class InstructionGroup {
     private final Map<MatrixObject, Input> inputs = new LinkedHashMap<>();
     /** The variables that deferred instructions will set or remove. */
     private final Set<String> pending = new HashSet<>();
+    private final Set<String> numbers = new HashSet<>();
     private final Set<String> removed = new HashSet<>();
     private final Set<String> read = new HashSet<>();
 
@@ -146,6 +147,9 @@ final class InstructionGroup {
             Member member = new Member(operation, operands, result, graph.work() - work, graph.takeGuards(), target);
             members.put(member.name(), member);
             pending.add(member.name());
+            if (target == null) {
+                numbers.add(member.name());
+            }
             operation.inputs().forEach(in -> read.add(in.getName()));
             entries.add(new Entry(operation.instruction(), operation));
             kept.addAll(inputs.keySet());
@@ -177,6 +181,7 @@ final class InstructionGroup {
                 && isNeededBy(instruction)) {
             read.addAll(List.of(arithmetic.input1.getName(), arithmetic.input2.getName()));
             pending.add(arithmetic.output.getName());
+            numbers.add(arithmetic.output.getName());
         } else {
             return false;
         }
@@ -199,7 +204,13 @@ final class InstructionGroup {
         return harmless && !isNeededBy(instruction);
     }
 
-    boolean isNeededBy(Instruction instruction) {
+    /** Whether an instruction that cannot be deferred reads a number that is still to be computed. */
+    boolean hasNumberFor(Instruction instruction) {
+        return !numbers.isEmpty() && !(instruction instanceof BinaryScalarScalarCPInstruction)
+                && !"rmvar".equals(instruction.getOpcode()) && namesIn(instruction).anyMatch(numbers::contains);
+    }
+
+    private boolean isNeededBy(Instruction instruction) {
         return namesIn(instruction).anyMatch(pending::contains);
     }
 
