@@ -186,7 +186,7 @@ def stale_view(X):
         (lambda X: special.j0(X), fl.TraceError, "`j0`"),
         (lambda X: X.tolist(), fl.TraceError, "`tolist`"),
         (lambda X: X * 1j, fl.TraceError, "complex"),
-        (lambda X: X.sum(where=X > 0), fl.TraceError, "where"),
+        (lambda X: X.mean(where=X > 0), fl.TraceError, "where"),
         (lambda X: X.reshape(3, 4, order="F"), fl.TraceError, "order"),
         (lambda X: X.reshape(2, 2, 3), fl.TraceError, "3 dimensions"),
         (lambda X: X[:, None] - X, fl.TraceError, "three dimensions"),
@@ -210,6 +210,7 @@ def stale_view(X):
         (lambda X: write(X.copy(), [0, 0], X[:2]), IndexError, "twice"),
         (lambda X: np.linalg.inv(X[:3]), fl.ShapeError, "singular"),
         (lambda X: X.astype(int) ** 19 % 7 > 3, OverflowError, r"2\^53"),
+        (lambda X: X.astype(np.uint8) + 300, OverflowError, "uint8"),
         (lambda X: X.astype(int) ** -X.astype(int), ValueError, "negative"),
     ],
 )

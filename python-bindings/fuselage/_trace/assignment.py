@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import lengths
-from .indexing import WHOLE, expanded, flat_positions, from_start, is_array, is_whole, select
+from .indexing import WHOLE, as_index, expanded, flat_positions, from_start, is_array, is_whole, select
 from .record import current, unsupported
 from .structure import arange_of, broadcast_to, counts, ravel, reshape
 from .ufuncs import astype, where
@@ -61,6 +61,7 @@ def _scattered(x: Tracer, key: Any, value: Tracer, *, adds: bool) -> Any:
 @implements(operator.setitem)
 def setitem(x: Any, key: Any, value: Any) -> None:
     x, value = lift(x), astype(value, x.dtype)
+    key = key if isinstance(key, tuple) else as_index(key)
     if x.sparse:
         raise unsupported("writing to a sparse array")
     if getattr(key, "dtype", None) == np.dtype(bool) and key.ndim in (1, x.ndim) and value.ndim < 1 + x.ndim - key.ndim:

@@ -32,6 +32,49 @@ FUNCTIONS[np.linalg.multi_dot] = lambda arrays: functools.reduce(np.matmul, _tra
 FUNCTIONS[np.nancumsum] = lambda a, axis=None: np.cumsum(np.where(np.isnan(a), a.dtype.type(0), a), axis)
 FUNCTIONS[np.nancumprod] = lambda a, axis=None: np.cumprod(np.where(np.isnan(a), a.dtype.type(1), a), axis)
 FUNCTIONS[np.fix] = np.trunc
+FUNCTIONS[np.logaddexp2] = lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
+FUNCTIONS[np.iscomplexobj] = lambda x: False
+FUNCTIONS[np.matrix_transpose] = lambda x: x.T
+FUNCTIONS[np.unstack] = lambda x, axis=0: tuple(np.moveaxis(x, axis, 0))
+FUNCTIONS[np.hsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or_sections, -1)
+FUNCTIONS[np.vsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or_sections)
+FUNCTIONS[np.argwhere] = lambda a: np.column_stack(np.nonzero(a))
+FUNCTIONS[np.extract] = lambda condition, arr: np.ravel(lift(arr))[np.flatnonzero(condition)]
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, ord: Any = 2) -> Any:
+    return np.linalg.norm(np.ravel(x) if axis is None else x, ord, axis)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    shape = lengths.broadcast(*(each.shape for each in _traced(*args)))
+    return tuple(np.broadcast_to(each, shape) for each in _traced(*args))
+
+
+@implements(np.meshgrid)
+def meshgrid(x: Any, y: Any, *, indexing: Any = "xy") -> tuple[Any, ...]:
+    x, y = map(np.ravel, _traced(x, y))
+    return broadcast_arrays(*{"xy": (x, y[:, None]), "ij": (x[:, None], y)}[indexing])
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    if np.ndim(start) or np.ndim(stop):
+        raise unsupported("`linspace` between arrays")
+    start, stop = _traced(start, stop)
+    dtype, num = np.result_type(start, stop, 1.0), concrete(num)
+    positions, steps = arange_of(num), max(num - bool(endpoint), 1)
+    return np.where(positions == steps, stop, astype(positions, dtype) * ((stop - start) / steps) + start)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    if arr.ndim == 1:
+        return func1d(arr, *args, **kwargs)
+    by_rows = lengths.axes_of(axis, 2) == (1,)
+    return np.stack([func1d(line, *args, **kwargs) for line in (arr if by_rows else arr.T)], 0 if by_rows else -1)
 
 
 @implements(np.swapaxes, np.moveaxis)
@@ -152,6 +195,13 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     cells = np.ravel(v)[:, None]
     before = {"left": (a < cells) | np.isnan(cells) & ~np.isnan(a), "right": (a <= cells) | np.isnan(cells)}[side]
     return before.sum(1).reshape(v.shape)
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    (bins,) = _traced(bins)
+    current().refuse(lift(np.any(bins[1:] < bins[:-1])).text, "only bins that rise can be traced", ValueError)
+    return searchsorted(bins, x, "left" if right else "right")
 
 
 @implements(np.isin)

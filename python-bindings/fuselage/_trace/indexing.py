@@ -105,7 +105,7 @@ def from_start(index: Tracer, length: Length) -> str:
 def select(key: Any, length: Length) -> Selection:
     if isinstance(key, slice):
         return _slice(key, length)
-    index = lift(np.zeros(0, int) if isinstance(key, list) and not key else key)
+    index = lift(key)
     if index.dtype.kind == "f" or index.ndim > 1:
         raise unsupported(f"an index of {index.dtype} in {index.ndim} dimensions")
     if index.dtype == bool:
@@ -125,9 +125,16 @@ def select(key: Any, length: Length) -> Selection:
     return Selection(lengths.reordered(index.shape[0]), f"{{}}[{position}, ]", is_view=False)
 
 
+def as_index(item: Any) -> Any:
+    """Any sequence of positions, such as a range, as an array."""
+    if isinstance(item, Traced) or not hasattr(item, "__len__"):
+        return item
+    return lift(item if hasattr(item, "dtype") or len(item) else np.zeros(0, int))
+
+
 def expanded(key: Any, ndim: int) -> list[Any]:
     """A key with an item for each axis, and None for each new one."""
-    items = list(key) if isinstance(key, tuple) else [key]
+    items = list(map(as_index, key if isinstance(key, tuple) else [key]))
     if any(isinstance(item, bool | np.bool) for item in items):
         raise unsupported("an index of bool in 0 dimensions")
     missing = ndim - sum(item is not None and item is not Ellipsis for item in items)
@@ -142,7 +149,7 @@ def is_whole(item: Any) -> bool:
 
 
 def is_array(item: Any) -> bool:
-    return isinstance(item, list) or getattr(item, "ndim", 0) > 0
+    return getattr(item, "ndim", 0) > 0
 
 
 def flat_positions(x: Any, rows: Any, cols: Any) -> Tracer:
@@ -171,7 +178,7 @@ def _cells(x: Any, rows: Any, cols: Any) -> Any:
 def getitem(x: Any, key: Any) -> Any:
     if x.ndim == 3:
         return x.index(expanded(key, 3))
-    key = lift(key) if type(key) is list and key else key
+    key = key if isinstance(key, tuple) else as_index(key)
     if getattr(key, "ndim", 0) == 2:
         index = lift(key)
         if index.dtype == bool:
@@ -210,7 +217,7 @@ def getitem(x: Any, key: Any) -> Any:
     if len(shape) == 2 and len(kept) == 1 and axes[kept[0]] is None:
         text = f"t({text})"
     if all(selection.is_view for selection in selections):
-        return x.view(text, shape, is_row=kept == [1], key=key if len(keys) == len(items) else None)
+        return x.viewed_as(text, shape, is_row=kept == [1], key=key if len(keys) == len(items) else None)
     result = Tracer(text, shape, x.dtype, is_row=kept == [1])
     result.is_position, result.sparse = x.is_position, x.sparse
     return result

@@ -49,6 +49,16 @@ def vdot(a: Any, b: Any) -> Any:
     return matmul(np.ravel(lift(a)), np.ravel(lift(b)))
 
 
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = lift(a), lift(b)
+    left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    first, second = "ab"[: a.ndim], list("cd"[: b.ndim])
+    for one, other in zip(left, right, strict=True):
+        second[other] = first[one]
+    return einsum(f"{first},{''.join(second)}", a, b)
+
+
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Any:
     return np.ravel(lift(a))[:, None] * np.ravel(lift(b))

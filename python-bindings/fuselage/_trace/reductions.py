@@ -54,7 +54,11 @@ def mean_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _total(aggregate: str, options: str = "") -> Callable[..., Any]:
-    def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+        if where is not True:
+            if aggregate != "sum":
+                raise unsupported(f"`{aggregate}` with `where=`")
+            a = np.where(np.broadcast_to(lift(where), a.shape), a, a.dtype.type(0))
         a = a if dtype is None else astype(a, dtype)
         if has_three_dimensions([a]) and not options:
             return a.reduce(aggregate, axis, keepdims)
@@ -70,7 +74,13 @@ def _total(aggregate: str, options: str = "") -> Callable[..., Any]:
 
 
 def _extreme(aggregate: str, skips_nan: bool) -> Callable[..., Any]:
-    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False, initial: Any = None) -> Any:
+        if initial is not None and not skips_nan:
+            reduction = Reduction(a, axis, keepdims)
+            bound = astype(initial, reduction.x.dtype)
+            return reduction.emit(f"{aggregate}({reduction.of(aggregate)}, {bound.text})", bound.dtype)
+        if initial is not None:
+            raise unsupported(f"`nan{aggregate}` with `initial=`")
         if has_three_dimensions([a]) and not skips_nan:
             return a.reduce(aggregate, axis, keepdims)
         reduction = Reduction(a, axis, keepdims)

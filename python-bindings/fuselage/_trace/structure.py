@@ -47,7 +47,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
     a = lift(a)
     if a.ndim < 2 or (axes is not None and concrete(axes[0]) % 2 == 0):
         return a
-    return a.view(f"t({a.text})", a.shape[::-1])
+    return a.viewed_as(f"t({a.text})", a.shape[::-1])
 
 
 @implements(np.reshape)
@@ -64,10 +64,10 @@ def reshape(a: Any, shape: Any) -> Any:
     is_column = len(shape) < 2 or lengths.is_fixed(shape[1], 1)
     # The engine checks a reshape in later calls, and needs none where a vector keeps its length.
     if a.ndim == 1 and any(is_open) and (is_column or lengths.is_fixed(shape[0], 1)):
-        return a.view(a.column if is_column else a.row, shape)
+        return a.viewed_as(a.column if is_column else a.row, shape)
     if a.ndim == 2 and any(is_open) and is_column and lengths.is_fixed(a.shape[1], 1):
-        return a.view(a.text, (a.shape[0], *shape[1:]))
-    return a.view(current().assign(f"matrix({a.text}, {counts(shape)})"), shape)
+        return a.viewed_as(a.text, (a.shape[0], *shape[1:]))
+    return a.viewed_as(current().assign(f"matrix({a.text}, {counts(shape)})"), shape)
 
 
 @implements(np.ravel)

@@ -32,6 +32,7 @@ FORMS = {name: f"{name}({{0}})" for name in SAME} | {
     "deg2rad": f"{{0}} * {math.pi / 180}",
     "degrees": f"{{0}} * {180 / math.pi}",
     "divide": "{0} / {1}",
+    "entr": "ifelse({0} == 0, 0, ifelse({0} < 0, -Inf, -{0} * log({0})))",
     "equal": "{0} == {1}",
     "exp2": "2 ^ {0}",
     "expit": "sigmoid({0})",
@@ -76,6 +77,7 @@ FORMS = {name: f"{name}({{0}})" for name in SAME} | {
     "signbit": "{0} < 0 | 1 / {0} < 0",
     "square": "{0} ^ 2",
     "subtract": "{0} - {1}",
+    "xlog1py": "ifelse({0} == 0 & !is.nan({1}), 0, {0} * log1p({1}))",
     "xlogy": "ifelse({0} == 0 & !is.nan({1}), 0, {0} * log({1}))",
 }
 """The script for each ufunc of NumPy and `scipy.special`, by its name."""
@@ -196,6 +198,10 @@ def apply(ufunc: np.ufunc, *inputs: Any, python: Callable[..., Any] | None = Non
             trace.refuse(f"{operands[1].text} < 0", negative, ValueError)
         elif concrete(operands[1]) < 0:
             raise failure(negative, ValueError)
+    if name in OVERFLOWING and dtype.kind in "iu" and dtype.itemsize < 8:
+        for number in numbers:
+            if not np.iinfo(dtype).min <= concrete(number) <= np.iinfo(dtype).max:
+                raise failure(f"the integer {number.value} is out of bounds for {dtype}", OverflowError)
     sparse = _sparse_class(ufunc, operands)
     if sparse and ufunc not in (np.multiply, np.divide):
         operands = [lift(concrete(each)) if isinstance(each, Number) else each for each in operands]
@@ -241,6 +247,8 @@ def dispatch(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **opti
         raise unsupported(f"this use of `{name}.{method}`")
     elif options and ufunc in FUNCTIONS:
         result = call(ufunc, name, *inputs, **options)
+    elif options.keys() == {"dtype"} and np.dtype(options["dtype"]).kind == "f":
+        result = apply(ufunc, *(astype(each, options["dtype"]) for each in inputs))
     elif options.keys() == {"where"} and out:
         result = where(options["where"], apply(ufunc, *inputs), out[0])
     elif options:
@@ -327,11 +335,13 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
 
 @implements(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b = lift(a), lift(b)
-    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    b = b * 1.0
+    is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return is_close | np.isnan(a) & np.isnan(b) if equal_nan else is_close
 
 
 @implements(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    return np.all(isclose(a, b, rtol, atol))
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))

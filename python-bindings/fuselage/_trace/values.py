@@ -67,6 +67,8 @@ class Traced:
     def real(self) -> Any:
         return self
 
+    values = real
+
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """What `isinstance` takes it for, so that a function takes the branch that it would for the real value."""
@@ -114,8 +116,8 @@ class Traced:
         )
         return np.asarray(self._read("a NumPy array", advice), dtype)
 
-    def item(self) -> Any:
-        return np.asarray(self._read("`item`", "return the value")).item()
+    def item(self, *position: Any) -> Any:
+        return np.asarray(self._read("`item`", "return the value")).item(*position)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         return FUNCTIONS[np.astype](self, dtype)
@@ -126,8 +128,13 @@ class Traced:
     def transpose(self, *axes: Any) -> Any:
         return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return self.ravel().copy()
+    def flatten(self, *args: Any, **kwargs: Any) -> Any:
+        return self.ravel(*args, **kwargs).copy()
+
+    def conj(self) -> Any:
+        return self
+
+    to_numpy = conj
 
     def multiply(self, other: Any) -> Any:
         return np.multiply(self, other)
@@ -239,7 +246,7 @@ class Tracer(Traced):
     def column(self) -> str:
         return f"t({self.text})" if self.is_row else self.text
 
-    def view(self, text: str, shape: tuple[Length, ...], *, is_row: bool = False, key: Any = None) -> Tracer:
+    def viewed_as(self, text: str, shape: tuple[Length, ...], *, is_row: bool = False, key: Any = None) -> Tracer:
         view = Tracer(text, shape, self.dtype, is_row=is_row)
         view.is_position, view.sparse = self.is_position, self.sparse if shape else None
         view._view = (self, self._writes, key) if shape and self.shape else None
