@@ -85,6 +85,18 @@ class ScriptsTest {
     }
 
     @Test
+    void randomChainsGiveWhatTheyGiveWithoutTheAgent() throws Exception {
+        List<String> texts = IntStream.range(0, "1".equals(System.getenv(FULL)) ? 100 : 8)
+                .mapToObj(seed -> RandomScripts.script(seed, 10)).toList();
+        List<String> scripts = new ArrayList<>();
+        for (String text : texts) {
+            scripts.add(Run.script(folder, text));
+        }
+        Run forced = new Run(folder, scripts, Run.AGENT, Run.FORCE, Run.DEVICE);
+        assertSameResults(texts, new Run(folder, scripts).outputs(), forced.outputs());
+    }
+
+    @Test
     void furtherScriptsPassTheCheck() throws Exception {
         String more = System.getenv(MORE_SCRIPTS);
         if (more == null) {
