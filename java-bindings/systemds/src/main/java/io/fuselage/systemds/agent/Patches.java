@@ -5,7 +5,12 @@ import java.io.InputStream;
 import java.lang.instrument.ClassFileTransformer;
 import java.security.ProtectionDomain;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import org.objectweb.asm.ClassReader;
 import org.objectweb.asm.ClassVisitor;
 import org.objectweb.asm.ClassWriter;
@@ -42,8 +47,20 @@ public final class Patches implements ClassFileTransformer {
         EXIT_WITH_THIS
     }
 
-    /** {@code method} is a prefix of the patched method's name and descriptor, and {@code member} of the callee's. */
-    private record Patch(String type, String method, Place place, String member, String hook) {}
+    /**
+     * {@code method} is a prefix of the patched method's name and descriptor, and {@code member} of the callee's, after
+     * its class. This runs before every script, so it avoids what a cold JVM is slow at, such as a record's equality.
+     */
+    private record Patch(String type, String method, Place place, String member, String hook) {
+        boolean isIn(String name, String descriptor) {
+            return method.startsWith(name) && name.concat(descriptor).startsWith(method);
+        }
+
+        boolean replaces(String owner, String name, String descriptor) {
+            return member.contains(name)
+                    && String.join(".", owner, name.concat(descriptor)).contains("/".concat(member));
+        }
+    }
 
     private static final List<Patch> ALL = List.of(
             new Patch(CONTROL + "Program", "execute(", Place.ENTRY_WITH_CONTEXT, "", "beforeProgram"),
@@ -66,8 +83,10 @@ public final class Patches implements ClassFileTransformer {
             new Patch(DATA, "exportData(Ljava/lang/String;Ljava/lang/String;I", Place.ENTRY, "", "beforeRead"),
             new Patch(DATA, "acquireModify(", Place.ENTRY, "", "beforeModify"),
             new Patch(DATA, "clearData(J", Place.ENTRY, "", "beforeClear"),
-            new Patch(COMPILER, "", Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
-            new Patch(ROOT + "hops/recompile/Recompiler", "", Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
+            new Patch(COMPILER, "generateCodeFromHopDAGs(", Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
+            new Patch(COMPILER, "optimize(L" + ROOT, Place.CALL, "SpoofCompiler." + OPTIMIZE, "fuse"),
+            new Patch(ROOT + "hops/recompile/Recompiler", "recompile(", Place.CALL, "SpoofCompiler." + OPTIMIZE,
+                    "fuse"),
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "Log.error(", "omitError"),
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "CNodeTpl.codegen(", "generate"),
             new Patch(COMPILER, OPTIMIZE, Place.CALL, "CodegenUtils.compileClass(", "compile"),
@@ -77,29 +96,33 @@ public final class Patches implements ClassFileTransformer {
             new Patch(STATISTICS, "display(I", Place.EXIT, "", "display"),
             new Patch(STATISTICS, "reset(", Place.EXIT, "", "reset"));
 
+    /** The patched classes, by name. */
+    private final Map<String, byte[]> classes = new HashMap<>();
+
     private Patches() {}
 
-    /** Tries every patch first. The JVM ignores a transformer's failure, and a partly patched SystemDS loses data. */
+    /** Applies every patch now. The JVM ignores a transformer's failure, and a partly patched SystemDS loses data. */
     public static Patches verified() throws IOException {
-        for (String type : ALL.stream().map(Patch::type).distinct().toList()) {
-            try (InputStream file = ClassLoader.getSystemResourceAsStream(type + ".class")) {
-                if (file == null) {
-                    throw new IllegalStateException(type + " is missing");
+        Patches patches = new Patches();
+        for (Patch patch : ALL) {
+            if (!patches.classes.containsKey(patch.type)) {
+                try (InputStream file = ClassLoader.getSystemResourceAsStream(patch.type.concat(".class"))) {
+                    if (file == null) {
+                        throw new IllegalStateException(patch.type + " is missing");
+                    }
+                    patches.classes.put(patch.type, patch(patch.type, file.readAllBytes()));
                 }
-                patch(type, file.readAllBytes());
             }
         }
-        return new Patches();
+        return patches;
     }
 
     @Override
     public byte[] transform(ClassLoader loader, String type, Class<?> old, ProtectionDomain domain, byte[] code) {
         // The hooks are linked with the SystemDS of the class path, and with no other copy.
-        boolean ours = loader == ClassLoader.getSystemClassLoader() && type != null && type.startsWith(ROOT);
-        return ours ? patch(type, code) : null;
+        return loader == ClassLoader.getSystemClassLoader() ? classes.get(type) : null;
     }
 
-    /** Null if the class needs no change. */
     private static byte[] patch(String type, byte[] code) {
         List<Patch> patches = new ArrayList<>();
         for (Patch patch : ALL) {
@@ -107,10 +130,8 @@ public final class Patches implements ClassFileTransformer {
                 patches.add(patch);
             }
         }
-        if (patches.isEmpty()) {
-            return null;
-        }
-        List<Patch> missed = new ArrayList<>(patches);
+        Set<Patch> missed = Collections.newSetFromMap(new IdentityHashMap<>());
+        missed.addAll(patches);
         ClassReader reader = new ClassReader(code);
         ClassWriter writer = new ClassWriter(reader, ClassWriter.COMPUTE_MAXS);
         reader.accept(new ClassVisitor(Opcodes.ASM9, writer) {
@@ -118,7 +139,7 @@ public final class Patches implements ClassFileTransformer {
             public MethodVisitor visitMethod(int access, String name, String descriptor, String generic, String[] any) {
                 MethodVisitor visitor = super.visitMethod(access, name, descriptor, generic, any);
                 for (Patch patch : patches) {
-                    if ((name + descriptor).startsWith(patch.method)) {
+                    if (patch.isIn(name, descriptor)) {
                         visitor = new Patcher(visitor, patch, missed);
                     }
                 }
@@ -130,16 +151,16 @@ public final class Patches implements ClassFileTransformer {
             writer.visitField(access, SLOT_FIELD, "Ljava/lang/Object;", null, null).visitEnd();
         }
         if (!missed.isEmpty()) {
-            throw new IllegalStateException(type + " has no place for the hook " + missed.get(0).hook);
+            throw new IllegalStateException(type + " has no place for the hook " + missed.iterator().next().hook);
         }
         return writer.toByteArray();
     }
 
     private static final class Patcher extends MethodVisitor {
         private final Patch patch;
-        private final List<Patch> missed;
+        private final Set<Patch> missed;
 
-        Patcher(MethodVisitor next, Patch patch, List<Patch> missed) {
+        Patcher(MethodVisitor next, Patch patch, Set<Patch> missed) {
             super(Opcodes.ASM9, next);
             this.patch = patch;
             this.missed = missed;
@@ -162,8 +183,7 @@ public final class Patches implements ClassFileTransformer {
         @Override
         public void visitMethodInsn(int opcode, String owner, String name, String descriptor, boolean onInterface) {
             boolean withThis = patch.place == Place.CALL_WITH_THIS;
-            if ((withThis || patch.place == Place.CALL)
-                    && (owner + "." + name + descriptor).contains("/" + patch.member)) {
+            if ((withThis || patch.place == Place.CALL) && patch.replaces(owner, name, descriptor)) {
                 String receiver = owner.startsWith(ROOT) ? owner : "java/lang/Object";
                 String hook = opcode == Opcodes.INVOKESTATIC ? descriptor
                         : "(L" + receiver + ";" + descriptor.substring(1);

@@ -15,6 +15,7 @@ import org.apache.sysds.runtime.controlprogram.ProgramBlock;
 import org.apache.sysds.runtime.controlprogram.WhileProgramBlock;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
+import org.apache.sysds.runtime.instructions.cp.CPInstruction;
 import org.apache.sysds.runtime.instructions.cp.CPOperand;
 import org.apache.sysds.runtime.instructions.cp.Data;
 import org.apache.sysds.runtime.instructions.cp.FunctionCallCPInstruction;
@@ -116,6 +117,8 @@ final class Scout {
             if (instruction instanceof FunctionCallCPInstruction call) {
                 dispatcher.flush();
                 call(call, shapes);
+                continue;
+            } else if (!(instruction instanceof CPInstruction)) {
                 continue;
             }
             try {

@@ -9,6 +9,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import org.apache.sysds.runtime.matrix.operators.BinaryOperator;
+import org.apache.sysds.runtime.matrix.operators.LeftScalarOperator;
 import org.apache.sysds.runtime.matrix.operators.Operator;
 import org.apache.sysds.runtime.matrix.operators.ScalarOperator;
 
@@ -91,7 +92,9 @@ final class Cellwise {
         double number = in.get(matrixFirst ? 1 : 0).number();
         Functions functions = new Functions(g);
         Term x = g.of(matrix);
-        Term value = matrixFirst ? functions.binary(name, x, number) : functions.binary(name, g.number(number), x);
+        // The operator says which side the number is on. For log(4, X) SystemDS has it on the right.
+        Term value = operator instanceof LeftScalarOperator ? functions.binary(name, g.number(number), x)
+                : functions.binary(name, x, number);
         if (name.equals("MULT")) {
             // A factor of 0 gives zeros, even of NaN.
             value = g.where(g.number(number), value);
