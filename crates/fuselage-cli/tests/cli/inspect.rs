@@ -86,18 +86,19 @@ fn bash_completes_commands_and_options() {
 #[test]
 fn explain_tells_the_arithmetic_and_the_peak_memory() {
     let folder = Folder::with(&[]);
-    let explain = |rank: u32, regroup: &str| -> serde_json::Value {
+    let explain = |matrix: &str, rank: u32, regroup: &str| -> serde_json::Value {
         let line = format!(
-            "explain --json -e 'U %*% t(V) %*% x' U=100000x{rank} V=100000x{rank} x=100000x1 --regroup {regroup}"
+            "explain --json -e '{matrix} %*% x' U=100000x{rank} V=100000x{rank} x=100000x1 --regroup {regroup}"
         );
         serde_json::from_str(&folder.ok(&line)).unwrap()
     };
-    let (written, tiled, regrouped) = (explain(300, "never"), explain(2, "never"), explain(2, "ALWAYS"));
+    let written = explain("cumsum(U %*% t(V))", 300, "never");
+    let [tiled, regrouped] = ["never", "ALWAYS"].map(|regroup| explain("U %*% t(V)", 2, regroup));
     assert!(tiled["notes"][0].as_str().unwrap().contains("visits 1.0e10 cells"), "{tiled}");
     assert_eq!((&tiled["flops"], &tiled["peak_bytes"]), (&60_000_000_000u64.into(), &4_800_000.into()));
     assert_eq!(
         (&written["flops"], &written["peak_bytes"]),
-        (&6_020_000_000_000u64.into(), &584_000_000u64.into())
+        (&6_030_000_000_000u64.into(), &160_481_600_000u64.into())
     );
     assert_eq!((&regrouped["flops"], &regrouped["peak_bytes"]), (&800_000.into(), &4_800_016.into()));
     assert_eq!(regrouped["operators"][0]["flops"], 400_000);
@@ -111,7 +112,7 @@ fn run_notes_what_the_author_may_not_have_meant() {
     let folder = Folder::with(&[]);
     let identity = folder.run("run --device cpu -e 'matrix(1, 2, 2) + 0.5 * diag(2)'");
     assert_eq!(identity.out, "2,2\n2,2\n");
-    assert!(identity.err.contains("diag(matrix(1, n, 1))"), "{}", identity.err);
+    assert!(identity.err.contains("write `eye(n)`"), "{}", identity.err);
     // The note comes before the work, so it is there even if the work then does not fit.
     let vast = folder.run("run --device cpu -e 'a = seq(1, 3e6); E = exp(a - t(a)); sum(E %*% E > 1)'");
     assert!(vast.err.contains("stores 9.0e12 cells"), "{}", vast.err);

@@ -86,7 +86,7 @@ fn every_transcript_shows_the_real_output() {
             let output = shell.env("FUSELAGE_CACHE_DIR", "cache").env_remove("RUST_LOG").output().unwrap();
             // A line of three dots stands for any lines.
             let mut rest = str::from_utf8(&output.stdout).unwrap();
-            for part in shown.split("...\n") {
+            for part in format!("{shown}\n").split("...\n") {
                 let found = rest.split_once(part.trim_end());
                 rest = found.unwrap_or_else(|| panic!("{line}\nshows\n{part}\nbut prints\n{rest}")).1;
             }
