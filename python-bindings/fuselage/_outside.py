@@ -1,6 +1,8 @@
 """What a function reads besides its arguments: globals, closures and random states. To a trace they are constants."""
 
+import dis
 import functools
+import math
 import random
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -16,14 +18,17 @@ SAMPLE = 4096
 """The most cells of an array that are compared in each call."""
 
 
-def _words(code: types.CodeType) -> Iterator[str]:
-    """The globals, attributes and keys that some code may read."""
-    yield from code.co_names
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _words(constant)
-        elif isinstance(constant, str):
-            yield constant
+            yield from _instructions(constant)
+
+
+def _words(code: types.CodeType) -> frozenset[str]:
+    """The attributes and keys that some code may read."""
+    loads = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST")
+    return frozenset(each.argval for each in _instructions(code) if each.opname in loads and type(each.argval) is str)
 
 
 def _content(cell: types.CellType) -> Any:
@@ -64,7 +69,7 @@ class Outside:
     def _watch(self, read: Callable[[], Any], words: frozenset[str]) -> None:
         if not isinstance(value := read(), types.ModuleType | type):
             self._variables.append((read, value))
-            self._visit(value, words)
+        self._visit(value, words)
 
     def _visit(self, value: Any, words: frozenset[str]) -> None:
         key = id(value), frozenset() if isinstance(value, types.FunctionType | np.ndarray) else words
@@ -75,6 +80,10 @@ class Outside:
             self._sources.append(value)
         elif type(value) is np.ndarray:
             self._arrays.append((value, _sample(value)))
+        elif isinstance(value, types.ModuleType | type):
+            for word in words & vars(value).keys() if value not in (np, math) else ():
+                if isinstance(vars(value)[word], int | float | np.ndarray):
+                    self._watch(functools.partial(vars(value).get, word), words)
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
         elif isinstance(value, functools.partial):
@@ -91,8 +100,11 @@ class Outside:
             items = value if type(value) is dict else vars(value)
             for word in words & items.keys():
                 self._watch(functools.partial(items.get, word), words)
+            self._visit(type(value), words)
             for word in words:
                 self._visit_method(vars(type(value)).get(word), value)
+        elif hasattr(type(value), "nnz"):
+            self._watch(functools.partial(getattr, value, "data", None), words)
         elif callable(value):
             self._visit(getattr(value, "__wrapped__", None), words)
 
@@ -100,18 +112,19 @@ class Outside:
         method = getattr(method, "__wrapped__", method)
         if isinstance(method, types.FunctionType):
             self._visit(method, frozenset())
-            self._visit(instance, frozenset(_words(method.__code__)))
+            self._visit(instance, _words(method.__code__))
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        words, module = frozenset(_words(function.__code__)), function.__globals__
+        words, module = _words(function.__code__), function.__globals__
         # Our own wrappers, such as that of `grad`, have the user's function in their closures.
         if not module.get("__name__", "").startswith("fuselage."):
             if self._home is None:
                 self._home, self._place = module, (function.__code__.co_filename, function.__code__.co_firstlineno)
             if module is not self._home:
                 return
-            for word in words & module.keys():
-                self._watch(functools.partial(module.get, word), words)
+            for name in {each.argval for each in _instructions(function.__code__) if each.opname == "LOAD_GLOBAL"}:
+                if name in module:
+                    self._watch(functools.partial(module.get, name), words)
         for default in *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values():
             self._visit(default, words)
         for cell in function.__closure__ or ():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Structure:
     """A container with its keys and its children. A leaf has no class."""
 

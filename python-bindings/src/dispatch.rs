@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use fuselage::{Device, Value};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyTuple, PyType};
+use pyo3::{PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
 
 use crate::boundary::run;
@@ -278,6 +278,16 @@ impl Dispatcher {
         let evicted = (entries.len() > CAPACITY).then(|| entries.pop_back());
         drop(entries);
         drop(evicted);
+    }
+
+    /// An entry's `prepare` holds what the function read from outside, which may hold the function in turn.
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let Ok(entries) = self.entries.try_lock() else { return Ok(()) };
+        entries.iter().try_for_each(|entry| visit.call(&entry.prepare))
+    }
+
+    fn __clear__(&self) {
+        self._forget();
     }
 
     fn _forget(&self) {

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import gc
 import math
 import pickle
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -132,6 +134,30 @@ def test_methods_see_their_objects_as_they_are_now():
             model.b *= 2
     with pytest.raises(fl.TraceError, match="return a new one"):
         model.step(X)
+
+
+def test_class_attributes_are_watched_and_names_that_are_not_read_are_not(monkeypatch):
+    class Settings:
+        shift = 1
+
+    jitted, traces = counted(lambda X: {"RATE": X + Settings.shift})
+    jitted(X)
+    monkeypatch.setitem(globals(), "RATE", 3.0)
+    jitted(X)
+    assert len(traces) == 1
+    Settings.shift = 2
+    assert_same(jitted(X)["RATE"], X + 2)
+
+
+def test_an_object_that_holds_its_own_jitted_method_is_freed():
+    model = Model()
+    model.b, model.owner = 1.0, model
+    model.jitted = fl.jit(lambda X, model=model: model.plain(X) + model.owner.b)
+    model.jitted(X)
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
 
 
 def test_nests_of_arguments_and_results():
