@@ -222,6 +222,22 @@ class AgentTest {
         assertEquals(1, outputs.get(3).count("fused operators: # run"));
     }
 
+    /** Each new width would be a compile on a GPU. */
+    @Test
+    void aLoopOverEverNewWidthsStopsCompiling() throws Exception {
+        String widening = script("X = matrix(3, rows=3000, cols=2400)" + CUT + "total = max(abs(X) * 2 + 1)" + CUT + """
+                for (i in 1:12) {
+                  W = matrix(i, rows=2000, cols=100 + i)
+                  total = total + max(abs(W) * 2 + 1)
+                }
+                print('= ' + total)
+                """);
+        Run.Output output =
+                new Run(folder, List.of(widening), Run.AGENT, "-Dfuselage.device=cpu").outputs().get(0).succeeded();
+        assertEquals(List.of("= 175.0"), output.results());
+        assertEquals(4 * 5, output.count("left # instructions: cheaper"), output.text());
+    }
+
     @Test
     void anotherVersionIsNamedOnceAndLeftAlone() throws Exception {
         Path other = Files.createDirectories(folder.resolve("META-INF/maven/org.apache.systemds/systemds"));

@@ -8,7 +8,11 @@ import io.fuselage.systemds.translate.Operation.Kind;
 import io.fuselage.systemds.translate.Term;
 import java.util.Comparator;
 import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.Stream;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 
 /**
@@ -38,10 +42,13 @@ final class CostModel {
     private static final double LAUNCH = 30e3;
     private static final double COMPILE = 200e6;
     private static final double OPEN = 500e6;
+    /** A loop may widen a matrix in every turn. Past this many sets of widths, a program's compiles must pay. */
+    private static final int FREE_WIDTHS = 8;
 
     private final Device device;
     private final Residency residency;
     private final Map<Graph.Key, Double> missedByProgram = new HashMap<>();
+    private final Map<Graph.Key, Set<List<Long>>> widthsByProgram = new HashMap<>();
     /** What a program has lost by running on the device only because its inputs are there. */
     private final Map<Graph.Key, Double> lostByProgram = new HashMap<>();
     private double missedInAll;
@@ -127,12 +134,25 @@ final class CostModel {
         if (!device.isInUse() && saving < MIN_SAVING_TO_OPEN && missedInAll < OPEN) {
             return false;
         }
-        if (saving >= MIN_SAVING_TO_COMPILE) {
-            return true;
-        }
         Graph.Key key = group.key();
-        return key.results().isEmpty() || device.hasRun(key)
-                || missedByProgram.merge(key, saving, Double::sum) >= COMPILE;
+        Set<List<Long>> compiled = widthsByProgram.computeIfAbsent(key, first -> new HashSet<>());
+        List<Long> widths = widths(group);
+        if (!key.results().isEmpty() && !compiled.contains(widths)
+                && (saving < MIN_SAVING_TO_COMPILE || compiled.size() >= FREE_WIDTHS)) {
+            if (missedByProgram.merge(key, saving, Double::sum) < COMPILE) {
+                return false;
+            }
+            missedByProgram.remove(key);
+        }
+        compiled.add(widths);
+        return true;
+    }
+
+    /** Kernels are compiled for the shorter sides of their matrices, and take the longer ones as arguments. */
+    private static List<Long> widths(InstructionGroup group) {
+        return group.members().stream().flatMap(member -> Stream.concat(Stream.of(member.result()),
+                member.operands().stream().filter(Operand::isMatrix).map(Operand::term)))
+                .map(term -> Math.min(term.rows(), term.cols())).toList();
     }
 
     private static boolean updatesInPlace(Member member) {

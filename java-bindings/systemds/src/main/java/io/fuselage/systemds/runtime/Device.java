@@ -65,10 +65,6 @@ public final class Device {
         return unusable;
     }
 
-    boolean hasRun(Graph.Key key) {
-        return used.contains(key);
-    }
-
     boolean hasRoomFor(double bytes) {
         return inUse && bytes <= engine.availableMemory();
     }

@@ -23,7 +23,7 @@ final class Selections {
     Term order(List<Operand> in) {
         require(!in.get(1).isMatrix(), "a sort by several columns");
         Term x = g.of(in.get(0));
-        Term keys = g.dense(g.columns(x, in.get(1).whole(), in.get(1).whole()));
+        Term keys = g.dense(Structure.columns(g, x, in.get(1), in.get(1)));
         // SystemDS's sort leaves NaN where its partitions happen to put it.
         g.guard(g.map("is.nan", keys));
         g.addWork(COMPARISON_WORK * x.rows() * Math.log(x.rows()) / Math.log(2));

@@ -21,18 +21,18 @@ final class Structure {
     static Term range(Graph g, List<Operand> in) {
         Term x = g.of(in.get(0));
         long rows = length(in.get(1), in.get(2), x.rows());
-        long cols = length(in.get(3), in.get(4), x.cols());
         if (rows < x.rows()) {
             x = g.call("[rows]", rows, x.cols(), x.entriesOf(rows, x.cols()), x, position(g, in.get(1)),
                     position(g, in.get(2)));
         }
-        long first = in.get(3).whole();
-        if (cols < x.cols()) {
-            x = x.cols() <= FEW_COLUMNS ? g.columns(x, first, first + cols - 1)
-                    : g.call("[", rows, cols, x.entriesOf(rows, cols), x,
-                            first == 1 ? g.literal(1) : position(g, in.get(3)), position(g, in.get(4)));
-        }
-        return g.inFormatOf(in.get(0), x);
+        return g.inFormatOf(in.get(0), columns(g, x, in.get(3), in.get(4)));
+    }
+
+    static Term columns(Graph g, Term x, Operand first, Operand last) {
+        long cols = length(first, last, x.cols());
+        return cols == x.cols() || x.cols() <= FEW_COLUMNS ? g.columns(x, first.whole(), last.whole())
+                : g.call("[", x.rows(), cols, x.entriesOf(x.rows(), cols), x,
+                        first.whole() == 1 ? g.literal(1) : position(g, first), position(g, last));
     }
 
     /** {@code X[a:b, c:d] = V}. */
