@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fuselage_codegen::{Arch, Pass};
-use fuselage_ir::{Agg, Func, Op, Routine, Storage, Top};
+use fuselage_ir::{Agg, Func, Graph, NodeId, Op, Routine, Storage, Top};
 use fuselage_tests::case::Case;
 use fuselage_tests::data::{Cells, Data, Output};
 use fuselage_tests::host::build::{Workshop, device_program};
@@ -133,8 +133,11 @@ fn comparison_tells_sparse_results_from_dense_ones() {
 
 fn assert_use_every_operation(cases: &[Case]) {
     let graphs: Vec<_> = cases.iter().map(|case| case.graph().expect("a script")).collect();
-    let used: HashSet<String> =
-        graphs.iter().flat_map(|graph| graph.nodes()).map(|node| format!("{:?}", node.op)).collect();
+    assert_has_every_operation(graphs.iter().flat_map(|graph| graph.nodes()).map(|node| node.op));
+}
+
+fn assert_has_every_operation(ops: impl Iterator<Item = Op>) {
+    let used: HashSet<String> = ops.map(|op| format!("{op:?}")).collect();
     let structure =
         [Op::MatMul, Op::Transpose, Op::Cbind, Op::Nrow, Op::Ncol, Op::Seq, Op::Diag, Op::Fill, Op::Columns];
     let functions = Func::ALL.iter().map(|&func| Op::Map(func));
@@ -164,6 +167,30 @@ fn assert_use_every_operation(cases: &[Case]) {
 #[test]
 fn the_suite_uses_every_operation() {
     assert_use_every_operation(&suite::FILES.iter().flat_map(|file| suite::file(file.0)).collect::<Vec<_>>());
+}
+
+/// The operations between the two operands of each `grad`.
+fn differentiated(graph: &Graph) -> Vec<Op> {
+    let (nodes, mut ops) = (graph.nodes(), Vec::new());
+    for grad in nodes.iter().filter(|node| node.op == Op::Grad) {
+        let (mut from_x, mut to_y) = (HashSet::from([grad.args[1]]), HashSet::from([grad.args[0]]));
+        for (id, node) in nodes.iter().enumerate() {
+            from_x.extend(node.args.iter().any(|arg| from_x.contains(arg)).then_some(NodeId(id)));
+        }
+        for (id, node) in nodes.iter().enumerate().rev() {
+            if to_y.contains(&NodeId(id)) && from_x.contains(&NodeId(id)) {
+                to_y.extend(&node.args);
+                ops.push(node.op);
+            }
+        }
+    }
+    ops
+}
+
+#[test]
+fn the_suite_differentiates_every_operation() {
+    let cases = suite::FILES.iter().flat_map(|file| suite::file(file.0));
+    assert_has_every_operation(cases.flat_map(|case| differentiated(&case.graph().expect("a script"))));
 }
 
 #[test]

@@ -11,6 +11,7 @@
 //! | `index` | the derivative of each way of indexing |
 //! | `rules` | the derivative of each other operation |
 //! | `routines` | those of running totals, quantiles and sums by group |
+//! | `factors` | those of solves and factorisations |
 //! | `shift` | finds the maxima that only keep a softmax from overflowing |
 
 mod adjoint;
@@ -23,6 +24,7 @@ mod slopes;
 mod tape;
 
 use self::adjoint::Adjoint;
+pub(crate) use self::slopes::has_slope;
 use self::tape::{Tape, Term};
 use crate::{
     Agg, Argument, Axis, Error, ErrorKind, Func, Graph, InputId, MAX_NODES, NodeId, Op, Shape, TypedGraph,
@@ -71,7 +73,8 @@ impl Graph {
             tape.work_for(NodeId(index));
             values.push(match node.op {
                 Op::Grad => gradient(args[0], args[1]).map_err(|node| {
-                    let message = format!("`grad` cannot pass through `{}`", node.op().spelling());
+                    let (name, most) = (node.op().spelling(), rules::MAX_TOP_TERMS);
+                    let message = format!("`grad` cannot pass through `{name}` with a `k` of over {most}");
                     fault(ErrorKind::Script, message, node.origin())
                 })?,
                 Op::AsScalar => args[0],
@@ -92,7 +95,7 @@ struct Backward<'t> {
     x: Term<'t>,
     /// For each node from `x` to `y`, what its readers have sent it; `None` if it is not computed from `x`.
     received: Vec<Option<Vec<Adjoint<'t>>>>,
-    /// A node on the way that has no derivative.
+    /// A top-k on the way whose derivative would be too long.
     refused: Option<Term<'t>>,
 }
 
@@ -126,11 +129,6 @@ impl<'t> Backward<'t> {
             let share = Some(share()).filter(|share| !share.is_zero());
             self.received[operand.id.0 - self.x.id.0].get_or_insert_default().extend(share);
         }
-    }
-
-    /// Fails the pass, at a node that has no derivative.
-    fn refuse(&mut self, node: Term<'t>) {
-        self.refused = Some(node);
     }
 
     fn take(&mut self, node: Term<'t>) -> Vec<Adjoint<'t>> {

@@ -1,8 +1,8 @@
 //! The derivatives of running totals, quantiles and sums by group.
 
-use super::Backward;
 use super::adjoint::Adjoint;
 use super::tape::Term;
+use super::{Backward, factors};
 use crate::{Agg, Axis, Dim, Func, Op, Routine, Selection, Shape};
 
 /// Sends the operands of `y` their shares of its adjoint `g`.
@@ -20,7 +20,19 @@ pub(super) fn pull_back<'t>(routine: Routine, y: Term<'t>, g: Adjoint<'t>, to: &
         }
         // Positions have no slope.
         Routine::Order | Routine::Kept => {}
-        _ => to.refuse(y),
+        Routine::Solve => factors::solution(y, g, to),
+        Routine::Inverse => to.send(x, || factors::inverse(y, g)),
+        Routine::LogDet => to.send(x, || factors::log_determinant(y, g)),
+        Routine::Cholesky => to.send(x, || factors::cholesky(y, g)),
+        Routine::EigenValues => to.send(x, || factors::eigenvalues(y, g)),
+        Routine::EigenVectors => to.send(x, || factors::eigenvectors(y, g)),
+        Routine::Grouping(_)
+        | Routine::EntrySums
+        | Routine::Lu
+        | Routine::LuSolve { .. }
+        | Routine::Eigen => {
+            unreachable!("only plans have {routine:?}")
+        }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use super::adjoint::Adjoint;
 use super::tape::Term;
-use super::{Backward, factors, index, routines, shift, slopes};
-use crate::{Agg, Axis, Dim, Func, Op, Shape, Top, any_factorisation};
+use super::{Backward, index, routines, shift, slopes};
+use crate::{Agg, Axis, Dim, Func, Op, Shape, Top};
 
 /// The largest k of a top-k that has a derivative. It takes a cellwise term for each of the k cells.
-const MAX_TOP_TERMS: u64 = 256;
+pub(super) const MAX_TOP_TERMS: u64 = 256;
 
 /// Sends the operands of `y` their shares of its adjoint `g`.
 ///
@@ -42,13 +42,12 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
             to.send(args[0], || times_transpose(g, args[1], args[0].op() == Op::Transpose));
             to.send(args[1], || transpose_times(args[0], g, args[1].op() == Op::Transpose));
         }
-        Op::Routine(routine @ any_factorisation!()) => factors::pull_back(routine, y, g, to),
         Op::Routine(routine) => routines::pull_back(routine, y, g, to),
         Op::Top(top) if top.positions || y.shape().is_empty() => {}
         Op::Top(top) if y.shape().cols.fixed() <= Some(MAX_TOP_TERMS) => {
             to.send(args[0], || at_best_cells(top, y, g))
         }
-        Op::Top(_) => to.refuse(y),
+        Op::Top(_) => to.refused = Some(y),
         Op::SqDist => distances(y, g, to),
         Op::Cbind => cbind(y, g, to),
         Op::Rows | Op::Gather | Op::Replace | Op::Rbind | Op::Rev | Op::Reshape => index::pull_back(y, g, to),

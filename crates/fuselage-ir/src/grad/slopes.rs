@@ -3,7 +3,36 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 use super::tape::Term;
-use crate::{Agg, Axis, Func, Op};
+use crate::{Agg, Axis, Func, Op, Routine, Top};
+
+/// The pattern of the functions that give 0 or 1.
+macro_rules! logical {
+    () => {
+        Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite
+    };
+}
+
+/// That of the other functions that are constant between their jumps.
+macro_rules! stepwise {
+    () => {
+        IntDiv | Sign | Floor | Ceil | Trunc | Round | BitAnd
+    };
+}
+
+/// False if an operation is known to send no slope to any operand.
+pub(crate) fn has_slope(op: Op) -> bool {
+    use Func::*;
+    !matches!(
+        op,
+        Op::Map(logical!() | stepwise!())
+            | Op::Aggregate(Agg::IndexMin | Agg::IndexMax | Agg::LastIndexMin | Agg::LastIndexMax, _)
+            | Op::Routine(Routine::Order | Routine::Kept)
+            | Op::Top(Top { positions: true, .. })
+            | Op::Detach
+            | Op::Nrow
+            | Op::Ncol
+    )
+}
 
 /// The factors of the slope of `y`, which is a cellwise function, by its operand at `position`. `None` if it has none.
 pub(super) fn of_function(func: Func, y: Term, position: usize) -> Option<Vec<Term>> {
@@ -62,8 +91,7 @@ pub(super) fn of_function(func: Func, y: Term, position: usize) -> Option<Vec<Te
             };
             vec![if first { matches.map(Not) } else { matches }]
         }
-        Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite => return None,
-        IntDiv | Sign | Floor | Ceil | Trunc | Round | BitAnd => return None,
+        logical!() | stepwise!() => return None,
     })
 }
 
@@ -87,7 +115,7 @@ fn digamma(x: Term) -> Term {
 /// Whether every cell is 0 or 1.
 pub(super) fn is_logical(value: Term) -> bool {
     use Func::*;
-    matches!(value.op(), Op::Map(Lt | Le | Gt | Ge | Eq | Ne | And | Or | Not | Xor | IsNan | IsFinite))
+    matches!(value.op(), Op::Map(logical!()))
 }
 
 /// The factors of the slope of `y`, which is an aggregate, by each cell of its operand. `None` if it has none.

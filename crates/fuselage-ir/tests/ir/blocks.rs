@@ -76,6 +76,12 @@ fn faults_are_named_and_pointed_at() {
         (format!("{f}[p, q] = f(1)"), "f", "has 1 result"),
         ("[p, q] = X + 1".into(), "+", "1 value, not 2"),
         ("y = x; while (y < 9) y = y * x; g = grad(y, x)".into(), "grad", "through a loop"),
+        ("y = w ^ 2; while (y > 1) { w = w - grad(y, w); y = w ^ 2 }".into(), "grad", "in the turn before"),
+        (
+            "z = 2 * w; for (i in 1:n) { v = w - grad(z * w, w); if (v < w) { w = v; z = 2 * w } }".into(),
+            "grad",
+            "in the turn before",
+        ),
         ("y = 1; for (i in 1:n) { g = grad(y * x, x); y = y * x }; r = g".into(), "grad", "through a loop"),
     ];
     for (script, place, words) in cases {

@@ -144,18 +144,18 @@ impl<'a> Scope<'a> {
         span: Span,
     ) -> Result<(), Error> {
         let (sequence, names) = (self.expression(sequence)?, assigned(body, true));
-        if self.unrolled.contains(&Some(span.start))
+        if let Some(&carries_variable) = self.unrolled.get(&Some(span.start))
             && let Some((from, by, count)) = self.builder.literal_sequence(sequence)
         {
             self.unrolling += 1;
             for turn in 0..count {
                 self.spend(1 + names.len(), Some(span))?;
-                // As in any loop, the values that a turn starts with are variables of their own.
+                // As in any loop, the values that a turn starts with are variables of their own, unless a derivative
+                // is to go back into the turn before.
                 for (&name, before) in names.iter().zip(self.current(&names)) {
-                    before
-                        .iter()
-                        .filter(|before| before.is_certain)
-                        .for_each(|before| self.assign(name, before.node));
+                    if let Some(before) = before.filter(|before| before.is_certain && !carries_variable) {
+                        self.assign(name, before.node);
+                    }
                 }
                 let item = self.builder.push(Op::Literal(from + turn as f64 * by), Vec::new(), Some(span));
                 self.assign(variable, item);

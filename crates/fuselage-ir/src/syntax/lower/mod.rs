@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Graph, MAX_BLOCK_NESTING, NodeId, Op, Span};
 
 /// The graph of `outputs` or, if there are none, of the final values that no later statement reads.
 pub(super) fn lower(script: &Script, outputs: &[&str]) -> Result<Graph, Error> {
-    let mut unrolled = HashSet::new();
+    let mut unrolled = HashMap::new();
     loop {
         let mut scope = Scope::new(script, &unrolled);
         for (position, statement) in script.statements.iter().enumerate() {
@@ -25,7 +25,9 @@ pub(super) fn lower(script: &Script, outputs: &[&str]) -> Result<Graph, Error> {
             return scope.builder.finish(outputs);
         };
         // If the loop is crossed again, it could not be unrolled.
-        if unrolled.len() == MAX_BLOCK_NESTING || !unrolled.insert(crossing.through.map(|span| span.start)) {
+        let place = crossing.through.map(|span| span.start);
+        if unrolled.len() == MAX_BLOCK_NESTING || unrolled.insert(place, crossing.carries_variable).is_some()
+        {
             return Err(crossing.error());
         }
     }
@@ -43,8 +45,8 @@ struct Variable {
 /// The nodes so far, and the present value of each name.
 struct Scope<'a> {
     script: &'a Script<'a>,
-    /// The places of the loops that a derivative passes through.
-    unrolled: &'a HashSet<Option<usize>>,
+    /// The places of the loops that a derivative passes through, each with whether the loop carries its variable too.
+    unrolled: &'a HashMap<Option<usize>, bool>,
     builder: GraphBuilder,
     /// Those of the innermost call, or of the script.
     variables: HashMap<&'a str, Variable>,
@@ -60,7 +62,7 @@ struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn new(script: &'a Script<'a>, unrolled: &'a HashSet<Option<usize>>) -> Self {
+    fn new(script: &'a Script<'a>, unrolled: &'a HashMap<Option<usize>, bool>) -> Self {
         let (builder, variables, calls, joins) = Default::default();
         Self { script, unrolled, builder, variables, calls, depth: 0, unrolling: 0, copied: 0, joins }
     }
