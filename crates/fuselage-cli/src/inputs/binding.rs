@@ -143,6 +143,9 @@ pub fn resolve(given: &[Binding], graph: &Graph, script: &Script, seed: u64) -> 
             let used =
                 used.filter(|used| used != name && (name.len() > 1 || used.eq_ignore_ascii_case(name)));
             let hint = match (input_advice(name), nearest(name, unused().chain(used))) {
+                _ if graph.nodes().iter().any(|node| node.is_join() && node.name.as_ref() == Some(name)) => {
+                    "a loop or a branch assigns it, but this may be read before that has run. Assign it earlier too, or give".into()
+                }
                 (Some(advice), _) => format!("{advice}. If it is an input, give"),
                 (None, Some(near)) => format!("did you mean `{near}`? If not, give"),
                 (None, None) => "give".into(),

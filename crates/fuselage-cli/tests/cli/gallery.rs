@@ -103,5 +103,13 @@ fn print_shows_each_turn_that_ran_and_no_other() {
     // What comes before an error is printed, and a script may have no other result.
     let folder = Folder::with(&[]);
     folder.refuses("run -e 'print(sum(X)); print(sum(X %*% X))' X=rand:2x3", 1, "sum(X) = ");
+    for (script, line) in [
+        ("print(sum(X ^ 0)); print(sum(inv(X * 0)))", "sum(X ^ 0) = 4"),
+        ("s = sum(X ^ 0); for (i in 1:5) { print(s); s = s + sum(X[i, ] ^ 0) }", "s = 8"),
+        ("s = sum(X ^ 0); for (i in 1:5) { if (i > 1) print(s); s = s - 1; X = inv(X * s) }; r = X", "s = 1"),
+    ] {
+        folder.refuses(&format!("run -e '{script}' X=rand:2x2"), 1, line);
+    }
+    folder.refuses("run -e 'while (k > 0) { m = k; k = k - 1 }; m' k=2", 1, "Assign it earlier too");
     assert!(folder.run("run -e 'print(k)' k=2").err.ends_with("k = 2\n"));
 }

@@ -152,6 +152,12 @@ impl<'f, M: Handle> Machine<'f, M> {
         self.data[node.0].is_some()
     }
 
+    /// Whether the path taken has given a variable no value. A loop may carry such a one, but nothing may read it.
+    pub fn is_unassigned(&self, node: NodeId) -> bool {
+        let holder = self.holder(node);
+        !self.has(holder) && self.flow.graph.nodes()[holder.0].is_join()
+    }
+
     /// The value of a node that a request is about.
     pub fn get(&self, node: NodeId) -> &Datum<M> {
         self.data[self.holder(node).0].as_ref().expect("a request names only values that are there")
@@ -213,12 +219,16 @@ impl<'f, M: Handle> Machine<'f, M> {
     fn evaluate(&mut self, stage: &Stage) -> Result<()> {
         let arguments: InlineVec<_> =
             stage.part.inputs.iter().map(|&node| self.get(node).description().argument()).collect();
-        let numbers = stage.part.graph.evaluate(&arguments, self.flow.precision)?;
+        // As for any size: in f32, `seq(0, 1, step)` would lose its end if a step of 0.1 were rounded.
+        let numbers = stage.part.graph.evaluate(&arguments, Precision::F64)?;
         stage.outputs.iter().zip(numbers).for_each(|(&node, number)| self.set(node, Datum::Number(number)));
         Ok(())
     }
 
     fn check_scalar(&self, node: NodeId, role: &str) -> Result<()> {
+        if self.is_unassigned(node) {
+            return Err(self.flow.unassigned(self.holder(node)));
+        }
         let (rows, cols) = self.get(node).description().shape();
         if (rows, cols) == (1, 1) {
             return Ok(());
@@ -239,8 +249,9 @@ impl<'f, M: Handle> Machine<'f, M> {
     /// Starts the first turn of a loop, or with `path` 1 a later one.
     fn start_turn(&mut self, start: usize, path: usize) {
         let joins = self.flow.graph.steps()[start].joins.iter();
+        let value = |node: Option<NodeId>| self.data[self.holder(node?).0].clone();
         let values: InlineVec<_> =
-            joins.filter_map(|join| Some((join.node, self.get(join.from[path]?).clone()))).collect();
+            joins.filter_map(|join| Some((join.node, value(join.from[path])?))).collect();
         self.clear(self.flow.born_in(start));
         values.into_iter().for_each(|(node, datum)| self.set(node, datum));
         self.position = start + 1;

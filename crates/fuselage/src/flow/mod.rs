@@ -61,6 +61,8 @@ struct Stop {
     innermost_loop: Option<usize>,
     /// Its share of its block's demands.
     due: Range<usize>,
+    /// The number of its block's demands that are due by the next `print`.
+    before_print: usize,
     /// Whether it opens a block with demands. What is ready is then computed first, so that the block can share it.
     opens_demands: bool,
     /// The cellwise work of its test. The host does it, so that a counter in it never reaches a kernel.
@@ -99,6 +101,7 @@ impl Flow {
         let (mut stops, mut demands) = (Vec::<Stop>::new(), HashMap::<_, Vec<_>>::new());
         // The number of demands before each step.
         let mut counts = vec![0];
+        let mut since_print = 0;
         for (position, &place) in places.iter().enumerate() {
             let kind = steps.get(position).map(|step| step.kind);
             let test = matches!(kind, Some(StepKind::If | StepKind::While))
@@ -124,10 +127,16 @@ impl Flow {
                 place,
                 innermost_loop,
                 due,
+                before_print: usize::MAX,
                 opens_demands: false,
                 test,
                 actions: Mutex::default(),
             });
+            if kind == Some(StepKind::Print) {
+                for stop in &mut stops[std::mem::replace(&mut since_print, position + 1)..] {
+                    stop.before_print = demands[&stop.place.block].len();
+                }
+            }
         }
         for (position, stop) in stops.iter_mut().enumerate() {
             stop.opens_demands = counts[places[stop.place.end].end + 1] > counts[position + 1];
@@ -171,6 +180,11 @@ impl Flow {
     /// An error in the values that a step meets.
     fn error(&self, span: Option<crate::Span>, message: String) -> Error {
         self.graph.located(fuselage_ir::Error::new(fuselage_ir::ErrorKind::Shape, message).at(span)).into()
+    }
+
+    fn unassigned(&self, join: NodeId) -> Error {
+        let message = format!("{} has no value: what assigns it has not run", self.named(join));
+        self.error(self.graph.nodes()[join.0].span, message)
     }
 
     /// How messages speak of a node.

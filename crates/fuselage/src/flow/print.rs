@@ -9,8 +9,8 @@ const PRINT: &str = "fuselage::print";
 
 pub(super) fn print(step: &Step, numbers: &[f64], precision: Precision) {
     let text = |number: f64| match precision {
-        // The shortest digits of the f32, and not those of its exact value.
-        Precision::F32 if f64::from(number as f32) == number => {
+        // The shortest digits of the f32, and not those of its exact value. A counter keeps all of its own.
+        Precision::F32 if number.fract() != 0.0 || f64::from(number as f32) == number => {
             number_text((number as f32).to_string().parse().unwrap_or(number))
         }
         _ => number_text(number),

@@ -1,6 +1,6 @@
 //! Cuts the next stage out of a graph, for the values that a machine has.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, PoisonError};
 
 use fuselage_ir::{Need, NodeId, Op, Part, Source, TypedGraph};
@@ -17,10 +17,8 @@ pub(super) fn action<M: Handle>(machine: &Machine<M>) -> Result<Option<Action>> 
         return cutter.finish().map(Some);
     }
     let (stop, due) = (&flow.stops[position], cutter.lacking(flow.due(position)));
-    let mut ready = flow.demands[&stop.place.block][stop.due.start..].to_vec();
-    ready.retain(|node| flow.births[node.0] <= position);
-    // Later work that would fail waits for its own step, so that what is printed before it is printed.
-    match cutter.compute(&cutter.lacking(&ready), !due.is_empty() || stop.opens_demands) {
+    // Later work whose shapes do not fit waits for its own step.
+    match cutter.compute(&cutter.ready(), !due.is_empty() || stop.opens_demands) {
         Err(_) => cutter.compute(&due, true),
         action => action,
     }
@@ -63,10 +61,53 @@ impl<'f> Cutter<'f> {
         &self.flow.graph.nodes()[node.0].args
     }
 
-    /// The holders of those of `nodes` that have no value, each once.
+    /// The holders of those of `nodes` that have no value yet, each once.
     fn lacking(&self, nodes: &[NodeId]) -> Vec<NodeId> {
         let (holders, mut seen) = (nodes.iter().map(|&node| self.machine.holder(node)), HashSet::new());
-        holders.filter(|&node| !self.machine.has(node) && seen.insert(node)).collect()
+        holders
+            .filter(|&node| !self.machine.has(node) && !self.machine.is_unassigned(node) && seen.insert(node))
+            .collect()
+    }
+
+    /// What this step and the later ones of its block lack, as far as it can be computed now. Work that can fail is not moved
+    /// ahead of a `print`, whose line would then be lost.
+    fn ready(&self) -> Vec<NodeId> {
+        let (flow, here) = (self.flow, self.machine.position);
+        let stop = &flow.stops[here];
+        let (mut ready, mut can_fail) = (Vec::new(), HashMap::new());
+        for (index, node) in flow.demands[&stop.place.block].iter().enumerate().skip(stop.due.start) {
+            if index == stop.before_print {
+                // Whatever can fail in the work so far is due before the `print`.
+                can_fail.values_mut().for_each(|can_fail| *can_fail = false);
+            }
+            if flow.births[node.0] <= here
+                && (!self.can_fail(*node, &mut can_fail) || index < stop.before_print)
+            {
+                ready.push(*node);
+            }
+        }
+        self.lacking(&ready)
+    }
+
+    /// Whether the work that `node` still needs may meet a bad position or matrix. `known` has the answers so far.
+    fn can_fail(&self, node: NodeId, known: &mut HashMap<NodeId, bool>) -> bool {
+        let mut pending = vec![(self.machine.chosen(node), false)];
+        while let Some((node, has_operands)) = pending.pop() {
+            let mut operands = self.args(node).iter().map(|&arg| self.machine.chosen(arg));
+            if has_operands {
+                let checks = matches!(
+                    self.op(node),
+                    Op::Rows | Op::Columns | Op::Gather | Op::Replace | Op::Table | Op::Routine(_)
+                );
+                known.insert(node, checks || operands.any(|arg| known[&arg]));
+            } else if self.machine.has(node) {
+                known.insert(node, false);
+            } else if !known.contains_key(&node) {
+                pending.push((node, true));
+                pending.extend(operands.map(|arg| (arg, false)));
+            }
+        }
+        known[&self.machine.chosen(node)]
     }
 
     fn finish(&mut self) -> Result<Action> {
@@ -190,16 +231,19 @@ impl<'f> Cutter<'f> {
     fn source(&self, user: Option<NodeId>, node: NodeId, paths: &HashSet<NodeId>) -> Result<Source, Error> {
         let node = self.machine.chosen(node);
         let (holder, found) = (self.machine.holder(node), &self.flow.graph.nodes()[node.0]);
-        if user.is_some_and(|user| self.pins.contains(&(user, node))) && self.machine.has(holder) {
-            return Ok(Source::Given(holder));
-        }
         // A count that stays `nrow` needs no new plan when it changes.
         let is_recomputed = paths.contains(&node) || matches!(found.op, Op::Literal(_) | Op::Nrow | Op::Ncol);
+        // Cellwise work that is a size elsewhere still passes its slope on.
+        let is_pinned = |user| {
+            self.pins.contains(&(user, node)) && !(paths.contains(&user) && is_cellwise(self.op(user)))
+        };
+        if is_recomputed && user.is_some_and(is_pinned) && self.machine.has(holder) {
+            return Ok(Source::Given(holder));
+        }
         if self.machine.has(node) && !is_recomputed {
             return Ok(Source::Given(node));
         } else if found.is_join() {
-            let message = format!("{} has no value: what assigns it has not run", self.flow.named(node));
-            return Err(self.flow.error(found.span, message));
+            return Err(self.flow.unassigned(node));
         }
         Ok(Source::Computed(node))
     }

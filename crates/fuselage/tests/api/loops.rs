@@ -27,6 +27,7 @@ on_each_device!(
     builders_make_loops_and_branches,
     an_endless_loop_can_be_interrupted,
     loops_run_over_streams,
+    each_turn_reads_its_own_range_of_a_stream,
     results_are_the_callers_own,
 );
 
@@ -61,6 +62,8 @@ fn scripts_give_their_values(device: Device) {
         ("if (k > 5) X = 0; r = sum(X)", &[10.0]),
         ("r = k > 5 && sum(X[, k + 5]) > 0", &[0.0]),
         ("r = cbind(k || X, 0 || k, k && 0, 0 && k || 3)", &[1.0, 1.0, 0.0, 1.0]),
+        ("for (i in 1:3) if (i > 1) r = X * i", &[3.0, 6.0, 9.0, 12.0]),
+        ("if (k > 5) r = 1; for (i in 1:3) { n = 1; while (n < i) { n = n + 1; r = n } }", &[3.0]),
         ("r = matrix(7, sum(X > 2), 1)", &[7.0, 7.0]),
         ("r = X[, max(X) / 2]", &[2.0, 4.0]),
         (
@@ -98,6 +101,17 @@ fn faults_name_their_cause_and_place(device: Device) {
         ("r = 1\nwhile (sum(X) * NaN) r = 2", Shape, "line 2, column 1: the test is NaN"),
         ("r = X; n = 50; while (sqrt(n + sum(r) * 0) + 1) n = n - 1; r = n", Shape, "the test is NaN"),
         ("r = 1; print(X)", Shape, "what `print` shows must be 1 x 1"),
+        ("for (i in 1:3) if (i > 5) r = 1", Shape, "`r` has no value"),
+        (
+            "f = function(n) { for (i in 1:n) if (i > 5) z = 1; print(z) }; f(k); r = 1",
+            Shape,
+            "`z` has no value",
+        ),
+        (
+            "f = function(n) return (z) { if (n > 5) z = 1; while (z) z = 0 }; r = f(k)",
+            Shape,
+            "`z` has no value",
+        ),
         ("if (k > 5) r = 1", Shape, "`r` has no value"),
         ("r = 0; for (i in seq(1, 5, -1)) r = r + 1", Shape, "the step has the wrong sign"),
         ("r = X; for (i in 1:3)\n  r = cbind(r, r) + X", Shape, "line 2, column 19: `+` cannot combine"),
@@ -242,6 +256,8 @@ fn counters_are_exact_in_f32(device: Device) {
     let engine = Engine::with_options(&options(device).precision(Precision::F32)).unwrap();
     assert_eq!(r(&engine, "r = 0; for (i in 16777216:16777219) r = r + (i == 16777217)").unwrap(), [1.0]);
     assert_eq!(r(&engine, "r = 0; if (sum(X) / 100 == 0.1) r = 1").unwrap(), [1.0]);
+    let halving = "r = 0; h = 0.1; for (j in 1:2) { for (i in seq(0, 1, h)) r = r + 1; h = h / 2 }";
+    assert_eq!(r(&engine, halving).unwrap(), [11.0 + 21.0]);
     assert_fails(r(&engine, "r = sum(matrix(1, sum(X * 2 ^ 22), 1))"), Shape, "above 2^24");
 }
 
@@ -268,6 +284,24 @@ fn derivatives_follow_the_path_taken(device: Device) {
         ),
         ("w = X; while (sum(w) > 3) w = w / 2; r = grad(sum(w ^ 2), w)", &[0.5, 1.0, 1.5, 2.0]),
         ("s = sum(X); r = grad(sum(matrix(s, s / 5, 1)), X)", &[2.0; 4]),
+        (
+            "n = 2 * min(X); if (sum(matrix(1, n, 1)) > 0) Y = n * X else Y = X; r = grad(sum(Y), X)",
+            &[22.0, 2.0, 2.0, 2.0],
+        ),
+        ("s = sum(X); r = grad(sum(seq(s, 12)), s)", &[3.0]),
+        (
+            "r = X; y = sum(r ^ 2); for (i in 1:2) { r = r - 0.25 * grad(y, r); y = sum(r ^ 2) }",
+            &[0.25, 0.5, 0.75, 1.0],
+        ),
+        (
+            "r = X; z = 2 * r; for (i in 1:2) { r = r - grad(sum(z * r), r) / 8; z = 2 * r }; r = grad(sum(r), X)",
+            &[0.25; 4],
+        ),
+        (
+            "r = X; m = r > 2; for (i in 1:k) { r = r - grad(sum(m * r), r); m = r > 2 }",
+            &[1.0, 2.0, 2.0, 2.0],
+        ),
+        ("m = X; for (i in 1:k) m = round(m * X) > 2; r = grad(sum(m * X), X)", &[0.0, 0.0, 1.0, 1.0]),
         (
             "r = X; for (i in 1:20) { y = sum(r ^ 2); if (y < 0) print(y); r = r - grad(y, r) }",
             &[1.0, 2.0, 3.0, 4.0],
@@ -351,6 +385,22 @@ fn loops_run_over_streams(device: Device) {
         rows.concat()
     );
     assert_eq!(engine.statistics().uploads - before, 1);
+}
+
+fn each_turn_reads_its_own_range_of_a_stream(device: Device) {
+    let (engine, cells) = (engine(device), counting(12));
+    let source = stream::dense(12, 1, &cells).unwrap();
+    for (batch, expected) in [
+        ("sum(X[a:(a + 3), ])", 102_642.0),
+        ("sum(t(X)[, a:(a + 3)])", 102_642.0),
+        ("X[a, ]", 10_509.0),
+        ("X[13 - a, ]", 120_804.0),
+    ] {
+        let program =
+            engine.compile(&format!("r = 0; for (a in seq(1, 12, 4)) r = 100 * r + {batch}")).unwrap();
+        let results = program.stream(&[("X", Input::from(&source))]).block_rows(3).run().unwrap();
+        assert_eq!(self::cells(&results["r"]), [expected], "{batch}");
+    }
 }
 
 fn results_are_the_callers_own(device: Device) {
