@@ -7,8 +7,8 @@ use fuselage_runtime::parallel;
 
 use crate::{CsrPattern, Index, Indices, Result, segments, zeroed};
 
-/// The rows of a task.
-const TASK_ROWS: usize = if cfg!(test) { 3 } else { 256 };
+/// The entries of the left operand that a task takes, on average.
+const TASK_ENTRIES: u64 = if cfg!(test) { 20 } else { 1024 };
 /// Beyond so many columns, a bit for each would take too much memory, and repeats are found by sorting.
 const MAX_MARKED_COLUMNS: u64 = if cfg!(test) { 400 } else { 1 << 30 };
 /// Reading so many words of marks takes as long as sorting one column.
@@ -37,16 +37,18 @@ impl<I: Index> RowUnion<I> {
         }
         // Touching each part first lets their cache misses overlap.
         std::hint::black_box(parts.clone().filter_map(|part| part.first().max(part.last())).max());
+        let marks = marks.as_mut_slice();
         for part in parts {
-            let mut count = found.len();
-            found.resize(count + part.len(), I::of(0));
             for &col in part {
                 let (word, bit) = (&mut marks[col.at() / 64], 1 << (col.at() % 64));
-                found[count] = I::of(col.into());
-                count += usize::from(*word & bit == 0);
-                *word |= bit;
+                if *word & bit == 0 {
+                    *word |= bit;
+                    found.push(I::of(col.into()));
+                }
             }
-            found.truncate(count);
+            if found.len() as u64 == right.cols() {
+                break;
+            }
         }
         if sorted && marks.len() < WORDS_PER_SORTED_COLUMN * found.len() {
             found.clear();
@@ -72,6 +74,7 @@ pub(crate) fn pattern<I: Index>(
     max_entries: u64,
 ) -> Result<CsrPattern> {
     let (rows, cols) = (left.rows() as usize, right.cols());
+    let task_rows = TASK_ENTRIES.div_ceil((left.entries() / left.rows().max(1)).max(1)) as usize;
     let of = if let Indices::U64(_) = right.columns() {
         RowUnion::<I>::of::<u64>
     } else {
@@ -99,7 +102,7 @@ pub(crate) fn pattern<I: Index>(
             }
         })
     };
-    let counted = parallel::map(lengths.chunks_mut(TASK_ROWS).zip((0..).step_by(TASK_ROWS)), count);
+    let counted = parallel::map(lengths.chunks_mut(task_rows).zip((0..).step_by(task_rows)), count);
     counted.into_iter().collect::<Result<()>>()?;
     let starts = segments::starts::<I>(rows as u64, "entries", |row| lengths[row].into())?;
     drop(lengths);
@@ -107,8 +110,8 @@ pub(crate) fn pattern<I: Index>(
 
     let mut columns = CsrPattern::zeroed_entries::<I>(rows as u64, cols, starts[rows].into())?;
     let mut rest = &mut columns[..];
-    let tasks = (0..rows).step_by(TASK_ROWS).map(|first| {
-        let end = rows.min(first + TASK_ROWS);
+    let tasks = (0..rows).step_by(task_rows).map(|first| {
+        let end = rows.min(first + task_rows);
         (
             first..end,
             rest.split_off_mut(..starts[end].at() - starts[first].at()).expect("the rows have entries"),

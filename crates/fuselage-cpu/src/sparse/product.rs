@@ -15,8 +15,8 @@ use crate::workers::Workers;
 
 /// A row is merged with one that is up to so many times as long, and searched for in a longer one.
 const MAX_MERGED_RATIO: usize = 8;
-/// The rows of a task.
-const TASK_ROWS: usize = 256;
+/// The entries of the left operand that a task takes, on average.
+const TASK_ENTRIES: usize = 1024;
 /// Up to so many columns, a thread keeps a sum for each. Beyond that, it searches the result's row for each term.
 const MAX_DENSE_COLUMNS: usize = 1 << 24;
 
@@ -44,12 +44,23 @@ impl Rows {
         }
     }
 
+    /// The same with types that the compiler knows, if it has the usual ones: 32-bit indices and values of `T`.
+    #[inline(always)]
+    fn usual<T: Real>(mut self) -> Option<Self> {
+        (self.pattern.starts.bytes() == size_of::<u32>() && self.values.storage == T::STORAGE).then(|| {
+            self.pattern.starts = self.pattern.starts.with_width::<false>();
+            self.pattern.columns = self.pattern.columns.with_width::<false>();
+            self.values.storage = T::STORAGE;
+            self
+        })
+    }
+
     /// Starts to bring the first columns of these rows into the cache, so that their misses overlap.
     ///
     /// # Safety
     ///
     /// The frame must be valid, and `rows` must have these positions and list rows of this matrix there.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn touch(&self, rows: Indices, positions: Range<usize>) {
         let CsrView { starts, columns, .. } = self.pattern;
         // SAFETY: the caller's promise, and only the entries of a row that has some are read.
@@ -108,12 +119,21 @@ pub(crate) unsafe fn run<T: Real>(
     let width = if cols <= MAX_DENSE_COLUMNS.min(entries) { cols } else { 0 };
     let spare = Mutex::new(Vec::new());
     let lock = || spare.lock().unwrap_or_else(PoisonError::into_inner);
-    each(workers, rows.div_ceil(TASK_ROWS), &|task| {
+    let task_rows = TASK_ENTRIES.div_ceil((operands[0].pattern.entries / rows.max(1)).max(1));
+    each(workers, rows.div_ceil(task_rows), &|task| {
         let reused = lock().pop();
         let mut sums = reused.map_or_else(|| filled(T::of(0.0), width), Ok)?;
-        for row in task * TASK_ROWS..rows.min((task + 1) * TASK_ROWS) {
-            // SAFETY: the caller vouches for the operands, and no other task has this row.
-            unsafe { multiply_row(&operands, row, &mut sums) };
+        let ([left, right, target], own) = (operands, task * task_rows..rows.min((task + 1) * task_rows));
+        // SAFETY: the caller vouches for the operands, and no other task has these rows.
+        unsafe {
+            match (left.usual::<T>(), right.usual::<T>(), target.usual::<T>()) {
+                (Some(left), Some(right), Some(target)) => {
+                    for row in own {
+                        multiply_row([left, right, target], row, &mut sums);
+                    }
+                }
+                _ => own.for_each(|row| multiply_row(operands, row, &mut sums)),
+            }
         }
         lock().push(sums);
         Ok(())
@@ -121,7 +141,8 @@ pub(crate) unsafe fn run<T: Real>(
 }
 
 /// Computes a row of the target. `sums` is empty, or has a 0 for each column and is left so.
-unsafe fn multiply_row<T: Real>([left, right, target]: &[Rows; 3], row: usize, sums: &mut [T]) {
+#[inline(always)]
+unsafe fn multiply_row<T: Real>([left, right, target]: [Rows; 3], row: usize, sums: &mut [T]) {
     // SAFETY: the target's row has an entry for every column of the right operand's rows that are read.
     unsafe {
         let (factors, results) = (left.pattern.starts.span(row), target.pattern.starts.span(row));
