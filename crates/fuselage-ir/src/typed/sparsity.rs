@@ -8,6 +8,9 @@ use crate::{Dim, Func, NodeId, Op, Shape};
 /// The planner holds a product or a bind of up to so many columns cell by cell.
 const MAX_FUSED_WIDTH: u64 = 16;
 
+/// With a shorter side, a chain of products may be too little work to be regrouped.
+const MIN_CHAIN_SIDE: u64 = 4096;
+
 impl TypedGraph {
     pub(super) fn is_sparse(&self, op: Op, args: &[NodeId]) -> bool {
         let mut operands = args.iter().map(|&arg| self[arg].sparse);
@@ -63,7 +66,10 @@ impl TypedGraph {
             let is_wide = node.shape.cols.fixed().is_none_or(|cols| cols > MAX_FUSED_WIDTH);
             let is_held_by_entries = match node.op {
                 _ if node.sparse => true,
-                Op::MatMul => is_wide && sparse.all(|sparse| sparse),
+                Op::MatMul => self.is_sparse_product(id) || self.is_large_sparse_chain(id),
+                Op::Rows | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri => {
+                    self.is_sparse_product(node.args[0])
+                }
                 Op::Cbind | Op::Rbind => is_wide && sparse.any(|sparse| sparse),
                 _ => false,
             };
@@ -87,6 +93,24 @@ impl TypedGraph {
             values.insert(id, value);
         }
         values[&root].filter(|_| has_pattern)
+    }
+
+    /// Whether a node is a product of two sparse values that is held by its entries. A narrow one is stored dense.
+    pub fn is_sparse_product(&self, id: NodeId) -> bool {
+        let node = &self[id];
+        node.op == Op::MatMul
+            && node.args.iter().all(|&arg| self[arg].sparse)
+            && node.shape.cols.fixed().is_none_or(|cols| cols > MAX_FUSED_WIDTH)
+    }
+
+    /// Whether a node is a product of any number of sparse values, whose partial products regrouping will keep sparse.
+    fn is_large_sparse_chain(&self, root: NodeId) -> bool {
+        let is_link = |id: NodeId| !self[id].sparse && matches!(self[id].op, Op::MatMul | Op::Transpose);
+        self.reachable(&[root], |id| !is_link(id)).into_iter().all(|id| {
+            let Shape { rows, cols } = self[id].shape;
+            (is_link(id) || self[id].sparse)
+                && [rows, cols].iter().all(|count| count.fixed().is_none_or(|count| count >= MIN_CHAIN_SIDE))
+        })
     }
 
     /// Whether a function of one sparse operand and literals is 0 at 0.

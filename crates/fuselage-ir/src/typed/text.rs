@@ -78,6 +78,11 @@ impl TypedGraph {
                 operand(text, 1, !is_range);
                 text.push_str(if is_range { ":..., ]" } else { ", ]" });
             }
+            (Op::Sparse, ..) if node.args[0] == node.args[1] => {
+                text.push_str("sparse(");
+                operand(text, 0, true);
+                text.push(')');
+            }
             (op, Immediate::None, Notation::Infix) => {
                 operand(text, 0, false);
                 text.push_str(&format!(" {} ", op.spelling()));

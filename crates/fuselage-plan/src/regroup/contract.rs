@@ -242,7 +242,23 @@ impl Regrouper<'_> {
             (self.graph.find(Op::MatMul, args).is_some(), cols.is_none(), rows.is_some(), agrees, height)
         };
         let (args, indices) = if rank(&backward) > rank(&forward) { backward } else { forward };
+        let args = self.kept_sparse(args);
         Some(Factor::new(self.graph.apply(Op::MatMul, &args), indices))
+    }
+
+    /// The operands of a product as sparse values, if each is one or is a product of two. The zeros of such a product
+    /// differ from sparse ones only against NaN and Inf.
+    fn kept_sparse(&mut self, operands: [NodeId; 2]) -> [NodeId; 2] {
+        let graph = &mut self.graph;
+        let bases = operands.map(|id| if graph[id].op == Op::Transpose { graph[id].args[0] } else { id });
+        if !bases.iter().all(|&base| graph[base].sparse || graph.is_sparse_product(base)) {
+            return operands;
+        }
+        [0, 1].map(|side| {
+            let base = bases[side];
+            let held = if graph[base].sparse { base } else { graph.apply(Op::Sparse, &[base; 2]) };
+            if base == operands[side] { held } else { graph.transpose(held) }
+        })
     }
 
     /// A factor's node, transposed if need be so that its indices lie as in `indices`.

@@ -33,6 +33,7 @@ impl Regrouper<'_> {
                 }
                 Op::Diag => 1.0 / cols,
                 Op::Table => self.cells(node.args[0]) / self.cells(id).max(1.0),
+                Op::Sparse if self.graph.is_sparse_product(node.args[1]) => self.stored_share(node.args[1]),
                 // Nothing is known of its cells, so the choice is made as for a matrix that is worth being sparse.
                 Op::Sparse => (UNKNOWN_ROW_LENGTH / cols).max(densities.fold(0.0, f64::max)),
                 Op::Map(Func::Mul | Func::Div | Func::Chain) => densities.fold(1.0, f64::min),
@@ -45,6 +46,17 @@ impl Regrouper<'_> {
         }
     }
 
+    /// The share of a node's cells that take memory. A product of sparse values has at most an entry for each term.
+    fn stored_share(&self, id: NodeId) -> f64 {
+        match self.graph[id].args[..] {
+            [left, right] if self.graph.is_sparse_product(id) => {
+                let inner = self.count(self.graph[left].shape.cols);
+                (inner * self.densities[left.0] * self.densities[right.0]).min(1.0)
+            }
+            _ => self.densities[id.0],
+        }
+    }
+
     fn entries(&self, id: NodeId) -> f64 {
         self.cells(id) * self.densities[id.0]
     }
@@ -54,7 +66,8 @@ impl Regrouper<'_> {
     pub(super) fn cost(&mut self, id: NodeId) -> Cost {
         self.update_densities();
         let node = &self.graph[id];
-        let bytes = self.entries(id) * self.signature.precision.storage().bytes() as f64;
+        let bytes =
+            self.cells(id) * self.stored_share(id) * self.signature.precision.storage().bytes() as f64;
         match node.op {
             Op::MatMul => {
                 let [left, right] = [node.args[0], node.args[1]];
@@ -105,7 +118,10 @@ impl Regrouper<'_> {
 
     /// The time of the plan for `roots`, and of their share of the values that they start from.
     pub(super) fn price(&mut self, roots: &[NodeId]) -> f64 {
-        let is_given = |id| self.boundaries.contains_key(&id) && !roots.contains(&id);
+        // An input cannot stand for a sparse product, which is dense in meaning but is held by its entries.
+        let is_given = |id| {
+            self.boundaries.contains_key(&id) && !roots.contains(&id) && !self.graph.is_sparse_product(id)
+        };
         let nodes = self.graph.reachable(roots, is_given);
         let given: Vec<NodeId> = nodes.iter().copied().filter(|&id| is_given(id)).collect();
         let mut time = self.planned_time(roots, &nodes, &given);

@@ -76,7 +76,9 @@ pub(crate) fn select<'a>(
                     if node.op == Op::Rbind { Axis::Rows } else { Axis::Columns },
                 ),
             _ if node.sparse => lower_sparse(&mut exprs, graph, node, &operands),
-            Op::Rows if exprs.is_sparse_product(operands[0].0) => {
+            Op::Rows | Op::Rev | Op::Reshape | Op::LowerTri | Op::UpperTri
+                if exprs.is_sparse_product(operands[0].0) =>
+            {
                 exprs.sparse_indexing(graph, node, &[operands[0].0])
             }
             Op::MatMul

@@ -11,6 +11,7 @@ on_each_device!(
     cells_that_decide_a_pattern_are_computed_first,
     a_pattern_that_would_go_stale_is_refused,
     a_sparse_product_keeps_its_pattern_when_only_values_change,
+    a_chain_of_sparse_products_stays_sparse,
     the_counts_of_a_sparse_product_do_not_wrap,
     a_product_of_crowded_columns_takes_the_memory_of_its_result,
 );
@@ -114,6 +115,25 @@ fn a_sparse_product_keeps_its_pattern_when_only_values_change(device: Device) {
     let doubled = square(&only(&engine, "2 * A", &[("A", (&a).into())]).unwrap());
     assert_eq!(doubled, Vec::from_iter(first.iter().map(|cell| 4.0 * cell)));
     assert!(engine.statistics().analyses == before && first.iter().any(|&cell| cell > 0.0));
+}
+
+fn a_chain_of_sparse_products_stays_sparse(device: Device) {
+    const N: u32 = 100_000;
+    let engine = Engine::with_options(&options(device).memory_limit(64 << 20)).unwrap();
+    // A ring, in which each node has a link of weight 2 to the next.
+    let (starts, columns) = (Vec::from_iter(0..=N), Vec::from_iter((1..=N).map(|next| next % N)));
+    let a = engine.csr(N.into(), N.into(), &starts, &columns, &vec![2.0; N as usize], Format::Csr).unwrap();
+    for (script, steps, value) in [
+        ("sparse(A %*% A %*% A)", 3, 8.0),
+        ("sparse(t(A) %*% A %*% A)", 1, 8.0),
+        ("sparse(t(A) %*% diag(rowSums(A)) %*% A)", 0, 8.0),
+        ("A * (A %*% A %*% t(A))", 1, 16.0),
+        ("P = A %*% A; sparse(P %*% P)", 4, 16.0),
+    ] {
+        let found = only(&engine, script, &[("A", (&a).into())]).unwrap().to_csr::<u32, f64>().unwrap();
+        assert!(found.columns.into_iter().eq((0..N).map(|row| (row + steps) % N)), "{script}");
+        assert!(found.values == vec![value; N as usize], "{script}");
+    }
 }
 
 fn the_counts_of_a_sparse_product_do_not_wrap(device: Device) {
