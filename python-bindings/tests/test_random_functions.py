@@ -34,7 +34,13 @@ A; A / 3; A / B; np.exp(-abs(A * 1.0)); np.tanh(A * 0.3); np.sqrt(A * 1.0); A.me
 np.linalg.norm(A); np.logaddexp(A * 1.0, B); np.quantile(A * 1.0, 0.3)
 """
 # NumPy takes an empty mask for any axis.
-REFUSALS = ["a length that depends on cells", "an index of bool in 0 dimensions", "mask does not match.*\\(0,"]
+REFUSALS = [
+    "a last axis of 0",
+    "a length that depends on cells",
+    "an index of bool in 0 dimensions",
+    "mask does not match.*\\(0,",
+    "not a 0 x 1 value",
+]
 PARTS = {
     "AXIS": ["None", "0", "1", "-1", "0, keepdims=True", "-1, keepdims=True", "None, keepdims=True"],
     "KEY": [

@@ -233,7 +233,6 @@ def stale_view(X):
         (lambda X: X[X.argmax(0) + 1], fl.ShapeError, "row"),
         (lambda X: X[[0, 1], [0, 3]], fl.ShapeError, "row"),
         (lambda X: X[X > 99].max(), fl.ShapeError, "no cells"),
-        (lambda X: write(X.copy(), [0, 0], X[:2]), IndexError, "twice"),
         (lambda X: np.linalg.inv(X[:3]), fl.ShapeError, "singular"),
         (lambda X: X.astype(int) ** 19 % 7 > 3, OverflowError, r"2\^53"),
         (lambda X: X.astype(np.uint8) + 300, OverflowError, "uint8"),

@@ -10,7 +10,7 @@ from .indexing import WHOLE, as_index, expanded, flat_positions, from_start, is_
 from .record import current, unsupported
 from .structure import arange_of, broadcast_to, counts, ravel, reshape
 from .ufuncs import astype, where
-from .values import Tracer, emit, implements, lift, text_of
+from .values import Tracer, emit, implements, known, lift, text_of
 
 
 def _as_rows(x: Any, key: Any) -> tuple[Any, Tracer, tuple[Any, ...], bool]:
@@ -36,11 +36,27 @@ def _as_rows(x: Any, key: Any) -> tuple[Any, Tracer, tuple[Any, ...], bool]:
     return ravel(x), ravel(positions), positions.shape, False
 
 
+def _can_repeat(key: Any) -> bool:
+    items = map(as_index, key if isinstance(key, tuple) else [key])
+    return any(is_array(item) and item.dtype != bool for item in items)
+
+
+def _last_writes(positions: Any, cells: Any) -> tuple[Any, Any]:
+    """Of the writes to one position NumPy keeps the last. The others become zeros, so that a sum does the same."""
+    order = np.argsort(positions, stable=True)
+    positions = positions[order]
+    is_last = positions != np.roll(positions, -1)
+    is_last |= arange_of(order.shape[0]) == order.shape[0] - 1
+    return positions, where(is_last[:, None] if cells.ndim == 2 else is_last, cells[order], cells.dtype.type(0))
+
+
 def _scattered(x: Tracer, key: Any, value: Tracer, *, adds: bool) -> Any:
     rows, positions, shape, is_turned = _as_rows(x, key)
     cells: Any = broadcast_to(value, shape)
     cells = cells.T if is_turned else cells
     cells = ravel(cells) if rows.ndim == 1 else cells[None] if cells.ndim == 1 else cells
+    if value.ndim and not adds and _can_repeat(key):
+        positions, cells = _last_writes(positions, cells)
     groups = f"{from_start(positions, rows.shape[0])} + 1, {text_of(rows.shape[0])}"
     sums: Any = emit(f"groupSums({cells.column}, {groups})", rows.shape, float if x.dtype.kind == "b" else x.dtype)
     if adds:
@@ -49,9 +65,6 @@ def _scattered(x: Tracer, key: Any, value: Tracer, *, adds: bool) -> Any:
         writes: Any = Tracer(
             current().assign(f"groupSums(matrix(1, {counts(positions.shape)}), {groups})"), rows.shape[:1], bool
         )
-        if value.ndim:
-            message = "an assignment names a position twice, which cannot be traced: `np.add.at` adds the values"
-            current().refuse(f"{writes.text} > 1", message, IndexError)
         result = where(
             writes[:, None] if rows.ndim == 2 else writes, astype(sums, x.dtype) if value.ndim else value, rows
         )
@@ -72,7 +85,7 @@ def setitem(x: Any, key: Any, value: Any) -> None:
         return
     items = expanded(key, x.ndim)
     has_step = any(isinstance(item, slice) and item.step is not None and item.step != 1 for item in items)
-    if not x.ndim or has_step or any(item is None or is_array(item) for item in items):
+    if not x.ndim or has_step or None in map(known, x.shape) or any(item is None or is_array(item) for item in items):
         x.become(_scattered(x, key, value, adds=False))
         return
     selections = [select(item, length) for item, length in zip(items, x.shape, strict=True)]

@@ -75,7 +75,7 @@ def _slice(key: slice, length: Length) -> Selection:
             size = lengths.shortened(length, start - (stop or 0)) if from_end == (False, True) else (stop or 0) - start
             if known(size) > 0:
                 return _run(length + start if start < 0 else start, last, size)
-    elif step == 1 and (isinstance(length, Tracer) or not is_literal):
+    elif (step == 1 and (isinstance(length, Tracer) or not is_literal)) or (step > 0 and known(length) is None):
         first, last = (
             _clamped(0 if start is None else start, length),
             _clamped(length if stop is None else stop, length),
@@ -83,11 +83,13 @@ def _slice(key: slice, length: Length) -> Selection:
         size = last - first
         if known(length) is None:
             # A range may not be empty, and a gather may.
-            size = count(f"max({text_of(size)}, 0)")
-            form = f"{{}}[{arange_of(size).text} + {text_of(first)} + 1, ]"
-            return Selection(size, form, _run(first, last, size).ends)
+            size = count(f"max(ceil({text_of(size)} / {step}), 0)")
+            form = f"{{}}[{arange_of(size).text} * {step} + {text_of(first)} + 1, ]"
+            return Selection(size, form)
         if known(size) is None or known(size) > 0:
             return _run(first, last, size)
+    if known(length) is None:
+        raise unsupported("this step along a length that depends on cells")
     taken = range(concrete(length))[concrete(start) : concrete(stop) : step]
     if not taken:
         return Selection(0, "{}[matrix(1, 0, 1), ]")

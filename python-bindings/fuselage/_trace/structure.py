@@ -217,6 +217,8 @@ def diagonal(a: Any, offset: Any = 0) -> Tracer:
     if offset:
         a = a[:, offset:] if offset > 0 else a[-offset:]
     if known(a.shape[0]) != known(a.shape[1]):
+        if None in map(known, a.shape):
+            raise unsupported("a diagonal along a length that depends on cells")
         side = min(map(concrete, a.shape))
         a = a[:side, :side]
     return emit(f"dense(diag({a.text}))", a.shape[:1], a.dtype)

@@ -228,6 +228,10 @@ def operate(ufunc: np.ufunc, python: Callable[..., Any], *operands: Any) -> Any:
     is_product = ufunc is np.power or (ufunc is np.multiply and all(getattr(each, "ndim", 0) for each in operands))
     if is_product and any(isinstance(each, Tracer) and each.sparse == "csr_matrix" for each in operands):
         raise unsupported("`*` or `**` of a SciPy matrix", "write `@`, `multiply` or `power`, or give a `csr_array`")
+    # An array takes `** 2` for `square`, whose type differs for booleans.
+    base, exponent = operands[0], operands[-1]
+    if ufunc is np.power and isinstance(exponent, int) and np.ndim(base) and base.dtype == bool and exponent == 2:
+        return apply(np.square, base)
     return apply(ufunc, *operands, python=python)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 import operator
@@ -89,6 +90,8 @@ class Traced:
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
+        if known(self.shape[0]) is None:
+            raise unsupported("`len` of a length that depends on cells", "use `shape[0]`")
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -136,12 +139,6 @@ class Traced:
 
     to_numpy = conj
 
-    def multiply(self, other: Any) -> Any:
-        return np.multiply(self, other)
-
-    def power(self, exponent: Any) -> Any:
-        return np.power(self, exponent)
-
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -162,6 +159,8 @@ class Traced:
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
             return lambda *args, **kwargs: call(getattr(np, name), name, self, *args, **kwargs)
+        if name in SPARSE_METHODS:
+            return functools.partial(getattr(np, name), self)
         if not name.startswith("_"):
             raise UnknownAttributeError(str(unsupported(f"the attribute `{name}`")))
         raise AttributeError(name)
@@ -192,6 +191,7 @@ METHODS |= {
     "trace",
     "var",
 }
+SPARSE_METHODS = {"count_nonzero", "expm1", "log1p", "maximum", "minimum", "multiply", "power", "sign", "sqrt", "tanh"}
 
 
 class Tracer(Traced):
@@ -276,6 +276,8 @@ class Tracer(Traced):
 
     def toarray(self) -> Tracer:
         return emit(f"dense({self.text})", self.shape, self.dtype, is_row=self.is_row)
+
+    todense = toarray
 
 
 class Number(Tracer):
