@@ -8,6 +8,8 @@ use crate::{Agg, Axis, Op};
 /// ours, but are not.
 const FUNCTIONS: &[(&str, &str)] = &[
     ("print write return", "assign the value to a name, and ask for that name as an output"),
+    ("stop stopifnot assert", "a script cannot stop early; put the rest in an `if`, or `print` the value"),
+    ("seq_len range arange", "`seq(from, to, by)` has both its ends, and a loop is `for (i in 1:n)`"),
     ("runif", "write `rand(rows, cols, min, max)`"),
     ("rnorm randn", "write `rand(rows, cols, pdf=\"normal\")`"),
     ("reshape", "`matrix(x, rows, cols)` reshapes by rows"),

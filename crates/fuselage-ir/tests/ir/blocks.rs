@@ -130,6 +130,7 @@ fn nesting_and_inlining_have_limits() {
     refused(chain(5000, "y = f(x)"), "32 deep");
     refused(chain(30, "y = f(x) + f(x)"), "200000");
     refused("y = x; for (i in 1:1e15) y = y * x; g = grad(y, x)".into(), "200000");
+    refused("y = x; for (i in 1:11000) y = sin(y * x); g = grad(y, x)".into(), "are unrolled");
 }
 
 #[test]

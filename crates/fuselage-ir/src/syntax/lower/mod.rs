@@ -22,7 +22,13 @@ pub(super) fn lower(script: &Script, outputs: &[&str]) -> Result<Graph, Error> {
         scope.fill_gaps();
         let Some(crossing) = scope.builder.crossing() else {
             let outputs = if outputs.is_empty() { scope.unread()? } else { scope.chosen(outputs)? };
-            return scope.builder.finish(outputs);
+            return scope.builder.finish(outputs).map_err(|error| match error.kind() {
+                ErrorKind::Limit if !unrolled.is_empty() => error.reworded(format!(
+                    "{}, once the loops that `grad` passes through are unrolled",
+                    error.message()
+                )),
+                _ => error,
+            });
         };
         // If the loop is crossed again, it could not be unrolled.
         let place = crossing.through.map(|span| span.start);
