@@ -126,7 +126,7 @@ impl GraphBuilder {
         let (from, to) = (numbers[0], numbers[1]);
         let by = numbers.get(2).copied().unwrap_or(if to < from { -1.0 } else { 1.0 });
         let steps = (to - from) / by;
-        (steps >= 0.0 && by.is_finite()).then(|| (from, by, (steps + SEQ_FUZZ + 1.0) as u64))
+        (steps >= 0.0 && by.is_finite()).then_some((from, by, (steps + SEQ_FUZZ + 1.0) as u64))
     }
 
     fn plus(&mut self, node: NodeId, amount: f64, span: Option<Span>) -> NodeId {

@@ -160,7 +160,7 @@ fn faults_are_named_and_pointed_at() {
         ("matrix(0, cols=2)", "matrix", "`rows` is missing"),
         ("matrix(0, row=1, cols=2)", "matrix", "no argument `row`"),
         ("log(x=1, x=2)", "log", "`x` twice"),
-        ("max(X, na.rm=TRUE)", "max", "no named arguments"),
+        ("exp(X, na.rm=TRUE)", "exp", "no named arguments"),
         ("max(a, )", ")", "expected a value"),
         ("2x", "2x", "not a number"),
         ("a b", "b", "expected an operator"),
