@@ -12,7 +12,7 @@ use super::{Flow, Stage};
 use crate::out_of_core::footprint::{bytes, total};
 use crate::program::names::Names;
 use crate::tools::description;
-use crate::{Description, Graph, Precision, Result};
+use crate::{Description, ErrorKind, Graph, Precision, Result};
 
 /// The memory that is assumed where no limit is set.
 const USUAL_MEMORY: u64 = 64 << 30;
@@ -49,9 +49,19 @@ pub(crate) fn describe(
     let datum = |&input: &Description| input.as_number().map_or(Datum::Matrix(input), Datum::Number);
     let inputs = Vec::from_iter(Names::inputs(graph).arrange(inputs)?.into_iter().map(datum));
     let (mut machine, mut stages) = (Machine::new(&flow, &inputs), Vec::<Described>::new());
-    let mut has_turned = vec![false; flow.stops.len()];
+    let (mut has_turned, mut is_cut_short) = (vec![false; flow.stops.len()], false);
     loop {
-        let (stage, is_last) = match machine.next()? {
+        let request = match machine.next() {
+            // The turns that were left out might have made the shapes fit.
+            Err(error) if is_cut_short && error.kind() == ErrorKind::Shape => {
+                let why = error.message();
+                let note =
+                    format!("what follows a loop is planned only as it runs, since after two turns {why}");
+                return Ok((stages, Some(note)));
+            }
+            request => request?,
+        };
+        let (stage, is_last) = match request {
             Request::Run(stage) => (stage, false),
             Request::Finish(stage) if stage.outputs.is_empty() => {
                 return Ok((stages, Some("the script has no outputs".to_owned())));
@@ -77,6 +87,7 @@ pub(crate) fn describe(
                 let holds = numbers.map_or(Ok(true), |numbers| machine.holds(&numbers))?;
                 let is_done = step.kind == StepKind::While
                     && std::mem::replace(&mut has_turned[machine.position], true);
+                is_cut_short |= holds && is_done;
                 machine.decide(holds && !is_done);
                 continue;
             }

@@ -238,6 +238,17 @@ fn what_does_not_change_is_computed_once(device: Device) {
     assert_eq!(kernel, [""; 0]);
 }
 
+#[test]
+fn shapes_that_need_more_turns_are_explained_as_far_as_they_fit() {
+    let (engine, inputs) = (engine(Device::Cpu), [("X", Description::matrix(9, 9, Storage::F64))]);
+    let explain = |turns: u32| {
+        let script = format!("Q = X[, 1]; for (i in 1:{turns}) Q = cbind(Q, X %*% Q[, i]); r = Q %*% X");
+        engine.compile(&script).unwrap().explain(&inputs)
+    };
+    assert!(explain(8).unwrap().notes.iter().any(|note| note.contains("after two turns")));
+    assert_fails(explain(2), Shape, "9 x 3");
+}
+
 fn hoisted_work_raises_no_new_error(device: Device) {
     let engine = engine(device);
     assert_eq!(r(&engine, "r = 1; while (k < 0) r = r + sum(X[, 7])").unwrap(), [1.0]);
