@@ -141,9 +141,9 @@ fn eigen(a: Square) -> Vec<(f64, Vec<f64>)> {
                 let (sine, cosine) =
                     ((2.0 * between / (dot(&rows[q], &rows[q]) - dot(&rows[p], &rows[p]))).atan() / 2.0)
                         .sin_cos();
-                for col in 0..side {
-                    let (x, y) = (rows[p][col], rows[q][col]);
-                    (rows[p][col], rows[q][col]) = (cosine * x - sine * y, sine * x + cosine * y);
+                let (above, rest) = rows.split_at_mut(q);
+                for (x, y) in above[p][..side].iter_mut().zip(&mut rest[0]) {
+                    (*x, *y) = (cosine * *x - sine * *y, sine * *x + cosine * *y);
                 }
             }
         }

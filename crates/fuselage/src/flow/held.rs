@@ -54,10 +54,7 @@ pub(super) fn input<'d>(datum: &'d Datum<Rc<Held>>) -> Input<'d> {
     }
 }
 
-pub(super) fn named<'d, T>(
-    program: &'d Program,
-    values: impl IntoIterator<Item = T>,
-) -> InlineVec<(&'d str, T)> {
+pub(super) fn named<T>(program: &Program, values: impl IntoIterator<Item = T>) -> InlineVec<(&str, T)> {
     program.inputs().iter().map(String::as_str).zip(values).collect()
 }
 

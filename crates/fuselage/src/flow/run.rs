@@ -32,6 +32,8 @@ const QUEUED_TIME: f64 = 100_000.0;
 /// The memory that the calls of one block may hold.
 const BLOCK_BYTES: u64 = 64 << 20;
 
+type Report<'a> = &'a dyn Fn(Progress);
+
 /// The last stage of a run, which the caller finishes in its own way.
 pub(crate) struct Last<'a> {
     pub program: Program,
@@ -60,7 +62,7 @@ pub(crate) struct Run<'a> {
     core: &'a Arc<Core>,
     machine: Machine<'a, Rc<Held<'a>>>,
     /// For a stream, its limit on a block's rows and its report.
-    stream: Option<(Option<u64>, &'a dyn Fn(Progress))>,
+    stream: Option<(Option<u64>, Report<'a>)>,
     pending: Vec<Pending<'a>>,
     /// The machine before the first taped call of this block that can fail on the device, and whether one has failed.
     checkpoint: Option<Machine<'a, Rc<Held<'a>>>>,
@@ -112,7 +114,7 @@ impl<'a> Run<'a> {
     }
 
     /// Lets each stage stream what does not fit.
-    pub fn streaming(self, block_rows: Option<u64>, report: &'a dyn Fn(Progress)) -> Self {
+    pub fn streaming(self, block_rows: Option<u64>, report: Report<'a>) -> Self {
         Self { stream: Some((block_rows, report)), ..self }
     }
 

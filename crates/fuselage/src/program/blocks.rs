@@ -1,6 +1,6 @@
 //! Calls whose products run in blocks of rows. Such a call is many launches of a few small plans.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use fuselage_ir::Argument;
@@ -42,10 +42,10 @@ impl Turns {
         let (mut turns, mut known, mut total) = (Vec::new(), HashMap::new(), Schedule::default());
         for turn in code.blocked.turns(frame.arguments) {
             let key = (turn.phase, turn.plan, turn.rows);
-            if !known.contains_key(&key) {
+            if let Entry::Vacant(entry) = known.entry(key) {
                 let (arguments, memory) = &code.blocked.locate(turn, frame.arguments, frame.memory);
                 let frame = Frame { arguments, memory, buffers: &code.blocked.buffers, ..*frame };
-                known.insert(key, core.backend.schedule(&code.codes[turn.phase][turn.plan], &frame)?);
+                entry.insert(core.backend.schedule(&code.codes[turn.phase][turn.plan], &frame)?);
             }
             let schedule: &Schedule = &known[&key];
             total.scratch_bytes = total.scratch_bytes.max(schedule.scratch_bytes);

@@ -78,8 +78,8 @@ fn arrays_on_the_device_are_copied_and_checked(device: Device) {
 
 fn auto_converts_only_large_matrices(device: Device) {
     let engine = engine(device);
-    let (sell, columns): (_, [fn(u32) -> u32; 2]) =
-        (Format::Sell { chunk: 32, sigma: 1 }, [|row| row, |row| row / 2]);
+    let sell = Format::Sell { chunk: 32, sigma: 1 };
+    let columns: [fn(u32) -> u32; 2] = [|row| row, |row| row / 2];
     for (rows, column, on_gpu) in
         [(1000, columns[0], Format::Csr), (1 << 20, columns[0], Format::Banded), (1 << 20, columns[1], sell)]
     {

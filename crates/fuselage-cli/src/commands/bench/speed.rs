@@ -20,6 +20,9 @@ struct Figures {
     set_up: Option<SetUp>,
 }
 
+/// Some calls of a program on the inputs that it is given.
+type Calls<'a> = dyn FnMut(&[(&str, fuselage::Value)]) -> Result<()> + 'a;
+
 /// The calls of a short run.
 const SHORT_RUN: u32 = 100;
 
@@ -148,19 +151,17 @@ fn set_up(
     let analysed_ms = || engine.statistics().analysis_nanoseconds as f64 / 1e6;
     let dense = |values: Uniform, rows, cols| values.matrix(engine, rows, cols);
     // Makes the inputs anew, and gives the time of their analysis so far and of `calls`, and the sparse one's format.
-    let on_new_inputs =
-        |calls: &mut dyn FnMut(&[(&str, fuselage::Value)]) -> Result<()>| -> Result<(f64, Format)> {
-            let before = analysed_ms();
-            let inputs =
-                timing::once(engine, || make_inputs(workload, Some(pattern), engine, session.format, dense))?
-                    .1;
-            let format = inputs.iter().find_map(|(_, input)| {
-                if let Input::Matrix(matrix) = input { matrix.format() } else { None }
-            });
-            let entry_ms = analysed_ms() - before;
-            let (calls_ms, ()) = timing::once(engine, || calls(&inputs::arguments(&inputs)))?;
-            Ok((entry_ms + calls_ms, format.expect("the workload has a sparse input")))
-        };
+    let on_new_inputs = |calls: &mut Calls| -> Result<(f64, Format)> {
+        let before = analysed_ms();
+        let inputs =
+            timing::once(engine, || make_inputs(workload, Some(pattern), engine, session.format, dense))?.1;
+        let format = inputs
+            .iter()
+            .find_map(|(_, input)| if let Input::Matrix(matrix) = input { matrix.format() } else { None });
+        let entry_ms = analysed_ms() - before;
+        let (calls_ms, ()) = timing::once(engine, || calls(&inputs::arguments(&inputs)))?;
+        Ok((entry_ms + calls_ms, format.expect("the workload has a sparse input")))
+    };
     let (calls, program) =
         (((timing::BATCH_MS / call_ms) as u32).clamp(1, SHORT_RUN), engine.compile_graph(workload.parse()?));
     let (run_ms, format) =
