@@ -1,5 +1,6 @@
 {% include "head.cu" %}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int THREADS = {{ threads }};
     using Span = fl::Span<THREADS, {{ run }}, {{ rounds }}>;
 {%- for line in gathers %}

@@ -1,5 +1,6 @@
 {% include "head.cu" %}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int THREADS = {{ threads }}, TILE_ROWS = {{ tile_rows }};
     using Span = fl::Span<fl::WARP, {{ run }}, {{ rounds }}>;
 {%- for line in gathers %}

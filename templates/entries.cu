@@ -2,6 +2,7 @@
 {% if long_rows -%}
 // The first pass works on the pieces of long rows, and leaves their states in scratch memory.
 FL_KERNEL({{ piece_threads }}, {{ piece_blocks }}) {{ name }}_pieces({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int LANES = {{ piece_lanes }}, TAKERS = {{ piece_takers }}, BATCH = {{ piece_batch }};
     const int lane = threadIdx.x % LANES;
 {%- for line in gathers %}
@@ -29,6 +30,7 @@ FL_KERNEL({{ piece_threads }}, {{ piece_blocks }}) {{ name }}_pieces({{ paramete
 
 {% endif -%}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int THREADS = {{ threads }}, TILE_ROWS = {{ tile_rows }};
     // Of the LANES of a row, the first TAKERS take BATCH entries at a time.
     constexpr int LANES = {{ lanes }}, TAKERS = {{ takers }}, BATCH = {{ batch }};

@@ -1,5 +1,6 @@
 {% include "head.cu" %}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int THREADS = {{ threads }}, LANES = {{ lanes }}, TILE_ROWS = {{ tile_rows }};
     const int lane = threadIdx.x % LANES, group = threadIdx.x / LANES;
 {%- for line in gathers %}

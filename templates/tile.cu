@@ -1,5 +1,6 @@
 {% include "head.cu" %}
 FL_KERNEL({{ threads }}, {{ blocks }}) {{ name }}({{ parameters }}) {
+    fl::await_earlier_kernels();
     constexpr int THREADS = {{ threads }}, ROWS = {{ lane_rows }}, COUNT = {{ lane_cells }};
     using Band = fl::Band<real, ROWS, COUNT, THREADS / fl::WARP, {% if whole_rows %}true{% else %}false{% endif %}>;
 {%- for line in gathers %}

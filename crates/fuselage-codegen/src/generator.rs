@@ -28,7 +28,7 @@ const TEMPLATES: &[(&str, &str)] = embedded!("templates": "head.cu", "finish.cu"
     "fill.cu", "scan.cu", "positions.cu", "sort.cu", "select.cu", "group_keys.cu", "groups.cu", "factors.cu", "factors_library.cu"
 );
 const HEADERS: &[(&str, &str)] = embedded!(
-    "headers": "machine.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
+    "headers": "machine.cuh", "overlap.cuh", "faults.cuh", "sources.cuh", "numbers.cuh", "aggregates.cuh", "sums.cuh", "lanes.cuh", "reduce.cuh", "rows.cuh", "tiles.cuh", "clusters.cuh", "tensors.cuh", "patterns.cuh", "entries.cuh",
     "intrinsics.cuh", "softmax.cuh", "mma.cuh", "fragments.cuh", "tiling.cuh", "tile_products.cuh", "doubles.cuh", "top.cuh", "shortlist.cuh",
     "sparse_products.cuh", "analysis.cuh",
     "grid.cuh", "scan.cuh", "keys.cuh", "sort.cuh", "select.cuh", "groups.cuh", "factors.cuh"

@@ -23,6 +23,9 @@ const MIN_PART_ROWS: u64 = 64;
 const BAND_SETUP_TILES: u64 = 3;
 /// A kernel counts the columns of a band's part in an `int`.
 const MAX_BAND_PART: u64 = 1 << 30;
+/// The most cells or entries of a kernel that is started early. The blocks of a longer one would gather on the
+/// multiprocessors that are free first.
+const MAX_BRIEF_CELLS: u64 = 1 << 21;
 const MAX_BLOCKS: u64 = i32::MAX as u64;
 
 /// The source and launch recipe of one operator.
@@ -86,6 +89,8 @@ pub struct Launch {
     pub blocks: [u32; 3],
     /// The device memory that the passes share, aligned to 16. Its content on entry does not matter.
     pub scratch_bytes: u64,
+    /// Whether its passes are so short that they gain by [starting early](Pass::starts_early).
+    pub is_brief: bool,
     /// The blocks of the main pass.
     main_blocks: u64,
     /// Into how many parts the main pass cuts each row or column.
@@ -117,6 +122,8 @@ pub(crate) enum Parameter {
 pub(crate) struct Grid {
     pub rows: Dim,
     pub cols: Dim,
+    /// The pattern whose entries it walks, if it walks no cells.
+    pub pattern: Option<PatternId>,
     pub items: Items,
     /// The blocks that fit on one multiprocessor.
     pub resident: u64,
@@ -279,7 +286,9 @@ impl Kernel {
         };
         let own_bytes = if let Items::WholeRows { scratch_bytes } = grid.items { scratch_bytes } else { 0 };
         let scratch_bytes = scratch_bytes + piece_bytes + blocks * own_bytes;
-        Launch { blocks: passes.map(|blocks| blocks as u32), scratch_bytes, main_blocks: blocks, parts }
+        let cells = grid.pattern.map_or(rows.saturating_mul(cols), |id| rows + frame.patterns[id.0].entries);
+        let (main_blocks, is_brief) = (blocks, cells <= MAX_BRIEF_CELLS);
+        Launch { blocks: passes.map(|blocks| blocks as u32), scratch_bytes, is_brief, main_blocks, parts }
     }
 
     /// The parameters of every pass. Each is 8 bytes: an address, an unsigned count or the bits of a double.

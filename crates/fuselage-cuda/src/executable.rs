@@ -119,7 +119,7 @@ impl Executable {
                         // SAFETY: the caller vouches for the buffers. The generator wrote the kernel's parameter list and
                         // this recipe together. Templates that the user supplies are trusted like native code: nothing
                         // checks that they keep that list, or stay in bounds.
-                        unsafe { function.launch(stream, blocks, &mut pointers) }?;
+                        unsafe { function.launch(stream, blocks, launch.is_brief, &mut pointers) }?;
                     }
                 }
                 (Code::Routine { kernel, entries }, _) => {

@@ -52,7 +52,7 @@ impl EntryPoints {
             let mut pointers: SmallVec<[*mut c_void; 32]> =
                 dispatch.parameters.iter_mut().map(|value| std::ptr::from_mut(value).cast()).collect();
             // SAFETY: the caller vouches for the memory, and the generator writes a sequence to fit its templates.
-            unsafe { function.launch(stream, dispatch.blocks, &mut pointers) }?;
+            unsafe { function.launch(stream, dispatch.blocks, false, &mut pointers) }?;
         }
         Ok(())
     }

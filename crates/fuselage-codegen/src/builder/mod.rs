@@ -56,7 +56,7 @@ impl<'a> KernelBuilder<'a> {
             limits: plan.target.limits()?,
             specialised: false,
             reductions: Reductions::default(),
-            headers: BTreeSet::from(["sums.cuh"]),
+            headers: BTreeSet::from(["overlap.cuh", "sums.cuh"]),
             parameters: vec![(Parameter::Count(fused.rows), "u64".to_owned(), "rows".to_owned())],
             operands: Vec::new(),
             statements: Vec::new(),

@@ -141,6 +141,7 @@ impl KernelBuilder<'_> {
             recipe: Recipe::Grid(Grid {
                 rows: self.fused.rows,
                 cols: self.fused.width(),
+                pattern: self.fused.entries.as_ref().map(|entries| entries.pattern),
                 items,
                 resident,
                 persistent,

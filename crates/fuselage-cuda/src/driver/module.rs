@@ -96,12 +96,15 @@ impl Drop for Module {
 }
 
 impl Function {
+    /// A brief launch may start before the earlier ones have ended, if its kernel waits for them.
+    ///
     /// # Safety
     /// `parameters` must point to a value for each of the function's parameters, with which it stays in bounds.
     pub unsafe fn launch(
         &self,
         stream: StreamRef,
         blocks: u32,
+        is_brief: bool,
         parameters: &mut [*mut c_void],
     ) -> Result<()> {
         let mut early = sys::CUlaunchAttribute {
@@ -119,7 +122,7 @@ impl Function {
             sharedMemBytes: self.shared_bytes,
             hStream: stream.raw,
             attrs: &mut early,
-            numAttrs: self.starts_early.into(),
+            numAttrs: (is_brief && self.starts_early).into(),
         };
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns. A kernel that
         // starts early touches no memory until the earlier ones have ended.

@@ -106,7 +106,7 @@ impl PairProduct {
         // SAFETY: the caller vouches for the memory, and these are the parameters of checksum.cu.
         unsafe {
             self.matmul.launch(stream, [left.address, right.address, products], workspace)?;
-            self.checksum.launch(stream, rows.min(self.most_blocks.into()) as u32, &mut parameters)
+            self.checksum.launch(stream, rows.min(self.most_blocks.into()) as u32, false, &mut parameters)
         }
     }
 }

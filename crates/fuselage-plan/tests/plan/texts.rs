@@ -27,7 +27,7 @@ fn an_operator_prints_what_it_computes() {
 fn diag_of_a_number_gets_a_note_on_the_identity() {
     let notes = |script| Call::new(script, "X=9x3 v=3x1 s=1x1 n=3").plan(Target::default()).notes;
     for script in ["t(X) %*% X + 0.1 * diag(ncol(X))", "diag(3)", "diag(n + 1)"] {
-        assert!(notes(script)[0].contains("write `diag(matrix(1, n, 1))`"), "{script}");
+        assert!(notes(script)[0].contains("write `eye(n)`"), "{script}");
     }
     for script in ["diag(v)", "diag(s)", "diag(sum(X))", "diag(matrix(1, n, 1))"] {
         assert!(notes(script).is_empty(), "{script}");
