@@ -18,11 +18,11 @@
     inline float name(float a, float b) { return name##f(a, b); }
 
 HOST_UNARY(fabs) HOST_UNARY(sqrt) HOST_UNARY(exp) HOST_UNARY(exp2) HOST_UNARY(expm1)
-HOST_UNARY(log) HOST_UNARY(log2) HOST_UNARY(log1p)
+HOST_UNARY(log) HOST_UNARY(log2) HOST_UNARY(log10) HOST_UNARY(log1p) HOST_UNARY(erf) HOST_UNARY(lgamma)
 HOST_UNARY(sin) HOST_UNARY(cos) HOST_UNARY(tan) HOST_UNARY(asin) HOST_UNARY(acos) HOST_UNARY(atan)
 HOST_UNARY(sinh) HOST_UNARY(cosh) HOST_UNARY(tanh)
 HOST_UNARY(floor) HOST_UNARY(ceil) HOST_UNARY(trunc) HOST_UNARY(rint)
-HOST_BINARY(pow) HOST_BINARY(fmod) HOST_BINARY(copysign) HOST_BINARY(fmin) HOST_BINARY(fmax)
+HOST_BINARY(pow) HOST_BINARY(atan2) HOST_BINARY(fmod) HOST_BINARY(copysign) HOST_BINARY(fmin) HOST_BINARY(fmax)
 
 extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);

@@ -25,6 +25,7 @@ pub fn apply(agg: Agg, cells: &[Cell], format: Format) -> Cell {
 /// The sum of the products of `pairs`.
 pub fn dot(pairs: impl Iterator<Item = (Cell, Cell)>, format: Format) -> Cell {
     let term = |(a, b): (Cell, Cell)| {
+        let (a, b) = (format.as_factor(a), format.as_factor(b));
         let value = a.value * b.value;
         if a.is_unsettled() || b.is_unsettled() {
             Cell::unsettled(value)

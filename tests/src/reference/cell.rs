@@ -75,6 +75,17 @@ impl Format {
         if value.is_finite() { Cell { value, noise } } else { self.exact(value) }
     }
 
+    /// A factor of a product. Tiles split an f32 into two parts without the last 13 bits of a subnormal number, so one
+    /// under about 1e-34 keeps fewer digits, as `docs/tiles.md` says.
+    pub(super) fn as_factor(self, cell: Cell) -> Cell {
+        const DROPPED: f64 = (1 << 13) as f64;
+        let is_tiny = cell.value != 0.0 && cell.value.abs() < DROPPED * self.least_normal;
+        match self.precision {
+            Precision::F32 if is_tiny => Cell { noise: cell.noise + DROPPED * self.tiniest, ..cell },
+            _ => cell,
+        }
+    }
+
     /// The relative error of so many operations in any order. However many they are, the tolerance holds.
     pub(super) fn error_of(self, operations: usize) -> f64 {
         ((operations + 2) as f64 * self.epsilon).min(self.tolerance)
