@@ -45,6 +45,7 @@ fn inputs() -> Folder {
         "benchmarks/workloads.json",
         "benchmarks/regroup.json",
         "benchmarks/wide.json",
+        "benchmarks/gradients.json",
         "benchmarks/operations.json",
         "benchmarks/factors.json",
         "benchmarks/programs.json",
