@@ -62,28 +62,19 @@ impl Graph {
         }
         let (typed, types) = TypedGraph::as_written(self, arguments, is_sparse)?;
         let tape = Tape::new(typed, arguments);
-        let fault = |kind, message: String, node: NodeId| {
-            Error::new(kind, message)
-                .at(self.nodes[node.0].span)
-                .within(self.script.as_deref().unwrap_or_default())
-        };
         let mut values: Vec<Term> = Vec::with_capacity(self.nodes.len());
         for (index, node) in self.nodes.iter().enumerate() {
             let args: Vec<Term> = node.args.iter().map(|arg| values[arg.0]).collect();
             tape.work_for(NodeId(index));
             values.push(match node.op {
-                Op::Grad => gradient(args[0], args[1]).map_err(|node| {
-                    let (name, most) = (node.op().spelling(), rules::MAX_TOP_TERMS);
-                    let message = format!("`grad` cannot pass through `{name}` with a `k` of over {most}");
-                    fault(ErrorKind::Script, message, node.origin())
-                })?,
+                Op::Grad => gradient(args[0], args[1]),
                 Op::AsScalar => args[0],
                 Op::Trace => tape.apply(Op::Diag, &args).aggregate(Agg::Sum, Axis::All),
                 op => tape.written(op, &args, types[index]),
             });
             if tape.len() > MAX_DERIVED_NODES {
                 let message = format!("with its derivatives the program has over {MAX_DERIVED_NODES} nodes");
-                return Err(fault(ErrorKind::Limit, message, NodeId(index)));
+                return Err(self.located(Error::new(ErrorKind::Limit, message).at(node.span)));
             }
         }
         Ok(Some(tape.to_graph(self, &values)))
@@ -95,13 +86,11 @@ struct Backward<'t> {
     x: Term<'t>,
     /// For each node from `x` to `y`, what its readers have sent it; `None` if it is not computed from `x`.
     received: Vec<Option<Vec<Adjoint<'t>>>>,
-    /// A top-k on the way whose derivative would be too long.
-    refused: Option<Term<'t>>,
 }
 
 impl<'t> Backward<'t> {
     fn new(y: Term<'t>, x: Term<'t>) -> Self {
-        let mut this = Self { x, received: vec![Some(Vec::new())], refused: None };
+        let mut this = Self { x, received: vec![Some(Vec::new())] };
         for node in x.up_to(y).skip(1) {
             let depends = node.op() != Op::Detach && node.args().into_iter().any(|arg| this.depends(arg));
             this.received.push(depends.then(Vec::new));
@@ -136,8 +125,8 @@ impl<'t> Backward<'t> {
     }
 }
 
-/// The derivative of the scalar `y` by `x`, or the node that prevents it.
-fn gradient<'t>(y: Term<'t>, x: Term<'t>) -> Result<Term<'t>, Term<'t>> {
+/// The derivative of the scalar `y` by `x`.
+fn gradient<'t>(y: Term<'t>, x: Term<'t>) -> Term<'t> {
     let (tape, own_origin) = (x.tape, x.tape.origin());
     let mut backward = Backward::new(y, x);
     backward.send(y, || Adjoint::one(tape));
@@ -152,13 +141,12 @@ fn gradient<'t>(y: Term<'t>, x: Term<'t>) -> Result<Term<'t>, Term<'t>> {
         }
     }
     tape.work_for(own_origin);
-    backward.refused.map_or(Ok(()), Err)?;
 
     let total = Adjoint::sum(tape, backward.take(x)).value();
     if x.is_sparse() {
-        return Ok(x.with(Func::Ne, 0.0).with(Func::Chain, total));
+        return x.with(Func::Ne, 0.0).with(Func::Chain, total);
     }
     // A result that came out as a literal would count as one in the rules for sparsity.
     let total = total.spread(x);
-    Ok(if total.is_sparse() || x.shape() == Shape::SCALAR { tape.apply(Op::Dense, &[total]) } else { total })
+    if total.is_sparse() || x.shape() == Shape::SCALAR { tape.apply(Op::Dense, &[total]) } else { total }
 }

@@ -41,6 +41,14 @@ pub(super) fn scatter<'t>(g: Term<'t>, positions: Term<'t>, x: Term<'t>) -> Term
     g.tape.push(Op::Routine(Routine::GroupSums), &[g, positions, x.sizes()[0]], x.shape())
 }
 
+/// The same, where each row of `x` has its own row of `positions` among its columns.
+pub(super) fn scatter_in_rows<'t>(g: Term<'t>, positions: Term<'t>, x: Term<'t>) -> Term<'t> {
+    let (one, [rows, cols]) = (x.tape.literal(1.0), x.sizes());
+    let row = x.tape.push(Op::Seq, &[one, rows, one], x.shape().reduced(Axis::Rows));
+    let [g, cells, all] = [g, (row - 1.0) * cols + positions, x].map(|matrix| as_row(matrix).t());
+    reshaped(scatter(g, cells, all), x)
+}
+
 fn dense(x: Term) -> Term {
     if x.is_sparse() { x.tape.apply(Op::Dense, &[x]) } else { x }
 }

@@ -5,8 +5,8 @@ use super::tape::Term;
 use super::{Backward, index, routines, shift, slopes};
 use crate::{Agg, Axis, Dim, Func, Op, Shape, Top};
 
-/// The largest k of a top-k that has a derivative. It takes a cellwise term for each of the k cells.
-pub(super) const MAX_TOP_TERMS: u64 = 256;
+/// The largest k of a top-k whose derivative is cellwise work, with a term for each of the k cells. A longer one is stored.
+const MAX_TOP_TERMS: u64 = 256;
 
 /// Sends the operands of `y` their shares of its adjoint `g`.
 ///
@@ -44,10 +44,7 @@ pub(super) fn pull_back<'t>(y: Term<'t>, g: Adjoint<'t>, to: &mut Backward<'t>) 
         }
         Op::Routine(routine) => routines::pull_back(routine, y, g, to),
         Op::Top(top) if top.positions || y.shape().is_empty() => {}
-        Op::Top(top) if y.shape().cols.fixed() <= Some(MAX_TOP_TERMS) => {
-            to.send(args[0], || at_best_cells(top, y, g))
-        }
-        Op::Top(_) => to.refused = Some(y),
+        Op::Top(top) => to.send(args[0], || at_best_cells(top, y, g)),
         Op::SqDist => distances(y, g, to),
         Op::Cbind => cbind(y, g, to),
         Op::Rows | Op::Gather | Op::Replace | Op::Rbind | Op::Rev | Op::Reshape => index::pull_back(y, g, to),
@@ -171,6 +168,9 @@ fn columns(matrix: Term, first: u64, width: u64) -> Term {
 fn at_best_cells<'t>(top: Top, y: Term<'t>, g: Adjoint<'t>) -> Adjoint<'t> {
     let (tape, x) = (y.tape, y.arg(0));
     let positions = tape.push(Op::Top(Top { positions: true, ..top }), &y.args(), y.shape());
+    if y.shape().cols.fixed() > Some(MAX_TOP_TERMS) {
+        return g.through_all(y, |g| routines::scatter_in_rows(g, positions, x));
+    }
     let shape = Shape { rows: x.shape().cols, cols: Dim::ONE };
     let own = tape.push(Op::Seq, &[tape.literal(1.0), x.count(Axis::Rows), tape.literal(1.0)], shape).t();
     g.through_all(y, |g| {
