@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Time the suites as NumPy functions under `fuselage.jit`, and print Markdown tables.
 
-`gpu` passes PyTorch tensors, and compares with the same scripts through `fuselage bench`. `cpu` compares with NumPy,
-numexpr and JAX in this process. `latency` times a warm call on 1000 values. It needs the package `fuselage`.
+`dense`, `sparse` and `wide` pass PyTorch tensors on a GPU, and compare with the same scripts through `fuselage bench`.
+`cpu` compares with NumPy, numexpr and JAX in this process. `latency` times a warm call on 1000 values.
+It needs the package `fuselage`.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -25,7 +26,7 @@ BATCHES = 5
 
 
 def functions(np: Any) -> dict[str, Callable[..., Any]]:
-    """The dense workloads by name, written with a module like NumPy. Each takes its inputs in the suite's order."""
+    """The workloads by name, written with a module like NumPy. Each takes its inputs in the suite's order."""
 
     def softmax(X: Any) -> Any:
         E = np.exp(X - X.max(1, keepdims=True))
@@ -103,8 +104,8 @@ def expressions(evaluate: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     }
 
 
-def workloads(*suites: str) -> list[dict[str, Any]]:
-    return [each for suite in suites for each in json.loads((HERE / suite).read_text())["dense"]]
+def workloads(suite: str, kind: str) -> list[dict[str, Any]]:
+    return list(json.loads((HERE / suite).read_text())[kind])
 
 
 def per_call_ms(call: Callable[[], Any], calls: int, wait: Callable[[], Any] = lambda: None) -> float:
@@ -119,31 +120,42 @@ def per_call_ms(call: Callable[[], Any], calls: int, wait: Callable[[], Any] = l
     return median(times[2:])
 
 
-def bench(chosen: list[dict[str, Any]], *options: str) -> dict[str, float]:
+def bench(suite: str, chosen: list[dict[str, Any]], *options: str) -> dict[str, float]:
     """The times of `fuselage bench`."""
     with tempfile.TemporaryDirectory() as folder:
-        suite, figures = Path(folder, "suite.json"), Path(folder, "figures.json")
-        suite.write_text(json.dumps({"dense": chosen}))
-        command = [sys.executable, "-m", "fuselage", "bench", str(suite), "--no-check", "--json", str(figures)]
-        subprocess.run([*command, "--disk-cache", *options], stdout=subprocess.DEVNULL, check=True)
+        figures, names = Path(folder, "figures.json"), [workload["name"] for workload in chosen]
+        command = [sys.executable, "-m", "fuselage", "bench", str(HERE / suite), *names, "--json", str(figures)]
+        subprocess.run([*command, "--no-check", "--disk-cache", *options], stdout=subprocess.DEVNULL, check=True)
         return {row["name"]: row["ms"]["fuselage"] for row in json.loads(figures.read_text())["rows"]}
 
 
-def on_gpu(arguments: argparse.Namespace) -> None:
+@lru_cache(maxsize=1)
+def kept_pattern(name: str, dtype: Any) -> Any:
+    import scipy.sparse
+
+    import peers
+
+    A = peers.pattern(peers.SUITE["patterns"][name], dtype)
+    parts = tuple(part.cpu().numpy() for part in (A.values(), A.col_indices(), A.crow_indices()))
+    return fuselage.asarray(scipy.sparse.csr_array(parts, shape=A.shape), "cuda")
+
+
+def on_gpu(suite: str, kind: str, arguments: argparse.Namespace) -> None:
     import torch
 
-    dtype = {"f32": torch.float32, "f64": torch.float64}[arguments.dtype]
+    dtype, calls = {"f32": torch.float32, "f64": torch.float64}[arguments.dtype], arguments.calls or 20
+    chosen = workloads(suite, kind)
+    rust = bench(suite, chosen, "--device", "cuda", "--dtype", arguments.dtype, "--calls", str(calls))
     print("| Workload | Rust, ms | Python, ms | Ratio |\n|---|---|---|---|")
-    for suite, calls in ("workloads.json", arguments.calls or 50), ("wide.json", arguments.calls or 5):
-        rust = bench(workloads(suite), "--device", "cuda", "--dtype", arguments.dtype, "--calls", str(calls))
-        for workload in workloads(suite):
-            name = workload["name"]
-            inputs = [torch.rand(shape, dtype=dtype, device="cuda").add_(0.5) for shape in workload["inputs"].values()]
-            ms = per_call_ms(partial(fuselage.jit(functions(numpy)[name]), *inputs), calls, torch.cuda.synchronize)
-            print(f"| `{name}` | {rust[name]:.3f} | {ms:.3f} | {ms / rust[name]:.3f} |", flush=True)
-            del inputs
-            torch.cuda.empty_cache()
-            fuselage.release_memory()
+    for workload in sorted(chosen, key=lambda workload: workload.get("pattern", "")):
+        name, inputs = workload["name"], [kept_pattern(workload["pattern"], dtype)] if kind == "sparse" else []
+        for shape in workload["inputs"].values():
+            inputs.append(torch.rand(shape, dtype=dtype, device="cuda").add_(0.5) if isinstance(shape, list) else shape)
+        ms = per_call_ms(partial(fuselage.jit(functions(numpy)[name]), *inputs), calls, torch.cuda.synchronize)
+        print(f"| `{name}` | {rust[name]:.3f} | {ms:.3f} | {ms / rust[name]:.3f} |", flush=True)
+        del inputs
+        torch.cuda.empty_cache()
+        fuselage.release_memory()
 
 
 def on_cpu(arguments: argparse.Namespace) -> None:
@@ -152,16 +164,16 @@ def on_cpu(arguments: argparse.Namespace) -> None:
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
-    random, calls = numpy.random.default_rng(0), arguments.calls or 1
+    random, calls = numpy.random.default_rng(0), arguments.calls or 2
     print("| Workload | ms | Speed over NumPy | over numexpr | over JAX |\n|---|---|---|---|---|")
-    for workload in workloads("workloads.json"):
+    for workload in workloads("workloads.json", "dense"):
         name, rows = workload["name"], workload["inputs"]["X"][0]
         shapes = [(m // arguments.scale if m == rows else m, n) for m, n in workload["inputs"].values()]
         inputs = [random.random(shape) + 0.5 for shape in shapes]
         plain, compiled = functions(numpy)[name], jax.jit(functions(jax.numpy)[name])
         ours = partial(fuselage.jit(plain), *inputs)
-        numpy.testing.assert_allclose(ours(), plain(*inputs), rtol=1e-6, atol=1e-6)
         ms = per_call_ms(ours, calls)
+        numpy.testing.assert_allclose(ours(), plain(*inputs), rtol=1e-6, atol=1e-6)
         peers = [
             partial(plain, *inputs),
             (expression := expressions(numexpr.evaluate).get(name)) and partial(expression, *inputs),
@@ -191,7 +203,13 @@ def latency(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"gpu": on_gpu, "cpu": on_cpu, "latency": latency}
+    parts: dict[str, Callable[[argparse.Namespace], None]] = {
+        "dense": partial(on_gpu, "workloads.json", "dense"),
+        "sparse": partial(on_gpu, "workloads.json", "sparse"),
+        "wide": partial(on_gpu, "wide.json", "dense"),
+        "cpu": on_cpu,
+        "latency": latency,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", choices=parts, nargs="+")
     parser.add_argument("--dtype", choices=["f32", "f64"], default="f32", help="on the GPU (default: f32)")
