@@ -37,7 +37,9 @@ impl View {
         let (ndim, mut shape, mut strides) = (axes.len(), [1; 2], [1; 2]);
         for (axis, (length, stride)) in axes.enumerate() {
             *shape.get_mut(axis)? = u64::try_from(length).ok()?;
-            strides[axis] = u64::try_from(stride).unwrap_or(0);
+            // CuPy gives a negative stride as a huge one, whose bytes overflow.
+            let is_forwards = stride.checked_mul(storage.bytes() as i64).is_some_and(|bytes| bytes > 0);
+            strides[axis] = if is_forwards { stride as u64 } else { 0 };
         }
         let pitch_along = |outer: usize, inner: usize| {
             let pitch = if shape[outer] > 1 { strides[outer] } else { shape[inner] };

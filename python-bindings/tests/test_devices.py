@@ -166,7 +166,15 @@ def test_torch_streams_never_see_a_stale_cell(torch, gpu):
 def test_cupy_arrays_and_streams(cupy):
     check(fl.jit(several)(cupy.asarray(X), cupy.asarray(W)), several(X, W), cupy.ndarray, cupy.asnumpy)
     function, base = fl.jit(lambda x: x + 1), cupy.arange(24.0).reshape(4, 6)
-    for view in base[::-1], base[:, ::2], base.T, base.astype(int), base > 3:
+    for view in (
+        base[::-1],
+        base[:, ::-1],
+        base[0, ::-1].astype("f4")[::-1],
+        base[:, ::2],
+        base.T,
+        base.astype(int),
+        base > 3,
+    ):
         cupy.testing.assert_array_equal(function(view), view + 1)
     fill = cupy.ElementwiseKernel(
         "float64 v", "float64 x", f"long long t = clock64(); while (clock64() - t < {SLOW_CYCLES}); x = v"
