@@ -1,5 +1,6 @@
 """Arrays that stay on a device between calls."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ class Array:
         if ndim == 1 and matrix.shape[1] != 1:
             self._matrix = matrix.transposed()
         self._copies = {engine: self._matrix}
+
+    @cached_property
+    def _warm(self) -> tuple[Matrix, str]:
+        """What a warm call reads."""
+        return self._matrix, f"{self._dtype.char} {self._ndim} {self.is_sparse} {id(self._engine)}"
 
     @property
     def shape(self) -> tuple[int, ...]:

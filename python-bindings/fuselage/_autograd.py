@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _trees
+from ._arguments import Arguments
 from ._kinds import Torch
 from ._trace.derivatives import derivative, variable
-from ._traced import Arguments
 
 if TYPE_CHECKING:
     from ._jit import Function

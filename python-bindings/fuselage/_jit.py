@@ -1,4 +1,4 @@
-"""Jitted functions. Warm calls on NumPy arrays and tensors never come here: the native base class makes them."""
+"""Jitted functions. Most warm calls never come here: the native base class makes them."""
 
 import functools
 import threading
@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, overload
 
 from . import _autograd, _native
+from ._arguments import Arguments
 from ._errors import Error, ShapeError
 from ._trace.record import active
-from ._traced import Arguments, Specialisation
+from ._traced import Specialisation
 
 Parameters = ParamSpec("Parameters")
 

@@ -1,8 +1,6 @@
 """One trace of a function, compiled, with the arguments that it holds for."""
 
-import inspect
 import operator
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,67 +8,17 @@ from typing import Any
 import numpy as np
 
 from . import _host, _kinds, _native, _trees
+from ._arguments import NUMBERS, Arguments
+from ._arrays import Array
 from ._engines import engine_for
 from ._errors import ArgumentError, Error, TraceError
-from ._kinds import Operand, Pandas, Torch
+from ._kinds import Kept, Operand, Pandas, Torch
 from ._native import Engine, Graph, Matrix
 from ._outside import Outside
 from ._scripts import Compiled, Inputs
 from ._trace import lengths
 from ._trace.record import REFUSED, Source, Trace, active
 from ._trace.values import Number, Traced, Tracer, lift
-
-NUMBERS = (int, float, np.integer, np.floating, np.bool)
-
-
-def _is_hashable(value: Any) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
-
-
-class Arguments:
-    """The leaves of one call's arguments: operands, numbers, and anything else, which is static."""
-
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        try:
-            self.leaves, self.structure = _trees.flatten((tuple(args), kwargs))
-        except RecursionError:
-            raise ArgumentError("an argument contains itself: pass only the arrays and numbers of it") from None
-        self.arrays: dict[int, Operand] = {}
-        kinds: list[Any] = []
-        for position, leaf in enumerate(self.leaves):
-            if isinstance(leaf, NUMBERS):
-                if isinstance(leaf, int | np.integer) and abs(int(leaf)) > _host.EXACT:
-                    raise ArgumentError(f"the argument {leaf} is beyond 2^53, and would be rounded")
-                kinds.append(type(leaf))
-            elif operand := _kinds.describe(leaf, f"argument {position + 1}"):
-                self.arrays[position] = operand
-                kinds.append((operand.dtype_name, len(operand.shape), operand.sparse))
-            elif not _is_hashable(leaf):
-                raise ArgumentError(f"an argument of type {type(leaf).__name__} is no array or number, and has no hash")
-            else:
-                kinds.append((type(leaf), leaf))
-        self.operands = list(self.arrays.values())
-        self.key = (self.structure, tuple(kinds))
-
-    def length(self, axis: Source) -> int:
-        return self.arrays[axis[0]].shape[axis[1] or 0]
-
-    def names(self, function: Callable[..., Any]) -> list[str]:
-        """A distinct name in the script for each leaf, after its parameter where that is known."""
-        try:
-            parameters = list(inspect.signature(function).parameters)
-        except (TypeError, ValueError):
-            parameters = []
-        args, kwargs = self.structure.fill(range(len(self.leaves)))
-        names = [f"argument.{position + 1}" for position in range(len(self.leaves))]
-        for name, position in {**dict(zip(parameters, args, strict=False)), **kwargs}.items():
-            if isinstance(position, int) and name.isidentifier() and not re.fullmatch(r"v\d+", name):
-                names[position] = name
-        return names
 
 
 @dataclass(frozen=True)
@@ -94,6 +42,7 @@ class Entry:
     sources: list[int | tuple[Matrix]]
     ndims: list[int]
     library: _native.Library | None
+    keeps: bool
     waits: bool
     finish: Callable[[Sequence[Any]], Any] | None
 
@@ -134,7 +83,7 @@ class Specialisation:
             if axis is not None:
                 self.trace.ranges[at, axis] = (arguments.arrays[at].shape[axis],) * 2
         self.constants: dict[Engine, dict[str, Matrix]] = {}
-        self.enrolled: set[tuple[type, Engine]] = set()
+        self.enrolled: set[tuple[tuple[type, ...], Engine]] = set()
         if not self.results:
             raise ArgumentError("a jitted function must return an array, or a tuple, list or dict with one")
         try:
@@ -234,21 +183,24 @@ class Specialisation:
         return _assemble(self.structure, self.leaves, values), self._entry(arguments, engine) if is_plain else None
 
     def _entry(self, arguments: Arguments, engine: Engine) -> Entry | None:
-        kinds = {type(operand) for operand in arguments.operands} or {Operand}
+        kinds = tuple(map(type, arguments.operands))
         args, kwargs = arguments.structure.children
-        if kinds not in ({Operand}, {Torch}) or kwargs.children or any(child.container for child in args.children):
+        if kwargs.children or any(child.container for child in args.children) or (kinds, engine) in self.enrolled:
             return None
-        (kind,), guards = kinds, list[tuple[Any, Any]]()
-        if (kind, engine) in self.enrolled or (kind is Operand and engine.device != "cpu"):
+        if set(kinds) - {Kept} not in (set(), {Operand}, {Torch}) or (not kinds and engine.device != "cpu"):
             return None
+        guards = list[tuple[Any, Any]]()
         for at, leaf in enumerate(arguments.leaves):
-            if (operand := arguments.arrays.get(at)) and operand.device == engine.device:
-                guards.append((operand.dtype_name, [self.trace.ranges[at, axis] for axis in range(len(operand.shape))]))
+            operand = arguments.arrays.get(at)
+            if operand and (leaf._engine is engine if isinstance(operand, Kept) else operand.device == engine.device):
+                kind = leaf._warm[1] if isinstance(operand, Kept) else operand.dtype_name
+                guards.append((kind, [self.trace.ranges[at, axis] for axis in range(len(operand.shape))]))
             elif isinstance(leaf, int | float):
                 guards.append((type(leaf), float(leaf) if at in self.numbers else None))
             else:
                 return None
-        self.enrolled.add((kind, engine))
+        self.enrolled.add((kinds, engine))
+        keeps = Kept in kinds and Torch not in kinds
         constants = self._constants_on(engine)
         positions = {name: at for at, name in enumerate([*self.positions, *self.computed])}
         return Entry(
@@ -258,10 +210,21 @@ class Specialisation:
             self.compiled.on(engine),
             [(constants[name],) if name in constants else positions[name] for name in self.compiled.inputs],
             [len(result.axes) for result in self.results],
-            _kinds.torch_library() if kind is Torch else None,
+            _kinds.torch_library() if Torch in kinds else None,
+            keeps,
             self.compiled.can_fail,
-            self._finish(_kinds.cast_tensor if kind is Torch else _host.cast),
+            self._keeper(engine) if keeps else self._finish(_kinds.cast_tensor if Torch in kinds else _host.cast),
         )
+
+    def _keeper(self, engine: Engine) -> Callable[[Sequence[Matrix]], Any]:
+        results, structure, leaves = self.results, self.structure, self.leaves
+
+        def finish(matrices: Sequence[Matrix]) -> Any:
+            pairs = zip(matrices, results, strict=True)
+            values = [Array(matrix, engine, len(result.axes), result.dtype) for matrix, result in pairs]
+            return _assemble(structure, leaves, values)
+
+        return finish
 
     def _finish(self, cast: Callable[[Any, np.dtype[Any]], Any]) -> Callable[[Sequence[Any]], Any] | None:
         computed, structure, leaves = self.trace.dtype, self.structure, self.leaves

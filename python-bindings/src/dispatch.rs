@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use fuselage::{Device, Value};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
@@ -19,6 +21,8 @@ use crate::view::{View, dtype_name, ndarray};
 
 /// The entries that one function keeps.
 const CAPACITY: usize = 32;
+
+static KEPT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
 
 type InlineVec<T> = SmallVec<[T; 6]>;
 
@@ -62,7 +66,7 @@ impl Library {
 /// What an entry asks of one argument.
 #[derive(FromPyObject)]
 enum Guard {
-    /// Its type of cell, and the least and the greatest length of each dimension.
+    /// Its type of cell or a kept array's text, and the least and the greatest length of each dimension.
     Array(String, Vec<(u64, u64)>),
     /// Its class, and its value if the trace read that.
     Number(Py<PyType>, Option<f64>),
@@ -70,18 +74,36 @@ enum Guard {
 
 enum Argument {
     Array(View),
+    /// A `fuselage.Array`: its matrix, and the text that stands for its type, its dimensions and its engine.
+    Kept(Py<Matrix>, PyBackedStr),
     Number(f64),
+}
+
+impl Argument {
+    fn length(&self, axis: usize) -> u64 {
+        match self {
+            Self::Array(view) => view.shape[axis],
+            Self::Kept(matrix, _) => [matrix.get().cells.rows(), matrix.get().cells.cols()][axis],
+            Self::Number(_) => 1,
+        }
+    }
 }
 
 impl Guard {
     fn admits(&self, object: &Bound<'_, PyAny>, argument: &Argument, device: Device) -> bool {
+        let fits = |ranges: &[(u64, u64)]| {
+            ranges
+                .iter()
+                .enumerate()
+                .all(|(axis, &(least, most))| (least..=most).contains(&argument.length(axis)))
+        };
         match (self, argument) {
             (Self::Array(dtype, ranges), Argument::Array(view)) => {
                 (view.device, dtype_name(view.storage), view.ndim) == (device, dtype, ranges.len())
-                    && ranges
-                        .iter()
-                        .zip(view.shape)
-                        .all(|(&(least, most), length)| (least..=most).contains(&length))
+                    && fits(ranges)
+            }
+            (Self::Array(wanted, ranges), Argument::Kept(_, signature)) => {
+                **wanted == **signature && fits(ranges)
             }
             (Self::Number(class, value), Argument::Number(number)) => {
                 object.is_exact_instance(class.bind(object.py()))
@@ -99,7 +121,7 @@ enum Source {
     Constant((Given,)),
 }
 
-/// A trace whose arrays are all NumPy's or all one library's, on the program's device, and whose results are dense.
+/// A trace whose arrays are kept ones, or all NumPy's or all one library's, on the program's device, and whose results are dense.
 #[derive(FromPyObject)]
 struct Entry {
     guards: Vec<Guard>,
@@ -113,6 +135,8 @@ struct Entry {
     /// The dimensions of each result.
     ndims: Vec<usize>,
     library: Option<Py<Library>>,
+    /// Whether `finish` takes matrices in place of NumPy arrays.
+    keeps: bool,
     /// Whether to wait for the device, because it may find an error.
     waits: bool,
     /// Makes the function's value of the results. Without it the value is the only result.
@@ -135,13 +159,14 @@ impl Entry {
                     // SAFETY: the caller holds the arrays, and the guards have checked their device. After the call
                     // their memory is reused only in the order of a stream that is joined with the engine's.
                     Argument::Array(view) => Some(unsafe { engine.borrow(view.memory()) }?),
-                    Argument::Number(_) => None,
+                    Argument::Kept(..) | Argument::Number(_) => None,
                 });
             }
             let values = self.sources.iter().map(|source| match source {
                 Source::Constant((given,)) => given.value(),
                 Source::Argument(position) => match (&arguments[*position], &matrices[*position]) {
                     (Argument::Number(number), _) => Value::Number(*number),
+                    (Argument::Kept(matrix, _), _) => Value::Matrix(&matrix.get().cells),
                     (_, matrix) => Value::Matrix(matrix.as_ref().expect("each array has a matrix")),
                 },
             });
@@ -163,6 +188,7 @@ impl Entry {
                     .from_capsule
                     .bind(py)
                     .call1((dlpack::export(py, matrix, ndim, false, release)?,))?,
+                None if self.keeps => Bound::new(py, matrix)?.into_any(),
                 None if ndim == 0 => matrix.into_numpy(py, 0)?.get_item(())?,
                 None => matrix.into_numpy(py, ndim)?,
             });
@@ -209,6 +235,9 @@ impl Dispatcher {
                 View::of_array(&object)?.map(Argument::Array)
             } else if let Some(number) = number(&object) {
                 Some(Argument::Number(number))
+            } else if object.is_exact_instance(KEPT.import(py, "fuselage", "Array")?) {
+                let (matrix, signature) = object.getattr(intern!(py, "_warm"))?.extract()?;
+                Some(Argument::Kept(matrix, signature))
             } else if let Some(library) = self.library.get()
                 && let Some(capsule) = library.get().capsule(&object)?
             {
@@ -223,10 +252,7 @@ impl Dispatcher {
             };
             arguments.push(argument);
         }
-        let length = |(position, axis): (usize, usize)| match &arguments[position] {
-            Argument::Array(view) => view.shape[axis],
-            Argument::Number(_) => 1,
-        };
+        let length = |(position, axis): (usize, usize)| arguments[position].length(axis);
         let admits = |entry: &&Arc<Entry>| {
             let device = entry.program.get().engine.device();
             let mut checks = entry.guards.iter().zip(args).zip(&arguments);

@@ -131,6 +131,21 @@ def test_kept_arrays_are_analysed_once_and_give_kept_arrays():
     assert int(position) == (A @ V).argmax()
 
 
+def test_warm_calls_tell_kept_arrays_apart():
+    def function(A, v):
+        return A @ v, (A * A).sum(0)
+
+    jitted = fl.jit(function)
+    for a in [A, X, X[:1], X.astype("f4"), X > 0, X.astype(int), A.astype("f4")] * 3:
+        for v in V, V.astype("f4"), V[:, None]:
+            for given in v, fl.asarray(v):
+                for result, expected in zip(jitted(fl.asarray(a), given), function(a, v), strict=True):
+                    assert isinstance(result, fl.Array)
+                    assert_allclose(np.asarray(result), expected, rtol=1e-5, strict=True)
+    with pytest.raises(fl.ShapeError):
+        jitted(fl.asarray(X), fl.asarray(V[:3]))
+
+
 class Foreign:
     """An array of a library that has nothing but DLPack."""
 

@@ -107,6 +107,7 @@ def test_a_kept_sparse_matrix_meets_tensors(torch, device):
     function(kept, w)
     before = fl.statistics()["uploads"]
     np.testing.assert_allclose(function(kept, w).cpu(), sparse.T @ (sparse @ W))
+    np.testing.assert_allclose(function(kept, 2 * w).cpu(), 2 * sparse.T @ (sparse @ W))
     assert fl.statistics()["uploads"] == before
 
 
@@ -223,6 +224,8 @@ def test_kept_arrays_stay_on_the_gpu(gpu):
     for _ in range(5):
         expected = expected - gradient(expected, X, Y)
     assert w.device == gpu
+    for _ in range(2):
+        np.testing.assert_allclose(np.asarray(gradient(w, *data)), gradient(expected, X, Y))
     np.testing.assert_allclose(np.asarray(w), expected)
     laplacian = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(50, 50))
     np.testing.assert_allclose(laplacian @ fl.solvers.cg(laplacian, Y, device=gpu).x, Y, atol=1e-6)
