@@ -12,7 +12,7 @@ from report import Json, Row, joined, line, load, matched
 
 CELLS = 10**8
 # The longest row that stays on the chip of an H100 or H200, and what a second read of longer rows does to the floor.
-SECOND_READ = {"softmax": (1 << 20, 3 / 2), "mm_chain": (64 << 10, 2)}
+SECOND_READ = {"softmax": (640 << 10, 3 / 2), "mm_chain": (64 << 10, 2)}
 # Powers of two at which kernels change, the odd widths and primes beside them, and the extremes.
 WIDTHS = (1, 2, 3, 7, 16, 17, 31, 64, 101, 127, 128, 129, 257, 511, 513, 1031, 2048, 2053, 4096, 4099, 8192, 8209)
 LONG_WIDTHS = (16384, 16411, 40000, 100003, 131072, 131101, 262144, 262147, 1000000)
@@ -22,7 +22,7 @@ FEW_WIDTHS = (3, 17, 101, 513, 4099, 16384, 100003, 131072, 1000000)
 FEW_SIDE_WIDTHS = (2, 7, 16, 32, 64)
 RANKS = (4, 8, 16, 32, 50, 64, 128, 256)
 INNER_WIDTHS = (2, 17, 64, 200, 1024)
-SIDES = ((8, 100000), (100000, 8), (101, 1001), (1001, 100000), (100000, 1001))
+SIDES = ((8, 100000), (100000, 8), (1001, 100000), (100000, 1001))
 DTYPES = {"f32": 4, "f64": 8}
 TITLES = {
     "row_sum_narrow": "rowSums(X * Y), by width",

@@ -40,7 +40,7 @@ CALLS, BATCHES = 5, 3
 # XLA keeps the memory that it has used until its process ends, so it goes first.
 PEERS = ["xla", "inductor", "eager", "fused attention", "cupy", *(["keops"] if find_spec("pykeops") else [])]
 # The most workloads that XLA or torch.compile compiles in one process.
-MAX_SHARE = 25
+MAX_SHARE = 14
 # XLA takes many minutes to compile a product of 3 columns, and KeOps has no fast way for long rows.
 INNER_WIDTHS = {"xla": range(4, sys.maxsize), "keops": range(129)}
 Call = Callable[[], object]

@@ -10,7 +10,6 @@ namespace fl {
 // cell. A row of nothing but -Inf sums to NaN, as `exp(-Inf + Inf)` does.
 struct ShiftedSum {
     using Wide = ShiftedSum;
-    static constexpr bool COMMUTES = false;
     double peak = -infinity<double>(), value = 0;
 
     FL_INLINE double at(double higher) const { return peak == higher ? value : value * exp(peak - higher); }
@@ -19,7 +18,6 @@ struct ShiftedSum {
         *this = {higher, at(higher) + other.at(higher)};
     }
     FL_INLINE double finish(u64) const { return peak == -infinity<double>() ? not_a_number<double>() : value; }
-    template <class F> FL_INLINE ShiftedSum map(F f) const { return {f(peak), f(value)}; }
 };
 
 // The softmax in one pass (Milakov and Gimelshein, 2018). Sums take `exp(cell - shift)` for `exp(cell - maximum)`, and
@@ -49,7 +47,7 @@ template <class T> struct RunningExpSum : RunningShift<T, 1> {
 
     // The whole warp must call.
     template <int COUNT, class Layout> FL_INLINE void add(const T (&cells)[COUNT], Layout layout) {
-        FL_FOR(i, COUNT) if (layout.holds(i)) this->peak.step(cells[i], 0);
+        this->peak.merge(fold<Max<T>>(cells, layout));
         if (this->lags()) {
             sum *= exp(this->shift - this->peak.value);
             this->shift = this->peak.value;
@@ -61,7 +59,14 @@ template <class T> struct RunningExpSum : RunningShift<T, 1> {
         FL_FOR(i, COUNT) if (layout.holds(i)) total += terms[0][i];
         sum += total;
     }
-    FL_INLINE ShiftedSum state() const { return this->states()(sum); }
+
+    // Puts the sum of all THREADS of the block. Their maximum comes first, so that each rescales only once.
+    template <int THREADS, class G> FL_INLINE void put(const G& gather, u64 part, u64 row) const {
+        const T highest = merged<THREADS>(this->peak).value;
+        const T factor = highest > this->shift ? exp(this->shift - highest) : T(1);
+        const double total = merged<THREADS>(Sum<double>{sum * factor}).value;
+        if (threadIdx.x == 0) gather.put(part, row, {highest, total});
+    }
 };
 
 }  // namespace fl

@@ -9,8 +9,9 @@ use crate::{Rates, Regroup};
 pub(crate) const REGISTER_BYTES: u64 = 4 * Limits::REGISTERS;
 /// The longest row that one block keeps in registers.
 pub const ROW_BYTES: u64 = REGISTER_BYTES / 4;
-/// The part of a longer row that each block of a cluster keeps.
-const CLUSTER_SHARE_BYTES: u64 = REGISTER_BYTES / 2;
+/// The part of a longer row that each block of a cluster keeps. With more, two blocks do not fit a multiprocessor, and
+/// a second read of the row is as fast.
+const CLUSTER_SHARE_BYTES: u64 = 80 << 10;
 /// The most registers that a thread can have.
 const MAX_THREAD_REGISTERS: u64 = 255;
 /// The shared memory that the driver keeps for itself in each block.

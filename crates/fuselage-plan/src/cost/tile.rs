@@ -7,8 +7,8 @@ use fuselage_ir::{Dim, Precision};
 
 use super::{Cost, Sizes};
 use crate::{
-    Fused, MAX_HELD_INNER, MAX_PLAIN_SIDE, NARROW, Orientation, SinkKind, Step, StepOp, SumsForm, Template,
-    View,
+    Fused, MAX_HELD_INNER, MAX_PLAIN_SIDE, NARROW, Operator, Orientation, SinkKind, Step, StepOp, SumsForm,
+    Template, View, Work,
 };
 
 /// One cell of a tile, beside its terms.
@@ -18,6 +18,8 @@ pub(super) const CELL_INSTRUCTIONS: u64 = 4;
 const WAIT_INSTRUCTIONS: f64 = 20_000.0;
 /// A GPU takes long rows of floats in chunks of so many columns, and pads the last one.
 const FLOAT_CHUNK: f64 = 64.0;
+/// One cell of a library's product on a GPU, beside its terms.
+const LIBRARY_CELL_INSTRUCTIONS: f64 = 85.0;
 /// A cell of a tile that a CPU loads across its memory.
 const TRANSPOSE_INSTRUCTIONS: f64 = 40.0;
 /// A cell of a row vector that a GPU reads again without tiles.
@@ -98,6 +100,19 @@ impl Sizes<'_> {
             _ if is_double && inner.min(MAX_HELD_INNER) + side > 160 => 1.5,
             _ => 1.0,
         }
+    }
+
+    /// What a GPU's library loses beside the terms of its products, as it starts and ends each tile. It decides only
+    /// against tiles that take their rows in chunks.
+    pub(crate) fn library_overhead(&self) -> Cost {
+        let overhead = |operator: &Operator| match &operator.work {
+            Work::Gemm(gemm) if self.on_gpu() && self.count(gemm.left.shape.cols) > MAX_HELD_INNER as f64 => {
+                let shape = gemm.target.shape;
+                taking(self.count(shape.rows) * self.count(shape.cols) * LIBRARY_CELL_INSTRUCTIONS)
+            }
+            _ => Cost::default(),
+        };
+        self.plan.operators.iter().map(overhead).sum()
     }
 
     /// `t(X) %*% Q` in a Row operator, for rows of these widths.

@@ -53,7 +53,9 @@ pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -
         let rates = signature.target.rates;
         let in_blocks = Blocked::if_wanted(plan, &typical)
             .map_or(0, |(blocked, arguments)| blocked.block_launches(&arguments));
-        let time = rates.time(Sizes::estimated(plan, &typical, |_| None).total())
+        let sizes = Sizes::estimated(plan, &typical, |_| None);
+        let time = rates.time(sizes.total())
+            + rates.time(sizes.library_overhead())
             + in_blocks as f64 * BLOCK_LAUNCHES * rates.launch_bytes as f64;
         let held = match Blocked::if_wanted(plan, &large) {
             Some((blocked, arguments)) => blocked.layout.dense_bytes(&arguments),

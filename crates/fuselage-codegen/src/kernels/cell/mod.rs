@@ -239,8 +239,7 @@ impl Writer<'_, '_> {
                 let name = in_parts(State::ShiftedSum, target, "rows", "cols");
                 self.builder.headers.insert("softmax.cuh");
                 self.builder.line(Outer, format!("fl::RunningExpSum<real> {name}_row;"));
-                self.builder
-                    .line(After, format!("{name}.put_block<THREADS>(part, row, {name}_row.state());"));
+                self.builder.line(After, format!("{name}_row.put<THREADS>({name}, part, row);"));
                 (format!("{name}_row.add({array}, span);"), 2 * State::ShiftedSum.numbers(precision))
             }
             SinkKind::Columns(agg, _) => {

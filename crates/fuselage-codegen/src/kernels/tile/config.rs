@@ -109,10 +109,6 @@ impl Shape {
             candidates.iter().map(|&sizes| shape(sizes, whole_rows)).find(|shape| shape.fits(builder))
         };
         let is_narrow = builder.fused.width().fixed().is_some_and(|cols| cols <= MAX_WHOLE_ROW);
-        let tried = std::env::var("FUSELAGE_TILE_SHAPE").unwrap_or_default();
-        if let Ok(sizes) = Vec::from_iter(tried.split(',').filter_map(|size| size.parse().ok())).try_into() {
-            return shape(sizes, is_narrow);
-        }
         if is_narrow && let Some(shape) = first_fit(WHOLE_ROW_SHAPES, true) {
             return shape;
         }
