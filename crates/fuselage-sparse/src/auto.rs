@@ -8,8 +8,9 @@ use crate::formats::{banded, sell};
 use crate::segments::runs;
 use crate::{CsrPattern, Extent, Result, Scheme};
 
-/// With fewer entries, a product takes hardly longer than its launch, so no conversion could be repaid.
-const MIN_ENTRIES: u64 = if cfg!(test) { 1 } else { 1 << 20 };
+/// With fewer entries, 100 products save less than the choice and the conversion cost. SELL costs more and saves less.
+const MIN_BANDED_ENTRIES: u64 = if cfg!(test) { 1 } else { 1 << 24 };
+const MIN_SELL_ENTRIES: u64 = if cfg!(test) { 1 } else { 1 << 25 };
 /// The most cells for each entry that a format may have.
 const MAX_CELLS_PER_ENTRY: f64 = 1.25;
 /// SELL gives each row one thread, which suits rows up to this mean length.
@@ -48,7 +49,7 @@ impl Scheme {
         has_few_diagonals: &dyn Fn(u64) -> Result<bool>,
         padding: &dyn Fn(u32, u32) -> Result<(u128, u64)>,
     ) -> Result<Self> {
-        if entries < MIN_ENTRIES {
+        if entries < MIN_BANDED_ENTRIES {
             return Ok(Self::default());
         }
         let budget = |entries: u64| (entries as f64 * MAX_CELLS_PER_ENTRY) as u64;
@@ -58,7 +59,7 @@ impl Scheme {
             return Ok(Self { format: Format::Banded, sigma: 1 });
         }
         let fills_device = rows >= MANY_ROWS && longest_row <= PIECE;
-        if entries.div_ceil(rows) > MAX_MEAN_ROW && !fills_device {
+        if entries < MIN_SELL_ENTRIES || entries.div_ceil(rows) > MAX_MEAN_ROW && !fills_device {
             return Ok(Self::default());
         }
         let countable = if wide { u64::MAX } else { u32::MAX.into() };

@@ -128,9 +128,10 @@ fn explain_shows_the_outer_template_and_what_turns_dense() {
 #[test]
 fn compile_chooses_the_format_from_a_files_pattern() {
     let folder = Folder::with(&[]);
-    folder.ok("run -e 'A = diag(seq(1, 1100000))' --out A=a.npz");
+    folder.ok("run -e 'A = eye(2 ^ 24)' --dtype f32 --out A=a.npz");
     let source = |format: &str| {
-        let call = "-e 'A %*% x' A=a.npz x=1100000x1";
+        let a = if format == "auto" { "a.npz" } else { "csr:16777216x16777216:5.96e-8" };
+        let call = format!("-e 'A %*% x' A={a} x=16777216x1 --dtype f32");
         let paths =
             folder.ok(&format!("compile {call} --format {format} --arch sm_90 --emit cu --out-dir out"));
         folder.text(paths.trim())

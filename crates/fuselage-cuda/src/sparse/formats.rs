@@ -8,6 +8,7 @@ use super::{Analyst, Array, DevicePattern, word_of};
 
 /// The size of the narrowest value.
 const MIN_CELL_BYTES: u64 = 2;
+const USUAL_DIAGONALS: u64 = 256;
 
 /// A pattern in a second format, on the device, with the arrays that [`Format`] describes.
 #[derive(Default)]
@@ -64,6 +65,9 @@ impl Analyst<'_> {
 
     /// The ascending offsets of the diagonals that have entries, unless there are more than `most`.
     fn diagonals(&self, pattern: &DevicePattern, most: u64) -> Result<Option<Vec<u64>>> {
+        if let Some(known) = pattern.diagonals.get() {
+            return Ok((known.len() as u64 <= most).then(|| known.clone()));
+        }
         let Extent { rows, cols, entries, .. } = pattern.extent;
         let table = self.zeros((4 * most.min(rows + cols).max(1)).next_power_of_two(), true)?;
         let [found] = self.counted(|counts| {
@@ -76,7 +80,7 @@ impl Analyst<'_> {
         let mut offsets: Vec<u64> =
             self.download(&table, 0..table.len)?.iter().filter_map(|key| key.checked_sub(1)).collect();
         offsets.sort_unstable();
-        Ok(Some(offsets))
+        Ok(Some(pattern.diagonals.get_or_init(|| offsets).clone()))
     }
 
     fn slots(&self, pattern: &DevicePattern, chunk: u32, sigma: u32) -> Result<Slots> {
@@ -118,7 +122,11 @@ impl Analyst<'_> {
             Format::Csr => Ok(DeviceFormat { cells: entries, ..empty }),
             Format::Banded => {
                 let most = entries.min(max_cells / rows.max(1));
-                let offsets = self.diagonals(pattern, most)?;
+                // The search takes memory for as many diagonals as it allows, and there are usually few.
+                let offsets = match self.diagonals(pattern, most.min(USUAL_DIAGONALS))? {
+                    None => self.diagonals(pattern, most)?,
+                    few => few,
+                };
                 let diagonals = offsets.as_ref().map_or(most + 1, |offsets| offsets.len() as u64);
                 let cells = checked("banded", u128::from(diagonals) * u128::from(rows))?;
                 Ok(DeviceFormat {

@@ -9,7 +9,7 @@ mod formats;
 mod product;
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fuselage_codegen::{ANALYSIS_THREADS, Module, Sequence, Sort, Unsigned};
 use fuselage_ir::Storage;
@@ -135,6 +135,8 @@ pub struct DevicePattern {
     columns: Array,
     /// A pair of u64 for each piece of a long row.
     pieces: Option<Array>,
+    /// The offsets of its diagonals, if they have been found.
+    diagonals: OnceLock<Vec<u64>>,
 }
 
 impl DevicePattern {
@@ -298,7 +300,7 @@ impl Analyst<'_> {
     ) -> Result<DevicePattern> {
         let ([entries, longest_row, count], rows) = (measures, starts.len - 1);
         let extent = Extent { rows, cols, entries, longest_row, wide: starts.wide };
-        let mut pattern = DevicePattern { extent, starts, columns, pieces: None };
+        let mut pattern = DevicePattern { extent, starts, columns, pieces: None, diagonals: OnceLock::new() };
         if longest_row > PIECE {
             let (listed, keys, next) =
                 (self.array(2 * count, true)?, self.keys(count, cols)?, self.zeros(1, true)?);

@@ -80,9 +80,12 @@ fn auto_converts_only_large_matrices(device: Device) {
     let engine = engine(device);
     let sell = Format::Sell { chunk: 32, sigma: 1 };
     let columns: [fn(u32) -> u32; 2] = [|row| row, |row| row / 2];
-    for (rows, column, on_gpu) in
-        [(1000, columns[0], Format::Csr), (1 << 20, columns[0], Format::Banded), (1 << 20, columns[1], sell)]
-    {
+    for (rows, column, on_gpu) in [
+        (1 << 20, columns[0], Format::Csr),
+        (1 << 24, columns[0], Format::Banded),
+        (1 << 25, columns[1], sell),
+    ] {
+        let rows = if device == Device::Cpu { 1000 } else { rows };
         let (starts, columns) = (Vec::from_iter(0..=rows), Vec::from_iter((0..rows).map(column)));
         let a = engine
             .csr(rows.into(), rows.into(), &starts, &columns, &vec![2.0; rows as usize], Format::Auto)
