@@ -64,20 +64,7 @@ FL_INLINE void add_to(u64* total, u64 own) {
 }
 FL_INLINE void raise_to(u64* greatest, u64 own) {
     for (int mask = 1; mask < 32; mask *= 2) own = greater(own, exchange(own, mask));
-    if (threadIdx.x % 32 == 0 && own > 0) raise_atomically(greatest, own);
-}
-
-// The sum of `own` over the earlier lanes of a group of LANES, and in `total` over all. The whole warp must call.
-template <int LANES> FL_INLINE int sum_before(int own, int& total) {
-    int before = 0;
-    total = own;
-#pragma unroll
-    for (int mask = 1; mask < LANES; mask *= 2) {
-        const int other = exchange(total, mask);
-        if (threadIdx.x & mask) before += other;
-        total += other;
-    }
-    return before;
+    if (threadIdx.x % 32 == 0 && own > 0) maximize_atomically(greatest, own);
 }
 
 }  // namespace fl

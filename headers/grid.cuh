@@ -8,9 +8,9 @@ namespace fl {
 FL_INLINE unsigned count_atomically(unsigned* at, unsigned more) { return atomicAdd(at, more); }
 FL_INLINE unsigned long long count_atomically(unsigned long long* at, unsigned long long more) { return atomicAdd(at, more); }
 
+FL_INLINE void maximize_atomically(unsigned* at, unsigned value) { atomicMax(at, value); }
 FL_INLINE void maximize_atomically(unsigned long long* at, unsigned long long value) { atomicMax(at, value); }
 
-FL_INLINE void raise_atomically(unsigned long long* at, unsigned long long value) { atomicMax(at, value); }
 FL_INLINE void set_bits_atomically(unsigned* at, unsigned bits) { atomicOr(at, bits); }
 
 // Writes to a word that is 0, and gives what was there.
@@ -44,8 +44,8 @@ template <int BITS> FL_INLINE unsigned matching_lanes(unsigned digit) {
     return lanes;
 }
 
-// The same for a whole number.
-FL_INLINE unsigned equal_lanes(unsigned number) { return __match_any_sync(~0u, number); }
+// A barrier for the block, which tells whether any of its threads passes the test.
+FL_INLINE bool any_thread(bool test) { return __syncthreads_or(test); }
 
 FL_INLINE int count_bits(unsigned bits) { return __popc(bits); }
 

@@ -28,6 +28,50 @@ template <class F> FL_INLINE void each_lane_where(bool test, F work) {
     }
 }
 
+// The sum of `own` over the earlier lanes of a group of LANES, and in `total` over all. The whole warp must call.
+template <int LANES> FL_INLINE int sum_before(int own, int& total) {
+    int before = 0;
+    total = own;
+#pragma unroll
+    for (int mask = 1; mask < LANES; mask *= 2) {
+        const int other = exchange(total, mask);
+        if (threadIdx.x & mask) before += other;
+        total += other;
+    }
+    return before;
+}
+
+// The same over a block. `totals` is shared memory for each warp, which may be written again after the next barrier.
+template <int THREADS> FL_INLINE int sum_before_in_block(int own, int* totals, int& total) {
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, in_warp = sum_before<32>(own, total);
+    if (lane == 0) totals[warp] = total;
+    sync_block();
+    return in_warp + read_lane(sum_before<32>(lane < THREADS / 32 ? totals[lane] : 0, total), warp);
+}
+
+// Shared memory through which a block deals out ranges of any lengths evenly among its threads.
+template <int THREADS> struct Ranges {
+    u64 offsets[THREADS];
+    int ends[THREADS], totals[THREADS / 32];
+
+    // Each thread brings a range, and their positions are taken in order, one for each thread at a time. The whole
+    // block calls `work` with whether the thread has a position, the thread that brought it, and the position.
+    template <class F> FL_INLINE void deal(u64 start, int length, F work) {
+        int total;
+        const int before = sum_before_in_block<THREADS>(length, totals, total);
+        offsets[threadIdx.x] = start - before, ends[threadIdx.x] = before + length;
+        sync_block();
+#pragma unroll 1
+        for (int first = 0; first < total; first += THREADS) {
+            const int item = first + threadIdx.x;
+            int owner = 0;
+#pragma unroll
+            for (int step = THREADS / 2; step > 0; step /= 2) owner += ends[owner + step - 1] <= item ? step : 0;
+            work(item < total, owner, offsets[owner] + item);
+        }
+    }
+};
+
 template <class T, class L, class R> FL_INLINE void add_term(T& sum, L left, R right) {
     const T a = convert<T>(left), b = convert<T>(right);
     if (a != 0 && b != 0) sum = fma(a, b, sum);
@@ -106,7 +150,7 @@ template <class T, class LeftIndex, class LeftCell, class RightIndex, class Righ
         RightIndex start, stop;
     };
 
-    // Neighbouring entries of a row of the result, whose sums are in shared memory.
+    // Neighbouring entries of a row of the result, and their sums.
     struct Run {
         const Index* columns;
         T* sums;
@@ -141,22 +185,6 @@ template <class T, class LeftIndex, class LeftCell, class RightIndex, class Righ
         sync_warp();
     }
 
-    // Each lane adds its own part. Lanes that meet at a sum take turns. The whole warp must call.
-    FL_INLINE void add_apart(Part own, Run run) const {
-        constexpr unsigned IDLE = ~0u;
-#pragma unroll 1
-        for (; any_lane(own.start < own.stop); own.start += own.start < own.stop) {
-            const bool live = own.start < own.stop;
-            const unsigned place = live ? run.place(right.columns[own.start]) : IDLE;
-            const int before = count_bits(equal_lanes(place) & ((1u << threadIdx.x % 32) - 1));
-#pragma unroll 1
-            for (int turn = 0; any_lane(live && before >= turn); ++turn) {
-                if (live && before == turn) add_term(run.sums[place], own.factor, right_values[own.start]);
-                sync_warp();
-            }
-        }
-    }
-
     // A group of LANES computes a row of `length` entries, SUMS at a time. The whole warp must call.
     template <int LANES, int SUMS> FL_INLINE void add_up_row(u64 row, int length) const {
         const int lane = threadIdx.x % LANES, leader = threadIdx.x % 32 - lane;
@@ -177,30 +205,46 @@ template <class T, class LeftIndex, class LeftCell, class RightIndex, class Righ
         }
     }
 
-    // A block computes up to SUMS entries of a long row, from the one numbered `skipped`, and each warp its share of
-    // those. The threads first find the parts that concern the block at all, which in a very long row are few.
+    // A block computes a run of a long row, from the entry numbered `skipped`, unless an earlier run has that entry.
+    // Each run searches all the row's parts, so a row with many gets runs of over SUMS entries, which are summed in place.
     template <int THREADS, int SUMS> FL_INLINE void add_up_long_row(u64 row, u64 skipped) const {
-        constexpr int WARPS = THREADS / 32, SHORT_PART = 12;
-        const u64 first = result.starts[row] + skipped, end = left.starts[row + 1];
-        const Run all{result.columns + first, (T*)shared_memory(), int(lesser(result.length(row) - skipped, u64(SUMS)))};
-        const int share = (all.count + WARPS - 1) / WARPS, before = threadIdx.x / 32 * share;
-        const Run run{all.columns + before, all.sums + before, lesser(share, all.count - before)};
-        Part* const parts = (Part*)(all.sums + SUMS);
-        for (int at = threadIdx.x; at < all.count; at += THREADS) all.sums[at] = 0;
+        constexpr u64 MAX_PARTS_PER_ENTRY = 4, MAX_RUN = 1 << 20;
+        if (skipped % SUMS != 0) return;
+        const u64 most = lesser((left.length(row) / (MAX_PARTS_PER_ENTRY * SUMS) + 1) * SUMS, MAX_RUN);
+        if (skipped % most != 0) return;
+        struct Shared {
+            Ranges<THREADS> parts;
+            unsigned claims[SUMS];
+            T sums[SUMS];
+        };
+        Shared& shared = *(Shared*)shared_memory();
+        const u64 first = result.starts[row] + skipped, length = result.length(row), end = left.starts[row + 1];
+        const int count = int(lesser(length - skipped, most));
+        const Run run{result.columns + first, count > SUMS ? values + first : shared.sums, count};
+        const bool is_full = run.columns[count - 1] - run.columns[0] == count - 1;
+        for (int at = threadIdx.x; at < count; at += THREADS) run.sums[at] = 0;
+        for (int at = threadIdx.x; at < lesser(count, SUMS); at += THREADS) shared.claims[at] = 0;
 #pragma unroll 1
         for (u64 entry = left.starts[row]; entry < end; entry += THREADS) {
-            parts[threadIdx.x] = within(part_for(entry + threadIdx.x, end), all);
-            sync_block();
+            const Part whole = part_for(entry + threadIdx.x, end), own = count < length ? within(whole, run) : whole;
+            shared.parts.deal(own.start, int(own.stop - own.start), [&](bool waits, int owner, u64 at) {
+                const T factor = waits ? convert<T>(left_values[entry + owner]) : T(0);
+                const T cell = waits ? convert<T>(right_values[at]) : T(0);
+                const int place = !waits ? 0 : is_full ? int(right.columns[at] - run.columns[0]) : run.place(right.columns[at]);
+                // Threads that meet at a sum take turns, so that its terms are added in their order.
+                unsigned& claim = shared.claims[unsigned(place) % SUMS];
 #pragma unroll 1
-            for (int at = 0; at < THREADS && entry + at < end && run.count > 0; at += 32) {
-                const Part own = within(parts[at + threadIdx.x % 32], run);
-                const bool is_long = own.stop - own.start > SHORT_PART;
-                add_apart({own.factor, own.start, is_long ? own.start : own.stop}, run);
-                each_lane_where(is_long, [&](int owner) { add_together<32>(own, owner, run); });
-            }
-            sync_block();
+                for (bool goes_on = true; goes_on; sync_block()) {
+                    if (waits) maximize_atomically(&claim, THREADS - threadIdx.x);
+                    sync_block();
+                    const bool has_turn = waits && claim == THREADS - threadIdx.x;
+                    if (has_turn) add_term(run.sums[place], factor, cell), waits = false;
+                    goes_on = any_thread(waits);
+                    if (has_turn) claim = 0;
+                }
+            });
         }
-        for (int at = threadIdx.x; at < all.count; at += THREADS) values[first + at] = all.sums[at];
+        for (int at = threadIdx.x; at < count && count <= SUMS; at += THREADS) values[first + at] = run.sums[at];
     }
 };
 

@@ -16,7 +16,6 @@ FL_KERNEL({{ product_rows_threads }}, {{ product_rows_blocks }}) fuselage_produc
 
 // A block takes several neighbouring pieces of a long row.
 FL_KERNEL({{ product_pieces_threads }}, {{ product_pieces_blocks }}) fuselage_product_pieces(OPERANDS, const u64* pieces) {
-    constexpr int SUMS = {{ piece_sums }};
     const u64 row = pieces[2 * u64(blockIdx.x)], skipped = pieces[2 * u64(blockIdx.x) + 1] * fl::PIECE;
-    if (skipped % SUMS == 0) PRODUCT.add_up_long_row<{{ product_pieces_threads }}, SUMS>(row, skipped);
+    PRODUCT.add_up_long_row<{{ product_pieces_threads }}, {{ piece_sums }}>(row, skipped);
 }

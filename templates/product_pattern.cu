@@ -114,73 +114,76 @@ SORTING(fuselage_sort_short_rows, 0, 8, 8)
 SORTING(fuselage_sort_middle_rows, 1, 32, 8)
 SORTING(fuselage_sort_long_rows, 2, 32, 32)
 
-// A block takes a row, and marks its columns in a bitmap in shared memory, one window of columns after the other.
-ANALYSIS fuselage_mark_rows(OPERANDS, const unsigned char* classes, Indices starts, Indices columns) {
-    constexpr int THREADS = fl::ANALYSIS_THREADS, WARPS = THREADS / 32, MOST_WORDS = 32, SHORT_PART = 16;
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    // Each thread reads so many neighbouring words.
-    const int words = int(fl::lesser((cols + 32 * THREADS - 1) / (32 * THREADS), u64(MOST_WORDS)));
-    const u64 window = u64(words) * 32 * THREADS;
-    u64* const nexts = (u64*)fl::shared_memory();
-    int* const totals = (int*)(nexts + WARPS);
-    unsigned* const bitmap = (unsigned*)(totals + WARPS);
-    for (int i = 0; i < words; ++i) bitmap[skewed(threadIdx.x * words + i)] = 0;
-    fl::sync_block();
+FL_INLINE int lowest_bit(unsigned bits) { return fl::count_bits(~bits & (bits - 1)); }
 
-    for (u64 row = blockIdx.x; row < rows; row += gridDim.x) {
-        if (classes[row] != MARKED) continue;
-        const u64 row_start = left_starts[row], row_end = left_starts[row + 1];
-        if (!columns && row_end - row_start == 1) {
-            if (threadIdx.x == 0) starts.set(row, right_starts[left[row_start] + 1] - right_starts[left[row_start]]);
-            continue;
-        }
-        u64 length = 0;
-        for (u64 low = 0; low < cols;) {
-            const auto mark = [&](u64 at) {
-                const int bit = int(right[at] - low);
-                fl::set_bits_atomically(bitmap + skewed(bit / 32), 1u << bit % 32);
-            };
-            // The least column beyond the window.
-            u64 next = cols;
-            for (u64 entry = row_start + threadIdx.x; entry - lane < row_end; entry += THREADS) {
-                u64 start = 0, stop = 0;
-                if (entry < row_end) {
-                    const u64 end = right_starts[left[entry] + 1];
-                    start = right_starts[left[entry]];
-                    if (low > 0) start = fl::first_at_least(right, start, end, low);
-                    stop = cols - low > window ? fl::first_at_least(right, start, end, low + window) : end;
-                    if (stop < end) next = fl::lesser(next, right[stop]);
-                }
-                const bool is_long = stop - start > SHORT_PART;
-                for (u64 at = start; at < stop && !is_long; ++at) mark(at);
-                fl::each_lane_where(is_long, [&](int owner) {
-                    const u64 end = fl::read_lane(stop, owner);
-                    for (u64 at = fl::read_lane(start, owner) + lane; at < end; at += 32) mark(at);
-                });
-            }
-            fl::sync_block();
+constexpr int MARKING_THREADS = {{ mark_rows_threads }}, MOST_WORDS = {{ mark_words }};
 
-            int own = 0, total;
-            for (int i = 0; i < words; ++i) own += fl::count_bits(bitmap[skewed(threadIdx.x * words + i)]);
-            u64 place = length + fl::sum_before<32>(own, total);
-            for (int mask = 1; mask < 32; mask *= 2) next = fl::lesser(next, fl::exchange(next, mask));
-            if (lane == 0) totals[warp] = total, nexts[warp] = next;
-            fl::sync_block();
-            for (int other = 0; other < WARPS; ++other) {
-                if (other < warp) place += totals[other];
-                length += totals[other];
-                next = fl::lesser(next, nexts[other]);
+struct Marks {
+    fl::Ranges<MARKING_THREADS> parts;
+    u64 nexts[MARKING_THREADS / 32];
+    unsigned bitmap[MOST_WORDS * MARKING_THREADS / 32 * 33];
+};
+
+// A block marks a row's columns in a bitmap, one window of columns after the other, and gives their number. Each thread
+// reads so many neighbouring `words`, and leaves them 0. With `columns`, it lists the row from the position `first`.
+FL_INLINE u64 mark_row(OPERANDS, u64 row, int words, Indices columns, u64 first) {
+    constexpr int THREADS = MARKING_THREADS;
+    Marks& marks = *(Marks*)fl::shared_memory();
+    const int lane = threadIdx.x % 32, own_words = threadIdx.x * words;
+    const u64 row_start = left_starts[row], row_end = left_starts[row + 1], window = u64(words) * 32 * THREADS;
+    if (!columns && row_end - row_start == 1) return right_starts[left[row_start] + 1] - right_starts[left[row_start]];
+    u64 length = 0;
+    for (u64 low = 0; low < cols;) {
+        // The least column beyond the window.
+        u64 next = cols;
+        for (u64 entry = row_start + threadIdx.x; entry - threadIdx.x < row_end; entry += THREADS) {
+            u64 start = 0, stop = 0;
+            if (entry < row_end) {
+                const u64 end = right_starts[left[entry] + 1];
+                start = right_starts[left[entry]];
+                if (low > 0) start = fl::first_at_least(right, start, end, low);
+                stop = cols - low > window ? fl::first_at_least(right, start, end, low + window) : end;
+                if (stop < end) next = fl::lesser(next, right[stop]);
             }
-            if (columns) place += starts[row];
-            for (int at = threadIdx.x * words; own > 0; ++at) {
-                unsigned word = bitmap[skewed(at)];
-                bitmap[skewed(at)] = 0;
-                own -= fl::count_bits(word);
-                for (; columns && word; word &= word - 1) columns.set(place++, low + 32 * at + fl::count_bits(~word & (word - 1)));
-            }
-            fl::sync_block();
-            low = next;
+            marks.parts.deal(start, int(stop - start), [&](bool live, int, u64 at) {
+                if (!live) return;
+                const unsigned bit = unsigned(right[at] - low);
+                fl::set_bits_atomically(marks.bitmap + skewed(bit / 32), 1u << bit % 32);
+            });
         }
-        if (!columns && threadIdx.x == 0) starts.set(row, length);
+        for (int mask = 1; mask < 32; mask *= 2) next = fl::lesser(next, fl::exchange(next, mask));
+        if (lane == 0) marks.nexts[threadIdx.x / 32] = next;
+        fl::sync_block();
+
+        int own = 0, total;
+        unsigned marked_words = 0;
+        for (int i = 0; i < words; ++i) {
+            const unsigned word = marks.bitmap[skewed(own_words + i)];
+            own += fl::count_bits(word), marked_words |= unsigned(word != 0) << i;
+        }
+        u64 place = first + length + fl::sum_before_in_block<THREADS>(own, marks.parts.totals, total);
+        for (; marked_words; marked_words &= marked_words - 1) {
+            const int at = own_words + lowest_bit(marked_words);
+            for (unsigned word = marks.bitmap[skewed(at)]; columns && word; word &= word - 1) columns.set(place++, low + 32 * at + lowest_bit(word));
+            marks.bitmap[skewed(at)] = 0;
+        }
+        length += total, low = marks.nexts[lane % (THREADS / 32)];
+        for (int mask = 1; mask < 32; mask *= 2) low = fl::lesser(low, fl::exchange(low, mask));
+        fl::sync_block();
+    }
+    return length;
+}
+
+FL_KERNEL(MARKING_THREADS, 1) fuselage_mark_rows(OPERANDS, const unsigned char* classes, Indices starts, Indices columns) {
+    const int words = int(fl::lesser((cols + 32 * MARKING_THREADS - 1) / (32 * MARKING_THREADS), u64(MOST_WORDS)));
+    for (int i = 0; i < words; ++i) ((Marks*)fl::shared_memory())->bitmap[skewed(threadIdx.x * words + i)] = 0;
+    // Each warp looks at the classes of the same 32 rows.
+    for (u64 first = blockIdx.x; first < rows; first += 32ull * gridDim.x) {
+        const auto row_of = [&](u64 lane) { return first + lane * gridDim.x; };
+        fl::each_lane_where(row_of(threadIdx.x % 32) < rows && classes[row_of(threadIdx.x % 32)] == MARKED, [&](int lane) {
+            const u64 row = row_of(lane);
+            const u64 length = mark_row(left_starts, left, right_starts, right, rows, cols, row, words, columns, columns ? starts[row] : 0);
+            if (!columns && threadIdx.x == 0) starts.set(row, length);
+        });
     }
 }

@@ -10,9 +10,9 @@ namespace fl {
 inline unsigned count_atomically(unsigned* at, unsigned more) { return (*at += more) - more; }
 inline host::Word count_atomically(host::Word* at, host::Word more) { return (*at += more) - more; }
 
+inline void maximize_atomically(unsigned* at, unsigned value) { *at = value > *at ? value : *at; }
 inline void maximize_atomically(host::Word* at, host::Word value) { *at = value > *at ? value : *at; }
 
-inline void raise_atomically(host::Word* at, host::Word value) { *at = value > *at ? value : *at; }
 inline void set_bits_atomically(unsigned* at, unsigned bits) { *at |= bits; }
 
 inline host::Word claim_atomically(host::Word* at, host::Word value) {
@@ -38,11 +38,15 @@ template <int BITS> HOST_UNCHECKED unsigned matching_lanes(unsigned digit) {
     return alike;
 }
 
-HOST_UNCHECKED inline unsigned equal_lanes(unsigned number) {
-    const auto lanes = host::share_in_warp({number}, __builtin_return_address(0));
-    unsigned equal = 0;
-    for (int lane = 0; lane < 32; ++lane) equal |= unsigned(lanes.at[lane][0] == number) << lane;
-    return equal;
+HOST_UNCHECKED inline bool any_thread(bool test) {
+    static unsigned passed = 0;
+    passed += test;
+    host::sync_block(__builtin_return_address(0));
+    const bool any = passed > 0;
+    host::sync_block(__builtin_return_address(0));
+    passed -= test;
+    host::sync_block(__builtin_return_address(0));
+    return any;
 }
 
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }

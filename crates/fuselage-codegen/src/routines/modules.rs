@@ -3,9 +3,10 @@
 use fuselage_ir::Storage;
 use fuselage_plan::Limits;
 
+use super::product::ranges_bytes;
 use super::{Source, Unsigned};
 
-/// The threads in a block of each kernel that analyses patterns, as in `analysis.cuh`.
+/// The threads in a block of most kernels that analyse patterns, as in `analysis.cuh`.
 pub const ANALYSIS_THREADS: u64 = 256;
 const REGISTERS: u64 = 40;
 
@@ -24,22 +25,31 @@ pub enum Module {
     Scan(Unsigned),
 }
 
-/// The shared memory for so many words of each thread, with a spare word after every 32.
-const fn skewed_words(each: u64) -> u64 {
-    4 * each * ANALYSIS_THREADS / 32 * 33
+/// The shared memory for so many words, with a spare word after every 32.
+const fn skewed_bytes(words: u64) -> u64 {
+    4 * words / 32 * 33
 }
 
 const PATTERNS: &str = "measure check list_pieces gather copy_indices entry_keys triplet_keys positions nonzeros \
                         mark_distinct list_distinct compress sum_repeats select_rows select_entries mark_extra unite";
 const FORMATS: &str = "find_diagonals fill_banded slot_keys slot_lengths size_chunks fill_sell fill_bcsr";
-/// With the shared memory of each. The bitmap follows a u64 and an int for each warp.
-const PRODUCT_PATTERN: [(&str, u64); 5] = [
+/// With the shared memory of each.
+const PRODUCT_PATTERN: [(&str, u64); 4] = [
     ("classify_rows", 0),
-    ("sort_short_rows", skewed_words(8)),
-    ("sort_middle_rows", skewed_words(8)),
-    ("sort_long_rows", skewed_words(32)),
-    ("mark_rows", 12 * ANALYSIS_THREADS / 32 + skewed_words(32)),
+    ("sort_short_rows", skewed_bytes(8 * ANALYSIS_THREADS)),
+    ("sort_middle_rows", skewed_bytes(8 * ANALYSIS_THREADS)),
+    ("sort_long_rows", skewed_bytes(32 * ANALYSIS_THREADS)),
 ];
+
+/// Declares the kernel for the longest rows of a product's pattern, with the largest block and bitmap that fit.
+fn mark_rows(source: &mut Source) {
+    const THREADS: u64 = Limits::BLOCK_THREADS;
+    let bytes = |words: u64| ranges_bytes(THREADS) + 8 * THREADS / 32 + skewed_bytes(words * THREADS);
+    let words =
+        [32, 16].into_iter().find(|&words| bytes(words) <= source.limits.block_shared_bytes).unwrap_or(8);
+    source.set("mark_words", words);
+    source.entry("fuselage_mark_rows", THREADS, Limits::REGISTERS / THREADS, bytes(words));
+}
 
 impl Module {
     /// Its source, and a title for that.
@@ -58,6 +68,9 @@ impl Module {
         source.part(template, "analysis.cuh");
         for (name, shared_bytes) in entries {
             source.entry(&format!("fuselage_{name}"), ANALYSIS_THREADS, REGISTERS, shared_bytes);
+        }
+        if self == Self::ProductPattern {
+            mark_rows(&mut source);
         }
         (source, title)
     }

@@ -11,10 +11,14 @@ const REGISTERS: u64 = 56;
 const MIN_LANES: u64 = 8;
 /// The sums in shared memory for each lane of a row.
 const LANE_SUMS: u64 = 16;
-/// A block that takes pieces of a long row: its threads, the memory of its sums, and that of each thread's part.
+/// A block that takes pieces of a long row: its threads, and the sums that it keeps in shared memory.
 const PIECE_THREADS: u64 = 256;
-const PIECE_SUM_BYTES: u64 = 32 << 10;
-const PART_BYTES: u64 = 24;
+const PIECE_SUMS: u64 = 2048;
+
+/// The size of an `fl::Ranges` for a block of so many threads.
+pub(super) const fn ranges_bytes(threads: u64) -> u64 {
+    12 * threads + 4 * threads / WARP
+}
 
 pub(super) fn write(source: &mut Source, plan: &Plan, product: SparseProduct) -> Launches {
     let SparseProduct { left, right, target } = product;
@@ -29,11 +33,13 @@ pub(super) fn write(source: &mut Source, plan: &Plan, product: SparseProduct) ->
     let lanes = plan.patterns[right.pattern.0].per_row.next_power_of_two().clamp(MIN_LANES, WARP);
     source.set("lanes", lanes);
     source.set("row_sums", lanes * LANE_SUMS);
-    source.set("piece_sums", PIECE_SUM_BYTES / source.real.bytes());
+    source.set("piece_sums", PIECE_SUMS);
     source.part("product.cu", "sparse_products.cuh");
     let cell_bytes = source.real.bytes();
     source.entry("fuselage_product_rows", THREADS, REGISTERS, THREADS * LANE_SUMS * cell_bytes);
-    source.entry("fuselage_product_pieces", PIECE_THREADS, 48, PIECE_SUM_BYTES + PIECE_THREADS * PART_BYTES);
+    // Each sum has a word by which threads claim it.
+    let piece_bytes = ranges_bytes(PIECE_THREADS) + PIECE_SUMS * (4 + cell_bytes);
+    source.entry("fuselage_product_pieces", PIECE_THREADS, 48, piece_bytes);
 
     let rows = plan.patterns[target.pattern.0].shape.rows;
     Launches::new(move |frame, sequence| {

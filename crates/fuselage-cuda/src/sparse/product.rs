@@ -5,7 +5,7 @@ use fuselage_sparse::{Recipe, Result};
 
 use super::{Analyst, DevicePattern};
 
-/// The kernel for each class of row in `product_pattern.cu`, and the threads that it gives a row.
+/// The kernel for each class of row in `product_pattern.cu`, and the threads that it gives a row. The last gives it a block.
 const KERNELS: [(&str, u64); 4] = [
     ("fuselage_sort_short_rows", 8),
     ("fuselage_sort_middle_rows", 32),
