@@ -247,6 +247,20 @@ def test_an_error_names_its_cause_and_the_users_line(function, kind, message):
         assert 'test_tracing.py", line' in str(caught.value)
 
 
+def test_a_value_may_not_outlive_its_loop():
+    def function(X):
+        first = []
+
+        def body(_, total):
+            first.append(X.sum())
+            return total + first[0]
+
+        return fl.fori_loop(0, 3, body, 0)
+
+    with pytest.raises(fl.TraceError, match="outlived"):
+        fl.jit(function)(X)
+
+
 def test_a_warm_function_refuses_shapes_that_do_not_fit():
     function = fl.jit(lambda X, v, k: (X + v)[k])
     function(X, X[0], 0)

@@ -18,7 +18,7 @@ def _block(opening: str) -> Iterator[None]:
     trace = current()
     outside = trace.block
     trace.write(opening)
-    trace.block += (len(trace.lines),)
+    trace.block += (object(),)
     try:
         yield
     finally:

@@ -200,7 +200,8 @@ def getitem(x: Any, key: Any) -> Any:
         bounds = 0 if columns.start is None else columns.start, columns.stop
         start, stop = (None if known(bound) is None else concrete(bound) for bound in bounds)
         if start is not None and stop is not None and 0 <= start < stop and lengths.at_least(x.shape[1], stop):
-            return x.first_columns(stop)[keys[0], start or None :]
+            first = x.first_columns(stop)[keys[0], start or None :]
+            return first if is_array(keys[0]) else x.viewed_as(first.text, first.shape, is_row=first.is_row, key=key)
     text = x.text
     # The axis of the script's matrix that each kept axis lies along.
     kept = []

@@ -60,8 +60,8 @@ class Trace:
         """The axes of arguments whose positions were matched with each other."""
         self.is_wide = False
         """Whether some value needs float64."""
-        self.block: tuple[int, ...] = ()
-        """The first line of each loop and branch that is open."""
+        self.block: tuple[object, ...] = ()
+        """A token for each loop and branch that is open."""
         self.formulas: dict[str, Formula] = {}
         """The inputs that Python computes from number arguments in each call, so that they keep its precision."""
         self.variants: dict[tuple[np.dtype[Any], int], str] = {}
