@@ -15,7 +15,9 @@ from ._errors import TraceError
 from ._trace.record import located, user_place
 
 SAMPLE = 4096
-"""The most cells of an array that are compared in each call."""
+"""About the most cells of an array that are compared in each call."""
+SMALL = 64
+"""The most items of a list or dict that are all watched."""
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -93,12 +95,13 @@ class Outside:
         elif isinstance(value, types.MethodType):
             self._visit_method(value.__func__, value.__self__)
         elif type(value) in (list, tuple):
-            for at, item in enumerate(value[:SAMPLE]):
-                if isinstance(item, np.ndarray | float | tuple | dict) or _trees.is_record(item):
+            for at, item in enumerate(value[:SMALL]):
+                if isinstance(item, np.ndarray | int | float | list | tuple | dict) or _trees.is_record(item):
                     self._watch(functools.partial(_item, value, at), words)
         elif type(value) is dict or _trees.is_record(value):
             items = value if type(value) is dict else vars(value)
-            for word in words & items.keys():
+            # A dict's keys are often computed, and an object's attributes seldom.
+            for word in items if items is value and len(items) <= SMALL else words & items.keys():
                 self._watch(functools.partial(items.get, word), words)
             self._visit(type(value), words)
             for word in words:

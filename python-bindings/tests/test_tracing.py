@@ -89,7 +89,7 @@ def test_changed_globals_and_closures_are_seen(monkeypatch):
         return X * RATE
 
     def function(X):
-        return (scaled(X) + shift) ** settings["power"] @ (weights / 2)
+        return (scaled(X) + shift) ** sum(settings.values()) @ (weights / 2)
 
     jitted, gradient = fl.jit(function), fl.grad(lambda X: function(X).sum())
 
