@@ -21,28 +21,15 @@ from typing import Any
 import fuselage
 import numpy
 
+import dense
+
 HERE = Path(__file__).parent
 BATCHES = 5
 
 
 def functions(np: Any) -> dict[str, Callable[..., Any]]:
     """The workloads by name, written with a module like NumPy. Each takes its inputs in the suite's order."""
-
-    def softmax(X: Any) -> Any:
-        E = np.exp(X - X.max(1, keepdims=True))
-        return E / E.sum(1, keepdims=True)
-
-    def row_norm(X: Any, g: Any) -> Any:
-        C = X - X.mean(1, keepdims=True)
-        return C / np.sqrt((C**2).mean(1, keepdims=True) + 1e-5) * g
-
-    def svm_gradient(X: Any, y: Any, v: Any) -> Any:
-        o = 1 - y * (X @ v)
-        return X.T @ (o * (o > -1000) * y)
-
-    def mlogreg_hessian(X: Any, P: Any, V: Any) -> Any:
-        Q = P * (X @ V)
-        return X.T @ (Q - P * Q.sum(1, keepdims=True))
+    softmax = dense.plain(np)["softmax"]
 
     def kmeans_assign(X: Any, C: Any) -> Any:
         D = (C**2).sum(1) - 2 * (X @ C.T)
@@ -64,18 +51,7 @@ def functions(np: Any) -> dict[str, Callable[..., Any]]:
         return x, r, r + (s / rho) * p, s
 
     return {
-        "cell_map": lambda X, Y: 1 / (1 + np.exp(-(X * Y + 2))),
-        "cell_sum": lambda X, Y, Z: (X * Y * Z).sum(),
-        "row_sum_narrow": lambda X, Y: (X * Y).sum(1),
-        "col_var": lambda X, m: ((X - m) ** 2).sum(0),
-        "multi_agg": lambda X, Y, Z: ((X * Y).sum(), (X * Z).sum(), (X**2).max()),
-        "softmax": softmax,
-        "softmax_narrow": softmax,
-        "row_norm": row_norm,
-        "mm_chain": lambda X, w, v: X.T @ (w * (X @ v)),
-        "svm_gradient": svm_gradient,
-        "mlogreg_hessian": mlogreg_hessian,
-        "kmeans_cost": lambda X, Ct, n: (-2 * (X @ Ct) + n).min(1).sum(),
+        **dense.plain(np),
         "spmv_stencil": lambda A, x, y: 2 * (A @ x) + 3 * y,
         "spmv_power_law": lambda A, x, y: 2 * (A @ x) + 3 * y,
         "sparse_mm_chain": lambda A, x, y: A.T @ (y * (A @ x)),
