@@ -31,7 +31,7 @@ FUNCTIONS[np.vecdot] = FUNCTIONS[np.linalg.vecdot] = lambda x, y, axis=-1: np.su
 FUNCTIONS[np.linalg.multi_dot] = lambda arrays: functools.reduce(np.matmul, _traced(*arrays))
 FUNCTIONS[np.nancumsum] = lambda a, axis=None: np.cumsum(np.where(np.isnan(a), a.dtype.type(0), a), axis)
 FUNCTIONS[np.nancumprod] = lambda a, axis=None: np.cumprod(np.where(np.isnan(a), a.dtype.type(1), a), axis)
-FUNCTIONS[np.fix] = np.trunc
+FUNCTIONS[np.fix] = lambda x: np.trunc(x)
 FUNCTIONS[np.logaddexp2] = lambda x, y: np.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
 FUNCTIONS[np.iscomplexobj] = lambda x: False
 FUNCTIONS[np.matrix_transpose] = lambda x: x.T
