@@ -67,7 +67,7 @@ pub struct Executable {
 #[derive(Debug)]
 enum Stage {
     Fused(Box<Program>),
-    Gemm(Gemm),
+    Gemm(Box<Gemm>),
     /// With the program of its cellwise work.
     Routine(Box<(RoutineCall, Option<Program>)>),
     SparseProduct(SparseProduct),
@@ -104,7 +104,7 @@ impl Cpu {
     pub fn prepare(&self, plan: &Plan) -> Executable {
         let stages = plan.operators.iter().map(|operator| match &operator.work {
             Work::Fused(fused) => Stage::Fused(Box::new(lower::lower(fused, plan.precision))),
-            Work::Gemm(product) => Stage::Gemm(product.clone()),
+            Work::Gemm(product) => Stage::Gemm(Box::new(product.clone())),
             Work::SparseProduct(product, _) => Stage::SparseProduct(*product),
             Work::Routine(call) => {
                 let cellwise =

@@ -173,6 +173,7 @@ pub struct Step {
 
 /// What a step computes.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "an operator has few steps, and they are copied freely")]
 pub enum StepOp {
     /// A number, rounded to the plan's precision.
     Literal(f64),
