@@ -6,7 +6,7 @@ use fuselage_ir::{Argument, Guard, InputId, Shape, TypedGraph, TypedInput};
 
 use crate::fuse::cut::Cuts;
 use crate::fuse::group::{Destination, Group};
-use crate::fuse::in_place::share_memory;
+use crate::fuse::in_place::{overwritten_sums, share_memory};
 use crate::plan::memory::{Buffer, BufferId, Role, View};
 use crate::select::expr::{ExprId, Exprs, Kind};
 use crate::select::{OutputBinding, Selection};
@@ -167,7 +167,13 @@ impl<'a> BufferAssignment<'a> {
     /// Puts the other stored values in temporaries. The slot of one whose last reader has run is used again.
     pub fn add_temporaries(&mut self, groups: &mut Vec<Group>) {
         let exprs = self.exprs;
-        let owners = share_memory(exprs, groups, |id| self.values.contains_key(&id));
+        let mut owners = share_memory(exprs, groups, |id| self.values.contains_key(&id));
+        for (sums, value) in overwritten_sums(exprs, groups) {
+            let owner = owners.get(&value).copied().unwrap_or(value);
+            if !self.values.contains_key(&sums) {
+                owners.entry(sums).or_insert(owner);
+            }
+        }
         let mut last_reader = HashMap::new();
         for (index, group) in groups.iter().enumerate() {
             last_reader.extend(group.body.reads(exprs).map(|id| (exprs.base(id).0, index)));

@@ -40,6 +40,8 @@ pub struct Target {
     pub regroup: Regroup,
     /// Whether tiles are used wherever they can be, whatever they cost. Tests reach them with small matrices so.
     pub eager_tiles: bool,
+    /// Whether products stay out of tiles. They are then stored, so their operands may be overwritten sooner.
+    pub no_tiles: bool,
 }
 
 /// What keeps a row between the steps of an operator.

@@ -1,8 +1,10 @@
 //! Replaces a block in place. `X[a:b, ] = V` is a copy of `X`, and then a store of `V` into that copy. If nothing needs
-//! the old `X` afterwards, the two values share their memory, and the copy is dropped.
+//! the old `X` afterwards, the two values share their memory, and the copy is dropped. The sums of a softmax
+//! are divided in place too.
 
 use std::collections::HashMap;
 
+use crate::SumsForm;
 use crate::fuse::cut::{Cut, Cuts};
 use crate::fuse::group::{Destination, Group};
 use crate::fuse::limits::Outcome;
@@ -57,4 +59,24 @@ pub(crate) fn share_memory(
     let mut is_dropped = is_dropped.into_iter();
     groups.retain(|_| is_dropped.next() == Some(false));
     owners
+}
+
+/// Pairs of a softmax's sums and a value that is the only cellwise work on them, and so may be stored over them.
+pub(crate) fn overwritten_sums(exprs: &Exprs, groups: &[Group]) -> Vec<(ExprId, ExprId)> {
+    let mut reads = HashMap::<ExprId, usize>::new();
+    for id in groups.iter().flat_map(|group| group.body.reads(exprs)) {
+        *reads.entry(exprs.base(id).0).or_default() += 1;
+    }
+    let pair = |Group { body, targets, .. }: &Group| {
+        let (&[Outcome::Store(_)], &[Destination::Value(value)]) = (&body.outcomes[..], &targets[..]) else {
+            return None;
+        };
+        let sums = body.loaded.iter().copied().find(|id| {
+            exprs[*id].kind == Kind::TileSums(SumsForm::Softmax)
+                && exprs[*id].shape == exprs[value].shape
+                && reads[id] == 1
+        })?;
+        (body.is_cellwise(exprs) && !exprs[value].is_exact).then_some((sums, value))
+    };
+    groups.iter().filter_map(pair).collect()
 }

@@ -38,6 +38,9 @@ impl Choices {
 pub(crate) fn fastest_plan(signature: &Signature, lower: impl Fn(&mut Choices) -> Plan) -> Plan {
     let mut tiled = Choices::default();
     let plan = lower(&mut tiled);
+    if signature.target.no_tiles {
+        return lower(&mut Choices { picks: vec![usize::MAX; tiled.counts.len()], counts: Vec::new() });
+    }
     if signature.target.eager_tiles || tiled.counts.iter().all(|&count| count == 1) {
         return plan;
     }

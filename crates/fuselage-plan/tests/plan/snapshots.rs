@@ -66,6 +66,7 @@ fn wide_products() {
             ("R = exp(-sqDist(X, Y)) %*% b", "X=1000000x3 Y=1000000x3 b=1000000x1"),
             ("R = exp(-sqDist(X, Y)) %*% b", "X=1000000x32 Y=1000000x32 b=1000000x1"),
             (&format!("{softmax}; R = P %*% V"), "X=30000x64 Y=30000x64 V=30000x64"),
+            (&format!("{softmax}; R = P %*% V"), "X=1000000x64 Y=1001x64 V=1001x64"),
             (&format!("{softmax}; R = t(P - Z) %*% X"), "X=1000000x64 Y=50x64 Z=1000000x50"),
             ("D = X %*% t(C); R = t(D <= rowMins(D)) %*% X", "X=1000000x20 C=1000x20"),
             ("R = t(X) %*% (w * X)", "X=1000000x100 w=1000000x1"),

@@ -176,7 +176,8 @@ impl Program {
         regroup: Regroup,
     ) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
         let packed = Placement::packed(self.0.precision.storage());
-        self.plan(inputs, &InlineVec::from_elem(packed, self.outputs().len()), regroup)
+        let target = Target { regroup, ..self.0.core.target };
+        self.plan(inputs, &InlineVec::from_elem(packed, self.outputs().len()), target)
     }
 
     /// A call of a plan whose outputs are all dense.
@@ -268,7 +269,7 @@ impl Program {
         &self,
         inputs: &[&Value],
         outputs: &[Placement],
-        regroup: Regroup,
+        target: Target,
     ) -> Result<(Arc<Prepared>, InlineVec<Argument>)> {
         let Shared { core, graph, plans, .. } = &*self.0;
         for (value, name) in inputs.iter().zip(self.inputs()) {
@@ -293,7 +294,7 @@ impl Program {
         }
         let signature = Signature {
             precision: self.0.precision,
-            target: Target { regroup, ..core.target },
+            target,
             arguments: &arguments,
             inputs: &placements,
             outputs,
@@ -319,8 +320,12 @@ impl Program {
         let placements: InlineVec<_> = outputs.iter().map(|matrix| matrix.geometry.placement()).collect();
         // Only the written form is known to allow an update in place, and a second run would need the old values.
         let is_overwritten = |value: &&Value| matches!(value, Value::Matrix(read) if outputs.iter().any(|out| read.overlaps(out)));
-        let regroup = if inputs.iter().any(is_overwritten) { Regroup::Never } else { regroup };
-        let (prepared, arguments) = self.plan(&inputs, &placements, regroup)?;
+        let in_place = inputs.iter().any(is_overwritten);
+        let target = Target { regroup: if in_place { Regroup::Never } else { regroup }, ..core.target };
+        let (mut prepared, arguments) = self.plan(&inputs, &placements, target)?;
+        if in_place && self.check_overlaps(&prepared, &inputs, &outputs).is_err() {
+            prepared = self.plan(&inputs, &placements, Target { no_tiles: true, ..target })?.0;
+        }
         if let Some((_, name)) =
             self.outputs().enumerate().find(|&(output, _)| prepared.output_pattern(output).is_some())
         {

@@ -5,7 +5,11 @@ use fuselage::{Description, Device, Engine, Matrix, Regroup, Storage, Value};
 
 use crate::support::*;
 
-on_each_device!(blocks_give_the_results_of_the_whole, a_call_in_blocks_can_be_bound_and_recorded);
+on_each_device!(
+    blocks_give_the_results_of_the_whole,
+    a_call_in_blocks_can_be_bound_and_recorded,
+    two_products_may_overwrite_their_first_operand
+);
 
 /// Too many inner columns for tiles on any device.
 const INNER: u64 = 1025;
@@ -75,6 +79,23 @@ fn a_call_in_blocks_can_be_bound_and_recorded(device: Device) {
     recording.replay().unwrap();
     recording.replay().unwrap();
     assert_eq!([cells(&bound_result), cells(&recorded_result)], [wanted.clone(), wanted]);
+}
+
+fn two_products_may_overwrite_their_first_operand(device: Device) {
+    let engine = engine(device);
+    for script in
+        ["max(X %*% t(Y), 0) %*% Y", "S = X %*% t(Y); E = exp(S - rowMaxs(S)); (E / rowSums(E)) %*% Y"]
+    {
+        let (x, y) = (whole_numbers(&engine, 1100, 8), whole_numbers(&engine, 600, 8));
+        let (program, inputs) =
+            (engine.compile(script).unwrap(), [("X", Value::from(&x)), ("Y", Value::from(&y))]);
+        let wanted = cells(program.run(&inputs).unwrap().get("result").unwrap());
+        program.run_into(&inputs, &[("result", &x)]).unwrap();
+        assert!(
+            cells(&x).iter().zip(wanted).all(|(found, wanted)| (found - wanted).abs() < 1e-10),
+            "{script}"
+        );
+    }
 }
 
 #[test]
