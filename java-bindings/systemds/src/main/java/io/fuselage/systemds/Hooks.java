@@ -6,6 +6,7 @@ import io.fuselage.systemds.runtime.Device;
 import io.fuselage.systemds.runtime.Dispatcher;
 import io.fuselage.systemds.runtime.Lookahead;
 import io.fuselage.systemds.runtime.Loops;
+import io.fuselage.systemds.runtime.Recompilation;
 import io.fuselage.systemds.runtime.Report;
 import io.fuselage.systemds.runtime.Residency;
 import io.fuselage.systemds.runtime.VisibleVariables;
@@ -14,6 +15,9 @@ import java.util.ArrayList;
 import org.apache.sysds.hops.Hop;
 import org.apache.sysds.hops.codegen.SpoofCompiler.GeneratorAPI;
 import org.apache.sysds.hops.codegen.cplan.CNodeTpl;
+import org.apache.sysds.hops.recompile.RecompileStatus;
+import org.apache.sysds.hops.recompile.Recompiler;
+import org.apache.sysds.parser.StatementBlock;
 import org.apache.sysds.runtime.DMLRuntimeException;
 import org.apache.sysds.runtime.controlprogram.LocalVariableMap;
 import org.apache.sysds.runtime.controlprogram.Program;
@@ -33,6 +37,7 @@ public final class Hooks {
     private static final Dispatcher DISPATCHER = new Dispatcher(SETTINGS, DEVICE, RESIDENCY, REPORT);
     private static final Lookahead LOOKAHEAD = new Lookahead(SETTINGS, DEVICE, RESIDENCY);
     private static final Loops LOOPS = new Loops(SETTINGS, DEVICE, RESIDENCY);
+    private static final Recompilation RECOMPILATION = new Recompilation(DEVICE, RESIDENCY);
 
     private Hooks() {}
 
@@ -118,6 +123,24 @@ public final class Hooks {
      */
     public static CacheableData<?> merge(ResultMerge<?> merge) {
         return LOOPS.merge(merge);
+    }
+
+    /**
+     * {@return the instructions for this run of a block}
+     *
+     * @param block its statements
+     * @param hops its operators
+     * @param context its variables
+     * @param status as SystemDS passes it
+     * @param inPlace as SystemDS passes it
+     * @param literals as SystemDS passes it
+     * @param thread the worker of a parfor, or 0
+     */
+    public static ArrayList<Instruction> recompile(StatementBlock block, ArrayList<Hop> hops, ExecutionContext context,
+            RecompileStatus status, boolean inPlace, boolean literals, long thread) {
+        ArrayList<Instruction> reused = RECOMPILATION.reused(block, context, thread);
+        return reused != null ? reused
+                : Recompiler.recompileHopsDag(block, hops, context, status, inPlace, literals, thread);
     }
 
     /**

@@ -77,6 +77,8 @@ public final class Patches implements ClassFileTransformer {
             new Patch(PARFOR, "createParallelWorker(", Place.CALL, "ProgramConverter.createDeepCopyExecutionContext(",
                     "copyForWorker"),
             new Patch(PARFOR, "consolidateAndCheckResults(", Place.CALL, "ResultMerge.executeSerialMerge(", "merge"),
+            new Patch(CONTROL + "BasicProgramBlock", "execute(", Place.CALL, "Recompiler.recompileHopsDag(",
+                    "recompile"),
             new Patch(ROOT + "hops/recompile/LiteralReplacement", "rReplaceLiterals(", Place.CALL,
                     "ExecutionContext.getVariables(", "visibleVariables"),
             new Patch(DATA, "acquireRead(", Place.ENTRY, "", "beforeRead"),

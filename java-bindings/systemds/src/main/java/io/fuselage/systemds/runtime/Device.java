@@ -13,6 +13,7 @@ import io.fuselage.OutOfMemoryException;
 import io.fuselage.Program;
 import io.fuselage.Results;
 import io.fuselage.ScriptException;
+import io.fuselage.SparsePattern;
 import io.fuselage.Statistics;
 import io.fuselage.systemds.agent.Notes;
 import io.fuselage.systemds.agent.Settings;
@@ -100,6 +101,13 @@ public final class Device {
         if (tryToOpen() && !key.results().isEmpty()) {
             Program program = programOf(key);
             program.prepare(inputsOf(program, inputs::get));
+        }
+    }
+
+    /** Compiles the kernels that check any sparse upload, which belong to no program. */
+    void prepareSparse() {
+        if (tryToOpen()) {
+            engine.matrix(SparsePattern.csr(1, 1, new int[] {0, 1}, new int[] {0}), new double[] {1}).close();
         }
     }
 

@@ -57,6 +57,7 @@ final class Rehearsal implements Backend {
     /** Of the variables that the device has. */
     private final Map<MatrixObject, Form> forms = new IdentityHashMap<>();
     private final Set<List<Object>> prepared = new HashSet<>();
+    private boolean preparedSparse;
     private boolean opened;
 
     Rehearsal(Settings settings, Device device, Executor compilers) {
@@ -128,6 +129,10 @@ final class Rehearsal implements Backend {
         List<Object> inputs = group.graph.sources().stream().map(it -> it instanceof Input in ? shapeOf(in) : it)
                 .toList();
         List<Object> call = List.of(key, inputs.stream().filter(input -> !(input instanceof Double)).toList());
+        if (!preparedSparse && inputs.stream().anyMatch(input -> input instanceof SparseShape)) {
+            preparedSparse = true;
+            compilers.execute(device::prepareSparse);
+        }
         if (prepared.size() < MAX_PROGRAMS && prepared.add(call)) {
             compilers.execute(() -> device.prepare(key, inputs));
         }

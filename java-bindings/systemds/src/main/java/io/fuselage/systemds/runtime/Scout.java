@@ -13,6 +13,7 @@ import org.apache.sysds.runtime.controlprogram.LocalVariableMap;
 import org.apache.sysds.runtime.controlprogram.Program;
 import org.apache.sysds.runtime.controlprogram.ProgramBlock;
 import org.apache.sysds.runtime.controlprogram.WhileProgramBlock;
+import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 import org.apache.sysds.runtime.controlprogram.context.ExecutionContext;
 import org.apache.sysds.runtime.instructions.Instruction;
 import org.apache.sysds.runtime.instructions.cp.CPInstruction;
@@ -20,6 +21,7 @@ import org.apache.sysds.runtime.instructions.cp.CPOperand;
 import org.apache.sysds.runtime.instructions.cp.Data;
 import org.apache.sysds.runtime.instructions.cp.FunctionCallCPInstruction;
 import org.apache.sysds.runtime.instructions.cp.IntObject;
+import org.apache.sysds.runtime.instructions.cp.MatrixIndexingCPInstruction;
 import org.apache.sysds.runtime.instructions.cp.ScalarObject;
 
 /**
@@ -122,12 +124,24 @@ final class Scout {
                 continue;
             }
             try {
+                guessEnds(instruction, shapes);
                 dispatcher.process(dispatcher.preprocess(instruction, shapes), shapes, block);
             } catch (RuntimeException unforeseeable) {
                 // Its result keeps the shape that SystemDS's compiler has found, if any.
             }
         }
         dispatcher.flush();
+    }
+
+    /** A range whose place depends on cells may still have a known size, and all ranges of a size share a kernel. */
+    private static void guessEnds(Instruction instruction, ExecutionContext shapes) {
+        if (instruction instanceof MatrixIndexingCPInstruction range && range.getOpcode().equals("rightIndex")
+                && shapes.getVariable(range.getRowLower().getName()) == Rehearsal.UNKNOWN
+                && shapes.getVariable(range.getRowUpper().getName()) == Rehearsal.UNKNOWN
+                && shapes.getVariable(range.output.getName()) instanceof MatrixObject rows && rows.getNumRows() > 0) {
+            shapes.setVariable(range.getRowLower().getName(), new IntObject(1));
+            shapes.setVariable(range.getRowUpper().getName(), new IntObject(rows.getNumRows()));
+        }
     }
 
     private ScalarObject evaluate(List<Instruction> predicate, ProgramBlock block, ExecutionContext shapes) {

@@ -9,12 +9,14 @@ package io.fuselage.systemds.translate;
 public record Term(int step, long rows, long cols, long entries) {
     public static final long DENSE = -1;
 
-    private static final int NARROW_COLUMNS = 16;
-    private static final long MAX_NARROW_CELLS = 1 << 26;
+    private static final int NARROW_SIDE = 16;
+    private static final long MAX_TALL_CELLS = 1 << 26;
+    private static final long MAX_FLAT_CELLS = 1 << 20;
 
-    /** Whether a sparse matrix of this size is better kept dense: its rows are hardly longer than their entries. */
+    /** Whether a sparse matrix of this size is better kept dense, since its indices would save little. */
     public static boolean isNarrow(long rows, long cols) {
-        return cols <= NARROW_COLUMNS && rows * cols <= MAX_NARROW_CELLS;
+        return cols <= NARROW_SIDE && rows * cols <= MAX_TALL_CELLS
+                || rows <= NARROW_SIDE && rows * cols <= MAX_FLAT_CELLS;
     }
 
     public boolean isSparse() {
