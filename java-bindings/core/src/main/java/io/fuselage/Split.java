@@ -62,7 +62,8 @@ public record Split(List<Step> steps, Map<String, Double> numbers, String offset
                     Boolean.parseBoolean(words.next())));
         }
         Map<String, Double> numbers = new LinkedHashMap<>();
-        map(words).forEach((name, number) -> numbers.put(name, Double.valueOf(number)));
+        // Rust writes `inf`, which a running minimum or maximum starts from.
+        map(words).forEach((name, number) -> numbers.put(name, Double.valueOf(number.replace("inf", "Infinity"))));
         return new Split(List.copyOf(steps), Map.copyOf(numbers), words.next(), words.next(),
                 Stream.generate(() -> new Output(words.next(), words.next(), count(words),
                         Boolean.parseBoolean(words.next()))).limit(count(words)).toList());

@@ -43,10 +43,10 @@ class LoopTest extends Fixture {
             }
 
             @Override
-            public void flush() {}
+            public void flush() { }
 
             @Override
-            public void close() {}
+            public void close() { }
         });
     }
 

@@ -75,7 +75,7 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
             PartialAggregate before = new PartialAggregate();
             for (PartialAggregate next : inputs.map(input -> reduce(input)).collect()) {
                 for (String name : step.states().keySet()) {
-                    starts.computeIfAbsent(name, any -> new Scan.Starts(new ArrayList<>())).byPartition()
+                    starts.computeIfAbsent(name, any -> new Scan.Starts()).byPartition
                             .add(before.states == null ? none.get(name) : before.states.get(name));
                 }
                 before.append(split, step, settings.threads(), next.rows, next.states);
@@ -102,7 +102,9 @@ record Pass(Split split, Split.Step step, Settings settings, Layout layout, Clus
     /** The aggregates of matrices without rows, which take no job. */
     PartialAggregate reduceEmpty(List<Spread> matrices) {
         Block empty = new Block();
-        matrices.forEach(each -> empty.tiles.put(each.tile(), new Tile(0, Math.toIntExact(each.cols()), new double[0])));
+        for (Spread matrix : matrices) {
+            empty.tiles.put(matrix.tile(), new Tile(0, Math.toIntExact(matrix.cols()), new double[0]));
+        }
         Scan.Job job = new Scan.Job(split, step, settings.onCpu(), layout, values.value(), tiles);
         try (Scan scan = new Scan(job, new Layout.Part(0, 0, 0, 0, 0), new Task("driver", null, () -> {}), List.of())) {
             PartialAggregate nothing = new PartialAggregate();

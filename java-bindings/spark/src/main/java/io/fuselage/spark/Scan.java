@@ -26,8 +26,13 @@ final class Scan implements AutoCloseable {
     record Job(Split split, Split.Step pass, Settings settings, Layout layout, Map<String, Object> values,
             Map<String, String> tiles) {}
 
-    /** A running total of the rows before each partition: a number while there are none, and else a tile. */
-    record Starts(List<Object> byPartition) implements Serializable {}
+    /** A running total of the rows before each partition. It is broadcast, and Kryo cannot write a record. */
+    static final class Starts implements Serializable {
+        private static final long serialVersionUID = 1;
+
+        /** A number while there are no such rows, and else a tile. */
+        final ArrayList<Object> byPartition = new ArrayList<>();
+    }
 
     private final Job job;
     private final Layout.Part part;
@@ -49,7 +54,7 @@ final class Scan implements AutoCloseable {
         this.task = task;
         device = Device.of(job.settings, task.gpu());
         inputs = new HashMap<>(job.values);
-        inputs.replaceAll((name, value) -> value instanceof Starts all ? all.byPartition().get(part.index()) : value);
+        inputs.replaceAll((name, value) -> value instanceof Starts all ? all.byPartition.get(part.index()) : value);
         nextRow = part.firstRow();
     }
 
