@@ -11,8 +11,8 @@ use jni::objects::{JObject, JPrimitiveArray, ReleaseMode, TypeArray};
 use jni::sys::jint;
 use jni::{Env, jni_sig, jni_str};
 
-/// From this size a piece is copied by several threads, which needs the array's address. The JVM copies smaller ones.
-const CRITICAL_BYTES: usize = 1 << 20;
+/// From this size a piece is copied from the array's address, since the JVM's own copy goes cell by cell on one thread.
+const CRITICAL_BYTES: usize = 64 << 10;
 
 /// The fields of a Java `Cells`.
 pub struct Cells<'a> {

@@ -121,9 +121,7 @@ impl Engine {
         cols: u64,
         fill: impl FnMut(u64, &mut [T]) -> Result<()>,
     ) -> Result<Matrix> {
-        let matrix = Matrix::allocate(&self.core, rows, cols, T::STORAGE)?;
-        matrix.write_rows_with(0..rows, fill)?;
-        Ok(matrix)
+        Matrix::filled(&self.core, rows, cols, fill)
     }
 
     /// A row-major matrix of zeros.

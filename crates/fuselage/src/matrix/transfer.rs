@@ -1,10 +1,12 @@
 //! Moves rows between a matrix and the caller, a tile at a time, converting type and order on the host.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fuselage_runtime::{Region, host, interrupt};
 
+use crate::backend::Core;
 use crate::matrix::allocation::{Access, Uses};
 use crate::matrix::copy::{convert, copy_cells};
 use crate::matrix::element::with_element;
@@ -19,6 +21,28 @@ const LARGE_BYTES: u64 = 16 << 20;
 type WithNextTile<'a> = dyn FnMut(&mut dyn FnMut(Tile) -> Result<()>) -> fuselage_runtime::Result<()> + 'a;
 
 impl Matrix {
+    /// A new matrix that `fill` writes. On the host it writes in place, since a new matrix needs no lock.
+    pub(crate) fn filled<T: Element>(
+        core: &Arc<Core>,
+        rows: u64,
+        cols: u64,
+        mut fill: impl FnMut(u64, &mut [T]) -> Result<()>,
+    ) -> Result<Self> {
+        let matrix = Self::allocate(core, rows, cols, T::STORAGE)?;
+        let Some(all) = matrix.host_region::<T>(&(0..rows)).filter(|all| all.bytes() > 0) else {
+            return matrix.write_rows_with(0..rows, fill).map(|()| matrix);
+        };
+        matrix.begin(&(0..rows), Access::Write)?;
+        // SAFETY: a new matrix is packed, in initialised and aligned memory, and nothing else has it yet.
+        let cells = unsafe { std::slice::from_raw_parts_mut(all.address as *mut T, (rows * cols) as usize) };
+        for tile in matrix.tiles(0..rows) {
+            interrupt::check()?;
+            let first = tile.row * cols + tile.col;
+            fill(first, &mut cells[first as usize..][..(tile.rows * tile.cols) as usize])?;
+        }
+        Ok(matrix)
+    }
+
     /// All cells, row after row, converted to `T`. It waits for the calls that write them.
     ///
     /// Like the other ways of reading rows, it gives a sparse matrix's zeros too.
