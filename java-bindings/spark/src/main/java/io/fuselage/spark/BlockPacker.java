@@ -1,37 +1,54 @@
 package io.fuselage.spark;
 
 import java.io.Serializable;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.Iterator;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NoSuchElementException;
-import org.apache.spark.ml.linalg.SparseVector;
-import org.apache.spark.ml.linalg.Vector;
-import org.apache.spark.sql.Row;
+import org.apache.spark.sql.catalyst.CatalystTypeConverters;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.DataType;
+import scala.Function1;
 
 /** Packs a partition's rows into blocks. A bad row ends it, with a block that says what is wrong. */
 final class BlockPacker implements Iterator<Block> {
-    /** A column of the DataFrame, and the matrix that it is a part of. */
-    record Field(String column, String matrix) implements Serializable {}
+    /** A column that is kept for results, and how its values become those of a {@code Row}. */
+    record Kept(DataType type, Function1<Object, Object> toExternal) implements Serializable {
+        /** For the driver to call, since the session's settings choose the classes of dates and times. */
+        Kept(DataType type) {
+            this(type, CatalystTypeConverters.createToScalaConverter(type));
+        }
+
+        Object read(InternalRow row, int position) {
+            return toExternal.apply(row.get(position, type));
+        }
+    }
 
     /** What a kept value is taken to weigh, in cells. */
     private static final int KEPT_CELLS = 8;
+    private static final long GOLDEN_RATIO = 0x9e3779b97f4a7c15L;
 
-    private final Iterator<Row> rows;
+    private final Iterator<InternalRow> rows;
     private final List<Field> fields;
+    private final List<Kept> kept;
     private final long blockCells;
+    private final Map<String, Rows> matrices = new LinkedHashMap<>();
+    /** For each field, its matrix and its width. */
+    private final Rows[] targets;
     private final int[] widths;
     private long rowsRead;
     private boolean failed;
 
     /** Each row has the values of {@code fields}, and then those to keep. */
-    BlockPacker(Iterator<Row> rows, List<Field> fields, long blockBytes) {
+    BlockPacker(Iterator<InternalRow> rows, List<Field> fields, List<Kept> kept, long blockBytes) {
         this.rows = rows;
         this.fields = fields;
+        this.kept = kept;
         blockCells = blockBytes / Double.BYTES;
+        targets = fields.stream().map(field -> matrices.computeIfAbsent(field.matrix(), name -> new Rows()))
+                .toArray(Rows[]::new);
         widths = new int[fields.size()];
     }
 
@@ -46,59 +63,61 @@ final class BlockPacker implements Iterator<Block> {
             throw new NoSuchElementException();
         }
         Block block = new Block();
-        Map<String, Rows> matrices = new HashMap<>();
-        List<Rows> targets = new ArrayList<>();
-        fields.forEach(field -> targets.add(matrices.computeIfAbsent(field.matrix, name -> new Rows())));
         long cells = 0;
         do {
-            Row row = rows.next();
-            block.problem = check(row);
-            if (block.problem != null) {
-                failed = true;
-                return block;
-            }
-            long hash = 0;
-            for (int field = 0; field < widths.length; field++) {
-                Rows target = targets.get(field);
-                int before = target.count;
-                target.add(row.get(field));
-                for (int at = before; at < target.count; at++) {
-                    hash = mix(hash + Double.doubleToLongBits(target.values[at]) + target.column(at));
-                }
-                cells += target.count - before;
-            }
-            matrices.values().forEach(Rows::endRow);
-            Object[] kept = new Object[row.length() - widths.length];
-            Arrays.setAll(kept, at -> row.get(widths.length + at));
-            if (kept.length > 0) {
-                block.kept.add(kept);
-            }
-            cells += 1 + (long) KEPT_CELLS * kept.length;
-            block.fingerprint += hash;
-            block.order = mix(block.order + hash);
-            block.rows++;
-            rowsRead++;
-        } while (cells < blockCells && rows.hasNext());
-        matrices.forEach((name, matrix) -> block.tiles.put(name, matrix.finish()));
-        block.widths = widths.clone();
+            cells += add(rows.next(), block);
+        } while (cells < blockCells && hasNext());
+        if (!failed) {
+            matrices.forEach((name, matrix) -> block.tiles.put(name, matrix.take()));
+            block.widths = widths.clone();
+        }
         return block;
     }
 
-    private String check(Row row) {
+    /** Adds a row to the block that is being packed, and returns its weight in cells. */
+    private long add(InternalRow row, Block block) {
+        long cells = 1 + (long) KEPT_CELLS * kept.size();
+        long hash = 0;
         for (int field = 0; field < widths.length; field++) {
-            Object value = row.get(field);
-            int width = value instanceof Vector vector ? vector.size() : 1;
-            if (value == null || rowsRead > 0 && width != widths[field]) {
-                return "the column `" + fields.get(field).column + "` has " + (value == null ? "a null"
-                        : "a vector of " + width + " values after some of " + widths[field]) + " in row " + rowsRead;
+            Field.Cells value = fields.get(field).read(row, field);
+            if (value == null || rowsRead > 0 && value.width() != widths[field]) {
+                block.problem = "the column `" + fields.get(field).column() + "` has " + (value == null ? "a null"
+                        : "a vector of " + value.width() + " values after some of " + widths[field])
+                        + " in row " + rowsRead;
+                failed = true;
+                return 0;
             }
-            widths[field] = width;
+            widths[field] = value.width();
+            targets[field].add(value);
+            hash = mix(hash + hash(value));
+            cells += value.values().length;
         }
-        return null;
+        matrices.values().forEach(Rows::endRow);
+        if (!kept.isEmpty()) {
+            Object[] values = new Object[kept.size()];
+            Arrays.setAll(values, at -> kept.get(at).read(row, widths.length + at));
+            block.kept.add(values);
+        }
+        block.fingerprint += hash;
+        block.order = mix(block.order + hash);
+        block.rows++;
+        rowsRead++;
+        return cells;
+    }
+
+    /** A sum and not a chain, so that the processor works on several cells at once. */
+    private static long hash(Field.Cells cells) {
+        double[] values = cells.values();
+        int[] indices = cells.indices();
+        long hash = 0;
+        for (int at = 0; at < values.length; at++) {
+            hash += mix(Double.doubleToRawLongBits(values[at]) + (indices == null ? at : indices[at]) * GOLDEN_RATIO);
+        }
+        return hash;
     }
 
     private static long mix(long bits) {
-        long spread = (bits ^ bits >>> 29) * 0x9e3779b97f4a7c15L;
+        long spread = (bits ^ bits >>> 29) * GOLDEN_RATIO;
         return spread ^ spread >>> 32;
     }
 
@@ -113,37 +132,23 @@ final class BlockPacker implements Iterator<Block> {
         private int col;
         private int cols;
 
-        void add(Object value) {
-            if (value instanceof SparseVector vector) {
-                if (columns == null) {
-                    columns = new int[values.length];
-                    Arrays.setAll(columns, at -> at < starts[rows] ? at % cols : at - starts[rows]);
-                }
-                append(vector.values(), vector.indices(), vector.size());
-            } else if (value instanceof Vector vector) {
-                append(vector.toArray(), null, vector.size());
-            } else {
-                double number = value instanceof Boolean flag ? flag ? 1 : 0 : ((Number) value).doubleValue();
-                append(new double[] {number}, null, 1);
+        void add(Field.Cells cells) {
+            int[] indices = cells.indices();
+            int length = cells.values().length;
+            if (indices != null && columns == null) {
+                columns = new int[values.length];
+                Arrays.setAll(columns, at -> at < starts[rows] ? at % cols : at - starts[rows]);
             }
-        }
-
-        private void append(double[] cells, int[] indices, int width) {
-            if (count + cells.length > values.length) {
-                values = Arrays.copyOf(values, Math.max(count + cells.length, 2 * values.length));
+            if (count + length > values.length) {
+                values = Arrays.copyOf(values, Math.max(count + length, 2 * values.length));
                 columns = columns == null ? null : Arrays.copyOf(columns, values.length);
             }
-            System.arraycopy(cells, 0, values, count, cells.length);
-            for (int at = 0; columns != null && at < cells.length; at++) {
+            System.arraycopy(cells.values(), 0, values, count, length);
+            for (int at = 0; columns != null && at < length; at++) {
                 columns[count + at] = col + (indices == null ? at : indices[at]);
             }
-            count += cells.length;
-            col = Math.addExact(col, width);
-        }
-
-        /** The column of a value in the current row. */
-        int column(int at) {
-            return columns == null ? at - starts[rows] : columns[at];
+            count += length;
+            col = Math.addExact(col, cells.width());
         }
 
         void endRow() {
@@ -155,10 +160,15 @@ final class BlockPacker implements Iterator<Block> {
             col = 0;
         }
 
-        Tile finish() {
+        /** A copy of the rows so far. It then starts again, in the same buffer. */
+        Tile take() {
             double[] cells = Arrays.copyOf(values, count);
-            return columns == null ? new Tile(rows, cols, cells)
+            Tile tile = columns == null ? new Tile(rows, cols, cells)
                     : new Tile(rows, cols, Arrays.copyOf(starts, rows + 1), Arrays.copyOf(columns, count), cells);
+            rows = 0;
+            count = 0;
+            columns = null;
+            return tile;
         }
     }
 }

@@ -108,7 +108,8 @@ final class Device {
         try {
             for (String name : names) {
                 Tile tile = block.tiles.get(name);
-                loaded.matrices.put(name, (layout.sparse().contains(name) ? tile.sparse() : tile).upload(engine));
+                Tile converted = layout.sparse().contains(name) ? tile.sparse() : tile.dense();
+                loaded.matrices.put(name, converted.upload(engine));
             }
         } catch (RuntimeException failure) {
             loaded.close();

@@ -13,15 +13,11 @@ import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.ml.attribute.AttributeGroup;
-import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
-import org.apache.spark.sql.types.BooleanType;
-import org.apache.spark.sql.types.DataType;
-import org.apache.spark.sql.types.NumericType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.storage.StorageLevel;
 
@@ -48,9 +44,10 @@ public final class Frame implements AutoCloseable {
     /** Chooses the columns of a frame. */
     public static final class Builder {
         private final Dataset<Row> data;
-        private final List<BlockPacker.Field> fields = new ArrayList<>();
+        private final List<Field> fields = new ArrayList<>();
         private final List<String> kept = new ArrayList<>();
         private StorageLevel level = StorageLevel.MEMORY_AND_DISK();
+        private double denseFrom = Double.POSITIVE_INFINITY;
 
         private Builder(Dataset<Row> data) {
             this.data = Objects.requireNonNull(data, "data");
@@ -60,22 +57,15 @@ public final class Frame implements AutoCloseable {
          * Adds a matrix. It is sparse if any of its vectors is.
          *
          * @param name its name in scripts
-         * @param columns of ML vectors, numbers or booleans, which stand side by side
+         * @param columns of ML vectors, arrays of doubles or floats, numbers or booleans, which stand side by side
          * @return this builder
          */
         public Builder matrix(String name, String... columns) {
             if (columns.length == 0 || fields.stream().anyMatch(field -> field.matrix().equals(name))) {
                 throw new IllegalArgumentException("the matrix `" + name + "` needs columns, and a name of its own");
             }
-            for (String column : columns) {
-                DataType type = field(column).dataType();
-                if (!(type instanceof NumericType || type instanceof BooleanType || isVector(type))) {
-                    throw new IllegalArgumentException("the column `" + column + "` holds " + type.simpleString()
-                            + ", not numbers or vectors of org.apache.spark.ml.linalg");
-                }
-            }
             Objects.requireNonNull(name, "name");
-            Stream.of(columns).forEach(column -> fields.add(new BlockPacker.Field(column, name)));
+            fields.addAll(Stream.of(columns).map(column -> Field.of(column, name, field(column).dataType())).toList());
             return this;
         }
 
@@ -102,6 +92,21 @@ public final class Frame implements AutoCloseable {
         }
 
         /**
+         * Makes a matrix dense in spite of its sparse vectors, if it has few gaps. {@code VectorAssembler} gives such
+         * columns, and dense work on them is faster.
+         *
+         * @param density the share of stored cells from which a matrix is dense
+         * @return this builder
+         */
+        public Builder denseFrom(double density) {
+            if (!(density >= 0 && density <= 1)) {
+                throw new IllegalArgumentException("a density is from 0 to 1, not " + density);
+            }
+            denseFrom = density;
+            return this;
+        }
+
+        /**
          * Runs a job that packs, checks and counts the rows.
          *
          * @return the frame, which the caller closes
@@ -121,19 +126,36 @@ public final class Frame implements AutoCloseable {
         private StructField field(String name) {
             return data.select(column(name)).schema().fields()[0];
         }
+
+        /** The width of a column that has no rows. */
+        private int declaredWidth(Field field) {
+            int width = switch (field.kind()) {
+                case NUMBER -> 1;
+                case VECTOR -> AttributeGroup.fromStructField(field(field.column())).size();
+                case DOUBLES, FLOATS -> -1;
+            };
+            if (width < 0) {
+                throw new IllegalArgumentException("the DataFrame has no rows, so the length of the vectors in `"
+                        + field.column() + "` is unknown; VectorSizeHint can state that of ML vectors");
+            }
+            return width;
+        }
     }
 
     private Frame(Builder builder) {
-        List<BlockPacker.Field> fields = List.copyOf(builder.fields);
-        List<String> columns = fields.stream().map(BlockPacker.Field::column).toList();
+        List<Field> fields = List.copyOf(builder.fields);
+        List<String> columns = fields.stream().map(Field::column).toList();
         session = builder.data.sparkSession();
         settings = Cluster.settings(session.conf());
         kept = builder.kept.stream().map(builder::field).toList();
         long blockBytes = settings.blockBytes();
-        Stream<Column> selected = Stream.concat(columns.stream(), builder.kept.stream()).map(builder::column);
+        List<BlockPacker.Kept> keptTypes = kept.stream().map(field -> new BlockPacker.Kept(field.dataType())).toList();
+        Stream<Column> selected = Stream.concat(
+                fields.stream().map(field -> field.converted(builder.column(field.column()))),
+                builder.kept.stream().map(builder::column));
         cached = builder.data.select(selected.toArray(Column[]::new))
-                .javaRDD()
-                .mapPartitions(rows -> new BlockPacker(rows, fields, blockBytes))
+                .queryExecution().toRdd().toJavaRDD()
+                .mapPartitions(rows -> new BlockPacker(rows, fields, keptTypes, blockBytes))
                 .setName("Fuselage frame")
                 .persist(builder.level);
         blocks = new LazyRdd<>(cached).toJavaRDD();
@@ -142,10 +164,10 @@ public final class Frame implements AutoCloseable {
                     blocks.mapPartitions(all -> List.of(new PartitionStats(all)).iterator()).collect();
             int[] found = PartitionStats.widths(stats, columns);
             for (int at = 0; at < fields.size(); at++) {
-                long width = found == null ? declaredWidth(builder.field(columns.get(at))) : found[at];
+                long width = found == null ? builder.declaredWidth(fields.get(at)) : found[at];
                 widths.merge(fields.get(at).matrix(), width, Long::sum);
             }
-            layout = PartitionStats.layout(Cluster.openFrame(), stats);
+            layout = PartitionStats.layout(Cluster.openFrame(), stats, widths, builder.denseFrom);
         } catch (Exception failure) {
             cached.unpersist(false);
             throw failure;
@@ -179,6 +201,16 @@ public final class Frame implements AutoCloseable {
     }
 
     /**
+     * {@return whether scripts see a matrix as sparse}
+     *
+     * @param name as given to the builder
+     */
+    public boolean isSparse(String name) {
+        cols(name);
+        return layout.sparse().contains(name);
+    }
+
+    /**
      * Frees the cached blocks, with those that loops have left for {@link SparkResults#rows}. An executor that its job
      * does not reach frees its device at its next task.
      */
@@ -209,8 +241,7 @@ public final class Frame implements AutoCloseable {
     Map<String, Spread> matrices() {
         checkOpen();
         Map<String, Spread> matrices = new LinkedHashMap<>();
-        widths.forEach(
-                (name, cols) -> matrices.put(name, new Spread(this, null, name, cols, layout.sparse().contains(name))));
+        widths.forEach((name, cols) -> matrices.put(name, new Spread(this, null, name, cols, isSparse(name))));
         return matrices;
     }
 
@@ -222,18 +253,5 @@ public final class Frame implements AutoCloseable {
     /** Keeps stored results until it is closed, or until no DataFrame reads them and Spark frees them. */
     void adopt(StoredRows rows) {
         adopted.add(rows.blocks.rdd());
-    }
-
-    private static boolean isVector(DataType type) {
-        return type.equals(SQLDataTypes.VectorType());
-    }
-
-    private static int declaredWidth(StructField field) {
-        int width = isVector(field.dataType()) ? AttributeGroup.fromStructField(field).size() : 1;
-        if (width < 0) {
-            throw new IllegalArgumentException("the DataFrame has no rows, so the length of the vectors in `"
-                    + field.name() + "` is unknown; VectorSizeHint can state it");
-        }
-        return width;
     }
 }

@@ -8,7 +8,7 @@ import java.util.Set;
  * What the driver has learnt of a frame, and each task must know.
  *
  * @param frame a number that no other frame of this driver has
- * @param sparse the matrices that have a sparse vector in some row
+ * @param sparse the matrices that are sparse on a device, whatever their tiles are
  */
 record Layout(long frame, Set<String> sparse, List<Part> parts) implements Serializable {
     /**

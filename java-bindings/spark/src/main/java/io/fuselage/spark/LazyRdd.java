@@ -29,8 +29,27 @@ final class LazyRdd<T> extends RDD<T> {
     }
 
     @Override
+    @SuppressWarnings("deprecation") // Scala 2.12 lacks the successor of `JavaConverters`.
     public Iterator<T> compute(Partition partition, TaskContext context) {
-        // `concat` evaluates its argument at the first call of `hasNext`.
-        return Iterator.<T>empty().concat(() -> source.iterator(partition, context));
+        return scala.collection.JavaConverters.asScalaIterator(new java.util.Iterator<T>() {
+            private Iterator<T> opened;
+
+            private Iterator<T> opened() {
+                if (opened == null) {
+                    opened = source.iterator(partition, context);
+                }
+                return opened;
+            }
+
+            @Override
+            public boolean hasNext() {
+                return opened().hasNext();
+            }
+
+            @Override
+            public T next() {
+                return opened().next();
+            }
+        });
     }
 }

@@ -6,6 +6,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 
 /** One partition's row count, fingerprint and sizes, as the job that builds a frame finds them. */
@@ -61,15 +62,20 @@ final class PartitionStats implements Serializable {
         return widths;
     }
 
-    static Layout layout(long frame, List<PartitionStats> partitions) {
+    /** A matrix is sparse if one of its tiles is, and it stores less than {@code denseFrom} of its cells. */
+    static Layout layout(long frame, List<PartitionStats> partitions, Map<String, Long> widths, double denseFrom) {
         Set<String> sparse = new HashSet<>();
         partitions.forEach(stats -> sparse.addAll(stats.sparse));
+        long rows = partitions.stream().mapToLong(stats -> stats.rows).sum();
+        sparse.removeIf(name -> partitions.stream().mapToLong(stats -> stats.values.getOrDefault(name, 0L)).sum()
+                >= denseFrom * rows * widths.get(name));
         List<Layout.Part> parts = new ArrayList<>();
         long firstRow = 0;
         for (PartitionStats stats : partitions) {
             long bytes = 0;
             for (var matrix : stats.values.entrySet()) {
-                bytes += matrix.getValue() * (sparse.contains(matrix.getKey()) ? ENTRY_BYTES : Double.BYTES);
+                bytes += sparse.contains(matrix.getKey()) ? matrix.getValue() * ENTRY_BYTES
+                        : stats.rows * widths.get(matrix.getKey()) * Double.BYTES;
             }
             parts.add(new Layout.Part(parts.size(), firstRow, stats.rows, bytes, stats.fingerprint));
             firstRow += stats.rows;

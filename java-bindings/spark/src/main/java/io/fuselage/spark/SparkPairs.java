@@ -138,7 +138,7 @@ public final class SparkPairs {
                 return Tile.stack(pieces.values().stream().map(Tile::sparse).toList()).upload(engine);
             }
             try (Matrix dense = engine.zeros(firstRow(block + 1) - firstRow(block), cols, Storage.F64)) {
-                pieces.forEach((first, piece) -> dense.writeRows(first - firstRow(block), piece.values));
+                pieces.forEach((first, piece) -> dense.writeRows(first - firstRow(block), piece.dense().values));
                 return dense.share();
             }
         }

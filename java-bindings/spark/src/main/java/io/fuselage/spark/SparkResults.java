@@ -24,6 +24,20 @@ public final class SparkResults {
         this.placements = List.copyOf(placements);
     }
 
+    /** {@return the names of the outputs, in the program's order} */
+    public List<String> outputs() {
+        return List.copyOf(tiles.keySet());
+    }
+
+    /**
+     * {@return whether there is such an output among the columns of {@link #rows}}
+     *
+     * @param name the output
+     */
+    public boolean hasRows(String name) {
+        return tiles.containsKey(name) && tiles.get(name) == null;
+    }
+
     /**
      * {@return the value of a 1 x 1 output}
      *
@@ -77,7 +91,7 @@ public final class SparkResults {
 
     private Tile tile(String name) {
         if (tiles.get(name) == null) {
-            throw new IllegalArgumentException(tiles.containsKey(name)
+            throw new IllegalArgumentException(hasRows(name)
                     ? "the output `" + name + "` has the frame's rows, so it is a column of rows()"
                     : "the program has no output `" + name + "`; it has " + tiles.keySet());
         }

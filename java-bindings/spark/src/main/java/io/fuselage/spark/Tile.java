@@ -105,6 +105,20 @@ final class Tile implements Serializable {
                 tiles.stream().flatMapToDouble(tile -> Arrays.stream(tile.values)).toArray());
     }
 
+    /** The same cells by rows. */
+    Tile dense() {
+        if (!isSparse()) {
+            return this;
+        }
+        double[] cells = new double[Math.multiplyExact(rows, cols)];
+        for (int row = 0; row < rows; row++) {
+            for (int entry = starts[row]; entry < starts[row + 1]; entry++) {
+                cells[row * cols + columns[entry]] = values[entry];
+            }
+        }
+        return new Tile(rows, cols, cells);
+    }
+
     /** The same cells as compressed rows. */
     Tile sparse() {
         if (isSparse()) {

@@ -13,6 +13,7 @@ import io.fuselage.Pairs;
 import io.fuselage.Results;
 import io.fuselage.ScriptException;
 import io.fuselage.ShapeException;
+import io.fuselage.spark.ml.LogisticRegression;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -29,12 +30,14 @@ import java.util.stream.IntStream;
 import org.apache.spark.SparkException;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.ml.classification.LogisticRegressionModel;
 import org.apache.spark.ml.linalg.Matrices;
 import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.ml.linalg.SparseVector;
 import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.ml.linalg.Vectors;
 import org.apache.spark.scheduler.SparkListener;
+import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -43,8 +46,10 @@ import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.storage.StorageLevel;
+import org.apache.spark.util.LongAccumulator;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.function.Executable;
@@ -72,6 +77,21 @@ class ClusterTest {
     @AfterAll
     static void stop() {
         spark.stop();
+    }
+
+    /** Waits for a lost executor's successor, since tests count on two, and gives their process ids. */
+    private static Set<Long> awaitExecutors() throws InterruptedException {
+        JavaRDD<Row> probe = partitioned(ClusterTest::denseRow, 1, 2, 3, 4);
+        Set<Long> ids;
+        while ((ids = Set.copyOf(probe.map(row -> ProcessHandle.current().pid()).collect())).size() < 2) {
+            Thread.sleep(500);
+        }
+        return ids;
+    }
+
+    @BeforeEach
+    void twoExecutorsRun() throws InterruptedException {
+        awaitExecutors();
     }
 
     private static double[] cells(int row) {
@@ -275,7 +295,7 @@ class ClusterTest {
     }
 
     @Test
-    void aLostExecutorAndARetriedTaskChangeNoBit() throws IOException, InterruptedException {
+    void aLostExecutorAndARetriedTaskChangeNoBit() throws IOException {
         File halt = folder.resolve("halt").toFile();
         File fail = folder.resolve("fail").toFile();
         JavaRDD<Row> plain = partitioned(ClusterTest::denseRow, ENDS);
@@ -297,10 +317,67 @@ class ClusterTest {
             assertFalse(halt.exists() || fail.exists());
             assertArrayEquals(expected, program.run(cached, Map.of()).vector("result").toArray());
         }
-        // Other tests count on two executors.
-        JavaRDD<Row> probe = partitioned(ClusterTest::denseRow, 1, 2, 3, 4);
-        while (Set.copyOf(probe.map(row -> Cluster.task().gpu()).collect()).size() < 2) {
-            Thread.sleep(500);
+    }
+
+    @Test
+    void anExecutorThatIsKilledDuringAFitChangesNoBit() throws InterruptedException {
+        LongAccumulator reads = spark.sparkContext().longAccumulator();
+        JavaRDD<Row> rows = partitioned(ClusterTest::denseRow, 20, 45, 70, ROWS).map(row -> {
+            reads.add(1);
+            return row;
+        });
+        Dataset<Row> data = spark.createDataFrame(rows, SCHEMA).toDF("id", "features", "label");
+        LogisticRegression estimator = new LogisticRegression().setMaxIter(12).setTol(0);
+        LogisticRegressionModel expected = estimator.fit(data);
+        assertEquals(ROWS, reads.sum());
+
+        ProcessHandle victim = ProcessHandle.of(awaitExecutors().iterator().next()).orElseThrow();
+        AtomicLong jobs = new AtomicLong();
+        SparkListener killer = new SparkListener() {
+            @Override
+            public void onJobStart(SparkListenerJobStart job) {
+                if (jobs.incrementAndGet() == 10) {
+                    victim.destroyForcibly();
+                }
+            }
+        };
+        spark.sparkContext().addSparkListener(killer);
+        try {
+            LogisticRegressionModel found = estimator.fit(data);
+            assertTrue(reads.sum() > 2 * ROWS, "the lost partitions were packed again");
+            assertEquals(expected.coefficientMatrix(), found.coefficientMatrix());
+            assertEquals(expected.interceptVector(), found.interceptVector());
+        } finally {
+            spark.sparkContext().removeSparkListener(killer);
+        }
+    }
+
+    @Test
+    void arraysAreRowsOfAMatrixAndKeptColumnsComeBackAsTheyWere() {
+        Dataset<Row> data = spark.range(1, 4).selectExpr("array(id / 2, 1D) AS a", "array(float(id)) AS b",
+                "id > 1 AS flag", "decimal(id) AS amount", "array(1D, nullif(id, 2)) AS gap", "array(id) AS longs",
+                "array_repeat(1D, int(id)) AS ragged", "date'2020-02-29' AS day",
+                "named_struct('names', array(string(id), null), 'at', map(id, timestamp'2020-01-01 12:00')) AS nest");
+        Frame.Builder builder = Frame.of(data).matrix("X", "a", "b", "flag", "amount");
+        try (Frame frame = builder.keep(data.columns()).build()) {
+            SparkResults results = SparkProgram.compile("s = colSums(X); r = rowSums(X)").run(frame, Map.of());
+            assertArrayEquals(new double[] {3, 3, 6, 2, 6}, results.vector("s").toArray());
+            assertEquals(data.collectAsList(), results.rows().drop("r").collectAsList());
+        }
+        Map.of("gap", "`gap` has a null in row", "longs", "holds array<bigint>", "ragged", "after some of").forEach(
+                (column, words) -> assertFails(IllegalArgumentException.class, words,
+                        () -> Frame.of(data).matrix("X", column).build()));
+    }
+
+    @Test
+    void aSparseMatrixWithFewGapsCanBeDense() {
+        IntFunction<Row> sparse = row -> RowFactory.create("", Vectors.dense(1, 0, 0, row + 1).toSparse(), 0);
+        for (double density : new double[] {0.5, 0.51}) {
+            try (Frame frame = builder(partitioned(sparse, 1, 3)).denseFrom(density).build()) {
+                assertEquals(density > 0.5, frame.isSparse("X"));
+                assertArrayEquals(new double[] {3, 0, 0, 6},
+                        SparkProgram.compile("colSums(X)").run(frame, Map.of()).vector("result").toArray());
+            }
         }
     }
 

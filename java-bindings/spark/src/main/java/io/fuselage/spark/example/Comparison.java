@@ -1,75 +1,139 @@
 package io.fuselage.spark.example;
 
-import io.fuselage.spark.Frame;
+import io.fuselage.spark.ml.KMeans;
+import io.fuselage.spark.ml.LinearRegression;
+import io.fuselage.spark.ml.PCA;
+import io.fuselage.spark.ml.StandardScaler;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
-import java.util.function.IntFunction;
+import java.util.Map;
+import java.util.SplittableRandom;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.apache.spark.ml.Estimator;
+import org.apache.spark.ml.Model;
+import org.apache.spark.ml.classification.LogisticRegressionModel;
+import org.apache.spark.ml.clustering.KMeansModel;
+import org.apache.spark.ml.feature.PCAModel;
+import org.apache.spark.ml.feature.StandardScalerModel;
+import org.apache.spark.ml.linalg.Vector;
+import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.regression.LinearRegressionModel;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.types.DataTypes;
 
-/**
- * Times an iteration of {@link LogisticRegression} beside one of MLlib's, on one objective.
- *
- * <p>An iteration's time is the difference between a long and a short fit, over that of their iterations. That leaves
- * out what each does once, such as packing rows into blocks.
- */
+/** Times whole fits of Fuselage's estimators and of MLlib's, in turn and on one cached DataFrame. */
 public final class Comparison {
-    private static final int SHORT = 3;
-    private static final int LONG = 33;
-    private static final int CONVERGED = 200;
-    private static final int ROUNDS = 5;
-
-    record Fit(int iterations, double loss) {}
+    private static final int CLASSES = 20;
+    private static final double[][] COEFFICIENTS = IntStream.range(0, 1000)
+            .mapToObj(col -> new SplittableRandom(col).doubles(CLASSES, -3, 3).toArray()).toArray(double[][]::new);
+    private static final int ROUNDS = Integer.getInteger("rounds", 4);
 
     private Comparison() {}
 
+    private static Map<String, Estimator<?>> workloads() {
+        Map<String, Estimator<?>> all = new LinkedHashMap<>();
+        all.put("binomial", new io.fuselage.spark.ml.LogisticRegression());
+        all.put("multinomial", new io.fuselage.spark.ml.LogisticRegression().setLabelCol("class"));
+        all.put("binomial-l1", new io.fuselage.spark.ml.LogisticRegression().setRegParam(1e-4).setElasticNetParam(1));
+        all.put("multinomial-l1", new io.fuselage.spark.ml.LogisticRegression().setLabelCol("class").setRegParam(1e-4)
+                .setElasticNetParam(1));
+        all.put("normal", new LinearRegression().setLabelCol("target"));
+        all.put("l-bfgs", new LinearRegression().setLabelCol("target").setSolver("l-bfgs"));
+        all.put("k-means", new KMeans().setK(100));
+        all.put("k-means-block", new KMeans().setK(100).setSolver("block"));
+        all.put("pca", new PCA().setInputCol("features").setK(10));
+        all.put("scaler", new StandardScaler().setInputCol("features"));
+        return all;
+    }
+
     /**
-     * Prints, for each of the two, the median time of an iteration and the loss at which it stops.
+     * Prints the seconds of each fit, and a figure of its model.
      *
-     * @param arguments as for {@link LogisticRegression#main}
+     * @param arguments as for {@link LogisticRegression#main}, and then the workloads to run, or none for all
+     * @throws ReflectiveOperationException if MLlib lacks an estimator
      */
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws ReflectiveOperationException {
+        Map<String, Estimator<?>> workloads = workloads();
+        String[] source = Stream.of(arguments).filter(word -> !workloads.containsKey(word)).toArray(String[]::new);
+        if (source.length < arguments.length) {
+            workloads.keySet().retainAll(List.of(arguments));
+        }
         SparkSession spark = SparkSession.builder().appName("Fuselage beside MLlib").getOrCreate();
-        Dataset<Row> samples = Samples.of(spark, arguments).cache();
-        try (Frame frame = LogisticRegression.frame(samples)) {
-            List<IntFunction<Fit>> trainers = List.of(count -> fuselage(frame, count), count -> mllib(samples, count));
-            // These fits also warm both up.
-            List<Fit> converged = trainers.stream().map(trainer -> trainer.apply(CONVERGED)).toList();
-            double[][] times = new double[trainers.size()][ROUNDS];
-            for (int turn = 0; turn < trainers.size() * ROUNDS; turn++) {
-                times[turn % 2][turn / 2] = iterationMillis(trainers.get(turn % 2));
-            }
-            for (int at = 0; at < trainers.size(); at++) {
-                Arrays.sort(times[at]);
-                System.out.printf(Locale.ROOT, "%-8s %8.1f ms an iteration (%.1f to %.1f), loss %.10f after %d%n",
-                        at == 0 ? "Fuselage" : "MLlib", times[at][ROUNDS / 2], times[at][0], times[at][ROUNDS - 1],
-                        converged.get(at).loss, converged.get(at).iterations);
+        try {
+            Dataset<Row> samples = Samples.of(spark, source).select("features", "label");
+            Dataset<Row> data = spark.createDataFrame(samples.javaRDD().map(Comparison::withLabels),
+                    samples.schema().add("class", DataTypes.DoubleType).add("target", DataTypes.DoubleType)).cache();
+            System.out.println(data.count() + " rows; MLlib's BLAS is "
+                    + dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName());
+            for (var workload : workloads.entrySet()) {
+                Estimator<?> ours = workload.getValue();
+                Estimator<?> theirs = (Estimator<?>) ours.getClass().getSuperclass().getConstructor().newInstance();
+                ours.copyValues(theirs, ParamMap.empty());
+                for (int round = 0; round < ROUNDS; round++) {
+                    System.out.printf("%-14s Fuselage %s   MLlib %s%n", workload.getKey(), time(ours, data),
+                            time(theirs, data));
+                }
             }
         } finally {
             spark.stop();
         }
     }
 
-    private static double iterationMillis(IntFunction<Fit> trainer) {
+    /** Adds a class that is drawn from a softmax of the features, and a noisy linear function of them. */
+    private static Row withLabels(Row row) {
+        double[] features = row.<Vector>getAs(0).toArray();
+        SplittableRandom random = new SplittableRandom(Arrays.hashCode(features));
+        double[] scores = new double[CLASSES];
+        for (int col = 0; col < features.length; col++) {
+            double[] coefficients = COEFFICIENTS[col % COEFFICIENTS.length];
+            for (int each = 0; each < CLASSES; each++) {
+                scores[each] += features[col] * coefficients[each];
+            }
+        }
+        int best = 0;
+        for (int each = 0; each < CLASSES; each++) {
+            scores[each] = scores[each] / Math.sqrt(features.length) - Math.log(random.nextExponential());
+            best = scores[each] > scores[best] ? each : best;
+        }
+        return RowFactory.create(row.get(0), row.get(1), (double) best, scores[0]);
+    }
+
+    private static String time(Estimator<?> estimator, Dataset<Row> data) {
+        // Neither pays for the other's garbage.
+        System.gc();
+        double startCpu = cpuSeconds();
         long start = System.nanoTime();
-        int fewer = trainer.apply(SHORT).iterations;
-        long middle = System.nanoTime();
-        int more = trainer.apply(LONG).iterations;
-        return (System.nanoTime() - middle - (middle - start)) / 1e6 / (more - fewer);
+        Model<?> model = estimator.fit(data);
+        return String.format(Locale.ROOT, "%6.2f s, %6.2f of CPU (%s)", (System.nanoTime() - start) / 1e9,
+                cpuSeconds() - startCpu, describe(model));
     }
 
-    static Fit fuselage(Frame frame, int iterations) {
-        Lbfgs.Outcome outcome = LogisticRegression.train(frame, iterations);
-        return new Fit(outcome.iterations(), outcome.point().loss());
+    /** Those of this process, which in local mode does all the work. They depend less on other load. */
+    private static double cpuSeconds() {
+        return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toMillis() / 1e3;
     }
 
-    static Fit mllib(Dataset<Row> samples, int iterations) {
-        var summary = new org.apache.spark.ml.classification.LogisticRegression()
-                .setRegParam(LogisticRegression.PENALTY).setStandardization(false).setTol(1e-12).setMaxIter(iterations)
-                .fit(samples).summary();
-        double[] losses = summary.objectiveHistory();
-        return new Fit(summary.totalIterations(), losses[losses.length - 1]);
+    private static String describe(Model<?> model) {
+        if (model instanceof LogisticRegressionModel logistic) {
+            double[] losses = logistic.summary().objectiveHistory();
+            return figure("loss", losses[losses.length - 1]) + " after " + logistic.summary().totalIterations();
+        } else if (model instanceof LinearRegressionModel linear) {
+            return figure("MSE", linear.summary().meanSquaredError()) + " after " + linear.summary().totalIterations();
+        } else if (model instanceof KMeansModel clusters) {
+            return figure("cost", clusters.summary().trainingCost()) + " after " + clusters.summary().numIter();
+        } else if (model instanceof PCAModel components) {
+            return figure("first share", components.explainedVariance().apply(0));
+        }
+        return figure("first deviation", ((StandardScalerModel) model).std().apply(0));
+    }
+
+    private static String figure(String name, double value) {
+        return String.format(Locale.ROOT, "%s %.10g", name, value);
     }
 }

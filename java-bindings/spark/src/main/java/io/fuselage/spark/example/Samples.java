@@ -14,7 +14,7 @@ import org.apache.spark.sql.types.StructType;
 /** The columns {@code label}, of 0 and 1, and {@code features}. */
 final class Samples {
     /** How much of each made-up feature is the one before it. It keeps an optimiser busy for some dozen iterations. */
-    private static final double CORRELATION = 0.9;
+    private static final double CORRELATION = Double.parseDouble(System.getProperty("correlation", "0.9"));
 
     private Samples() {}
 
