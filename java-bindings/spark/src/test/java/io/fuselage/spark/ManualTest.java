@@ -26,6 +26,7 @@ class ManualTest {
     private static final String SURROUNDINGS = """
             import io.fuselage.*;
             import io.fuselage.spark.*;
+            import io.fuselage.spark.ml.*;
             import java.util.*;
             import org.apache.spark.ml.feature.VectorAssembler;
             import org.apache.spark.ml.linalg.Vector;

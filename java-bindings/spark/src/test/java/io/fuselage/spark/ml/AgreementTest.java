@@ -146,7 +146,10 @@ class AgreementTest extends Fixture {
         assertAgrees(linear().setRegParam(0.01).setStandardization(false), wine);
         // The density hardly varies, so MLlib's moments about 0 leave its coefficient 2e-6 from this one of an SVD.
         assertEquals(-54.9669422196, linear().fit(wine).coefficients().apply(7), 1e-8);
-        assertAgrees(logistic().setLabelCol("target").setRegParam(0.1).setMaxIter(300), wine);
+        // Breeze stops at a gradient of 1e-8. That leaves over 1e-6 open for the unscaled density, or for a rare grade.
+        Dataset<Row> scaled = new StandardScaler().setInputCol("features").setOutputCol("scaled").setWithMean(true)
+                .fit(wine).transform(wine).selectExpr("scaled", "sign(target - 3) + 1 AS label");
+        assertAgrees(logistic().setFeaturesCol("scaled").setRegParam(0.1), scaled);
         assertAgrees(wine, 4);
     }
 
