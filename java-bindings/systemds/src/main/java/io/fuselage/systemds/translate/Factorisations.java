@@ -4,7 +4,7 @@ import static io.fuselage.systemds.translate.FallbackException.SHAPES;
 import static io.fuselage.systemds.translate.FallbackException.require;
 
 import java.util.List;
-import org.apache.sysds.runtime.controlprogram.BasicProgramBlock;
+import org.apache.sysds.api.DMLScript;
 import org.apache.sysds.runtime.controlprogram.ProgramBlock;
 import org.apache.sysds.runtime.instructions.cp.MultiReturnBuiltinCPInstruction;
 
@@ -47,8 +47,8 @@ final class Factorisations {
      * would not be SystemDS's.
      */
     static Operation eigenvalues(MultiReturnBuiltinCPInstruction it, ProgramBlock block) {
-        if (!it.getOpcode().equals("eigen") || !(block instanceof BasicProgramBlock)
-                || block.getStatementBlock() == null
+        // Lineage caching reads both results.
+        if (!it.getOpcode().equals("eigen") || DMLScript.LINEAGE || block.getStatementBlock() == null
                 // SystemDS ends a block before any statement that reads the results of such a call.
                 || block.getStatementBlock().liveOut().containsVariable(it.getOutput(1).getName())) {
             return null;
