@@ -10,6 +10,7 @@ from typing import Any
 
 from dense import Array
 
+Json = dict[str, Any]
 Draw = Callable[[Array], Array]  # gives random numbers in the shape and type of its argument
 Ways = dict[str, list[Callable[..., object]]]  # by the workload's "peer", or else its name
 
@@ -17,6 +18,26 @@ Ways = dict[str, list[Callable[..., object]]]  # by the workload's "peer", or el
 MAX_ONE_HOT = 16
 # What torch.compile can fuse. It passes the rest on to the kernels of eager mode.
 FUSIBLE = ("gather", "gather_rows", "gather_cells", "dropout", "noise")
+
+
+def kind_of(workload: Json) -> str:
+    return str(workload.get("peer", workload["name"]))
+
+
+def inputs_of(xp: Any, workload: Json, dtype: str) -> list[Array]:
+    random = xp.random.default_rng(0)
+
+    def make(name: str, declared: Any) -> Array:
+        if isinstance(declared, dict):
+            return random.integers(0, declared["up_to"], declared["rows"]).astype(xp.int32)
+        rows, cols = declared
+        if name == "u":
+            draws, count = random.integers(0, 1 << 23, rows), workload["groups"]
+            even = workload["spread"] == "even"
+            return (draws % count if even else xp.minimum((1 << 23) // (draws + 1), count) - 1).astype(xp.int32)
+        return random.random((rows, cols) if cols > 1 else rows, {"f32": xp.float32, "f64": xp.float64}[dtype]) + 0.5
+
+    return [make(name, declared) for name, declared in workload["inputs"].items()]
 
 
 def common_ways(xp: Any, eye_like: Callable[[Array], Array], uniform: Draw, normal: Draw) -> Ways:
