@@ -3,7 +3,7 @@
 #![cfg_attr(fuzzing, no_main)]
 
 use fuselage_fuzz::{Capped, FORMAT, check_message};
-use fuselage_ir::{Argument, Error, Graph, Op, Precision};
+use fuselage_ir::{Argument, Error, Graph, Need, Op, Precision};
 use fuselage_plan::partition::{Request, Split, Stage, Taken};
 use fuselage_plan::{Arch, Format, Layout, Placement, Plan, Rates, Signature, Sparsity, Target};
 
@@ -39,7 +39,13 @@ fn check_round_trips(graph: &Graph) {
     assert_eq!(Graph::from_json(&graph.to_json()).as_ref(), Ok(graph));
     let has_payload = |value: f64| value.is_nan() && value.abs().to_bits() != f64::NAN.to_bits();
     if !graph.nodes().iter().any(|node| matches!(node.op, Op::Literal(value) if has_payload(value))) {
-        assert_eq!(Graph::parse(&graph.to_string()).as_ref(), Ok(graph));
+        let printed = Graph::parse(&graph.to_string()).unwrap();
+        // The assignments that a script needs for steps and gradients are nodes of their own.
+        if graph.steps().is_empty()
+            && !graph.nodes().iter().any(|node| matches!(node.op, Op::Grad | Op::Variable))
+        {
+            assert_eq!(&printed, graph);
+        }
     }
 }
 
@@ -67,7 +73,7 @@ fn input(name: &str, (m, n): (u64, u64), precision: Precision) -> (Argument, Pla
     (argument, Placement { layout, ..Placement::packed(precision.storage()) })
 }
 
-/// Whatever has shapes has a plan, which serves the call that it was made for.
+/// Whatever has shapes has a split, and a plan that serves the call that it was made for, unless it needs stages.
 fn check_planning(graph: &Graph, text: &str, call: usize) {
     const SHAPES: [(u64, u64); 8] =
         [(5, 5), (1, 1), (0, 0), (2000, 3), (1, 70), (0, 4), (300_000, 300_000), (1 << 40, 1000)];
@@ -83,7 +89,15 @@ fn check_planning(graph: &Graph, text: &str, call: usize) {
     let target = if call == 2 { largest } else { Target::default() };
     let signature =
         &Signature { precision, target, arguments: &arguments, inputs: &inputs, outputs: &outputs };
-    assert!(Plan::new(graph, signature).unwrap().admits(signature));
+    match Plan::new(graph, signature) {
+        Ok(plan) => assert!(plan.admits(signature)),
+        Err(error) if matches!(error.need(), Some((.., Need::Matrix))) => check_error(&error, text),
+        // Shapes do not tell whether a derivative exists.
+        Err(error) if graph.nodes().iter().any(|node| node.op == Op::Grad) => {
+            return check_error(&error, text);
+        }
+        Err(error) => panic!("{error}"),
+    }
 
     let is_tall = |argument: &Argument| matches!(*argument, Argument::Matrix { rows, .. } if rows == shape.0);
     let split: Vec<_> = arguments.iter().map(is_tall).collect();
