@@ -87,7 +87,16 @@ impl TypedGraph {
 
     /// The operands of a graph's `Replace`, with the shape of its block.
     pub(super) fn replace(&mut self, args: &[NodeId], block: Shape) -> NodeId {
-        let value = if self[args[1]].shape == block { args[1] } else { self.fill(args[1], block) };
+        let value = match args[1] {
+            given if self[given].shape == block => given,
+            // A fill is dense, and would make the whole result so.
+            number if self[number].sparse && self[args[0]].sparse => {
+                let one = self.literal(1.0);
+                let ones = self.fill(one, block);
+                self.map(Func::Mul, &[number, ones])
+            }
+            number => self.fill(number, block),
+        };
         if block == self[args[0]].shape {
             return if self[value].sparse && !self[args[0]].sparse {
                 self.apply(Op::Dense, &[value])
