@@ -140,6 +140,31 @@ fn nonzero<V: Vector>(value: V) -> V {
     truth(value.ne(V::of(0.0)))
 }
 
+/// The result of a vector form that gives NaN outside its range, with those lanes worked out by the definition.
+#[inline(always)]
+fn completed<V: Vector>(func: Func, args: [V; 2], mut result: V) -> V {
+    let mut has_nan = false;
+    for lane in 0..V::LANES {
+        has_nan |= result.lane(lane).wide().is_nan();
+    }
+    if has_nan {
+        complete(func, &args, &mut result);
+    }
+    result
+}
+
+#[cold]
+fn complete<V: Vector>(func: Func, args: &[V; 2], result: &mut V) {
+    let info = func.info();
+    for lane in 0..V::LANES {
+        if result.lane(lane).wide().is_nan() {
+            let cell = (info.eval)(&args.each_ref().map(|arg| arg.lane(lane).wide())[..info.arity]);
+            // SAFETY: every vector is laid out as an array of `LANES` cells.
+            unsafe { *std::ptr::from_mut(result).cast::<V::Cell>().add(lane) = V::Cell::of(cell) };
+        }
+    }
+}
+
 macro_rules! vector_functions {
     ($($func:ident |$($arg:ident),+| $body:expr;)+) => {
         /// The kernel of a function, if it has one.
@@ -166,6 +191,8 @@ vector_functions! {
     Sub     |a, b| a - b;
     Mul     |a, b| a * b;
     Div     |a, b| a / b;
+    IntDiv  |a, b| completed(Func::IntDiv, [a, b], math::floor_division(a, b).0);
+    Mod     |a, b| completed(Func::Mod, [a, b], math::floor_division(a, b).1);
     Neg     |a| a.xor(V::of(-0.0));
     Lt      |a, b| truth(a.lt(b));
     Le      |a, b| truth(a.le(b));
@@ -185,6 +212,8 @@ vector_functions! {
     Sqrt    |a| a.sqrt();
     Exp     |a| math::exp(a);
     Log     |a| math::log(a);
+    Sin     |a| completed(Func::Sin, [a, a], math::sine(abs(a), 0.0).xor(a.and(V::of(-0.0))));
+    Cos     |a| completed(Func::Cos, [a, a], math::sine(abs(a), 1.0));
     Tanh    |a| math::tanh(a);
     Sigmoid |a| math::sigmoid(a);
     Softplus |a| math::softplus(a);

@@ -3,7 +3,7 @@
 //! Each reduces its argument to a short interval and sums a Taylor series or a continued fraction there, cut
 //! where the rest is far below half a unit in the last place.
 
-use std::f64::consts::{LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LOG2_E, SQRT_2};
 
 use crate::real::Real;
 use crate::simd::Vector;
@@ -32,6 +32,28 @@ const LOG_SERIES: [f64; 10] = {
     }
     series
 };
+
+/// -1/3!, 1/5! and so on, and 1/4!, -1/6! and so on.
+const SINE_SERIES: [f64; 8] = alternating(3, -1.0 / 6.0);
+const COSINE_SERIES: [f64; 8] = alternating(4, 1.0 / 24.0);
+
+/// Every second inverse factorial, with alternating signs, from the `term` of this `power` on.
+const fn alternating(mut power: usize, mut term: f64) -> [f64; 8] {
+    let (mut series, mut index) = ([0.0; 8], 0);
+    while index < series.len() {
+        series[index] = term;
+        term /= -(((power + 1) * (power + 2)) as f64);
+        (power, index) = (power + 2, index + 1);
+    }
+    series
+}
+
+/// π/2 as a sum of three f32, and of three f64.
+const HALF_PI_SINGLE: [f64; 3] =
+    [FRAC_PI_2 as f32 as f64, -4.371_138_828_673_793e-8, -1.715_124_510_005_882e-15];
+const HALF_PI_DOUBLE: [f64; 3] = [FRAC_PI_2, 6.123_233_995_736_766e-17, -1.497_384_904_859_169_8e-33];
+/// The greatest angle that those sums reduce well enough.
+const MAX_ANGLE: f64 = 1e4;
 
 /// Where `tanh` changes from the continued fraction to `exp`.
 const TANH_SWITCH: f64 = 0.875;
@@ -141,4 +163,36 @@ pub(super) fn softplus<V: Vector>(x: V) -> V {
     let (small, one) = (exp(abs(x).xor(V::of(-0.0))), V::of(1.0));
     let sum = one + small;
     greatest(x, V::of(0.0)) + (log(sum) + (small - (sum - one)) / sum)
+}
+
+/// The sine of x + `quarters` π/2, for an x that is not negative; NaN beyond [`MAX_ANGLE`]. With x = n π/2 + r, it is
+/// the sine or the cosine of r, or the negative of that.
+#[inline(always)]
+pub(super) fn sine<V: Vector>(x: V, quarters: f64) -> V {
+    let (n, [high, middle, low]) =
+        ((x * V::of(FRAC_2_PI)).round(), by_precision::<V, _>(HALF_PI_SINGLE, HALF_PI_DOUBLE));
+    let r = n.fused_mul_add(V::of(-low), n.fused_mul_add(V::of(-middle), n.fused_mul_add(V::of(-high), x)));
+    let (square, terms) = (r * r, by_precision::<V, _>(4, 8));
+    let sine = polynomial(square, &SINE_SERIES, terms).mul_add(square * r, r);
+    let cosine =
+        polynomial(square, &COSINE_SERIES, terms).mul_add(square, V::of(-0.5)).mul_add(square, V::of(1.0));
+
+    let halves = (n + V::of(quarters)) * V::of(0.5);
+    let turns = halves.floor() * V::of(0.5);
+    let size = V::select(halves.eq(halves.floor()), sine, cosine);
+    let signed = V::select(turns.eq(turns.floor()), size, size.xor(V::of(-0.0)));
+    V::select(x.le(V::of(MAX_ANGLE)), signed, V::of(f64::NAN))
+}
+
+/// `a %/% b` and `a %% b`. Both are NaN if `b` is infinite, or the quotient is so large that it may skip whole numbers.
+#[inline(always)]
+pub(super) fn floor_division<V: Vector>(a: V, b: V) -> (V, V) {
+    let (rounded, minus_b, sign) = ((a / b).floor(), b.xor(V::of(-0.0)), b.and(V::of(-0.0)));
+    // A quotient that was rounded up to a whole number leaves a remainder of the wrong sign.
+    let is_too_high = rounded.fused_mul_add(minus_b, a).xor(sign).lt(V::of(0.0));
+    let quotient = V::select(is_too_high, rounded - V::of(1.0), rounded);
+    let (limit, nan) = (V::of((1u64 << V::Cell::FRACTION_BITS) as f64), V::of(f64::NAN));
+    let quotient =
+        V::select(abs(b).lt(V::of(f64::INFINITY)), V::select(abs(rounded).le(limit), quotient, nan), nan);
+    (quotient, abs(quotient.fused_mul_add(minus_b, a)).xor(sign))
 }

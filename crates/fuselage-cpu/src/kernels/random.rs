@@ -6,6 +6,8 @@ use crate::simd::{Kernel, Vector};
 
 /// The counters that are worked on together. Each gives four cells of one row.
 const BATCH: usize = 32;
+/// Rows of up to so many cells are too short for a run of their own within a batch.
+const NARROW: usize = 12;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 
@@ -60,6 +62,30 @@ fn unit<T: Real>(word: u64) -> T {
     T::of(f64::from_bits(1f64.to_bits() | fraction) - 1.0)
 }
 
+/// A batch takes the counters of one group of columns in as many rows.
+///
+/// # Safety
+///
+/// The job's block must be valid for its counts.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "a kernel may use no closures")]
+unsafe fn draw_down<T: Real>(job: &RandomJob<T>, group: usize) {
+    for top in (0..job.rows).step_by(BATCH) {
+        let mut words: Words = [[0; BATCH], [0; BATCH], [group as u64; BATCH], [group as u64 >> 32; BATCH]];
+        for at in 0..BATCH {
+            let row = job.row.wrapping_add((top + at) as u64);
+            [words[0][at], words[1][at]] = [row, row >> 32];
+        }
+        philox(job.key, &mut words);
+        for col in (4 * group).max(job.col)..(4 * group + 4).min(job.col + job.cols) {
+            for at in 0..BATCH.min(job.rows - top) {
+                // SAFETY: the cell lies within the job's counts.
+                unsafe { *job.out.at(top + at, col - job.col) = unit(words[col % 4][at]) };
+            }
+        }
+    }
+}
+
 impl<T: Real> Kernel<T> for Random {
     type Job = RandomJob<T>;
 
@@ -67,6 +93,13 @@ impl<T: Real> Kernel<T> for Random {
     #[expect(clippy::needless_range_loop, reason = "a kernel may use no closures")]
     unsafe fn run<V: Vector<Cell = T>>(job: &Self::Job) {
         let (first, end) = (job.col / 4, (job.col + job.cols).div_ceil(4));
+        if job.cols <= NARROW && job.rows >= BATCH {
+            for group in first..end {
+                // SAFETY: the caller's promise.
+                unsafe { draw_down(job, group) };
+            }
+            return;
+        }
         let (mut next, mut written) = ((0, first), (0, first));
         while next.0 < job.rows {
             let (mut words, mut count): (Words, _) = ([[0; BATCH]; 4], 0);

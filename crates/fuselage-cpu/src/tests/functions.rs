@@ -9,8 +9,15 @@ use crate::real::Real;
 
 /// The functions that are not correctly rounded, each with its greatest distance from std's result, in units
 /// in the last place.
-const APPROXIMATE: [(Func, f64); 5] =
-    [(Func::Exp, 1.0), (Func::Log, 1.0), (Func::Tanh, 2.0), (Func::Sigmoid, 3.0), (Func::Softplus, 3.0)];
+const APPROXIMATE: [(Func, f64); 7] = [
+    (Func::Exp, 1.0),
+    (Func::Log, 1.0),
+    (Func::Sin, 2.0),
+    (Func::Cos, 2.0),
+    (Func::Tanh, 2.0),
+    (Func::Sigmoid, 3.0),
+    (Func::Softplus, 3.0),
+];
 
 fn special_values() -> Vec<f64> {
     let doubles = [f64::MAX, f64::MIN_POSITIVE, 5e-324, 1e-310, 709.78, 709.79, 745.13, 745.14, 708.4, 1e17];
@@ -60,11 +67,30 @@ fn check_exact<T: Real>(kernels: &Kernels<T>) {
     }
 }
 
+/// Dividends at and next to multiples of their divisors, with quotients of any size.
+fn check_division<T: Real>(kernels: &Kernels<T>) {
+    let (mut random, mut cases) = (Random(2), Vec::new());
+    for bits in (0..60).cycle().take(3000) {
+        let divisor = [random.unit() - 0.5, (random.unit() * 40.0 - 20.0).round()][bits % 2];
+        let quotient = ((random.unit() - 0.5) * (1u64 << bits) as f64).round();
+        let multiple = T::of(quotient * T::of(divisor).wide()).wide();
+        let step = multiple / (1u64 << T::FRACTION_BITS) as f64;
+        cases.extend([-step, 0.0, step, random.unit()].map(|offset| [multiple + offset, divisor, 0.0]));
+    }
+    for func in [Func::IntDiv, Func::Mod] {
+        for (args, result, expected) in outcomes(kernels, func, &cases) {
+            assert!(identical(result, expected), "{func:?} of {args:?} is {result:e}, not {expected:e}");
+        }
+    }
+}
+
 #[test]
 fn exact_functions_match_their_definitions_bit_for_bit() {
     for cpu in levels() {
         check_exact(&cpu.double);
         check_exact(&cpu.single);
+        check_division(&cpu.double);
+        check_division(&cpu.single);
     }
 }
 
@@ -75,6 +101,8 @@ fn check_approximate<T: Real>(kernels: &Kernels<T>) {
         values.extend([1e-3, 1.0, 4.0, 110.0, 760.0].map(|reach| (2.0 * random.unit() - 1.0) * reach));
         values.extend([1.0 + (random.unit() - 0.5) * 1e-3, T::with_bits(random.0.rotate_left(32)).wide()]);
     }
+    // The sine and the cosine lose most digits next to their zeros.
+    values.extend((1..7000).map(|quarters| f64::from(quarters) * std::f64::consts::FRAC_PI_2));
     let cases: Vec<_> = values.into_iter().map(|x| [x; 3]).collect();
     for (func, allowed) in APPROXIMATE {
         for ([x, ..], result, expected) in outcomes(kernels, func, &cases) {
