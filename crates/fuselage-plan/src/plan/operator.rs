@@ -4,9 +4,10 @@ use fuselage_ir::{Agg, Dim, Func, InputId, Routine, Shape, Top};
 
 use crate::{Draw, Entries, EntryId, EntryOp, FaultId, Side, SparseProduct, SparseView, Take, View};
 
-/// The greatest sides of the matrices that one block of a GPU factorises, and finds the eigenvalues of.
-const MAX_BLOCK_FACTORS: u64 = 256;
-const MAX_BLOCK_EIGEN: u64 = 112;
+/// The greatest sides of the matrices that one block of a GPU factorises, and finds the eigenvalues of. Beyond
+/// them cuSOLVER is faster.
+const MAX_BLOCK_FACTORS: u64 = 128;
+const MAX_BLOCK_EIGEN: u64 = 40;
 
 /// One pass over memory.
 #[derive(Clone, Debug)]
