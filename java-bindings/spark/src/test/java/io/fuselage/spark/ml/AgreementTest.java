@@ -129,6 +129,22 @@ class AgreementTest extends Fixture {
         }
     }
 
+    /** A script must not take a small value for one with the frame's rows because its count is the same. */
+    @Test
+    void thereMayBeAsManyRowsAsFeaturesClassesOrCentres() {
+        Dataset<Row> three = rows(3, row -> RowFactory.create(Vectors.dense(row, row * row, 1 / (row + 1.0)), 1.0,
+                (double) row));
+        assertAgrees(logistic().setLabelCol("target").setRegParam(1), three);
+        assertAgrees(linear().setRegParam(1).setElasticNetParam(0.1), three);
+        assertAgrees(three, 1);
+        assertEquals(0, new KMeans().setK(3).fit(three).summary().trainingCost(), 1e-12);
+
+        Dataset<Row> one = rows(1, row -> RowFactory.create(Vectors.dense(new double[] {5}), 1.0, 0.0));
+        StandardScalerModel scales = new StandardScaler().setInputCol("features").fit(one);
+        assertEquals(List.of(5.0, 0.0), List.of(scales.mean().apply(0), scales.std().apply(0)));
+        assertEquals(List.of(scales.mean()), List.of(new KMeans().fit(one).clusterCenters()));
+    }
+
     @Test
     void heartDiseaseAndMushrooms() {
         Dataset<Row> heart = spark.read().format("libsvm").load(real("heart_scale"));
