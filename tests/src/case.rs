@@ -57,6 +57,8 @@ pub struct Case {
     pub atomics: bool,
     /// Whether tiles are used whatever they cost. Such a case has no atomics.
     pub eager_tiles: bool,
+    /// Whether it has loops or sizes that depend on cells, and so no single plan.
+    pub is_staged: bool,
     /// The amount of data.
     pub size: Size,
     /// The calls, in order.
@@ -96,9 +98,10 @@ impl Call {
 }
 
 impl Case {
-    /// Whether `tier` can afford this case.
+    /// Whether `tier` can run and afford this case.
     pub fn runs_on(&self, tier: Tier) -> bool {
         match tier {
+            Tier::Reference | Tier::Host | Tier::Nvrtc if self.is_staged => false,
             Tier::Reference | Tier::Host => self.size == Size::Small,
             Tier::Cpu => matches!(self.size, Size::Small | Size::Large),
             Tier::Gpu => self.size != Size::Vast,

@@ -284,6 +284,7 @@ impl Grower {
             precision: self.precision,
             atomics,
             eager_tiles: false,
+            is_staged: false,
             size: Size::Small,
             calls: vec![call],
         }

@@ -99,6 +99,7 @@ fn expand(name: &str, lines: &[&str]) -> Result<Vec<Case>> {
                 precision,
                 atomics,
                 eager_tiles: false,
+                is_staged: false,
                 size,
                 calls: Vec::new(),
             };
@@ -129,6 +130,7 @@ fn read_line(line: &str, case: &mut Case, call: &mut Call) -> Result {
         ("huge", "") => case.size = Size::Huge,
         ("vast", "") => case.size = Size::Vast,
         ("tiled", "") => case.eager_tiles = true,
+        ("staged", "") => case.is_staged = true,
         ("atomics", which @ ("on" | "off")) => case.atomics = which == "on",
         ("ops", templates) => call.operators = Some(words(templates)),
         ("fails", words) => call.failure = Some(words.to_owned()),
