@@ -4,7 +4,8 @@
 usage: program_peers.py time OUT.json [f32|f64|WORKLOAD ...]        (needs a GPU, torch, jax and cupy)
        program_peers.py compare FUSELAGE [f32|f64|WORKLOAD ...]
 
-`compare` gives both the same inputs, uniform in [0, 1) or around 0, and prints the largest difference over the largest value.
+`compare` gives both the same inputs, uniform in [0, 1) or around 0, and prints the largest difference over the
+largest value.
 """
 
 import json
