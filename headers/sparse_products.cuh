@@ -86,27 +86,13 @@ template <class I, class S> struct SparseRow {
     FL_INLINE u64 length() const { return end - start; }
     FL_INLINE SparseRow of_lane(int lane) const { return {columns, values, read_lane(start, lane), read_lane(end, lane)}; }
 
-    // The lane's share of this row, which has at least 32 entries.
-    FL_INLINE SparseRow lane_share() const {
-        const u64 lane = threadIdx.x % 32;
-        return {columns, values, I(start + length() * lane / 32), I(start + length() * (lane + 1) / 32)};
-    }
-
-    // The entries from the first to the last column of another row, which has some.
-    template <class Other> FL_INLINE SparseRow beside(Other other) const {
-        const I first = first_at_least(columns, start, end, other.columns[other.start]);
-        return {columns, values, first, first_at_least(columns, first, end, u64(other.columns[other.end - 1]) + 1)};
-    }
-
-    // Its dot product with another row, by a search there for each entry.
-    template <class T, class Other> FL_INLINE T searched_dot(Other other) const {
-        T sum = 0;
+    // Adds the terms of every `step`-th entry from the one numbered `first`, by searches in the other row.
+    template <class T, class Other> FL_INLINE void search_in(Other other, int first, int step, T& sum) const {
 #pragma unroll 1
-        for (I at = start; at < end; ++at) {
+        for (u64 at = u64(start) + first; at < end; at += step) {
             other.start = first_at_least(other.columns, other.start, other.end, columns[at]);
             if (other.start < other.end && other.columns[other.start] == columns[at]) add_term(sum, values[at], other.values[other.start]);
         }
-        return sum;
     }
 };
 
@@ -116,37 +102,34 @@ template <class I, class S> FL_INLINE SparseRow<I, S> row_of(Searched<I, S> matr
     return {csr.columns, matrix.values, live ? csr.starts[row] : 0, live ? csr.starts[row + 1] : 0};
 }
 
-// The dot product of two rows by one thread. Rows of like length are merged, and a short row is searched for in a long one.
-template <class T, class Left, class Right> FL_INLINE T dot_alone(Left left, Right right) {
-    constexpr u64 MAX_MERGED_RATIO = 8;
-    if (left.length() == 0 || right.length() == 0) return 0;
-    if (left.length() > MAX_MERGED_RATIO * right.length()) return right.template searched_dot<T>(left);
-    if (right.length() > MAX_MERGED_RATIO * left.length()) return left.template searched_dot<T>(right);
-    T sum = 0;
-    auto i = left.start, a = left.columns[i];
-    auto j = right.start, b = right.columns[j];
-#pragma unroll 1
-    for (;;) {
-        if (a == b) add_term(sum, left.values[i], right.values[j]);
-        const bool moves_left = a <= b, moves_right = b <= a;
-        i += moves_left, j += moves_right;
-        if (i == left.end || j == right.end) return sum;
-        if (moves_left) a = left.columns[i];
-        if (moves_right) b = right.columns[j];
-    }
-}
-
-// The same, but the warp shares the work if both rows are long. The whole warp must call.
+// The dot product of two rows. Rows of like length are merged, a short row is searched for in a long one, and the
+// warp shares the work if both are long. The whole warp must call.
 template <class T, class Left, class Right> FL_INLINE T sparse_dot(Left left, Right right) {
-    constexpr u64 MAX_ALONE = 128;
-    const bool is_shared = lesser(left.length(), right.length()) > MAX_ALONE;
-    T sum = is_shared ? T(0) : dot_alone<T>(left, right);
-    each_lane_where(is_shared, [&](int owner) {
-        Left one = left.of_lane(owner);
-        Right other = right.of_lane(owner);
-        if (one.length() < other.length()) one = one.lane_share(), other = other.beside(one);
-        else other = other.lane_share(), one = one.beside(other);
-        T part = dot_alone<T>(one, other);
+    constexpr u64 MAX_ALONE = 128, MAX_MERGED_RATIO = 8;
+    const u64 shorter = lesser(left.length(), right.length()), longer = greater(left.length(), right.length());
+    const auto search = [](Left left, Right right, int first, int step, T& sum) {
+        if (left.length() < right.length()) left.search_in(right, first, step, sum);
+        else right.search_in(left, first, step, sum);
+    };
+    T sum = 0;
+    if (shorter > 0 && shorter <= MAX_ALONE && longer > MAX_MERGED_RATIO * shorter) {
+        search(left, right, 0, 1, sum);
+    } else if (shorter > 0 && shorter <= MAX_ALONE) {
+        auto i = left.start, a = left.columns[i];
+        auto j = right.start, b = right.columns[j];
+#pragma unroll 1
+        for (;;) {
+            if (a == b) add_term(sum, left.values[i], right.values[j]);
+            const bool moves_left = a <= b, moves_right = b <= a;
+            i += moves_left, j += moves_right;
+            if (i == left.end || j == right.end) break;
+            if (moves_left) a = left.columns[i];
+            if (moves_right) b = right.columns[j];
+        }
+    }
+    each_lane_where(shorter > MAX_ALONE, [&](int owner) {
+        T part = 0;
+        search(left.of_lane(owner), right.of_lane(owner), threadIdx.x % 32, 32, part);
         for (int mask = 1; mask < 32; mask *= 2) part += exchange(part, mask);
         if (threadIdx.x % 32 == owner) sum = part;
     });
