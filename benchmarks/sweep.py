@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from report import Json, Row, joined, line, load, matched
+from report import KEY, Json, joined, line, load, matched
 
 CELLS = 10**8
 # The longest row that stays on the chip of an H100 or H200, and what a second read of longer rows does to the floor.
@@ -90,37 +90,53 @@ def wide_suite() -> Json:
     return {"dense": [point for sides in SIDES for inner in INNER_WIDTHS for point in points(*sides, inner)]}
 
 
-def over_floor(name: str, size: int, row: Row) -> float:
+def over_floor(row: Json) -> float:
     """The time over the floor, with a second read of X where a row is needed twice and leaves the chip."""
+    name, size = row["name"].split(":")
     longest, factor = SECOND_READ.get(name, (0, 1))
-    return row.over_floor / (factor if size * DTYPES[row.dtype] > longest else 1)
+    return float(row["ms"][KEY] / row["floor_ms"] / (factor if int(size) * DTYPES[row["dtype"]] > longest else 1))
 
 
-def plot(ours: Json, peers: Json, picture: Path) -> None:
+def over_peers(ours: Json, peers: Json) -> dict[tuple[str, str], float]:
+    """The speed over the best peer, by workload and type."""
+    return {(row.name, row.dtype): row.over_peer for row in (joined(*pair) for pair in matched(ours, peers))}
+
+
+def plot(ours: Json, peers: Json | None, picture: Path) -> None:
     """Draw a panel for each workload, and print its worst points."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
+    leads = over_peers(ours, peers) if peers else {}
     curves: dict[str, dict[str, list[tuple[int, float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for pair in matched(ours, peers):
-        row = joined(*pair)
-        name, size = row.name.split(":")
-        curves[name][row.dtype].append((int(size), over_floor(name, int(size), row), row.over_peer))
+    for row in ours["rows"]:
+        name, size = row["name"].split(":")
+        lead = leads.get((row["name"], row["dtype"]), math.inf)
+        curves[name][row["dtype"]].append((int(size), over_floor(row), lead))
 
-    print("| sweep | type | most time over the floor | at | least speed over the best peer | at |\n" + "|---" * 6 + "|")
+    heading = ["Sweep", "Type", "Most time over the floor", "At"]
+    heading += ["Least speed over the best peer", "At"] if peers else []
+    print(line(*heading), "|---" * len(heading) + "|", sep="\n")
     titles = {name: title for name, title in TITLES.items() if name in curves}
     panel_rows = math.ceil(len(titles) / 2)
     figure = Figure(figsize=(11, 2.75 * panel_rows), layout="constrained")
-    figure.suptitle(f"Time over the floor on an {peers['card']}; lower is better")
+    figure.suptitle(f"Time over the floor on an {ours['card']}; lower is better")
     for axes, (name, title) in zip(figure.subplots(panel_rows, 2).flat, titles.items(), strict=False):
         for colour, (dtype, points) in enumerate(curves[name].items()):
             sizes, times, speeds = zip(*sorted(points), strict=True)
-            theirs = [time * speed for time, speed in zip(times, speeds, strict=True)]
             axes.plot(sizes, times, f"C{colour}.-", label=f"Fuselage, {dtype}")
-            axes.plot(sizes, theirs, f"C{colour}:", label=f"best peer, {dtype}")
             slowest, weakest = max(points, key=lambda at: at[1]), min(points, key=lambda at: at[2])
-            print(f"| {name} | {dtype} | {slowest[1]:.2f} | {slowest[0]} | {weakest[2]:.2f} | {weakest[0]} |")
-        axes.set(title=title, xscale="log", ylim=(0, None))
+            cells = [f"`{name}`", dtype, f"{slowest[1]:.2f}", str(slowest[0])]
+            if peers:
+                theirs = [time * speed for time, speed in zip(times, speeds, strict=True)]
+                axes.plot(sizes, theirs, f"C{colour}:", label=f"best peer, {dtype}")
+                cells += [f"{weakest[2]:.2f}", str(weakest[0])]
+            print(line(*cells))
+        axes.set(title=title, xscale="log", ylim=(0, 1.1 * axes.get_ylim()[1]))
+        axes.xaxis.set_minor_formatter("")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        if sizes[-1] <= RANKS[-1]:
+            axes.set_xticks(sizes)
         axes.grid(alpha=0.3)
     figure.axes[0].legend()
     with rc_context({"svg.fonttype": "none"}):
@@ -129,7 +145,7 @@ def plot(ours: Json, peers: Json, picture: Path) -> None:
 
 def wide_tables(ours: Json, peers: Json) -> None:
     """Print the speed over the best peer at each point of the wide sweep, for f32 and f64."""
-    speeds = {(row.name, row.dtype): row.over_peer for row in (joined(*pair) for pair in matched(ours, peers))}
+    speeds = over_peers(ours, peers)
     for workload in ("kmeans_assign", "attention"):
         print(line(f"`{workload}`", *map(str, INNER_WIDTHS)), "|---" * (1 + len(INNER_WIDTHS)) + "|", sep="\n")
         for rows, cols in SIDES:
@@ -151,7 +167,7 @@ def main() -> None:
     tables.add_argument("peers", type=Path, help="written by wide_peers.py")
     plotting = commands.add_parser("plot")
     plotting.add_argument("fuselage", type=Path, help="written by `fuselage bench --json`")
-    plotting.add_argument("peers", type=Path, help="written by peers.py or parallel_peers.py")
+    plotting.add_argument("peers", type=Path, nargs="?", help="written by peers.py or parallel_peers.py")
     plotting.add_argument("picture", type=Path)
     arguments = parser.parse_args()
     if arguments.command == "suite":
@@ -161,7 +177,7 @@ def main() -> None:
     elif arguments.command == "wide-tables":
         wide_tables(load(arguments.fuselage), load(arguments.peers))
     else:
-        plot(load(arguments.fuselage), load(arguments.peers), arguments.picture)
+        plot(load(arguments.fuselage), load(arguments.peers) if arguments.peers else None, arguments.picture)
 
 
 if __name__ == "__main__":

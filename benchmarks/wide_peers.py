@@ -154,7 +154,7 @@ def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
         pipe.send(None)
         own = pipe.recv()
         times.setdefault((peer, dtype), {}).update(own)
-        process.kill()
+        # KeOps writes its cache as the process ends, and a kill would leave that unreadable.
         process.join()
         print(peer, dtype, own, flush=True)
     return times
