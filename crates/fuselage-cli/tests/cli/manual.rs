@@ -30,6 +30,9 @@ fn arguments(line: &str) -> Option<String> {
         line.to_owned()
     } else if line.starts_with("solve bench") {
         format!("{line} --grids 5 --side 8 --vectors 4 --fields 16")
+    } else if line.contains("--roofline") {
+        // The limit bounds the work that measures the roof.
+        format!("{} --memory-limit 4M", line.replace("000", ""))
     } else {
         line.replace("000", "")
     })
@@ -41,17 +44,8 @@ fn inputs() -> Folder {
         r#"{"dense": [{"name": "sum", "script": "sum(X)", "inputs": {"X": [8, 2]}, "traffic": [[8, 2]]}]}"#;
     let folder = Folder::with(&[("sweep.json", suite)]);
     fs::create_dir(folder.path("benchmarks")).unwrap();
-    for name in [
-        "benchmarks/workloads.json",
-        "benchmarks/regroup.json",
-        "benchmarks/wide.json",
-        "benchmarks/gradients.json",
-        "benchmarks/operations.json",
-        "benchmarks/factors.json",
-        "benchmarks/programs.json",
-        "benchmarks/neighbours.json",
-    ] {
-        fs::write(folder.path(name), suite).unwrap();
+    for entry in fs::read_dir(shipped("benchmarks")).unwrap() {
+        fs::write(folder.path("benchmarks").join(entry.unwrap().file_name()), suite).unwrap();
     }
     std::os::unix::fs::symlink(shipped("examples"), folder.path("examples")).unwrap();
     folder.ok(

@@ -54,7 +54,9 @@ fn a_stored_suite_runs_and_reports_keep_their_fields() {
         "bench '{}' --device cpu --dtype f32 --calls 1 --json bench.json",
         stored("suite.json")
     ));
-    folder.ok("run --device cpu --dtype f32 -e 'sum(X)' X=rand:8x2 --roofline-json roofline.json");
+    folder.ok(
+        "run --device cpu --dtype f32 -e 'sum(X)' X=rand:8x2 --memory-limit 4M --roofline-json roofline.json",
+    );
     for name in ["explain.json", "bench.json", "roofline.json"] {
         let old = serde_json::from_slice(&std::fs::read(stored(name)).unwrap()).unwrap();
         assert_has_fields(&serde_json::from_str(&folder.text(name)).unwrap(), &old, name);

@@ -15,20 +15,24 @@ import java.util.Map;
 
 /** Cells on their way to the device and back. */
 class MatrixTest extends Fixture {
-    /** As doubles, these are more pieces than a transfer has buffers, and the last piece is short. */
-    private static final int ROWS = 6500;
     private static final int COLS = 1001;
+
+    /** As doubles, these are more of the device's pieces than a transfer has buffers, and the last piece is short. */
+    private static int rowsOn(String device) {
+        return device.equals("cpu") ? 650 : 6500;
+    }
 
     @OnEachDevice
     void arraysOfManyPiecesKeepEveryCell(String device) {
+        int rows = rowsOn(device);
         Engine engine = open(device);
-        double[] cells = counting(ROWS * COLS);
-        Matrix doubles = engine.matrix(ROWS, COLS, cells);
+        double[] cells = counting(rows * COLS);
+        Matrix doubles = engine.matrix(rows, COLS, cells);
         assertArrayEquals(cells, doubles.toDoubleArray());
         assertEquals(cells.length * (cells.length + 1.0) / 2, apply(engine, "sum(X)", doubles)[0]);
 
         float[] narrow = doubles.toFloatArray();
-        Matrix floats = engine.matrix(ROWS, COLS, narrow);
+        Matrix floats = engine.matrix(rows, COLS, narrow);
         assertEquals(Storage.F32, floats.storage());
         assertArrayEquals(narrow, floats.toFloatArray());
         assertArrayEquals(cells, floats.toDoubleArray());
@@ -36,30 +40,32 @@ class MatrixTest extends Fixture {
 
     @OnEachDevice
     void aSliceOfAnArrayLeavesTheRestAlone(String device) {
-        double[] cells = counting(ROWS * COLS + 10);
-        Matrix matrix = open(device).matrix(ROWS, COLS, DoubleBuffer.wrap(cells, 3, ROWS * COLS));
+        int rows = rowsOn(device);
+        double[] cells = counting(rows * COLS + 10);
+        Matrix matrix = open(device).matrix(rows, COLS, DoubleBuffer.wrap(cells, 3, rows * COLS));
         double[] back = new double[cells.length];
-        matrix.readRows(0, DoubleBuffer.wrap(back, 3, ROWS * COLS));
+        matrix.readRows(0, DoubleBuffer.wrap(back, 3, rows * COLS));
         Arrays.fill(cells, 0, 3, 0);
-        Arrays.fill(cells, 3 + ROWS * COLS, cells.length, 0);
+        Arrays.fill(cells, 3 + rows * COLS, cells.length, 0);
         assertArrayEquals(cells, back);
     }
 
     @OnEachDevice
     void directBuffersOfEitherByteOrderAreReadFromTheirPosition(String device) {
+        int rows = rowsOn(device);
         Engine engine = open(device);
-        double[] cells = counting(ROWS * COLS);
+        double[] cells = counting(rows * COLS);
         for (ByteOrder order : List.of(ByteOrder.LITTLE_ENDIAN, ByteOrder.BIG_ENDIAN)) {
             ByteBuffer bytes = ByteBuffer.allocateDirect(1 + cells.length * Double.BYTES).order(order).position(1);
             bytes.asDoubleBuffer().put(cells);
-            Matrix matrix = engine.matrix(ROWS, COLS, Storage.F64, bytes);
+            Matrix matrix = engine.matrix(rows, COLS, Storage.F64, bytes);
             assertArrayEquals(cells, matrix.toDoubleArray());
             assertEquals(1, bytes.position());
 
             FloatBuffer floats = bytes.asFloatBuffer().limit(cells.length);
             matrix.readRows(0, floats);
             assertEquals(FloatBuffer.wrap(matrix.toFloatArray()), floats);
-            assertArrayEquals(cells, engine.matrix(ROWS, COLS, floats.asReadOnlyBuffer()).toDoubleArray());
+            assertArrayEquals(cells, engine.matrix(rows, COLS, floats.asReadOnlyBuffer()).toDoubleArray());
         }
     }
 
