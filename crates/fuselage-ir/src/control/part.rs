@@ -25,13 +25,14 @@ pub struct Part {
 }
 
 impl Graph {
-    /// The part that computes `outputs`. `source` says where a node's operand comes from, or with no node, an output.
+    /// The part that computes `outputs`. `source` says where a node's operand at a position comes from, or with no
+    /// node, an output.
     /// Outputs without a name are named after their nodes.
     #[doc(hidden)]
     pub fn part<E>(
         &self,
         outputs: &[(Option<&str>, NodeId)],
-        mut source: impl FnMut(Option<NodeId>, NodeId) -> Result<Source, E>,
+        mut source: impl FnMut(Option<(NodeId, usize)>, NodeId) -> Result<Source, E>,
     ) -> Result<Part, E> {
         let mut graph = Graph { script: self.script.clone(), ..Graph::empty() };
         let (mut inputs, mut origins, mut ids) = (Vec::new(), Vec::new(), HashMap::new());
@@ -43,7 +44,8 @@ impl Graph {
                 let (origin, op, args) = match (next, operands) {
                     _ if ids.contains_key(&next) => continue,
                     (Source::Computed(id), None) => {
-                        let operands = self.nodes[id.0].args.iter().map(|&arg| source(Some(id), arg));
+                        let operands = self.nodes[id.0].args.iter().enumerate();
+                        let operands = operands.map(|(position, &arg)| source(Some((id, position)), arg));
                         let operands: Vec<_> = operands.collect::<Result<_, _>>()?;
                         pending.push((next, Some(operands.clone())));
                         pending.extend(operands.into_iter().rev().map(|operand| (operand, None)));

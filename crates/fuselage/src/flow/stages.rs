@@ -228,14 +228,20 @@ impl<'f> Cutter<'f> {
         }
     }
 
-    fn source(&self, user: Option<NodeId>, node: NodeId, paths: &HashSet<NodeId>) -> Result<Source, Error> {
+    fn source(
+        &self,
+        user: Option<(NodeId, usize)>,
+        node: NodeId,
+        paths: &HashSet<NodeId>,
+    ) -> Result<Source, Error> {
         let node = self.machine.chosen(node);
         let (holder, found) = (self.machine.holder(node), &self.flow.graph.nodes()[node.0]);
         // A count that stays `nrow` needs no new plan when it changes.
         let is_recomputed = paths.contains(&node) || matches!(found.op, Op::Literal(_) | Op::Nrow | Op::Ncol);
-        // Cellwise work that is a size elsewhere still passes its slope on.
-        let is_pinned = |user| {
-            self.pins.contains(&(user, node)) && !(paths.contains(&user) && is_cellwise(self.op(user)))
+        // A value that is also a size, a position or a test still passes its slope on.
+        let is_pinned = |(user, position)| {
+            self.pins.contains(&(user, node))
+                && !(paths.contains(&user) && takes_cells(self.op(user), position))
         };
         if is_recomputed && user.is_some_and(is_pinned) && self.machine.has(holder) {
             return Ok(Source::Given(holder));
@@ -263,6 +269,16 @@ impl<'f> Cutter<'f> {
         }
         path.remove(&x);
         path
+    }
+}
+
+/// Whether an operation only computes with the cells of its operand at `position`, which so decides no shape or pattern.
+fn takes_cells(op: Op, position: usize) -> bool {
+    match op {
+        Op::Seq => false,
+        Op::Replace => position < 2,
+        Op::Table => position == 2,
+        _ => position == 0 || is_cellwise(op),
     }
 }
 

@@ -275,6 +275,10 @@ fn counters_are_exact_in_f32(device: Device) {
 fn derivatives_follow_the_path_taken(device: Device) {
     let engine = engine(device);
     let cases: &[(&str, &[f64])] = &[
+        ("Y = X ^ 2; r = grad(sum(sparseWhere(Y, Y)), X)", &[2.0, 4.0, 6.0, 8.0]),
+        ("n = sum(X); r = grad(sum(matrix(n, n, 1)), X)", &[10.0; 4]),
+        ("n = sum(X); Y = matrix(0, 20, 1); Y[n, 1] = n; r = grad(sum(Y), X)", &[1.0; 4]),
+        ("i = rowSums(X); r = grad(sum(table(i, i, i, 7, 7)), X)", &[1.0; 4]),
         ("if (sum(X) > 5) Y = X ^ 2 else Y = X; r = grad(sum(Y), X)", &[2.0, 4.0, 6.0, 8.0]),
         ("Y = X ^ 2; if (sum(Y) > 50) Y = 3 * Y; r = grad(sum(Y), X)", &[2.0, 4.0, 6.0, 8.0]),
         ("if (k > 1) { w = X; y = sum(w * X) } else { w = 1; y = 0 }; r = grad(y, w)", &[1.0, 2.0, 3.0, 4.0]),
