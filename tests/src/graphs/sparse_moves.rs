@@ -151,15 +151,17 @@ impl Grower {
 
     /// `a` times a sparse matrix.
     fn sparse_product(&mut self, a: TermId) -> Option<TermId> {
-        let right = if self.random.percent(30) {
+        let is_square = self.random.percent(30);
+        let right = if is_square {
             self.transpose(a)?
         } else {
             let width = self.random.pick(&[3, 17, 40, 300]);
             self.sparse_partner(self.shape(a).1, width)?
         };
         let product = self.multiply(a, right)?;
-        // A narrower one would be computed as a dense value first, in a stage of its own.
-        if self.shape(product).1 <= NARROW as usize || self.random.percent(50) {
+        // A narrower one would be computed as a dense value first, in a stage of its own. A square one may
+        // become narrow in a call with fewer rows.
+        if self.shape(product).1 <= NARROW as usize || self.random.percent(50) || is_square {
             return Some(product);
         }
         self.statement(Op::Sparse, "sparseWhere(@, @)", &[product, product])
