@@ -17,6 +17,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
 from multiprocessing import get_context
@@ -57,6 +58,10 @@ def keops_functions() -> Functions:
         kernel = (-Vi(X).sqdist(Vj(Y))).exp()
         return (kernel * Vj(b)).sum(1)
 
+    def attention(Q: Array, K: Array, V: Array) -> Array:
+        scores = (Vi(Q) | Vj(K)) / 8
+        return scores.sumsoftmaxweight(Vj(V), axis=1)
+
     def log_sum_exp(X: Array, W: Array) -> Array:
         scores = (Vi(X) | Vj(W)) / 16
         return scores.logsumexp(1)
@@ -64,7 +69,7 @@ def keops_functions() -> Functions:
     def neighbours(Q: Array, X: Array) -> Array:
         return Vi(Q).sqdist(Vj(X)).argKmin(NEIGHBOURS, 1)
 
-    return {"kmeans_assign": kmeans_assign, "gauss": gauss, "log_sum_exp": log_sum_exp, "neighbours": neighbours}
+    return {function.__name__: function for function in (kmeans_assign, gauss, attention, log_sum_exp, neighbours)}
 
 
 def fused_attention(*operands: Array) -> Array:
@@ -129,6 +134,9 @@ def work(peer: str, dtype: str, workloads: list[peers.Json], parent: Connection)
 def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
     """The times of each peer in each type."""
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    if "keops" in PEERS:
+        # Its first import builds a library, which two processes must not do at once.
+        import_module("pykeops.torch")
     context, deadline = get_context("spawn"), time.monotonic() + seconds
     workers: dict[tuple[str, str, int], Any] = {}
     workloads = peers.SUITE["dense"]
