@@ -76,7 +76,7 @@ enum Stage {
 impl Cpu {
     /// The `Target::atomic_bytes` to plan with. Each task adds to a table of its own, and the tables are merged
     /// in a fixed order, so the CPU needs no atomics for such plans and stays deterministic.
-    pub const TABLE_BYTES: u64 = 256 << 10;
+    pub const TABLE_BYTES: u64 = 4 << 20;
 
     /// A back end whose calls use up to `threads` threads, the caller's included. The default is one a core.
     pub fn new(threads: Option<usize>) -> Result<Self, Error> {

@@ -9,6 +9,7 @@ use fuselage_plan::{Frame, Pattern, SparseBuffer, SparseProduct};
 use super::pattern::{CsrView, Indices};
 use crate::Error;
 use crate::block::Cells;
+use crate::kernels::prefetch;
 use crate::real::Real;
 use crate::routines::{each, filled};
 use crate::workers::Workers;
@@ -19,6 +20,9 @@ const MAX_MERGED_RATIO: usize = 8;
 const TASK_ENTRIES: usize = 1024;
 /// Up to so many columns, a thread keeps a sum for each. Beyond that, it searches the result's row for each term.
 const MAX_DENSE_COLUMNS: usize = 1 << 24;
+/// How many factors before its use a row of the right operand is asked for, and the most entries of it.
+const LEAD: usize = 16;
+const PREFETCHED_ENTRIES: usize = 64;
 
 /// A [`SparseBuffer`] in one call.
 #[derive(Clone, Copy)]
@@ -69,6 +73,22 @@ impl Rows {
             if entries.is_empty() { 0 } else { columns.at(entries.start) ^ columns.at(entries.end - 1) }
         };
         std::hint::black_box(positions.map(first_and_last).fold(0, |a, b| a ^ b));
+    }
+
+    /// Hints that a row will be read soon.
+    ///
+    /// # Safety
+    ///
+    /// The frame must be valid, and the matrix must have such a row.
+    #[inline(always)]
+    unsafe fn prefetch(&self, row: usize) {
+        // SAFETY: the caller's promise.
+        let entries = unsafe { self.pattern.starts.span(row) };
+        // The step is a cache line of the widest values.
+        for at in entries.take(PREFETCHED_ENTRIES).step_by(8) {
+            prefetch(self.pattern.columns.from(at).address());
+            prefetch(self.values.from(at).start::<u8>());
+        }
     }
 
     /// The dot product of one of its rows and a row of `other`.
@@ -150,8 +170,11 @@ unsafe fn multiply_row<T: Real>([left, right, target]: [Rows; 3], row: usize, su
         if sums.is_empty() {
             results.clone().for_each(|at| *values.add(at) = T::of(0.0));
         }
-        right.touch(left.pattern.columns, factors.clone());
-        for entry in factors {
+        right.touch(left.pattern.columns, factors.start..factors.end.min(factors.start + LEAD));
+        for entry in factors.clone() {
+            if entry + LEAD < factors.end {
+                right.prefetch(left.pattern.columns.at(entry + LEAD));
+            }
             let (factor, mut place) = (left.values.get::<T>(entry), results.start);
             for at in right.pattern.starts.span(left.pattern.columns.at(entry)) {
                 let (col, term) = (right.pattern.columns.at(at), term(factor, right.values.get(at)));
