@@ -70,8 +70,8 @@ impl Signature<'_> {
 /// same whichever count of its class it was first made for.
 pub(crate) fn row_class(rows: u64) -> u64 {
     match rows {
-        0..1024 => 1 << 7,
-        1024..131_072 => 1 << 13,
+        0..512 => 1 << 7,
+        512..131_072 => 1 << 13,
         _ => 1 << 21,
     }
 }
@@ -79,8 +79,8 @@ pub(crate) fn row_class(rows: u64) -> u64 {
 /// The count that stands for `rows` when memory is judged: the greatest of its class, where the class has one.
 pub(crate) fn large_in_class(rows: u64) -> u64 {
     match rows {
-        0..1024 => 1023,
-        1024..131_072 => 131_071,
+        0..512 => 511,
+        512..131_072 => 131_071,
         _ => row_class(rows),
     }
 }

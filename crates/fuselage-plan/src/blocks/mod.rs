@@ -18,9 +18,9 @@ use self::runs::{Part, Use};
 use crate::signature::row_class;
 use crate::{Buffer, BufferId, Memory, Plan};
 
-/// Blocks start at multiples of this many rows, which keeps every alignment. Larger ones are a multiple of the rows of
-/// a library's tile.
-const ROW_GRANULES: (u64, u64) = (8, 128);
+/// A block's rows are a multiple of the largest of these that fits. The first keeps every alignment, and the second is
+/// a library's tile. The third is a quarter of a wave of those on 132 multiprocessors, so that few are left idle.
+const ROW_GRANULES: [u64; 3] = [8, 128, 33 * 128];
 /// The most temporaries for which a run is looked for.
 const MAX_RUNS: usize = 16;
 
@@ -128,7 +128,7 @@ impl Blocked {
                 slots
             });
             let most = (budget / slots.values().sum::<u64>().max(1)).max(rates.min_block_rows);
-            let granule = if most >= ROW_GRANULES.1 { ROW_GRANULES.1 } else { ROW_GRANULES.0 };
+            let granule = ROW_GRANULES.into_iter().rfind(|&rows| rows <= most).unwrap_or(ROW_GRANULES[0]);
             arguments[at] = rows(all.min(most / granule * granule));
         }
         arguments
