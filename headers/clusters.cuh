@@ -1,5 +1,6 @@
 // Rows that are too wide for one block, and are spread over a cluster of blocks that share their memory.
 #pragma once
+#include "intrinsics.cuh"
 #include "lanes.cuh"
 #include "reduce.cuh"
 
@@ -10,6 +11,15 @@ namespace fl {
 template <int BLOCKS> struct Cluster {
     static constexpr int SLOT_BYTES = sizeof(Var<double>);
     bool met = false, odd = false;
+
+    // Asks the cache for a row some way ahead of `row`, which keeps memory busy while this cluster computes.
+    template <class Layout, class S>
+    static FL_INLINE void prefetch(Layout layout, const S* cells, u64 row_stride, u64 row, u64 rows) {
+        constexpr int AHEAD_BYTES = 4 << 20, LINE = 128 / sizeof(S);
+        const u64 later = row + AHEAD_BYTES / sizeof(S) / layout.width + 1;
+        if (later >= rows) return;
+        for (int at = layout.lane * LINE; at < layout.width; at += Layout::LANES * LINE) fl::prefetch(cells + later * row_stride + at);
+    }
 
     // The aggregate of a row, in every lane. Each warp sends its state to all blocks, and each block then merges
     // the same states in the same order.

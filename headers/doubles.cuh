@@ -72,6 +72,9 @@ struct Exponential {
 // Whether a quotient of such numbers, and each step towards it, stays in the normal range.
 FL_INLINE bool is_moderate(double x) { return (rough_size(x) > rough_size(0x1p-500)) & (rough_size(x) < rough_size(0x1p500)); }
 
+// The same for a dividend, which may also be 0, as most of a mask is. The quotient of -0 would lose its sign.
+FL_INLINE bool is_moderate_or_zero(double x) { return is_moderate(x) | ((DoubleWords{x}.words.high | DoubleWords{x}.words.low) == 0); }
+
 // The correctly rounded quotient of moderate numbers. With the correctly rounded reciprocal, one step of correction is
 // enough (Brisebarre, Muller and Raina, 2004).
 FL_INLINE double quotient(double cell, double divisor, double reciprocal) {
@@ -82,7 +85,7 @@ FL_INLINE double quotient(double cell, double divisor, double reciprocal) {
 // The quotients of cells by one divisor, in three operations each.
 template <int COUNT> FL_INLINE void divide(double (&results)[COUNT], const double (&cells)[COUNT], double divisor) {
     bool moderate = is_moderate(divisor);
-    FL_FOR(i, COUNT) moderate &= is_moderate(cells[i]);
+    FL_FOR(i, COUNT) moderate &= is_moderate_or_zero(cells[i]);
     if (!moderate) {
         FL_FOR(i, COUNT) results[i] = cells[i] / divisor;
         return;
@@ -95,7 +98,7 @@ template <int COUNT> FL_INLINE void divide(double (&results)[COUNT], const doubl
 template <int ROWS, int COUNT>
 FL_INLINE void divide(double (&results)[ROWS][COUNT], const double (&cells)[ROWS][COUNT], const double (&divisors)[ROWS][COUNT]) {
     bool moderate = true;
-    FL_FOR(r, ROWS) FL_FOR(i, COUNT) moderate &= is_moderate(divisors[r][i]) & is_moderate(cells[r][i]);
+    FL_FOR(r, ROWS) FL_FOR(i, COUNT) moderate &= is_moderate(divisors[r][i]) & is_moderate_or_zero(cells[r][i]);
     if (!moderate) {
         FL_FOR(r, ROWS) FL_FOR(i, COUNT) results[r][i] = cells[r][i] / divisors[r][i];
         return;

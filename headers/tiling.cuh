@@ -35,6 +35,13 @@ template <class T, int ROWS_, int COUNT_, int WARPS_, bool WHOLE_ROWS_> struct B
     static constexpr int HEIGHT = WARPS * WARP_ROWS * ROWS, WIDTH = ROW_LANES * COUNT;
     using Whole = TileColumns<16 / sizeof(T), COUNT, true>;
     using Edge = TileColumns<16 / sizeof(T), COUNT, false>;
+    // The columns of any one lane in whole rows of some width, as a layout for `put_columns`.
+    struct Lane {
+        static constexpr int LANES = ROW_LANES;
+        int width, lane = lane_in_row();
+        FL_INLINE int column(int i) const { return Whole::place(lane, i); }
+        FL_INLINE bool holds(int i) const { return column(i) < width; }
+    };
     u64 part, top, begin, end;
     int height;
     // Whether it is the block's first. If it has whole rows, the rows down to the next one, or 0 near the end.

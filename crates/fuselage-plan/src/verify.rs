@@ -144,7 +144,7 @@ fn verify_sinks(fused: &Fused) -> Verdict {
             SinkKind::Entries(_) | SinkKind::Top(..) => (fused.rows, target.shape.cols),
         };
         let suits = match kind {
-            SinkKind::Store(_) | SinkKind::Rows(..) | SinkKind::Full(..) => true,
+            SinkKind::Store(_) | SinkKind::Rows(..) | SinkKind::Columns(..) | SinkKind::Full(..) => true,
             SinkKind::TileSums { side, form: SumsForm::Cross, .. } => {
                 has_tiles && side.shape.rows == fused.rows
             }

@@ -10,6 +10,7 @@ pub(crate) mod text;
 
 use std::collections::BTreeSet;
 
+use fuselage_ir::Precision;
 use fuselage_plan::{Fused, Limits, Operator, Plan, StepId, StepOp, View, Work};
 
 pub(crate) use self::operand::{Facts, MAX_ACCESS_BYTES, Operand};
@@ -163,6 +164,12 @@ impl<'a> KernelBuilder<'a> {
             | EntryReduce(..)
             | Spmm(..) => unreachable!("each template writes these in its own way"),
         }
+    }
+
+    /// Whether `fl::divide` is the faster way to divide many cells by this step's one number. The compiler does better
+    /// with a literal.
+    pub fn shares_reciprocal(&self, divisor: StepId) -> bool {
+        self.plan.precision == Precision::F64 && !matches!(self.fused.steps[divisor.0].op, StepOp::Literal(_))
     }
 
     /// Defines a step as `cell`: one number, or an array in the given layout.

@@ -176,7 +176,7 @@ pub(crate) fn instructions(id: ExprId, exprs: &Exprs) -> u64 {
         Broadcast | Slice(_) | Concat | Input(_) | View(_) => 0,
         // These are never fused into a reader, so their cost is the same in every plan.
         Rows(_) | Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic | Gemm | WideConcat => 0,
-        ExpSums | SweptExpSums => 0,
+        ExpSums | SweptExpSums | TileColumns(_) => 0,
         TileSums { .. } | Top(_) | SortedTop(_) | Routine(_) | SparseProduct => 0,
     }
 }
@@ -189,7 +189,7 @@ pub(crate) fn code_size(id: ExprId, exprs: &Exprs) -> u64 {
         Reduce(agg) | TileReduce(agg) | Rows(agg) | Columns(agg) | Full(agg) | EntryReduce { agg, .. } => {
             MERGE_CODE_SIZE * agg.state_numbers(Precision::F64).pow(2)
         }
-        TileMatMul { .. } | TileSums { .. } => TILE_CODE_SIZE,
+        TileMatMul { .. } | TileSums { .. } | TileColumns(_) => TILE_CODE_SIZE,
         RowMatMul | Take(_) | Random { .. } => 2 * instructions(id, exprs),
         Stack | Replace(_) => 0,
         Top(_) => {

@@ -320,7 +320,7 @@ impl Writer<'_> {
             Outcome::Store(_) => SinkKind::Store(step(0)),
             Outcome::Reduction(id) => match self.exprs[id].kind {
                 Kind::Reduce(agg) | Kind::Rows(agg) => SinkKind::Rows(agg, step(0)),
-                Kind::Columns(agg) => SinkKind::Columns(agg, step(0)),
+                Kind::Columns(agg) | Kind::TileColumns(agg) => SinkKind::Columns(agg, step(0)),
                 Kind::Full(agg) => SinkKind::Full(agg, step(0)),
                 Kind::TileSums(form) => {
                     SinkKind::TileSums { step: step(0), side: self.places.view(self.exprs[id].args[1]), form }

@@ -195,7 +195,7 @@ pub(crate) fn never_fused(kind: Kind) -> Option<Cut> {
     use Kind::*;
     match kind {
         Rows(_) | SweptExpSums | SortedTop(_) => Some(Cut::AnotherPass),
-        Columns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
+        Columns(_) | TileColumns(_) | Full(_) | OuterAccumulate | SpmmAtomic => Some(Cut::AfterLastRow),
         TileSums { .. } | ExpSums | Top(_) => Some(Cut::AfterLastTile),
         Gemm => Some(Cut::ByLibrary),
         Routine(_) | SparseProduct => Some(Cut::ByRoutine),

@@ -291,7 +291,7 @@ impl Writer<'_> {
                 compound(format!("{} %*% {}", args[0].operand(), transpose(&args[1].text)))
             }
             Kind::Position => Text::plain("position"),
-            Kind::Columns(agg) => aggregate(agg, Axis::Columns),
+            Kind::Columns(agg) | Kind::TileColumns(agg) => aggregate(agg, Axis::Columns),
             Kind::Full(agg) => aggregate(agg, Axis::All),
             Kind::Top(top) | Kind::SortedTop(top) => Text::plain(format!(
                 "{}({}, {})",

@@ -14,6 +14,8 @@ use crate::{Arch, MAX_GATHERED_WIDTH, MAX_PLAIN_SIDE, PatternId, ROW_BYTES, Resi
 /// The widest vector that one thread holds whole: the result of `RowMatMul` and `Concat`, the operand of `Slice`,
 /// and one side of `OuterAccumulate`.
 pub const NARROW: u64 = 16;
+/// The same for the products of a CPU, which keeps a block of rows in its cache.
+const CPU_NARROW: u64 = 32;
 
 /// All rows, side inputs and accumulators of an operator: three quarters of a multiprocessor's registers, and
 /// 1 KiB for the numbers beside three rows of the greatest width.
@@ -41,6 +43,8 @@ const MAX_SINKS: usize = 16;
 
 /// The products that make a Tile operator's tiles. Their operands lie in shared memory and registers.
 const MAX_TILE_SOURCES: usize = 2;
+/// The column aggregates of a Tile operator. Each keeps a state for each of a lane's columns.
+const MAX_TILE_COLUMNS: usize = 2;
 /// A tile of whole rows cannot be made smaller for a long body, which is unrolled for each of a lane's cells.
 const MAX_WHOLE_ROW_INSTRUCTIONS: u64 = 160;
 
@@ -61,20 +65,23 @@ pub(crate) fn projection_fits(inner: Dim, cols: Dim, exprs: &Exprs) -> bool {
         && is_narrow(cols)
         && bytes(Dim::ONE, inner, precision) <= TENSOR_ROW_BYTES;
     on_tensor_cores
-        || beats_library(inner, cols, precision, WARP_SIDE_BYTES / 2)
-            && bytes(inner, cols, precision) <= limit
+        || beats_library(inner, cols, exprs, WARP_SIDE_BYTES / 2) && bytes(inner, cols, precision) <= limit
 }
 
 /// Whether the outer products of rows of these widths can be summed on the chip.
-pub(crate) fn cross_fits(left: Dim, right: Dim, precision: Precision) -> bool {
-    let fits = |wide, narrow| beats_library(wide, narrow, precision, WARP_SIDE_BYTES / 4);
-    (fits(left, right) || fits(right, left)) && bytes(left, right, precision) <= ACCUMULATOR_BYTES
+pub(crate) fn cross_fits(left: Dim, right: Dim, exprs: &Exprs) -> bool {
+    let fits = |wide, narrow| beats_library(wide, narrow, exprs, WARP_SIDE_BYTES / 4);
+    (fits(left, right) || fits(right, left)) && bytes(left, right, exprs.precision()) <= ACCUMULATOR_BYTES
 }
 
 /// Whether fused work with a `wide` x `narrow` matrix is faster than a library's product and the pass that it costs.
-/// All lanes of a row exchange or repeat the work on its narrow side, which is cheap only within a warp. Libraries
-/// have tensor cores for f64, and beyond 8 columns of it they win from `max_long_bytes` on.
-fn beats_library(wide: Dim, narrow: Dim, precision: Precision, max_long_bytes: u64) -> bool {
+/// On a GPU, all lanes of a row exchange or repeat the work on its narrow side, which is cheap only within a warp.
+/// Libraries have tensor cores for f64, and beyond 8 columns of it they win from `max_long_bytes` on.
+fn beats_library(wide: Dim, narrow: Dim, exprs: &Exprs, max_long_bytes: u64) -> bool {
+    let precision = exprs.precision();
+    if exprs.signature.target.arch.is_none() {
+        return narrow.fixed().is_some_and(|cols| cols <= CPU_NARROW);
+    }
     let max_bytes = match bytes(Dim::ONE, narrow, precision) {
         ..=16 => u64::MAX,
         17..=64 => WARP_SIDE_BYTES,
@@ -185,7 +192,7 @@ impl Body {
             (_, sides) => sides.iter().any(|&side| exprs[side].shape.cols.fixed() > Some(MAX_PLAIN_SIDE)),
         };
         let fits_sources = match count(|kind| {
-            matches!(kind, Kind::TileReduce(_) | Kind::TileSums(SumsForm::Cross))
+            matches!(kind, Kind::TileReduce(_) | Kind::TileColumns(_) | Kind::TileSums(SumsForm::Cross))
         }) {
             0 => count(Kind::is_tile_source) <= MAX_TILE_SOURCES,
             _ => count(Kind::is_tile_source) <= 1 && self.instructions(exprs) <= MAX_WHOLE_ROW_INSTRUCTIONS,
@@ -193,6 +200,7 @@ impl Body {
         fits_sources
             && self.is_cellwise(exprs)
             && count(|kind| matches!(kind, Kind::Columns(_))) == 0
+            && count(|kind| matches!(kind, Kind::TileColumns(_))) <= MAX_TILE_COLUMNS
             && self.outcomes.iter().filter(is_staged).count() <= 1
     }
 

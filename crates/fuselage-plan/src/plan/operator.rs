@@ -126,7 +126,7 @@ impl Gemm {
 ///
 /// A Tile operator is a Cell operator of width over 1 with no `Columns` sink. It may also have two `TileMatMul` steps,
 /// and `TileSums`, `ExpSums` and `Top` sinks. At most one side is too wide for plain arithmetic. On tensor cores, one that is at
-/// most [`MAX_WHOLE_ROW`](crate::MAX_WHOLE_ROW) wide may also work on whole rows: it may have a `Cross` sink, and
+/// most [`MAX_WHOLE_ROW`](crate::MAX_WHOLE_ROW) wide may also work on whole rows: it may have `Columns` sinks, a `Cross` sink, and
 /// `Reduce` steps whose result is repeated across its width. It then has at most one `TileMatMul`.
 ///
 /// An operator with `entries` is built like a Row operator, whatever its template is called. Its rows are at most
@@ -354,10 +354,12 @@ impl Fused {
 
     /// Whether it is a Tile operator whose rows must each lie in one tile.
     pub fn needs_whole_rows(&self) -> bool {
-        let crosses = |sink: &Sink| matches!(sink.kind, SinkKind::TileSums { form: SumsForm::Cross, .. });
+        let spans_bands = |sink: &Sink| {
+            matches!(sink.kind, SinkKind::Columns(..) | SinkKind::TileSums { form: SumsForm::Cross, .. })
+        };
         self.template == Template::Tile
             && (self.steps.iter().any(|step| matches!(step.op, StepOp::Reduce(_)))
-                || self.sinks.iter().any(crosses))
+                || self.sinks.iter().any(spans_bands))
     }
 
     /// The inner columns of all products that make its tiles, and the columns of all sides that multiply them.

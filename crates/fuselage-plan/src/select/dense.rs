@@ -78,7 +78,12 @@ impl Exprs<'_> {
 
     /// An aggregate of a value that has cells.
     pub fn aggregate(&mut self, agg: Agg, axis: Axis, value: ExprId) -> ExprId {
-        // A Tile operator has no column aggregates, but can work on the transpose at no cost.
+        if axis == Axis::Columns
+            && let Some(columns) = self.tile_columns(agg, value)
+        {
+            return columns;
+        }
+        // Any other Tile operator has no column aggregates, but can work on the transpose at no cost.
         let is_tiled = self.has_tiles(value);
         let turns = match axis {
             Axis::Rows | Axis::Columns if is_tiled => axis == Axis::Columns,

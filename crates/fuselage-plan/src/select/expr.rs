@@ -82,6 +82,8 @@ pub(crate) enum Kind {
     Full(Agg),
     OuterAccumulate,
     SpmmAtomic,
+    /// An aggregate of each column of a value whose rows fit one tile.
+    TileColumns(Agg),
     TileSums(SumsForm),
     ExpSums,
     /// The same in a Cell operator, for rows that are too wide for a GPU's chip.
@@ -124,7 +126,7 @@ impl Kind {
 
     /// Whether it is a result that only a Tile operator computes.
     pub fn is_tile_sink(self) -> bool {
-        matches!(self, Self::TileSums { .. } | Self::ExpSums | Self::Top(_))
+        matches!(self, Self::TileColumns(_) | Self::TileSums { .. } | Self::ExpSums | Self::Top(_))
     }
 
     /// Whether each cell depends only on its own place and the operands' cells there, or on its own tile.
@@ -180,6 +182,7 @@ impl Expr {
             | Broadcast
             | Reduce(_)
             | TileReduce(_)
+            | TileColumns(_)
             | Slice(_)
             | Concat
             | EntryReduce { .. }

@@ -24,7 +24,7 @@ impl Exprs<'_> {
         let is_dot =
             shape == Shape::SCALAR && (self.transpose_of(left).is_some() || !self[right].kind.is_given());
         let projects = !is_dot && limits::projection_fits(inner, cols, self);
-        let crosses = shape != Shape::SCALAR && limits::cross_fits(rows, cols, self.precision());
+        let crosses = shape != Shape::SCALAR && limits::cross_fits(rows, cols, self);
         let along_inner = self.transpose_of(left).is_some() || self.estimate(inner) > self.estimate(rows);
         let is_wide = !crosses && !projects && !shape.is_vector();
         let product = if let Some(product) = self.tile_product(left, right, is_wide) {

@@ -227,6 +227,15 @@ impl Exprs<'_> {
         }
     }
 
+    /// An aggregate of each column in the pass that aggregates whole rows within their tiles, if there is such a pass.
+    /// A variance's state is too large for that.
+    pub(super) fn tile_columns(&mut self, agg: Agg, value: ExprId) -> Option<ExprId> {
+        let shape = Shape { rows: Dim::ONE, ..self[value].shape };
+        let is_small = agg != Agg::Var && !agg.is_index();
+        (is_small && self.reduces_in_tiles == Some(true) && self.has_whole_rows(value))
+            .then(|| self.intern(Kind::TileColumns(agg), vec![value], shape))
+    }
+
     /// The best cells of each row, for a result that has cells.
     pub fn top(&mut self, top: Top, value: ExprId, shape: Shape) -> ExprId {
         if self[value].shape.cols == Dim::ONE {

@@ -13,7 +13,8 @@ on_each_device!(
 
 /// Too many inner columns for tiles on any device.
 const INNER: u64 = 1025;
-const ROWS: u64 = 29;
+/// Too many columns for a product that is fused by rows.
+const ROWS: u64 = 37;
 
 /// An engine that takes blocks of 8 rows whatever the sizes.
 fn engine_in_blocks(device: Device) -> Engine {
@@ -44,7 +45,7 @@ fn blocks_give_the_results_of_the_whole(device: Device) {
         ("rowMaxs(X %*% t(X))", false),
         ("t(rowSums(abs(X %*% t(Y))))", false),
         ("colMaxs(X %*% t(Y)) + sum(abs(X %*% t(Y))) + min(X %*% t(Y))", false),
-        ("round(29 * colMeans(abs(X %*% t(Y))))", false),
+        ("round(37 * colMeans(abs(X %*% t(Y))))", false),
         ("max(X %*% t(Y), 0) %*% Y", false),
         ("(X %*% t(Y) - rowMaxs(X %*% t(Y))) %*% Y", false),
         ("t(X) %*% sign(X %*% t(Y))", false),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fuselage_ir::Agg;
+use fuselage_ir::{Agg, Func};
 use fuselage_plan::{Sink, SinkKind, StepId, StepOp, View};
 
 use super::config::RowConfig;
@@ -108,7 +108,13 @@ impl Writer<'_, '_> {
                         staged => {
                             let (address, stride, pack) = self.place(&operand, form, staged);
                             let load = format!("fl::load<{pack}>({name}, {layout}, {address}, {stride});");
-                            fill(self.builder, load)
+                            let value = fill(self.builder, load);
+                            if self.config.blocks() > 1 && step.per_row && stride == "1" {
+                                let Operand { pointer, row_stride, .. } = operand;
+                                let ahead = format!("{layout}, {pointer}, {row_stride}, row, rows");
+                                self.builder.line(section, format!("cluster.prefetch({ahead});"));
+                            }
+                            value
                         }
                     }
                 }
@@ -151,6 +157,13 @@ impl Writer<'_, '_> {
                 }
                 RowIndex => define(self.builder, "real(row)".to_owned()),
                 ColumnIndex => define(self.builder, format!("real({layout}.column(i))")),
+                Map(Func::Div)
+                    if let [(Value::Array(cells), _), (Value::Number(divisor), _)] = &operands[..]
+                        && self.builder.shares_reciprocal(step.args[1]) =>
+                {
+                    self.builder.headers.insert("doubles.cuh");
+                    fill(self.builder, format!("fl::divide({name}, {cells}, {divisor});"))
+                }
                 Literal(_) | ScalarArg(_) | DimSize(_) | Map(_) | Broadcast => {
                     let args: Vec<Value> = operands.into_iter().map(|(value, _)| value).collect();
                     let cell = self.builder.cellwise(id, &args);

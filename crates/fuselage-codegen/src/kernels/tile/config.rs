@@ -242,6 +242,9 @@ impl Shape {
                 SinkKind::Rows(agg, _) => {
                     lasting += self.rows * words * agg.state_numbers(builder.plan.precision)
                 }
+                SinkKind::Columns(agg, _) => {
+                    lasting += self.cells * 2 * agg.state_numbers(builder.plan.precision)
+                }
                 SinkKind::ExpSums(_) => lasting += self.rows * 2,
                 _ => {}
             }

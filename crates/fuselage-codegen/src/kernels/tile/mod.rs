@@ -58,7 +58,9 @@ pub(crate) fn write(builder: &mut KernelBuilder) -> KernelConfig {
     let (stages, threads) = (writer.shared_bytes > 0, shape.warps * WARP);
     let staged_bytes = writer.shared_bytes;
     let state_bytes = builder.reductions.partials.iter().map(|partials| partials.state_bytes);
-    let shared_bytes = staged_bytes.max(shape.warps * state_bytes.max().unwrap_or(0));
+    let by_columns = fused.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Columns(..)));
+    let states = shape.warps.max(if by_columns { shape.width() } else { 0 });
+    let shared_bytes = staged_bytes.max(states * state_bytes.max().unwrap_or(0));
     let (rows, cols) = (shape.height(), shape.width());
     KernelConfig {
         template: "tile.cu",
@@ -200,10 +202,9 @@ impl Writer<'_, '_> {
                 let cells = self.cells(if negated { steps[args[0].0].args[0] } else { args[0] }, name);
                 Some(self.exponentials(name, &cells, negated))
             }
-            // The compiler does better with a literal.
             Func::Div
                 if let Value::Number(divisor) = self.values[args[1].0].clone()
-                    && !matches!(steps[args[1].0].op, StepOp::Literal(_)) =>
+                    && self.builder.shares_reciprocal(args[1]) =>
             {
                 let cells = self.cells(args[0], name);
                 Some(self.fill(
@@ -355,6 +356,21 @@ impl Writer<'_, '_> {
         format!("{gather}_sums")
     }
 
+    /// Declares a state for each of a lane's columns, which lasts over all of a block's bands. Gives their name.
+    fn columns(&mut self, state: State, target: View) -> String {
+        let count = width(target).to_string();
+        let gather = self.builder.reduction(Reduction::per_block(state, target.transposed(), &count, "rows"));
+        self.builder.headers.insert("rows.cuh");
+        self.builder.line(Section::Once, format!("{} {gather}_columns[COUNT];", state.wide()));
+        self.builder.line(
+            Section::Last,
+            format!(
+                "fl::put_columns<THREADS, fl::ROW_LANES>({gather}, {gather}_columns, Band::Lane{{{count}}});"
+            ),
+        );
+        format!("{gather}_columns")
+    }
+
     /// Writes the sinks that sum `exp(S - rowMaxs(S))` for the step `S`.
     fn softmax(&mut self, scores: StepId, sinks: &[&Sink]) {
         let name = self.builder.step_name(scores);
@@ -481,10 +497,11 @@ impl Writer<'_, '_> {
                     operand.col_stride
                 )
             }
-            SinkKind::Columns(..)
-            | SinkKind::OuterAccumulate(..)
-            | SinkKind::Entries(_)
-            | SinkKind::SpmmAtomic(..) => {
+            SinkKind::Columns(agg, step) => {
+                let (cells, states) = (self.cells(step, tag), self.columns(State::Of(agg), sink.target));
+                format!("{EACH_CELL} if (band.has(r)) {states}[i].step({cells}[r][i], 0);")
+            }
+            SinkKind::OuterAccumulate(..) | SinkKind::Entries(_) | SinkKind::SpmmAtomic(..) => {
                 unreachable!("a Tile operator has no such sink")
             }
         };
