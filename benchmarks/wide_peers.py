@@ -4,9 +4,9 @@
 usage: wide_peers.py OUT.json [SECONDS]     (needs what peers.py needs; KeOps is timed if pykeops is installed)
 
 Each peer compiles in a process of its own for each type, or in several for a long suite, all at once. Then they take
-turns at the device, and are timed as in peers.py. A process that has not compiled after SECONDS (600) is left out,
-with a note. SUITE in the environment names another suite file: neighbours.json, on which CuPy is timed too, or the
-wide sweep.
+turns at the device, and are timed as in peers.py. No compile starts after SECONDS (600), and what is not compiled is
+left out, with a note. SUITE in the environment names another suite file: neighbours.json, on which CuPy is timed too,
+or the wide sweep.
 The figures also have the rate of a large product by cuBLAS.
 """
 
@@ -42,6 +42,8 @@ CALLS, BATCHES = 5, 3
 PEERS = ["xla", "inductor", "eager", "fused attention", "cupy", *(["keops"] if find_spec("pykeops") else [])]
 # The most workloads that XLA or torch.compile compiles in one process.
 MAX_SHARE = 14
+# How long after the deadline a compile may end. A process that takes longer is lost with all of its workloads.
+GRACE_SECONDS = 25
 # XLA takes many minutes to compile a product of 3 columns, and KeOps has no fast way for long rows.
 INNER_WIDTHS = {"xla": range(4, sys.maxsize), "keops": range(129)}
 Call = Callable[[], object]
@@ -111,13 +113,16 @@ def each_call(peer: str, functions: Functions, dtype: str, workloads: list[peers
         torch.cuda.empty_cache()
 
 
-def work(peer: str, dtype: str, workloads: list[peers.Json], parent: Connection) -> None:
+def work(peer: str, dtype: str, workloads: list[peers.Json], deadline: float, parent: Connection) -> None:
     """Compiles, tells the parent so, waits for its turn, and sends its times."""
     functions = functions_of(peer)
 
-    def attempt(measure: Callable[[Call], float]) -> peers.Times:
+    def attempt(measure: Callable[[Call], float], until: float = math.inf) -> peers.Times:
         times = {}
         for name, call in each_call(peer, functions, dtype, workloads):
+            if time.monotonic() > until:
+                print(f"{peer} had no time to compile {name} in {dtype}", file=sys.stderr)
+                continue
             try:
                 times[name] = round(measure(call), 4)
             except RuntimeError as error:
@@ -125,7 +130,8 @@ def work(peer: str, dtype: str, workloads: list[peers.Json], parent: Connection)
         return times
 
     if peer in ("xla", "inductor", "keops"):
-        attempt(peers.first_call_ms)
+        compiled = attempt(peers.first_call_ms, deadline)
+        workloads = [workload for workload in workloads if workload["name"] in compiled]
     parent.send(None)
     parent.recv()
     parent.send(attempt(lambda call: peers.per_call_ms(call, CALLS, BATCHES)))
@@ -144,13 +150,13 @@ def time_peers(seconds: float) -> dict[tuple[str, str], peers.Times]:
         shares = math.ceil(len(workloads) / MAX_SHARE) if peer in ("xla", "inductor") else 1
         for dtype, share in product(peers.DTYPES, range(shares)):
             pipe, other_end = context.Pipe()
-            process = context.Process(target=work, args=(peer, dtype, workloads[share::shares], other_end))
+            process = context.Process(target=work, args=(peer, dtype, workloads[share::shares], deadline, other_end))
             process.start()
             other_end.close()
             workers[peer, dtype, share] = process, pipe
     for key, (process, pipe) in list(workers.items()):
         try:
-            if not pipe.poll(max(deadline - time.monotonic(), 0)):
+            if not pipe.poll(max(deadline + GRACE_SECONDS - time.monotonic(), 0)):
                 raise EOFError
             pipe.recv()
         except EOFError:
