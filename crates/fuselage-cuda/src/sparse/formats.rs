@@ -124,8 +124,8 @@ impl Analyst<'_> {
                 let most = entries.min(max_cells / rows.max(1));
                 // The search takes memory for as many diagonals as it allows, and there are usually few.
                 let offsets = match self.diagonals(pattern, most.min(USUAL_DIAGONALS))? {
-                    None => self.diagonals(pattern, most)?,
-                    few => few,
+                    None if most > USUAL_DIAGONALS => self.diagonals(pattern, most)?,
+                    found => found,
                 };
                 let diagonals = offsets.as_ref().map_or(most + 1, |offsets| offsets.len() as u64);
                 let cells = checked("banded", u128::from(diagonals) * u128::from(rows))?;
