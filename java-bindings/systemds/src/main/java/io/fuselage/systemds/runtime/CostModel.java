@@ -6,13 +6,13 @@ import io.fuselage.systemds.translate.Graph;
 import io.fuselage.systemds.translate.Operand;
 import io.fuselage.systemds.translate.Operation.Kind;
 import io.fuselage.systemds.translate.Term;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.stream.Stream;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
 
 /**
@@ -62,9 +62,7 @@ final class CostModel {
     static double gain(InstructionGroup group) {
         double gain = 0;
         for (Member member : group.members()) {
-            double read = member.operation().kind() == Kind.RANGE ? size(member.result())
-                    : member.operands().stream().filter(Operand::isMatrix).map(Operand::term).distinct()
-                            .mapToDouble(CostModel::size).sum();
+            double read = member.operation().kind() == Kind.RANGE ? size(member.result()) : size(member.operands());
             gain += member.work() * HOST_MULTIPLICATION - read * DEVICE_ACCESS - member.guards().size() * LAUNCH;
             if (!updatesInPlace(member)) {
                 gain += read * HOST_READ + size(member.result()) * HOST_WRITE;
@@ -84,8 +82,9 @@ final class CostModel {
 
     boolean pays(InstructionGroup group) {
         double gain = gain(group);
-        double saving = gain + downloads(group);
-        if (saving <= 0 || gain < 0 && hasLost(group.key(), -gain, downloads(group))) {
+        double downloads = downloads(group);
+        double saving = gain + downloads;
+        if (saving <= 0 || gain < 0 && hasLost(group.key(), -gain, downloads)) {
             return false;
         }
         // Each input that is not on the device is credited with a share of the saving, by its size.
@@ -150,9 +149,14 @@ final class CostModel {
 
     /** Kernels are compiled for the shorter sides of their matrices, and take the longer ones as arguments. */
     private static List<Long> widths(InstructionGroup group) {
-        return group.members().stream().flatMap(member -> Stream.concat(Stream.of(member.result()),
-                member.operands().stream().filter(Operand::isMatrix).map(Operand::term)))
-                .map(term -> Math.min(term.rows(), term.cols())).toList();
+        List<Long> widths = new ArrayList<>();
+        for (Member member : group.members()) {
+            widths.add(Math.min(member.result().rows(), member.result().cols()));
+            for (Operand operand : member.operands()) {
+                widths.add(operand.isMatrix() ? Math.min(operand.term().rows(), operand.term().cols()) : 0);
+            }
+        }
+        return widths;
     }
 
     private static boolean updatesInPlace(Member member) {
@@ -160,7 +164,21 @@ final class CostModel {
     }
 
     private static double size(InstructionGroup group, Place place) {
-        return group.inputs().stream().filter(in -> in.form().place() == place).mapToDouble(CostModel::size).sum();
+        double size = 0;
+        for (Input input : group.inputs()) {
+            size += input.form().place() == place ? size(input) : 0;
+        }
+        return size;
+    }
+
+    /** That of the distinct matrices among them. */
+    private static double size(List<Operand> operands) {
+        double size = 0;
+        Set<Integer> seen = new HashSet<>();
+        for (Operand operand : operands) {
+            size += operand.isMatrix() && seen.add(operand.term().step()) ? size(operand.term()) : 0;
+        }
+        return size;
     }
 
     private static double size(Term term) {

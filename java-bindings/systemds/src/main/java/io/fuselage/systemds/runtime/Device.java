@@ -28,6 +28,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.IntFunction;
 import org.apache.sysds.runtime.DMLRuntimeException;
 import org.apache.sysds.runtime.matrix.data.MatrixBlock;
@@ -44,6 +45,7 @@ public final class Device {
     /** The programs that have run, and those that were asked for before that. */
     private final Set<Graph.Key> used = ConcurrentHashMap.newKeySet();
     private final Set<Graph.Key> foreseen = ConcurrentHashMap.newKeySet();
+    private final AtomicBoolean preparedSparse = new AtomicBoolean();
     private volatile Engine engine;
     /** Why the engine cannot be opened. */
     private Throwable absence;
@@ -104,9 +106,9 @@ public final class Device {
         }
     }
 
-    /** Compiles the kernels that check any sparse upload, which belong to no program. */
+    /** Compiles the kernels that check any sparse upload. They belong to no program, and take longer than most. */
     void prepareSparse() {
-        if (tryToOpen()) {
+        if (tryToOpen() && !preparedSparse.getAndSet(true)) {
             engine.matrix(SparsePattern.csr(1, 1, new int[] {0, 1}, new int[] {0}), new double[] {1}).close();
         }
     }
@@ -165,17 +167,18 @@ public final class Device {
             report.firstRun(foreseen.contains(key));
         }
         try (Results results = program == null ? null : launch(program, graph)) {
-            List<DeviceCopy> borrowed = new ArrayList<>();
+            List<DeviceCopy> copies = new ArrayList<>();
             for (Term term : wanted) {
                 Term stored = graph.untransposed(term);
                 Matrix matrix = graph.sourceOf(stored) instanceof Input input ? uploaded(input)
                         : results.matrix(Graph.Key.outputName(stored.step()));
-                borrowed.add(new DeviceCopy(matrix, stored.step() != term.step()));
+                copies.add(new DeviceCopy(matrix, stored.step() != term.step()));
             }
             if (settings.sync()) {
                 engine.synchronize();
             }
-            return borrowed.stream().map(DeviceCopy::share).toList();
+            copies.replaceAll(DeviceCopy::share);
+            return copies;
         }
     }
 
@@ -190,7 +193,9 @@ public final class Device {
 
     private static Map<String, Object> inputsOf(Program program, IntFunction<Object> byPosition) {
         Map<String, Object> inputs = new HashMap<>();
-        program.inputs().forEach(name -> inputs.put(name, byPosition.apply(Integer.parseInt(name))));
+        for (String name : program.inputs()) {
+            inputs.put(name, byPosition.apply(Integer.parseInt(name)));
+        }
         return inputs;
     }
 

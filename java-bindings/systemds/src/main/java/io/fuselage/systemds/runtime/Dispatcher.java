@@ -145,7 +145,7 @@ public final class Dispatcher {
     }
 
     private void run(InstructionGroup group) {
-        List<Operation> operations = group.members().stream().map(InstructionGroup.Member::operation).toList();
+        List<Operation> operations = group.operations();
         String refusal = null;
         try {
             backend.run(group);

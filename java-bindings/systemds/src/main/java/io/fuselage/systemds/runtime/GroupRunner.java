@@ -99,8 +99,11 @@ final class GroupRunner implements Backend {
         } finally {
             results.forEach(DeviceCopy::close);
         }
-        outputs.stream().filter(output -> output.target() != null && mayBeSparse(output.result(), group))
-                .forEach(output -> compressIfSparse(output.target()));
+        for (Member output : outputs) {
+            if (output.target() != null && mayBeSparse(output.result(), group)) {
+                compressIfSparse(output.target());
+            }
+        }
     }
 
     @Override
@@ -177,14 +180,13 @@ final class GroupRunner implements Backend {
     }
 
     private void check(InstructionGroup group, List<Member> outputs, List<DeviceCopy> results) {
-        List<Member> members = group.members();
-        try (Check check = new Check(members.stream().map(Member::operation).toList(), group.context, group.graph,
+        try (Check check = new Check(group.operations(), group.context, group.graph,
                 bounds -> device.evaluate(bounds, group.graph))) {
             for (int at = 0; at < outputs.size(); at++) {
                 check.compare(outputs.get(at).operation(), outputs.get(at).result(), results.get(at).download());
             }
         }
-        report.checked(members.size());
+        report.checked(group.members().size());
     }
 
     /**

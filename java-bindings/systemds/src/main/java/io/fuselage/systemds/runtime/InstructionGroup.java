@@ -10,13 +10,12 @@ import io.fuselage.systemds.translate.Operation;
 import io.fuselage.systemds.translate.Term;
 import java.util.ArrayList;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.apache.sysds.lops.Lop;
 import org.apache.sysds.runtime.controlprogram.caching.CacheableData.CacheStatus;
 import org.apache.sysds.runtime.controlprogram.caching.MatrixObject;
@@ -37,6 +36,9 @@ import org.apache.sysds.runtime.instructions.cp.VariableCPInstruction;
  * <p>SystemDS gives each intermediate a new temporary variable, and removes it with {@code rmvar} after its last use.
  * Those removals are deferred too, and a matrix that is removed within the group is never stored. Until the group has
  * run, no variable has changed, so SystemDS can still run the same instructions in the same order.
+ *
+ * <p>What runs for every instruction is written with loops. A training often ends before the JVM has compiled it, and
+ * until then streams take longer than the kernels do.
  */
 final class InstructionGroup {
     /** The instructions that need only the shape of a matrix. */
@@ -48,7 +50,6 @@ final class InstructionGroup {
     private static final long MAX_DENSIFIED_CELLS = 1 << 26;
     private static final int MAX_DENSIFIED_GROWTH = 64;
     private static final Set<String> CASTS = Set.of("castdts", "castdtm", "castvti", "castvtd", "castvtb");
-    private static final Pattern NOT_A_NAME = Pattern.compile("[^\\w.]+");
 
     /**
      * A translated instruction.
@@ -94,15 +95,35 @@ final class InstructionGroup {
         return List.copyOf(members.values());
     }
 
+    List<Operation> operations() {
+        List<Operation> operations = new ArrayList<>();
+        for (Member member : members.values()) {
+            operations.add(member.operation);
+        }
+        return operations;
+    }
+
     /** The members whose results outlive the group. Deferred arithmetic may read any number. */
     List<Member> outputs() {
-        return members.values().stream().filter(it -> it.target == null || !removed.contains(it.name())).toList();
+        List<Member> outputs = new ArrayList<>();
+        for (Member member : members.values()) {
+            if (member.target == null || !removed.contains(member.name())) {
+                outputs.add(member);
+            }
+        }
+        return outputs;
     }
 
     /** What its program computes: the outputs, and then the guards. */
     List<Term> wanted() {
-        return Stream.concat(outputs().stream().map(Member::result),
-                members.values().stream().flatMap(member -> member.guards.stream())).toList();
+        List<Term> wanted = new ArrayList<>();
+        for (Member output : outputs()) {
+            wanted.add(output.result);
+        }
+        for (Member member : members.values()) {
+            wanted.addAll(member.guards);
+        }
+        return wanted;
     }
 
     Graph.Key key() {
@@ -121,9 +142,13 @@ final class InstructionGroup {
 
     /** Whether there is room, and the operation needs no number that is still to be computed. */
     boolean accepts(Operation operation) {
-        return members.size() < MAX_MEMBERS && !pending.contains(operation.output().getName())
-                && operation.inputs().stream().allMatch(in -> in.isLiteral() || !pending.contains(in.getName())
-                        || in.isMatrix() && !removed.contains(in.getName()));
+        for (CPOperand in : operation.inputs()) {
+            if (!in.isLiteral() && pending.contains(in.getName())
+                    && (!in.isMatrix() || removed.contains(in.getName()))) {
+                return false;
+            }
+        }
+        return members.size() < MAX_MEMBERS && !pending.contains(operation.output().getName());
     }
 
     /** Translates an operation. If that throws, the group must run before anything else is added. */
@@ -131,11 +156,15 @@ final class InstructionGroup {
         MatrixObject target = operation.output().isScalar() ? null : localMatrix(operation.output());
         require(target == null || target.getStatus() == CacheStatus.EMPTY && !target.isDirty(),
                 "an output that has a value");
-        Set<MatrixObject> kept = new HashSet<>(inputs.keySet());
+        int kept = inputs.size();
         try {
-            List<Operand> operands = operation.inputs().stream().map(in -> open(in, operation.instruction())).toList();
-            require(operation.kind() == Operation.Kind.BIND
-                    || operands.stream().allMatch(in -> !in.isMatrix() || in.term().cells() > 0), NO_CELLS);
+            List<Operand> operands = new ArrayList<>();
+            for (CPOperand input : operation.inputs()) {
+                Operand opened = open(input, operation.instruction());
+                require(operation.kind() == Operation.Kind.BIND || !opened.isMatrix() || opened.term().cells() > 0,
+                        NO_CELLS);
+                operands.add(opened);
+            }
             double work = graph.work();
             Term result = operation.translation().apply(graph, operands);
             require(target != null || result.isScalar(), SHAPES);
@@ -150,12 +179,13 @@ final class InstructionGroup {
             if (target == null) {
                 numbers.add(member.name());
             }
-            operation.inputs().forEach(in -> read.add(in.getName()));
+            for (CPOperand input : operation.inputs()) {
+                read.add(input.getName());
+            }
             entries.add(new Entry(operation.instruction(), operation));
-            kept.addAll(inputs.keySet());
-        } finally {
-            inputs.values().stream().filter(input -> !kept.contains(input.variable())).forEach(Input::close);
-            inputs.keySet().retainAll(kept);
+        } catch (RuntimeException | Error failure) {
+            inputs.keySet().stream().skip(kept).toList().forEach(variable -> inputs.remove(variable).close());
+            throw failure;
         }
     }
 
@@ -171,8 +201,11 @@ final class InstructionGroup {
                     : count.getOpcode().equals("ncol") ? x.cols() : x.cells()));
             return true;
         } else if (instruction instanceof VariableCPInstruction removal && removal.getOpcode().equals("rmvar")) {
-            List<String> names = removal.getInputs().stream().map(CPOperand::getName).toList();
-            if (names.stream().noneMatch(name -> read.contains(name) || pending.contains(name))) {
+            List<String> names = new ArrayList<>();
+            for (CPOperand variable : removal.getInputs()) {
+                names.add(variable.getName());
+            }
+            if (Collections.disjoint(read, names) && Collections.disjoint(pending, names)) {
                 return false;
             }
             removed.addAll(names);
@@ -207,16 +240,25 @@ final class InstructionGroup {
     /** Whether an instruction that cannot be deferred reads a number that is still to be computed. */
     boolean hasNumberFor(Instruction instruction) {
         return !numbers.isEmpty() && !(instruction instanceof BinaryScalarScalarCPInstruction)
-                && !"rmvar".equals(instruction.getOpcode()) && namesIn(instruction).anyMatch(numbers::contains);
+                && !"rmvar".equals(instruction.getOpcode()) && !Collections.disjoint(numbers, namesIn(instruction));
     }
 
     private boolean isNeededBy(Instruction instruction) {
-        return namesIn(instruction).anyMatch(pending::contains);
+        return !Collections.disjoint(pending, namesIn(instruction));
     }
 
     /** The words of an instruction's text, since each class keeps its operands in fields of its own. */
-    static Stream<String> namesIn(Instruction instruction) {
-        return NOT_A_NAME.splitAsStream(instruction.toString());
+    static List<String> namesIn(Instruction instruction) {
+        String text = instruction.toString();
+        List<String> names = new ArrayList<>();
+        for (int start = 0, end = 0; end <= text.length(); end++) {
+            char next = end < text.length() ? text.charAt(end) : ' ';
+            if (!Character.isLetterOrDigit(next) && next != '_' && next != '.') {
+                names.add(text.substring(start, end));
+                start = end + 1;
+            }
+        }
+        return names;
     }
 
     /** Lets go of the inputs. */
@@ -242,7 +284,11 @@ final class InstructionGroup {
         if (earlier != null) {
             return Operand.of(earlier, graph.isSparseInSystemDs(earlier), false);
         }
-        return inputs.computeIfAbsent(localMatrix(operand), matrix -> backend.open(matrix).readBy(reader)).addTo(graph);
+        MatrixObject matrix = localMatrix(operand);
+        if (!inputs.containsKey(matrix)) {
+            inputs.put(matrix, backend.open(matrix).readBy(reader));
+        }
+        return inputs.get(matrix).addTo(graph);
     }
 
     private MatrixObject localMatrix(CPOperand operand) {
@@ -255,8 +301,9 @@ final class InstructionGroup {
     }
 
     private static void requireModestGrowth(Term result, List<Operand> operands) {
-        long stored = operands.stream().filter(Operand::isMatrix).mapToLong(in -> in.term().stored()).sum();
-        require(result.stored() <= MAX_DENSIFIED_CELLS || operands.stream().noneMatch(Operand::isSparse)
-                || result.stored() / MAX_DENSIFIED_GROWTH <= stored, "a large dense result of sparse inputs");
+        if (result.stored() > MAX_DENSIFIED_CELLS && operands.stream().anyMatch(Operand::isSparse)) {
+            long stored = operands.stream().filter(Operand::isMatrix).mapToLong(in -> in.term().stored()).sum();
+            require(result.stored() / MAX_DENSIFIED_GROWTH <= stored, "a large dense result of sparse inputs");
+        }
     }
 }

@@ -26,7 +26,7 @@ import org.apache.sysds.utils.Explain.ExplainType;
  */
 public final class Recompilation {
     /** The runs in a row with equal sizes after which a block's instructions are kept. */
-    private static final int REPEATS = 32;
+    private static final int REPEATS = 2;
 
     private static final class History {
         List<Long> latestSizes;

@@ -57,7 +57,6 @@ final class Rehearsal implements Backend {
     /** Of the variables that the device has. */
     private final Map<MatrixObject, Form> forms = new IdentityHashMap<>();
     private final Set<List<Object>> prepared = new HashSet<>();
-    private boolean preparedSparse;
     private boolean opened;
 
     Rehearsal(Settings settings, Device device, Executor compilers) {
@@ -129,12 +128,10 @@ final class Rehearsal implements Backend {
         List<Object> inputs = group.graph.sources().stream().map(it -> it instanceof Input in ? shapeOf(in) : it)
                 .toList();
         List<Object> call = List.of(key, inputs.stream().filter(input -> !(input instanceof Double)).toList());
-        if (!preparedSparse && inputs.stream().anyMatch(input -> input instanceof SparseShape)) {
-            preparedSparse = true;
-            compilers.execute(device::prepareSparse);
-        }
         if (prepared.size() < MAX_PROGRAMS && prepared.add(call)) {
             compilers.execute(() -> device.prepare(key, inputs));
+            // Whether a matrix is sparse often depends on cells, so that cannot be foreseen in time.
+            compilers.execute(device::prepareSparse);
         }
         group.inputs().forEach(input -> forms.putIfAbsent(input.variable(), input.form().at(Place.BOTH)));
         for (Member output : group.outputs()) {
@@ -159,7 +156,7 @@ final class Rehearsal implements Backend {
                 : instruction instanceof VariableCPInstruction variable ? variable.getOutput() : null;
         boolean counts = InstructionGroup.COUNTS.contains(instruction.getOpcode());
         boolean known = true;
-        for (String name : InstructionGroup.namesIn(instruction).toList()) {
+        for (String name : InstructionGroup.namesIn(instruction)) {
             Data value = shapes.getVariable(name);
             known &= value != UNKNOWN;
             if (value instanceof MatrixObject matrix) {

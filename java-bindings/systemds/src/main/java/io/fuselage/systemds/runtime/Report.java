@@ -5,6 +5,8 @@ import static io.fuselage.systemds.translate.FallbackException.TOO_SMALL;
 import io.fuselage.Statistics;
 import io.fuselage.systemds.translate.Operation;
 import io.fuselage.systemds.translate.Term;
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -34,13 +36,23 @@ public final class Report {
         final Set<String> opcodes = new TreeSet<>();
     }
 
-    private record Cause(String verb, String instruction) {}
+    /** The transfers in one direction for one instruction of the script. */
+    private static final class Cause {
+        final String verb;
+        final String instruction;
+        long count;
+
+        Cause(String verb, Instruction instruction) {
+            this.verb = verb;
+            this.instruction = instruction == null ? "SystemDS itself" : describe(instruction);
+        }
+    }
 
     private final Set<List<String>> fusedSeen = new HashSet<>();
     private final Set<List<String>> fusedRun = new HashSet<>();
     private final Set<List<String>> fusedRefused = new HashSet<>();
     private final Map<String, Reason> reasons = new TreeMap<>();
-    private final Map<Cause, Long> transfers = new LinkedHashMap<>();
+    private final Map<List<Object>, Cause> transfers = new LinkedHashMap<>();
     /** The instruction that each thread runs in SystemDS. */
     private final ThreadLocal<Instruction> running = new ThreadLocal<>();
     private long programs;
@@ -93,7 +105,12 @@ public final class Report {
     }
 
     private synchronized void countTransfer(String verb, Instruction cause) {
-        transfers.merge(new Cause(verb, cause == null ? "SystemDS itself" : describe(cause)), 1L, Long::sum);
+        List<Object> key = cause == null ? List.of(verb)
+                : Arrays.asList(verb, cause.getOpcode(), cause.getBeginLine(), cause.getFilename());
+        if (!transfers.containsKey(key)) {
+            transfers.put(key, new Cause(verb, cause));
+        }
+        transfers.get(key).count++;
     }
 
     synchronized void firstRun(boolean foreseen) {
@@ -128,7 +145,11 @@ public final class Report {
     }
 
     private static List<String> opcodes(List<Operation> operations) {
-        return operations.stream().map(operation -> operation.instruction().getOpcode()).toList();
+        List<String> opcodes = new ArrayList<>();
+        for (Operation operation : operations) {
+            opcodes.add(operation.instruction().getOpcode());
+        }
+        return opcodes;
     }
 
     synchronized void checked(int instructions) {
@@ -177,8 +198,8 @@ public final class Report {
         line(text, "bytes moved: %d up, %d down, in %d transfers", since(now, Statistics::uploadBytes),
                 since(now, Statistics::downloadBytes), since(now, totals -> totals.uploads() + totals.downloads()));
         line(text, "matrices moved: %d up, %d down", moved("uploaded"), moved("downloaded"));
-        transfers.entrySet().stream().sorted(Map.Entry.comparingByValue(Comparator.reverseOrder())).limit(MAX_CAUSES)
-                .forEach(it -> line(text, "%s %d for %s", it.getKey().verb, it.getValue(), it.getKey().instruction));
+        transfers.values().stream().sorted(Comparator.comparingLong(it -> -it.count)).limit(MAX_CAUSES)
+                .forEach(it -> line(text, "%s %d for %s", it.verb, it.count, it.instruction));
         line(text, "memory: %d bytes in use, %d at most for one call's temporaries, %d evictions",
                 now.map(Statistics::liveBytes).orElse(0L), now.map(Statistics::peakScratchBytes).orElse(0L), evictions);
         if (unfused > 0) {
@@ -191,8 +212,7 @@ public final class Report {
     }
 
     private long moved(String verb) {
-        return transfers.entrySet().stream().filter(it -> it.getKey().verb.equals(verb)).mapToLong(Map.Entry::getValue)
-                .sum();
+        return transfers.values().stream().filter(it -> it.verb.equals(verb)).mapToLong(it -> it.count).sum();
     }
 
     private long since(Optional<Statistics> now, ToLongFunction<Statistics> total) {

@@ -12,6 +12,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeSet;
 import java.util.function.ToDoubleFunction;
 
 /**
@@ -27,11 +28,35 @@ public final class Graph {
     /** A product of sparse matrices is sparse if at most this share of its cells is expected to be nonzero. */
     private static final double SPARSE_PRODUCT_DENSITY = 0.1;
 
-    /** {@code number} is the value of a literal, or the position of an input. */
-    public record Step(String name, List<Integer> arguments, double number) {}
+    /**
+     * {@code number} is the value of a literal, or the position of an input. A record's own comparisons go through
+     * method handles, which are slow until the JVM has compiled them.
+     */
+    public record Step(String name, List<Integer> arguments, double number) {
+        @Override
+        public boolean equals(Object other) {
+            return other instanceof Step step && name.equals(step.name) && arguments.equals(step.arguments)
+                    && Double.compare(number, step.number) == 0;
+        }
+
+        @Override
+        public int hashCode() {
+            return 31 * (31 * name.hashCode() + arguments.hashCode()) + Double.hashCode(number);
+        }
+    }
 
     /** Identifies a program: its steps, and the indices of those that it outputs. */
-    public record Key(List<Step> steps, List<Integer> results) {
+    public record Key(List<Step> steps, List<Integer> results, int hash) {
+        @Override
+        public boolean equals(Object other) {
+            return other instanceof Key key && steps.equals(key.steps) && results.equals(key.results);
+        }
+
+        @Override
+        public int hashCode() {
+            return hash;
+        }
+
         public Builder build() {
             Builder builder = new Builder();
             List<Expr> values = Graph.build(builder, steps);
@@ -40,7 +65,7 @@ public final class Graph {
         }
 
         public static String outputName(int step) {
-            return "result" + step;
+            return "result".concat(Integer.toString(step));
         }
     }
 
@@ -257,11 +282,15 @@ public final class Graph {
 
     /** The program for some results. It outputs neither an input nor a transpose, which need no work. */
     public Key key(List<Term> results) {
-        List<Integer> computed = results.stream().map(this::untransposed)
-                .filter(term -> sourceOf(term) == null || sourceOf(term) instanceof Double)
-                .map(Term::step).distinct().sorted().toList();
-        int count = computed.isEmpty() ? 0 : computed.get(computed.size() - 1) + 1;
-        return new Key(List.copyOf(steps.subList(0, count)), computed);
+        TreeSet<Integer> computed = new TreeSet<>();
+        for (Term result : results) {
+            Term stored = untransposed(result);
+            if (sourceOf(stored) == null || sourceOf(stored) instanceof Double) {
+                computed.add(stored.step());
+            }
+        }
+        List<Step> needed = List.copyOf(steps.subList(0, computed.isEmpty() ? 0 : computed.last() + 1));
+        return new Key(needed, List.copyOf(computed), 31 * needed.hashCode() + computed.hashCode());
     }
 
     /** The values behind the inputs. A built program names each input by its position here. */

@@ -5,6 +5,7 @@ import static io.fuselage.systemds.translate.FallbackException.require;
 
 import io.fuselage.systemds.translate.Operation.Kind;
 import io.fuselage.systemds.translate.Operation.Translation;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -93,8 +94,9 @@ final class UnfusedInstructions {
     }
 
     private static Operation operation(ComputationCPInstruction it, Kind kind, Translation translation) {
-        return translation == null ? null : new Operation(it, kind,
-                Arrays.stream(it.getInputs()).filter(Objects::nonNull).toList(), it.output, translation);
+        List<CPOperand> inputs = new ArrayList<>(Arrays.asList(it.getInputs()));
+        inputs.removeIf(Objects::isNull);
+        return translation == null ? null : new Operation(it, kind, inputs, it.output, translation);
     }
 
     private static Operation unary(UnaryMatrixCPInstruction it) {
