@@ -38,6 +38,7 @@ final class BlockPacker implements Iterator<Block> {
     /** For each field, its matrix and its width. */
     private final Rows[] targets;
     private final int[] widths;
+    private final Field.Cells value = new Field.Cells();
     private long rowsRead;
     private boolean failed;
 
@@ -79,20 +80,22 @@ final class BlockPacker implements Iterator<Block> {
         long cells = 1 + (long) KEPT_CELLS * kept.size();
         long hash = 0;
         for (int field = 0; field < widths.length; field++) {
-            Field.Cells value = fields.get(field).read(row, field);
-            if (value == null || rowsRead > 0 && value.width() != widths[field]) {
-                block.problem = "the column `" + fields.get(field).column() + "` has " + (value == null ? "a null"
-                        : "a vector of " + value.width() + " values after some of " + widths[field])
+            boolean isNull = !fields.get(field).read(row, field, value);
+            if (isNull || rowsRead > 0 && value.width != widths[field]) {
+                block.problem = "the column `" + fields.get(field).column() + "` has " + (isNull ? "a null"
+                        : "a vector of " + value.width + " values after some of " + widths[field])
                         + " in row " + rowsRead;
                 failed = true;
                 return 0;
             }
-            widths[field] = value.width();
+            widths[field] = value.width;
             targets[field].add(value);
             hash = mix(hash + hash(value));
-            cells += value.values().length;
+            cells += value.length;
         }
-        matrices.values().forEach(Rows::endRow);
+        for (Rows matrix : matrices.values()) {
+            matrix.endRow();
+        }
         if (!kept.isEmpty()) {
             Object[] values = new Object[kept.size()];
             Arrays.setAll(values, at -> kept.get(at).read(row, widths.length + at));
@@ -107,11 +110,9 @@ final class BlockPacker implements Iterator<Block> {
 
     /** A sum and not a chain, so that the processor works on several cells at once. */
     private static long hash(Field.Cells cells) {
-        double[] values = cells.values();
-        int[] indices = cells.indices();
         long hash = 0;
-        for (int at = 0; at < values.length; at++) {
-            hash += mix(Double.doubleToRawLongBits(values[at]) + (indices == null ? at : indices[at]) * GOLDEN_RATIO);
+        for (int at = 0; at < cells.length; at++) {
+            hash += mix(Double.doubleToRawLongBits(cells.values[at]) + cells.index(at) * GOLDEN_RATIO);
         }
         return hash;
     }
@@ -133,9 +134,8 @@ final class BlockPacker implements Iterator<Block> {
         private int cols;
 
         void add(Field.Cells cells) {
-            int[] indices = cells.indices();
-            int length = cells.values().length;
-            if (indices != null && columns == null) {
+            int length = cells.length;
+            if (cells.isSparse && columns == null) {
                 columns = new int[values.length];
                 Arrays.setAll(columns, at -> at < starts[rows] ? at % cols : at - starts[rows]);
             }
@@ -143,12 +143,12 @@ final class BlockPacker implements Iterator<Block> {
                 values = Arrays.copyOf(values, Math.max(count + length, 2 * values.length));
                 columns = columns == null ? null : Arrays.copyOf(columns, values.length);
             }
-            System.arraycopy(cells.values(), 0, values, count, length);
+            System.arraycopy(cells.values, 0, values, count, length);
             for (int at = 0; columns != null && at < length; at++) {
-                columns[count + at] = col + (indices == null ? at : indices[at]);
+                columns[count + at] = col + cells.index(at);
             }
             count += length;
-            col = Math.addExact(col, cells.width());
+            col = Math.addExact(col, cells.width);
         }
 
         void endRow() {

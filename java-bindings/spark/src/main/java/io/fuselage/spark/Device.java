@@ -74,8 +74,10 @@ final class Device {
 
     static synchronized Device named(String name, Precision precision, Regroup regroup, int threads) {
         String full = name.equals("cuda") ? "cuda:0" : name;
-        return OPEN.computeIfAbsent(List.of(full, precision, regroup), key -> new Device(
-                Engine.open(Options.defaults().device(full).precision(precision).regroup(regroup).threads(threads))));
+        // The CPU keeps its bits with atomics allowed, and is spared the transposing of each sparse block.
+        Options options = Options.defaults().device(full).precision(precision).regroup(regroup).threads(threads)
+                .allowAtomics(full.equals("cpu"));
+        return OPEN.computeIfAbsent(List.of(full, precision, regroup), key -> new Device(Engine.open(options)));
     }
 
     /** An engine that only parses scripts, which happens before any settings are known. */

@@ -20,14 +20,28 @@ import org.apache.spark.sql.types.NumericType;
 record Field(String column, String matrix, Kind kind) implements Serializable {
     enum Kind { NUMBER, VECTOR, DOUBLES, FLOATS }
 
-    /**
-     * The column's value in one row.
-     *
-     * @param indices the positions of the values, or null if it is dense
-     */
-    record Cells(int width, int[] indices, double[] values) {
-        Cells(double... values) {
-            this(values.length, null, values);
+    /** A column's value in one row. It is refilled for each, since new arrays take longer than all of the packing. */
+    static final class Cells {
+        int width;
+        boolean isSparse;
+        /** How many of the values count, and of their positions if it is sparse. */
+        int length;
+        int[] indices = {};
+        double[] values = {};
+
+        private void reset(int newWidth, int newLength, boolean hasIndices) {
+            width = newWidth;
+            length = newLength;
+            isSparse = hasIndices;
+            if (length > values.length) {
+                values = new double[length];
+                indices = new int[length];
+            }
+        }
+
+        /** The position of a value. */
+        int index(int at) {
+            return isSparse ? indices[at] : at;
         }
     }
 
@@ -58,32 +72,46 @@ record Field(String column, String matrix, Kind kind) implements Serializable {
         return kind == Kind.NUMBER ? source.cast(DataTypes.DoubleType) : source;
     }
 
-    /** The value at a position of a row, or null if it is null or holds one. */
-    Cells read(InternalRow row, int position) {
+    /** Reads the value at a position of a row. Returns false if it is null or holds one. */
+    boolean read(InternalRow row, int position, Cells cells) {
         if (row.isNullAt(position)) {
-            return null;
+            return false;
+        } else if (kind == Kind.NUMBER) {
+            cells.reset(1, 1, false);
+            cells.values[0] = row.getDouble(position);
+        } else if (kind == Kind.VECTOR) {
+            readVector(row.getStruct(position, VECTOR_FIELDS), cells);
+        } else {
+            return readArray(row.getArray(position), cells);
         }
-        return switch (kind) {
-            case NUMBER -> new Cells(row.getDouble(position));
-            case VECTOR -> vector(row.getStruct(position, VECTOR_FIELDS));
-            case DOUBLES, FLOATS -> array(row.getArray(position));
-        };
+        return true;
     }
 
-    private static Cells vector(InternalRow vector) {
-        double[] values = vector.getArray(VALUES).toDoubleArray();
-        return vector.getByte(TAG) == DENSE_TAG ? new Cells(values)
-                : new Cells(vector.getInt(SIZE), vector.getArray(INDICES).toIntArray(), values);
+    private static void readVector(InternalRow vector, Cells cells) {
+        ArrayData values = vector.getArray(VALUES);
+        ArrayData indices = vector.getByte(TAG) == DENSE_TAG ? null : vector.getArray(INDICES);
+        int length = values.numElements();
+        if (indices != null && indices.numElements() != length) {
+            throw new IllegalArgumentException(
+                    "a sparse vector has " + indices.numElements() + " indices for " + length + " values");
+        }
+        cells.reset(indices == null ? length : vector.getInt(SIZE), length, indices != null);
+        for (int at = 0; at < cells.length; at++) {
+            cells.values[at] = values.getDouble(at);
+        }
+        for (int at = 0; indices != null && at < cells.length; at++) {
+            cells.indices[at] = indices.getInt(at);
+        }
     }
 
-    private Cells array(ArrayData array) {
-        double[] values = new double[array.numElements()];
-        for (int at = 0; at < values.length; at++) {
+    private boolean readArray(ArrayData array, Cells cells) {
+        cells.reset(array.numElements(), array.numElements(), false);
+        for (int at = 0; at < cells.length; at++) {
             if (array.isNullAt(at)) {
-                return null;
+                return false;
             }
-            values[at] = kind == Kind.FLOATS ? array.getFloat(at) : array.getDouble(at);
+            cells.values[at] = kind == Kind.FLOATS ? array.getFloat(at) : array.getDouble(at);
         }
-        return new Cells(values);
+        return true;
     }
 }

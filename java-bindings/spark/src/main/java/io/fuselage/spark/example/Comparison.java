@@ -18,6 +18,7 @@ import org.apache.spark.ml.classification.LogisticRegressionModel;
 import org.apache.spark.ml.clustering.KMeansModel;
 import org.apache.spark.ml.feature.PCAModel;
 import org.apache.spark.ml.feature.StandardScalerModel;
+import org.apache.spark.ml.linalg.SparseVector;
 import org.apache.spark.ml.linalg.Vector;
 import org.apache.spark.ml.param.ParamMap;
 import org.apache.spark.ml.regression.LinearRegressionModel;
@@ -87,13 +88,14 @@ public final class Comparison {
 
     /** Adds a class that is drawn from a softmax of the features, and a noisy linear function of them. */
     private static Row withLabels(Row row) {
-        double[] features = row.<Vector>getAs(0).toArray();
+        SparseVector entries = row.<Vector>getAs(0).toSparse();
+        double[] features = entries.values();
         SplittableRandom random = new SplittableRandom(Arrays.hashCode(features));
         double[] scores = new double[CLASSES];
-        for (int col = 0; col < features.length; col++) {
-            double[] coefficients = COEFFICIENTS[col % COEFFICIENTS.length];
+        for (int at = 0; at < features.length; at++) {
+            double[] coefficients = COEFFICIENTS[entries.indices()[at] % COEFFICIENTS.length];
             for (int each = 0; each < CLASSES; each++) {
-                scores[each] += features[col] * coefficients[each];
+                scores[each] += features[at] * coefficients[each];
             }
         }
         int best = 0;

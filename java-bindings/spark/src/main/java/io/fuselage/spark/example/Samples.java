@@ -1,6 +1,7 @@
 package io.fuselage.spark.example;
 
 import java.util.SplittableRandom;
+import java.util.stream.IntStream;
 import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.ml.linalg.Vectors;
 import org.apache.spark.sql.Dataset;
@@ -15,6 +16,8 @@ import org.apache.spark.sql.types.StructType;
 final class Samples {
     /** How much of each made-up feature is the one before it. It keeps an optimiser busy for some dozen iterations. */
     private static final double CORRELATION = Double.parseDouble(System.getProperty("correlation", "0.9"));
+    /** The stored cells of each made-up row, if it is to be sparse. */
+    private static final int ENTRIES = Integer.getInteger("entries", 0);
 
     private Samples() {}
 
@@ -34,14 +37,18 @@ final class Samples {
 
     private static Row row(long id, int cols) {
         SplittableRandom random = new SplittableRandom(id).split();
-        double[] features = new double[cols];
+        boolean isSparse = ENTRIES > 0 && ENTRIES < cols;
+        int[] columns = (isSparse ? random.ints(0, cols).distinct().limit(ENTRIES).sorted() : IntStream.range(0, cols))
+                .toArray();
+        double[] cells = new double[columns.length];
         double score = 0.5;
-        for (int col = 0; col < cols; col++) {
+        for (int at = 0; at < cells.length; at++) {
             double fresh = random.nextGaussian();
-            features[col] = col == 0 ? fresh
-                    : CORRELATION * features[col - 1] + Math.sqrt(1 - CORRELATION * CORRELATION) * fresh;
-            score += features[col] * 3 * Math.sin(col * col + 1) / Math.sqrt(cols);
+            cells[at] = at == 0 ? fresh
+                    : CORRELATION * cells[at - 1] + Math.sqrt(1 - CORRELATION * CORRELATION) * fresh;
+            score += cells[at] * 3 * Math.sin(columns[at] * columns[at] + 1) / Math.sqrt(cells.length);
         }
-        return RowFactory.create(random.nextDouble() * (1 + Math.exp(-score)) < 1 ? 1.0 : 0.0, Vectors.dense(features));
+        return RowFactory.create(random.nextDouble() * (1 + Math.exp(-score)) < 1 ? 1.0 : 0.0,
+                isSparse ? Vectors.sparse(cols, columns, cells) : Vectors.dense(cells));
     }
 }

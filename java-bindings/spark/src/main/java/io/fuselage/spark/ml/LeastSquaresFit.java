@@ -35,7 +35,7 @@ record LeastSquaresFit(LinearRegression params, Dataset<?> data) {
         Line line;
         try (Samples samples =
                 new Samples(data, params.getFeaturesCol(), params.getLabelCol(), Samples.weightCol(params))) {
-            samples.check();
+            Moments features = Moments.ofFiniteFeatures(samples);
             Moments labels = Moments.ofLabels(samples);
             if (!Double.isFinite(labels.mean()[0])) {
                 throw new IllegalArgumentException(
@@ -44,8 +44,8 @@ record LeastSquaresFit(LinearRegression params, Dataset<?> data) {
                 return Fallback.because(params, "all labels are the same");
             }
             line = isNormal(samples.features())
-                    ? new NormalEquations(samples, labels, params).solve(params.getMaxIter(), params.getTol())
-                    : iterate(samples, labels);
+                    ? new NormalEquations(samples, features, labels, params).solve(params.getMaxIter(), params.getTol())
+                    : iterate(samples, features, labels);
         }
         LinearRegressionModel model = params.copyValues(new LinearRegressionModel(params.uid(),
                 Vectors.dense(line.coefficients).compressed(), line.intercept), ParamMap.empty());
@@ -67,10 +67,9 @@ record LeastSquaresFit(LinearRegression params, Dataset<?> data) {
         return new ElasticNet(strength, params.getElasticNetParam(), params.getStandardization());
     }
 
-    private Line iterate(Samples samples, Moments labels) {
+    private Line iterate(Samples samples, Moments features, Moments labels) {
         double std = labels.std()[0];
-        LinearProblem problem = new LinearProblem(samples, Moments.ofFeatures(samples), 1, params.getFitIntercept(),
-                penalty(params, std));
+        LinearProblem problem = new LinearProblem(samples, features, 1, params.getFitIntercept(), penalty(params, std));
         LinearProblem.Solution solution = problem.solve(SQUARED_ERROR, Map.of("labelStd", std),
                 new double[] {labels.mean()[0] / std}, 1, new Optimizer(params.getMaxIter(), params.getTol()));
         return new Line(Arrays.stream(solution.coefficients().values()).map(each -> each * std).toArray(),

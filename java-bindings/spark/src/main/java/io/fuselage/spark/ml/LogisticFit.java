@@ -45,7 +45,7 @@ record LogisticFit(LogisticRegression params, Dataset<?> data) {
         }
         try (Samples samples =
                 new Samples(data, params.getFeaturesCol(), params.getLabelCol(), Samples.weightCol(params))) {
-            samples.check();
+            Moments features = Moments.ofFiniteFeatures(samples);
             SparkResults labels = samples.run(LABELS, Map.of());
             if (labels.scalar("wrong") > 0) {
                 throw new IllegalArgumentException("the labels in `" + params.getLabelCol() + "` must be whole numbers"
@@ -53,7 +53,7 @@ record LogisticFit(LogisticRegression params, Dataset<?> data) {
             } else if (labels.scalar("lowest") == labels.scalar("highest")) {
                 return Fallback.because(params, "all labels are the same");
             }
-            return Optional.of(fit(samples, classes((int) labels.scalar("highest") + 1)));
+            return Optional.of(fit(samples, features, classes((int) labels.scalar("highest") + 1)));
         }
     }
 
@@ -77,7 +77,7 @@ record LogisticFit(LogisticRegression params, Dataset<?> data) {
         return params.getFamily().toLowerCase(Locale.ROOT);
     }
 
-    private LogisticRegressionModel fit(Samples samples, int classes) {
+    private LogisticRegressionModel fit(Samples samples, Moments features, int classes) {
         boolean isMultinomial = classes > 2 || family().equals("multinomial");
         // The intercepts start where they explain the classes' shares.
         double[] weights = samples.run(CLASS_WEIGHTS, Map.of("classes", classes)).vector("result").toArray();
@@ -91,7 +91,7 @@ record LogisticFit(LogisticRegression params, Dataset<?> data) {
         ElasticNet penalty =
                 new ElasticNet(params.getRegParam(), params.getElasticNetParam(), params.getStandardization());
         LinearProblem.Solution solution =
-                new LinearProblem(samples, Moments.ofFeatures(samples), start.length, params.getFitIntercept(), penalty)
+                new LinearProblem(samples, features, start.length, params.getFitIntercept(), penalty)
                         .solve(isMultinomial ? MULTINOMIAL : BINOMIAL, Map.of(), start, curvature,
                                 new Optimizer(params.getMaxIter(), params.getTol()));
 

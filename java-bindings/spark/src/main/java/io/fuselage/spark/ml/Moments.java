@@ -3,7 +3,9 @@ package io.fuselage.spark.ml;
 import io.fuselage.spark.SparkProgram;
 import io.fuselage.spark.SparkResults;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 
 /**
  * The weighted means and variances of the features, or of the labels.
@@ -13,36 +15,70 @@ import java.util.Map;
  * @param variance without that factor, and exactly 0 for a constant column
  */
 record Moments(double weight, double correction, double[] mean, double[] variance) {
-    private static final String SCRIPT = """
+    /** A variance from one pass stands if the squared mean is at most so many times as large. It loses two digits. */
+    private static final double MAX_CANCELLATION = 100;
+    private static final String FIRST_PASS = """
             weight = sum(w)
+            lightest = min(w)
+            heaviest = max(w)
             freedom = weight - sum(w ^ 2) / weight
             correction = ifelse(nrow(A) > 1 & freedom > 0, weight / freedom, 0)
-            low = colMins(A)
-            constant = low == colMaxs(A)
-            mean = ifelse(constant, low, t(w) %*% A / weight)
-            SQUARES
-            variance = squares / weight
+            mean = t(A) %*% w / weight
+            variance = t(A ^ 2) %*% w / weight - mean ^ 2
             """;
-    private static final String DENSE = "squares = colSums(w * (A - mean) ^ 2)";
+    /** The mean distance from the first mean is that one's rounding error. A constant column has no other spread. */
+    private static final String SECOND_PASS = """
+            drift = distances / sum(w)
+            mean = first + drift
+            spread = squares / sum(w) - drift ^ 2
+            variance = ifelse(spread < 1e-4 * drift ^ 2, 0, spread)
+            """;
+    private static final String DENSE = """
+            distances = t(A - t(first)) %*% w
+            squares = t((A - t(first)) ^ 2) %*% w
+            """;
     /** All gaps of a column are as far from its mean, so only the entries are visited. */
     private static final String SPARSE = """
             stored = A != 0
-            gaps = ifelse(colSums(stored) == nrow(A), 0, max(weight - colSums(w * stored), 0))
-            squares = colSums(w * stored * (A - mean) ^ 2) + gaps * mean ^ 2""";
+            isFull = t(stored) %*% (w > 0) == nrow(A)
+            gaps = ifelse(isFull, 0, max(sum(w) - t(stored) %*% w, 0))
+            distances = t(stored * (A - t(first))) %*% w - gaps * first
+            squares = t(stored * (A - t(first)) ^ 2) %*% w + gaps * first ^ 2
+            """;
 
+    /** It refuses weights that no model can be fitted to. */
     static Moments ofFeatures(Samples samples) {
-        return of(samples, "X", samples.isSparse() ? SPARSE : DENSE);
+        return of(samples, "A = X\n", samples.isSparse() ? SPARSE : DENSE);
+    }
+
+    /** The same, and it refuses such features too. */
+    static Moments ofFiniteFeatures(Samples samples) {
+        Moments features = ofFeatures(samples);
+        if (!Arrays.stream(features.mean).allMatch(Double::isFinite)) {
+            throw new IllegalArgumentException("the features must be finite, but one is NaN or infinite, or a sum is");
+        }
+        return features;
     }
 
     static Moments ofLabels(Samples samples) {
-        return of(samples, "y", DENSE);
+        return of(samples, "A = y\n", DENSE);
     }
 
-    private static Moments of(Samples samples, String matrix, String squares) {
-        String script = "A = " + matrix + "\n" + SCRIPT.replace("SQUARES", squares);
-        SparkResults found =
-                samples.run(SparkProgram.compile(script, "weight", "correction", "mean", "variance"), Map.of());
-        return new Moments(found.scalar("weight"), found.scalar("correction"), found.vector("mean").toArray(),
+    private static Moments of(Samples samples, String matrix, String centred) {
+        SparkResults sums = samples.run(SparkProgram.compile(matrix + FIRST_PASS, "weight", "lightest", "heaviest",
+                "correction", "mean", "variance"), Map.of());
+        for (double weight : List.of(sums.scalar("lightest"), sums.scalar("heaviest"))) {
+            if (!(weight >= 0 && Double.isFinite(weight))) {
+                throw new IllegalArgumentException("the weights must be finite and not negative, but one is " + weight);
+            }
+        }
+        double[] mean = sums.vector("mean").toArray();
+        double[] variance = sums.vector("variance").toArray();
+        boolean isAccurate = IntStream.range(0, mean.length).allMatch(at -> !Double.isFinite(mean[at])
+                || Double.isFinite(variance[at]) && mean[at] * mean[at] <= MAX_CANCELLATION * variance[at]);
+        SparkResults found = isAccurate ? sums : samples.run(
+                SparkProgram.compile(matrix + centred + SECOND_PASS, "mean", "variance"), Map.of("first", mean));
+        return new Moments(sums.scalar("weight"), sums.scalar("correction"), found.vector("mean").toArray(),
                 found.vector("variance").toArray());
     }
 

@@ -35,8 +35,8 @@ final class NormalEquations {
     private final double[] matrix;
     private final double[] rightSide;
 
-    NormalEquations(Samples samples, Moments labels, LinearRegression params) {
-        features = Moments.ofFeatures(samples);
+    NormalEquations(Samples samples, Moments features, Moments labels, LinearRegression params) {
+        this.features = features;
         labelMean = labels.mean()[0];
         labelStd = Math.sqrt(labels.variance()[0]);
         hasIntercept = params.getFitIntercept();

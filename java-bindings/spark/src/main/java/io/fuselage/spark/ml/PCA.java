@@ -1,9 +1,7 @@
 package io.fuselage.spark.ml;
 
 import breeze.linalg.svd;
-import io.fuselage.spark.SparkProgram;
 import java.util.Arrays;
-import java.util.Map;
 import java.util.Optional;
 import org.apache.spark.ml.feature.PCAModel;
 import org.apache.spark.ml.linalg.DenseMatrix;
@@ -19,7 +17,6 @@ public final class PCA extends org.apache.spark.ml.feature.PCA {
     private static final long serialVersionUID = 1;
     /** Each task holds several covariance matrices, which have 512 MiB at this size. */
     private static final int MAX_FEATURES = 8192;
-    private static final SparkProgram MEANS = SparkProgram.compile("colMeans(X)");
 
     /** An estimator with MLlib's defaults. */
     public PCA() {
@@ -66,8 +63,7 @@ public final class PCA extends org.apache.spark.ml.feature.PCA {
             } else if (samples.features() > MAX_FEATURES) {
                 return Fallback.because(this, "there are over " + MAX_FEATURES + " features");
             }
-            samples.check();
-            return Optional.of(Covariance.of(samples, samples.run(MEANS, Map.of()).vector("result").toArray()));
+            return Optional.of(Covariance.of(samples, Moments.ofFiniteFeatures(samples).mean()));
         }
     }
 

@@ -17,11 +17,6 @@ import org.apache.spark.sql.types.DataTypes;
 final class Samples implements AutoCloseable {
     /** From this share of stored cells on, a dense matrix takes no more room on a device than a sparse one. */
     private static final double DENSE_FROM = 0.25;
-    private static final SparkProgram RANGES = SparkProgram.compile("""
-            largest = max(abs(X))
-            lightest = min(w)
-            heaviest = max(w)
-            """);
 
     private final Frame frame;
 
@@ -61,19 +56,6 @@ final class Samples implements AutoCloseable {
 
     SparkResults run(SparkProgram program, Map<String, ?> inputs) {
         return program.run(frame, inputs);
-    }
-
-    /** Refuses features and weights that no model can be fitted to. */
-    void check() {
-        SparkResults ranges = run(RANGES, Map.of());
-        if (!Double.isFinite(ranges.scalar("largest"))) {
-            throw new IllegalArgumentException("the features must be finite, but one is NaN or infinite");
-        }
-        for (double weight : List.of(ranges.scalar("lightest"), ranges.scalar("heaviest"))) {
-            if (!(weight >= 0 && Double.isFinite(weight))) {
-                throw new IllegalArgumentException("the weights must be finite and not negative, but one is " + weight);
-            }
-        }
     }
 
     @Override
