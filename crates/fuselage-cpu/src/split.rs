@@ -38,7 +38,7 @@ const TASK_COST: usize = 1 << 20;
 const MAX_TASKS: usize = 256;
 /// The least rows or columns for each state that a task hands on, so that merging costs little.
 const CELLS_PER_STATE: usize = 256;
-/// So many terms of a product take as long as a cell of other work.
+/// A product takes as long as other cellwise work, for sides of up to so many columns.
 const TERMS_PER_CELL: usize = 16;
 /// The memory for the states of all tasks.
 pub(crate) const STATE_BYTES: usize = 16 << 20;
@@ -139,7 +139,8 @@ impl Split {
         }
         let (mut tasks, states) = ((cost / TASK_COST).min(MAX_TASKS), self.shared_states(program));
         if states > program.aggregates.len() {
-            let terms_per_cell = if program.profile.multiplies { TERMS_PER_CELL } else { 1 };
+            let side = states / self.cols.max(program.profile.widest);
+            let terms_per_cell = if program.profile.multiplies { side.clamp(1, TERMS_PER_CELL) } else { 1 };
             tasks = tasks
                 .min(self.span.min(cost / states / terms_per_cell) / CELLS_PER_STATE)
                 .min(STATE_BYTES / size_of::<f64>() / self.shared_words(program));
