@@ -40,7 +40,7 @@ record KMeansFit(KMeans params, Dataset<?> data) {
         params.transformSchema(data.schema());
         try (Samples samples = new Samples(data, params.getFeaturesCol(), null, Samples.weightCol(params))) {
             int k = (int) Math.min(params.getK(), samples.rows());
-            Moments.ofFiniteFeatures(samples);
+            Moments.check(samples);
             KMeansSeeding seeding = new KMeansSeeding(samples, params.getSeed());
             Matrix start = params.getInitMode().equals("random") ? seeding.random(k)
                     : seeding.parallel(k, params.getInitSteps());

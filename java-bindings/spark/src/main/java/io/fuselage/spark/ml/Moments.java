@@ -17,6 +17,8 @@ import java.util.stream.IntStream;
 record Moments(double weight, double correction, double[] mean, double[] variance) {
     /** A variance from one pass stands if the squared mean is at most so many times as large. It loses two digits. */
     private static final double MAX_CANCELLATION = 100;
+    private static final String FEATURES = "A = X\n";
+    private static final String LABELS = "A = y\n";
     private static final String FIRST_PASS = """
             weight = sum(w)
             lightest = min(w)
@@ -48,23 +50,28 @@ record Moments(double weight, double correction, double[] mean, double[] varianc
 
     /** It refuses weights that no model can be fitted to. */
     static Moments ofFeatures(Samples samples) {
-        return of(samples, "A = X\n", samples.isSparse() ? SPARSE : DENSE);
+        return rough(samples, FEATURES).refined(samples, FEATURES, samples.isSparse());
     }
 
     /** The same, and it refuses such features too. */
     static Moments ofFiniteFeatures(Samples samples) {
-        Moments features = ofFeatures(samples);
+        return check(samples).refined(samples, FEATURES, samples.isSparse());
+    }
+
+    static Moments ofLabels(Samples samples) {
+        return rough(samples, LABELS).refined(samples, LABELS, false);
+    }
+
+    /** Refuses features and weights that no model can be fitted to, in one pass. Gives that pass's moments. */
+    static Moments check(Samples samples) {
+        Moments features = rough(samples, FEATURES);
         if (!Arrays.stream(features.mean).allMatch(Double::isFinite)) {
             throw new IllegalArgumentException("the features must be finite, but one is NaN or infinite, or a sum is");
         }
         return features;
     }
 
-    static Moments ofLabels(Samples samples) {
-        return of(samples, "A = y\n", DENSE);
-    }
-
-    private static Moments of(Samples samples, String matrix, String centred) {
+    private static Moments rough(Samples samples, String matrix) {
         SparkResults sums = samples.run(SparkProgram.compile(matrix + FIRST_PASS, "weight", "lightest", "heaviest",
                 "correction", "mean", "variance"), Map.of());
         for (double weight : List.of(sums.scalar("lightest"), sums.scalar("heaviest"))) {
@@ -72,14 +79,19 @@ record Moments(double weight, double correction, double[] mean, double[] varianc
                 throw new IllegalArgumentException("the weights must be finite and not negative, but one is " + weight);
             }
         }
-        double[] mean = sums.vector("mean").toArray();
-        double[] variance = sums.vector("variance").toArray();
-        boolean isAccurate = IntStream.range(0, mean.length).allMatch(at -> !Double.isFinite(mean[at])
-                || Double.isFinite(variance[at]) && mean[at] * mean[at] <= MAX_CANCELLATION * variance[at]);
-        SparkResults found = isAccurate ? sums : samples.run(
-                SparkProgram.compile(matrix + centred + SECOND_PASS, "mean", "variance"), Map.of("first", mean));
-        return new Moments(sums.scalar("weight"), sums.scalar("correction"), found.vector("mean").toArray(),
-                found.vector("variance").toArray());
+        return new Moments(sums.scalar("weight"), sums.scalar("correction"), sums.vector("mean").toArray(),
+                sums.vector("variance").toArray());
+    }
+
+    /** These moments, or those of a second pass if a variance has lost too many digits. */
+    private Moments refined(Samples samples, String matrix, boolean isSparse) {
+        if (IntStream.range(0, mean.length).allMatch(at -> !Double.isFinite(mean[at])
+                || Double.isFinite(variance[at]) && mean[at] * mean[at] <= MAX_CANCELLATION * variance[at])) {
+            return this;
+        }
+        String script = matrix + (isSparse ? SPARSE : DENSE) + SECOND_PASS;
+        SparkResults found = samples.run(SparkProgram.compile(script, "mean", "variance"), Map.of("first", mean));
+        return new Moments(weight, correction, found.vector("mean").toArray(), found.vector("variance").toArray());
     }
 
     /** The unbiased standard deviations. */
